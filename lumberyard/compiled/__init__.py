@@ -1,0 +1,1 @@
+"""What kernels are written with: the compiler's settings, SIMD vectors, and reading samples of any dtype."""

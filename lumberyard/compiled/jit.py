@@ -1,0 +1,72 @@
+"""The decorators that compile a function, and the folder that keeps the machine code."""
+
+import os
+import sys
+from collections.abc import Callable
+from functools import cache
+from pathlib import Path
+from typing import Any, TypeVar, cast
+
+import numba
+import xxhash
+from llvmlite import binding
+
+Function = TypeVar("Function", bound=Callable[..., Any])
+
+_PACKAGE = Path(__file__).parent.parent
+# No fastmath: it may drop NaN checks and reorder sums, and vector code is explicit here.
+_SETTINGS = {"error_model": "numpy", "no_cfunc_wrapper": True}
+
+
+def _fingerprint() -> str:
+    """Changes whenever any kernel must be compiled again.
+
+    Numba alone watches only the file that defines a kernel, not the files of the helpers inside it.
+    """
+    sources = [
+        (str(path), path.stat().st_mtime)
+        for path in sorted(_PACKAGE.rglob("*.py"))
+        if path.parent.name == "compiled" or b"lumberyard.compiled.jit" in path.read_bytes()
+    ]
+    processor = (numba.config.CPU_NAME, binding.get_host_cpu_name(), binding.get_host_cpu_features().flatten())
+    return xxhash.xxh3_64_hexdigest(repr((sources, processor, numba.__version__, sys.version)).encode())
+
+
+@cache
+def cache_folder() -> Path | None:
+    """The first writable place for this install's machine code, if there is one."""
+    user_cache = os.environ.get("XDG_CACHE_HOME") or os.path.expanduser("~/.cache")  # noqa: PTH111
+    name = _fingerprint()
+    for parent in (numba.config.CACHE_DIR, user_cache, _PACKAGE / "__pycache__"):
+        if not parent:
+            continue
+        folder = Path(parent, "lumberyard", name)
+        try:
+            folder.mkdir(parents=True, exist_ok=True)
+        except OSError:
+            continue
+        if os.access(folder, os.W_OK):
+            return folder
+    return None
+
+
+def kernel(function: Function) -> Function:
+    """Compile a function that Python calls. It releases the GIL, and is compiled once per install."""
+    folder = cache_folder()
+    # Numba reads this setting while it decorates. Other libraries get their own value back.
+    theirs, numba.config.CACHE_DIR = numba.config.CACHE_DIR, str(folder or "")
+    try:
+        return cast(Function, numba.njit(cache=folder is not None, nogil=True, **_SETTINGS)(function))
+    finally:
+        numba.config.CACHE_DIR = theirs
+
+
+def helper(function: Function) -> Function:
+    """Compile a function into the kernels that call it. It cannot allocate, so it counts no references."""
+    compiler = numba.extending.register_jitable(forceinline=True, _nrt=False, **_SETTINGS)
+    return cast(Function, compiler(function))
+
+
+def routine(function: Function) -> Function:
+    """A helper that may allocate and return arrays."""
+    return cast(Function, numba.extending.register_jitable(**_SETTINGS)(function))

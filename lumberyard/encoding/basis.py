@@ -1,0 +1,68 @@
+"""Orthonormal bases that windows are projected on, each with the breakpoints that turn coordinates to symbols."""
+
+from typing import Literal, NamedTuple
+
+import numpy as np
+
+from lumberyard.arrays import Floats
+from lumberyard.encoding.classic import MAX_CARDINALITY, breakpoints, segment_edges, znormalize
+
+BasisKind = Literal["fitted", "paa"]
+
+WORD_LENGTH = 16  # symbols in a word
+CODE_LENGTH = 16  # bytes in a code: the leading coordinates, then the norm of all that they leave
+CODE_STEPS = 127  # a coordinate of a unit vector is stored as round(coordinate * CODE_STEPS)
+
+
+class Basis(NamedTuple):
+    vectors: Floats  # (window length, coordinates); orthonormal columns, then zero columns
+    breakpoints: Floats  # (WORD_LENGTH, 255): for the leading coordinates
+    sketch_steps: Floats  # the worth of one unit in each byte of a sketch
+
+
+def fit_basis(windows: Floats, kind: BasisKind, sketch_length: int) -> Basis:
+    """Make a basis for windows like these rows. Any basis gives exact answers; a good one gives them sooner."""
+    length = windows.shape[1]
+    units = np.nan_to_num(znormalize(windows)) / np.sqrt(length)
+    count = CODE_LENGTH + sketch_length
+    vectors = np.zeros((length, count))
+    leading = _segments(length) if kind == "paa" else np.empty((length, 0))
+    vectors[:, : min(count, length)] = _extend_by_principal_axes(leading, units, count)
+    coordinates = units @ vectors
+
+    if kind == "paa":
+        # A coordinate is the segment's mean times sqrt(segment length / window length).
+        scales = np.sqrt(np.count_nonzero(vectors[:, :WORD_LENGTH], axis=0).clip(1) / length)
+        cuts = np.outer(scales, breakpoints(MAX_CARDINALITY))
+    else:
+        ranks = np.arange(1, MAX_CARDINALITY) / MAX_CARDINALITY
+        cuts = np.quantile(coordinates[:, :WORD_LENGTH], ranks, axis=0).T
+
+    # A sketch continues where the code's coordinates end, and closes with its own residual.
+    sketched = np.abs(coordinates[:, CODE_LENGTH - 1 : count - 1])
+    ranges = np.maximum(np.quantile(sketched, 0.999, axis=0), 0.01)
+    ranges[-1] = 1.0
+    return Basis(vectors, np.ascontiguousarray(cuts), ranges / CODE_STEPS)
+
+
+def _segments(length: int) -> Floats:
+    """PAA as an orthonormal basis."""
+    sizes = np.diff(segment_edges(length, min(WORD_LENGTH, length)))
+    return np.repeat(np.diag(1 / np.sqrt(sizes)), sizes, axis=0)
+
+
+def _extend_by_principal_axes(leading: Floats, rows: Floats, count: int) -> Floats:
+    """Add to orthonormal columns the directions in which the rest of `rows` varies most.
+
+    Subspace iteration takes time linear in the window's length, where a full eigendecomposition is cubic.
+    """
+    rest = rows - rows @ leading @ leading.T
+    axes = np.random.default_rng(0).standard_normal((rows.shape[1], count + 16))
+    for _ in range(3):
+        axes = np.linalg.qr(rest.T @ (rest @ axes)).Q
+    projected = rest @ axes
+    axes = axes @ np.linalg.eigh(projected.T @ projected).eigenvectors[:, ::-1]
+    # Axes that the rows do not span are arbitrary, and may overlap the leading columns until this step.
+    vectors = np.linalg.qr(np.hstack([leading, axes])).Q[:, :count]
+    vectors[:, : leading.shape[1]] = leading
+    return vectors

@@ -1,0 +1,101 @@
+"""Choosing matches, and the limit beyond which no window can be one."""
+
+import math
+import threading
+
+import numpy as np
+
+from lumberyard.arrays import Floats, Ints
+from lumberyard.compiled.jit import kernel
+
+Found = tuple[Floats, Ints, Floats]  # distances, places, correlations
+Limit = tuple[float, int]  # windows are ordered by distance, then place; those after this one cannot match
+
+LAST_PLACE = np.iinfo(np.int64).max
+_NOTHING: Found = (np.empty(0), np.empty(0, np.int64), np.empty(0))
+
+
+class Best:
+    """Collects measured windows, from any thread, in any order and with repeats.
+
+    The k-th match so far is no safe limit, since a later, better window can displace two matches. But a match
+    displaces at most one of any windows that are more than two zones apart. So the worst of k such *witnesses* is.
+    """
+
+    def __init__(self, k: int | None, zone: int, radius: float) -> None:
+        self.k, self.zone = k, zone
+        self.limit: Limit = (radius, LAST_PLACE)
+        self._found = [_NOTHING]
+        self._witnesses = _NOTHING[:2]
+        self._lock = threading.Lock()
+
+    def add(self, found: Found) -> None:
+        if not len(found[0]):
+            return
+        with self._lock:
+            self._found.append(found)
+            if self.k is not None:
+                self._witnesses, limit = _witness(self._witnesses, found, 2 * self.zone, self.k)
+                self.limit = min(self.limit, limit)
+
+    def matches(self) -> Found:
+        distances, places, correlations = map(np.concatenate, zip(*self._found, strict=True))
+        chosen = _choose(distances, places, self.limit[0], self.zone, self.k or len(places))
+        return distances[chosen], places[chosen], correlations[chosen]
+
+
+@kernel
+def _choose(distances: Floats, places: Ints, limit: float, zone: int, k: int) -> Ints:
+    """The rows of up to k windows, best first, each of which removes those within `zone` places of it."""
+    rows = np.empty(len(places), np.int64)
+    count = 0
+    for row in range(len(places)):
+        rows[count] = row
+        count += distances[row] <= limit
+    rows = _sorted_by(places, rows[:count])
+    ranks, sizes = np.empty(count, np.int64), np.empty(count, np.int64)
+    for rank in range(count):
+        # The bits of floats that are not negative sort as the floats do.
+        ranks[rank], sizes[rank] = rank, np.float64(distances[rows[rank]]).view(np.int64)
+
+    chosen, removed = np.empty(min(k, count), np.int64), np.zeros(count, np.bool_)
+    taken = 0
+    for rank in _sorted_by(sizes, ranks):
+        if taken < k and not removed[rank]:
+            chosen[taken], taken = rows[rank], taken + 1
+            for step in (-1, 1):
+                other = rank + step
+                while 0 <= other < count and abs(places[rows[other]] - places[rows[rank]]) <= zone:
+                    removed[other], other = True, other + step
+    return chosen[:taken]
+
+
+@kernel
+def _sorted_by(keys: Ints, rows: Ints) -> Ints:
+    """A stable merge sort, which compiles in a tenth of the time of Numba's own."""
+    count, width, merged = len(rows), 1, np.empty_like(rows)
+    while width < count:
+        for start in range(0, count, 2 * width):
+            left, middle, stop = start, min(start + width, count), min(start + 2 * width, count)
+            right = middle
+            for target in range(start, stop):
+                takes_left = right == stop or (left < middle and keys[rows[left]] <= keys[rows[right]])
+                merged[target] = rows[left if takes_left else right]
+                left, right = left + takes_left, right + 1 - takes_left
+        rows, merged, width = merged, rows, 2 * width
+    return rows
+
+
+@kernel
+def _witness(old: tuple[Floats, Ints], new: Found, gap: int, k: int) -> tuple[tuple[Floats, Ints], Limit]:
+    count = len(old[0]) + len(new[0])
+    distances, places = np.empty(count), np.empty(count, np.int64)
+    for row in range(len(old[0])):
+        distances[row], places[row] = old[0][row], old[1][row]
+    for row in range(len(new[0])):
+        distances[-1 - row], places[-1 - row] = new[0][row], new[1][row]
+    chosen = _choose(distances, places, math.inf, gap, k)
+    witnesses = np.empty(len(chosen)), np.empty(len(chosen), np.int64)
+    for rank, row in enumerate(chosen):
+        witnesses[0][rank], witnesses[1][rank] = distances[row], places[row]
+    return witnesses, (witnesses[0][-1], witnesses[1][-1]) if len(chosen) == k else (math.inf, LAST_PLACE)

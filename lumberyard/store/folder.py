@@ -1,0 +1,143 @@
+"""The embedded store: a folder with a manifest and one memory-mapped file a blob."""
+
+import errno
+import fcntl
+import mmap
+import os
+from array import array
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager, suppress
+from pathlib import Path
+
+import numpy as np
+
+from lumberyard.arrays import Bytes, Ints
+from lumberyard.errors import DamagedIndexError, LocationError
+from lumberyard.store.base import Blob, Pages, Store, page_checksum
+
+_MANIFEST = "lumberyard.json"
+_DRAFT = "lumberyard.draft"
+_LOCK = "lumberyard.lock"
+_BLOB_SUFFIX = ".lumber"
+
+
+class FolderStore(Store):
+    def __init__(self, folder: Path) -> None:
+        self.location, self.manifest_name = str(folder), str(folder / _MANIFEST)
+        self._folder = folder.absolute()
+
+    def read_manifest(self) -> bytes | None:
+        with self._reporting("read"), suppress(FileNotFoundError, NotADirectoryError):
+            return (self._folder / _MANIFEST).read_bytes()
+        return None
+
+    def open(self, blob: Blob) -> Pages:
+        with self._reporting("read"):
+            return _MappedPages(self._folder / (blob.key + _BLOB_SUFFIX), blob)
+
+    def holds_other_data(self) -> bool:
+        with self._reporting("read"):
+            if not self._folder.is_dir():
+                return self._folder.exists()
+            ours = (_MANIFEST, _DRAFT, _LOCK)
+            return any(path.name not in ours and path.suffix != _BLOB_SUFFIX for path in self._folder.iterdir())
+
+    @contextmanager
+    def lease(self) -> Iterator[None]:
+        with self._reporting("write"):
+            self._folder.mkdir(parents=True, exist_ok=True)
+            lock = (self._folder / _LOCK).open("a")
+        with lock:
+            try:
+                fcntl.flock(lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
+            except BlockingIOError:
+                raise LocationError(f"Another writer is changing {self.location}. Try again when it ends.") from None
+            try:
+                yield
+            finally:
+                fcntl.flock(lock, fcntl.LOCK_UN)  # closing is not enough if the process has forked
+
+    def write(self, key: str, pages: Iterable[Bytes]) -> Blob:
+        edges, checksums = array("q", [0]), array("Q")
+        with self._reporting("write"), (self._folder / (key + _BLOB_SUFFIX)).open("xb", buffering=1 << 21) as file:
+            for page in pages:
+                file.write(page.data)
+                checksums.append(page_checksum(key, len(checksums), page))
+                edges.append(edges[-1] + len(page))
+            file.write(bytes(-edges[-1] % 8) + edges.tobytes() + checksums.tobytes())
+            file.flush()
+            os.fsync(file.fileno())
+        return Blob(key, edges[-1], len(checksums))
+
+    def publish(self, manifest: bytes) -> None:
+        with self._reporting("write"):
+            with (self._folder / _DRAFT).open("wb") as file:
+                file.write(manifest)
+                file.flush()
+                os.fsync(file.fileno())
+            _sync_folder(self._folder)  # the blobs' names must outlive a power cut if the manifest does
+            if not (self._folder / _MANIFEST).exists():
+                _sync_folder(self._folder.parent)
+            (self._folder / _DRAFT).replace(self._folder / _MANIFEST)
+            _sync_folder(self._folder)
+
+    def discard_all_but(self, keys: set[str]) -> None:
+        # Readers keep the files that they have mapped, so no grace period is needed.
+        with self._reporting("write"):
+            for path in self._folder.iterdir():
+                if path.name == _DRAFT or (path.suffix == _BLOB_SUFFIX and path.stem not in keys):
+                    path.unlink()
+
+    @contextmanager
+    def _reporting(self, action: str) -> Iterator[None]:
+        try:
+            yield
+        except OSError as error:
+            remedy = {
+                errno.ENOSPC: "Free some space, or choose a folder on another disk.",
+                errno.EDQUOT: "Free some space, or choose a folder on another disk.",
+                errno.EMFILE: "Raise the limit with 'ulimit -n'.",
+            }.get(error.errno or 0, "Check the path, its permissions and the disk.")
+            raise LocationError(f"Cannot {action} {self.location}: {error.strerror or error}. {remedy}") from error
+
+
+def _sync_folder(folder: Path) -> None:
+    descriptor = os.open(folder, os.O_RDONLY)
+    try:
+        os.fsync(descriptor)
+    finally:
+        os.close(descriptor)
+
+
+class _MappedPages(Pages):
+    """The file holds the pages, padding to 8 bytes, then the pages' edges and their checksums."""
+
+    def __init__(self, path: Path, blob: Blob) -> None:
+        self._path, self._key = path, blob.key
+        tables = blob.size + -blob.size % 8
+        self._file_size = tables + 8 * (2 * blob.pages + 1)
+        try:
+            with path.open("rb") as file:
+                self._check_size(os.fstat(file.fileno()).st_size)
+                self._map = mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ)
+        except FileNotFoundError:
+            raise self._damaged("is missing") from None
+        content = np.frombuffer(self._map, np.uint8)
+        edges, checksums = np.split(content[tables:], [8 * (blob.pages + 1)])
+        self._checksums = checksums.view(np.uint64)
+        super().__init__(content[: blob.size], edges.view(np.int64))
+
+    def fetch(self, numbers: Ints) -> None:
+        self._check_size(self._map.size())  # touching the lost end of a mapped file would kill the process
+        columns = (numbers, self.edges[numbers], self.edges[numbers + 1], self._checksums[numbers])
+        for number, start, stop, checksum in zip(*(column.tolist() for column in columns), strict=True):
+            in_range = 0 <= start <= stop <= len(self.data)
+            if not in_range or page_checksum(self._key, number, self.data[start:stop]) != checksum:
+                raise self._damaged(f"fails the checksum of page {number}")
+
+    def _check_size(self, size: int) -> None:
+        if size != self._file_size:
+            raise self._damaged(f"has {size} bytes where {self._file_size} were written")
+
+    def _damaged(self, fault: str) -> DamagedIndexError:
+        return DamagedIndexError(f"{self._path} {fault}. Restore the index from a copy, or build it again.")

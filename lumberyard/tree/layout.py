@@ -1,0 +1,95 @@
+"""Where things are in a tree's blob: one page a leaf, then one page with the directory.
+
+A group is 16 codes, shaped (8 pairs of coordinates, 16 codes, 2), so that one instruction handles two
+coordinates of all 16. A box is two such codes, the lowest and the highest value of each coordinate.
+A leaf's page holds, in order:
+
+- the boxes of its blocks: a group of lows and a group of highs;
+- its blocks, each two groups;
+- a uint32 position for each place in its blocks;
+- a sketch for each place.
+"""
+
+from typing import NamedTuple
+
+from lumberyard.arrays import Bytes, Codes, Floats, Ints
+from lumberyard.compiled.jit import helper
+from lumberyard.encoding.basis import CODE_LENGTH, CODE_STEPS, Basis
+
+GROUP = 16
+GROUP_BYTES = GROUP * CODE_LENGTH
+BOXES_BYTES = 2 * GROUP_BYTES
+BLOCK_ENTRIES = 2 * GROUP
+# Fills unused places. Every point has norm 1 at most, so this one is beyond any search's radius.
+FAR = -CODE_STEPS
+
+MAX_STRIDE = 8
+MAX_WINDOW = 1 << 18
+
+
+class Shape(NamedTuple):
+    """Which stretches of the samples a tree indexes.
+
+    Only every `stride`-th is indexed, shortened to `length`, so that each window holds exactly one of them.
+    """
+
+    length: int
+    stride: int
+    sketch_length: int
+
+    @classmethod
+    def of(cls, window: int, whole: bool) -> "Shape":
+        if whole:
+            return cls(window, 1, 64)
+        stride = min(MAX_STRIDE, window // 4)
+        return cls(window - stride + 1, stride, 16)
+
+
+class Nodes(NamedTuple):
+    """A tree's nodes in preorder: a node's first child is the next node."""
+
+    starts: Ints  # the node holds the entries from start to stop, counted in leaf order
+    stops: Ints
+    depths: Ints
+    letters: Ints  # which symbol its children refine; or LEAF; or PAGED, if its words are all the same
+    bits: Bytes  # (nodes, symbols): how many leading bits of each symbol make its word
+    symbols: Bytes  # those of one of its entries, with all 8 bits
+
+
+LEAF, PAGED = -1, -2
+
+
+class Directory(NamedTuple):
+    """All that a search needs before it reads a leaf."""
+
+    basis: Basis
+    nodes: Nodes
+    region_starts: Ints  # each region's first entry
+    boxes: Codes  # (groups of leaves, lows and highs, group)
+    centres: Codes  # (groups of leaves, group): the mean code of each leaf
+
+    def to_arrays(self) -> dict[str, Bytes | Codes | Ints | Floats]:
+        own = {name: getattr(self, name) for name in self._fields[2:]}
+        return {**self.basis._asdict(), **self.nodes._asdict(), **own}
+
+    @classmethod
+    def from_arrays(cls, arrays: dict[str, Bytes]) -> "Directory":
+        def pick(names: tuple[str, ...]) -> list:  # type: ignore[type-arg]
+            return [arrays[name] for name in names]
+
+        return cls(Basis(*pick(Basis._fields)), Nodes(*pick(Nodes._fields)), *pick(cls._fields[2:]))
+
+
+@helper
+def in_group(member: int, coordinate: int) -> int:
+    """The offset of one byte in a run of groups."""
+    return member // GROUP * GROUP_BYTES + coordinate // 2 * 2 * GROUP + member % GROUP * 2 + coordinate % 2
+
+
+@helper
+def leaf_offsets(entries: int, sketch_length: int) -> tuple[int, int, int]:
+    """Where a leaf's positions and sketches begin, and the page's size."""
+    places = (entries + BLOCK_ENTRIES - 1) // BLOCK_ENTRIES * BLOCK_ENTRIES
+    positions = BOXES_BYTES + places * CODE_LENGTH
+    sketches = positions + places * 4
+    return positions, sketches, sketches + places * sketch_length

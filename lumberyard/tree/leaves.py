@@ -1,0 +1,100 @@
+"""Packing a leaf: its entries are ordered so that each block is a tight cluster, and boxed."""
+
+import numpy as np
+
+from lumberyard.arrays import Bytes, Codes, Ints
+from lumberyard.compiled.jit import helper, kernel
+from lumberyard.compiled.vectors import astype, filled, lane, load, maximum, minimum, store
+from lumberyard.encoding.basis import CODE_LENGTH
+from lumberyard.encoding.codes import Entries
+from lumberyard.tree.layout import BLOCK_ENTRIES, BOXES_BYTES, FAR, GROUP, GROUP_BYTES, in_group, leaf_offsets
+
+
+@kernel
+def pack_leaves(entries: Entries, order: Ints, edges: Ints) -> tuple[Bytes, Ints, Codes]:
+    """Lay out leaf i from the entries `order[edges[i] : edges[i + 1]]`.
+
+    Returns the pages end to end, their edges, and each leaf's low, high and mean code.
+    """
+    sketch_length = entries.sketches.shape[1]
+    page_edges = np.zeros(len(edges), np.int64)
+    for leaf in range(len(edges) - 1):
+        page_edges[leaf + 1] = page_edges[leaf] + leaf_offsets(edges[leaf + 1] - edges[leaf], sketch_length)[2]
+    pages = np.zeros(page_edges[-1], np.uint8)
+    outlines = np.empty((len(edges) - 1, 3, CODE_LENGTH), np.int8)
+    block_outline = np.empty((3, CODE_LENGTH), np.int8)
+    spare, tally = np.empty(GROUP * BLOCK_ENTRIES, np.int64), np.empty(257, np.int64)
+
+    for leaf in range(len(edges) - 1):
+        members, page = order[edges[leaf] : edges[leaf + 1]], pages[page_edges[leaf] : page_edges[leaf + 1]]
+        _cluster(entries.codes, members, spare, tally)
+        _outline(entries.codes, members, outlines[leaf])
+        positions_at, sketches_at, _ = leaf_offsets(len(members), sketch_length)
+        for offset in range(positions_at):
+            page[offset] = FAR
+        for block in range((len(members) + BLOCK_ENTRIES - 1) // BLOCK_ENTRIES):
+            _outline(entries.codes, members[block * BLOCK_ENTRIES : (block + 1) * BLOCK_ENTRIES], block_outline)
+            for coordinate in range(CODE_LENGTH):
+                page[in_group(block, coordinate)] = block_outline[0, coordinate]
+                page[GROUP_BYTES + in_group(block, coordinate)] = block_outline[1, coordinate]
+        for place, member in enumerate(members):
+            for coordinate in range(CODE_LENGTH):
+                page[BOXES_BYTES + in_group(place, coordinate)] = entries.codes[member, coordinate]
+            for byte in range(4):
+                page[positions_at + 4 * place + byte] = entries.positions[member] >> 8 * byte
+            for byte in range(sketch_length):
+                page[sketches_at + sketch_length * place + byte] = entries.sketches[member, byte]
+    return pages, page_edges, outlines
+
+
+@helper
+def _outline(codes: Codes, members: Ints, outline: Codes) -> None:
+    low = high = load(codes, members[0] * CODE_LENGTH, CODE_LENGTH)
+    sums = filled(np.float32(0), CODE_LENGTH)
+    for member in members:
+        code = load(codes, member * CODE_LENGTH, CODE_LENGTH)
+        low, high, sums = minimum(low, code), maximum(high, code), sums + astype(code, np.float32)
+    store(outline, 0, low)
+    store(outline, CODE_LENGTH, high)
+    for coordinate in range(CODE_LENGTH):
+        outline[2, coordinate] = np.rint(lane(sums, coordinate) / len(members))
+
+
+@helper
+def _cluster(codes: Codes, members: Ints, spare: Ints, tally: Ints) -> None:
+    """Order members as a k-d tree whose cells are whole blocks."""
+    cell = GROUP * BLOCK_ENTRIES
+    while cell > BLOCK_ENTRIES:
+        for start in range(0, len(members) - cell // 2, cell):
+            part = members[start : start + cell]
+            _sort_by(codes, part, _widest_coordinate(codes, part), spare, tally)
+        cell //= 2
+
+
+@helper
+def _widest_coordinate(codes: Codes, members: Ints) -> int:
+    sums = squares = filled(np.float32(0), CODE_LENGTH)
+    for member in members:
+        code = astype(load(codes, member * CODE_LENGTH, CODE_LENGTH), np.float32)
+        sums, squares = sums + code, squares + code * code
+    spread = squares - sums * sums / len(members)
+    widest = 0
+    for coordinate in range(CODE_LENGTH):
+        if lane(spread, coordinate) > lane(spread, widest):
+            widest = coordinate
+    return widest
+
+
+@helper
+def _sort_by(codes: Codes, members: Ints, coordinate: int, spare: Ints, tally: Ints) -> None:
+    for value in range(len(tally)):
+        tally[value] = 0
+    for row, member in enumerate(members):
+        spare[row] = member
+        tally[codes[member, coordinate] + 129] += 1
+    for value in range(1, len(tally)):
+        tally[value] += tally[value - 1]
+    for member in spare[: len(members)]:
+        value = codes[member, coordinate] + 128
+        members[tally[value]] = member
+        tally[value] += 1

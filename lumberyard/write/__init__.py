@@ -1,0 +1,1 @@
+"""Changes to an index. Each writes new blobs, then publishes one manifest."""
