@@ -1,1 +1,48 @@
-"""x"""
+"""Exact similarity search for time series.
+
+>>> index = lumberyard.build("ecg.index", {"lead": samples}, windows=[256])  # doctest: +SKIP
+>>> index.search(pattern, k=10)  # doctest: +SKIP
+"""
+
+import importlib
+from typing import TYPE_CHECKING, Any
+
+from lumberyard.errors import DamagedIndexError, InputError, LocationError, LumberyardError, MissingExtraError
+
+if TYPE_CHECKING:
+    from lumberyard.index import Index, build, open
+    from lumberyard.matches import Match, Matches, Stats
+
+__all__ = [
+    "DamagedIndexError",
+    "Index",
+    "InputError",
+    "LocationError",
+    "LumberyardError",
+    "Match",
+    "Matches",
+    "MissingExtraError",
+    "Stats",
+    "build",
+    "open",
+]
+
+# Imported on first use, so that `lumberyard --help` waits for neither NumPy nor Numba.
+_HOMES = {
+    "Index": "index",
+    "build": "index",
+    "open": "index",
+    "Match": "matches",
+    "Matches": "matches",
+    "Stats": "matches",
+}
+
+
+def __getattr__(name: str) -> Any:
+    if name not in _HOMES:
+        raise AttributeError(f"module 'lumberyard' has no attribute {name!r}")
+    return getattr(importlib.import_module(f"lumberyard.{_HOMES[name]}"), name)
+
+
+def __dir__() -> list[str]:
+    return __all__

@@ -1,10 +1,11 @@
 """What a search returns."""
 
-from collections.abc import Callable, Iterator, Sequence
+import math
+from collections.abc import Iterator, Sequence
 from dataclasses import asdict, dataclass
-from typing import Any, NamedTuple, overload
+from typing import Any, NamedTuple, Protocol, overload
 
-from lumberyard.arrays import Floats, Ints
+from lumberyard.arrays import Array, Floats, Ints
 from lumberyard.store import Traffic
 
 
@@ -18,6 +19,13 @@ class Stats(Traffic):
     candidates: int = 0  # windows compared with the pattern sample by sample
     bytes_read: int = 0  # looked at, whether or not they had to be fetched
     seconds: float = 0.0
+
+
+class Source(Protocol):
+    """Where matches look up what they do not carry."""
+
+    def name_of(self, series_id: int) -> str: ...
+    def samples_of(self, series_id: int, start: int, stop: int) -> Array: ...
 
 
 class Match(NamedTuple):
@@ -39,9 +47,9 @@ class Matches(Sequence[Match]):
     correlations: Floats
     length: int  # of the pattern, and so of each match
     exact: bool
-    unseen_bound: float  # no window that the search skipped is nearer; infinite if the answer is exact
+    unseen_bound: float  # no window that the search skipped is nearer; infinite if it skipped none that could match
     stats: Stats
-    _name_of: Callable[[int], str]
+    _source: Source
 
     def __len__(self) -> int:
         return len(self.ids)
@@ -55,7 +63,7 @@ class Matches(Sequence[Match]):
             return [self[one] for one in range(len(self))[rank]]
         series_id, start = int(self.ids[rank]), int(self.starts[rank])
         distance, correlation = float(self.distances[rank]), float(self.correlations[rank])
-        return Match(self._name_of(series_id), start, distance, correlation, series_id)
+        return Match(self._source.name_of(series_id), start, distance, correlation, series_id)
 
     def __iter__(self) -> Iterator[Match]:
         return (self[rank] for rank in range(len(self)))
@@ -64,7 +72,17 @@ class Matches(Sequence[Match]):
         best = f", best {self[0]}" if len(self) else ""
         return f"<{len(self)} {'exact' if self.exact else 'approximate'} matches{best}>"
 
+    def samples(self, rank: int) -> Array:
+        """The stored samples of one match."""
+        start = int(self.starts[rank])
+        return self._source.samples_of(int(self.ids[rank]), start, start + self.length)
+
     def to_dict(self) -> dict[str, Any]:
         """The answer as plain values, ready for JSON."""
-        bound = {} if self.exact else {"unseen_bound": self.unseen_bound}
-        return {"matches": [one._asdict() for one in self], "exact": self.exact, **bound, "stats": asdict(self.stats)}
+        bound = {} if self.exact else {"unseen_bound": self.unseen_bound if math.isfinite(self.unseen_bound) else None}
+        return {
+            "matches": [one._asdict() for one in self],
+            "exact": self.exact,
+            **bound,
+            "stats": asdict(self.stats),
+        }

@@ -28,7 +28,11 @@ def _fingerprint() -> str:
         for path in sorted(_PACKAGE.rglob("*.py"))
         if path.parent.name == "compiled" or b"lumberyard.compiled.jit" in path.read_bytes()
     ]
-    processor = (numba.config.CPU_NAME, binding.get_host_cpu_name(), binding.get_host_cpu_features().flatten())
+    processor = (
+        numba.config.CPU_NAME,
+        binding.get_host_cpu_name(),
+        binding.get_host_cpu_features().flatten(),
+    )
     return xxhash.xxh3_64_hexdigest(repr((sources, processor, numba.__version__, sys.version)).encode())
 
 

@@ -8,7 +8,16 @@ from numba import types
 
 from lumberyard.arrays import Array, Bytes
 from lumberyard.compiled.jit import helper
-from lumberyard.compiled.vectors import Vector, VectorType, address, convert, instruction, keep, lane, prefetch
+from lumberyard.compiled.vectors import (
+    Vector,
+    VectorType,
+    address,
+    convert,
+    instruction,
+    keep,
+    lane,
+    prefetch,
+)
 
 DTYPES = tuple(np.dtype(code) for code in ("i1", "u1", "i2", "u2", "i4", "u4", "i8", "u8", "f4", "f8"))
 LANES = 16

@@ -170,6 +170,8 @@ def _suffix(vector: VectorType) -> str:
 
 @instruction(lambda vector: vector)
 def absolute(context: Any, builder: Any, signature: Any, vector: Any) -> Any:
+    if not signature.return_type.is_float:
+        return builder.select(builder.icmp_signed("<", vector, vector.type(None)), builder.neg(vector), vector)
     return _call(builder, f"llvm.fabs.{_suffix(signature.return_type)}", vector.type, vector)
 
 
@@ -217,6 +219,12 @@ def paired_squares(context: Any, builder: Any, signature: Any, vector: Any) -> A
         pair = [shuffle(builder, squares, squares, range(first, 32, 2)) for first in (0, 1)]
         sums = builder.add(sums, builder.add(*pair))
     return sums
+
+
+@instruction(lambda vector, first: VectorType(vector.dtype, 16) if isinstance(first, types.IntegerLiteral) else None)
+def every_other(context: Any, builder: Any, signature: Any, vector: Any, first: Any) -> Any:
+    """16 lanes, two apart, from the constant `first`."""
+    return shuffle(builder, vector, vector, range(signature.args[1].literal_value, vector.type.count, 2)[:16])
 
 
 @instruction(lambda vector: vector)

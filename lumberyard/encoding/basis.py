@@ -4,27 +4,28 @@ from typing import Literal, NamedTuple
 
 import numpy as np
 
-from lumberyard.arrays import Floats
+from lumberyard.arrays import Floats, Ints
 from lumberyard.encoding.classic import MAX_CARDINALITY, breakpoints, segment_edges, znormalize
 
 BasisKind = Literal["fitted", "paa"]
 
 WORD_LENGTH = 16  # symbols in a word
-CODE_LENGTH = 16  # bytes in a code: the leading coordinates, then the norm of all that they leave
-CODE_STEPS = 127  # a coordinate of a unit vector is stored as round(coordinate * CODE_STEPS)
+TIER = 16  # bytes in one tier of a code: 15 coordinates, then the norm of all that the tiers so far leave
+MAX_CODE = 127
+COARSEST = 16  # the largest step between code values, in units. The first tier has only this one.
+UNIT = 1 / (MAX_CODE * COARSEST)  # so the largest step just reaches 1, the most that a coordinate can be
 
 
 class Basis(NamedTuple):
-    vectors: Floats  # (window length, coordinates); orthonormal columns, then zero columns
+    vectors: Floats  # (window length, tiers * TIER): orthonormal columns, then zero columns
     breakpoints: Floats  # (WORD_LENGTH, 255): for the leading coordinates
-    sketch_steps: Floats  # the worth of one unit in each byte of a sketch
+    steps: Ints  # (tiers * TIER): for each byte of a code
 
 
-def fit_basis(windows: Floats, kind: BasisKind, sketch_length: int) -> Basis:
+def fit_basis(windows: Floats, kind: BasisKind, tiers: int) -> Basis:
     """Make a basis for windows like these rows. Any basis gives exact answers; a good one gives them sooner."""
-    length = windows.shape[1]
+    length, count = windows.shape[1], tiers * TIER
     units = np.nan_to_num(znormalize(windows)) / np.sqrt(length)
-    count = CODE_LENGTH + sketch_length
     vectors = np.zeros((length, count))
     leading = _segments(length) if kind == "paa" else np.empty((length, 0))
     vectors[:, : min(count, length)] = _extend_by_principal_axes(leading, units, count)
@@ -38,11 +39,11 @@ def fit_basis(windows: Floats, kind: BasisKind, sketch_length: int) -> Basis:
         ranks = np.arange(1, MAX_CARDINALITY) / MAX_CARDINALITY
         cuts = np.quantile(coordinates[:, :WORD_LENGTH], ranks, axis=0).T
 
-    # A sketch continues where the code's coordinates end, and closes with its own residual.
-    sketched = np.abs(coordinates[:, CODE_LENGTH - 1 : count - 1])
-    ranges = np.maximum(np.quantile(sketched, 0.999, axis=0), 0.01)
-    ranges[-1] = 1.0
-    return Basis(vectors, np.ascontiguousarray(cuts), ranges / CODE_STEPS)
+    # Later coordinates are small, so they get finer steps. The few that do not fit saturate.
+    reach = np.quantile(np.abs(coordinates[:, : tiers * (TIER - 1)]), 0.999, axis=0).reshape(tiers, TIER - 1)
+    steps = np.full((tiers, TIER), COARSEST)
+    steps[1:, :-1] = np.ceil(reach[1:] * COARSEST).clip(1, COARSEST)
+    return Basis(vectors, np.ascontiguousarray(cuts), steps.ravel())
 
 
 def _segments(length: int) -> Floats:

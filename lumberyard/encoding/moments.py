@@ -26,9 +26,7 @@ def _sums(
 
 
 @helper
-def moments(
-    samples: Samples, position: int, length: int, weights: Floats
-) -> tuple[float, float, float, float, float]:
+def moments(samples: Samples, position: int, length: int, weights: Floats) -> tuple[float, float, float, float, float]:
     """Describe a window as `sample * scale - origin`: returns scale, origin, mean, norm, dot with `weights`.
 
     The origin is the window's first sample, so a large offset or an earlier spike costs no precision. The scale

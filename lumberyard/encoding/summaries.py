@@ -35,7 +35,7 @@ def find_stretches(values: Array, means: Floats, residuals: Singles) -> tuple[In
     missing = np.isnan(means)
     flat = (residuals == 0) & ~missing
     if missing.any():
-        missing = ~np.isfinite(blocks).any(axis=1)
+        missing = np.logical_not(np.isfinite(blocks).any(axis=1))
     return _runs(flat[1:] & flat[:-1] & (blocks[1:, 0] == blocks[:-1, 0])), _runs(missing[1:] & missing[:-1])
 
 

@@ -23,7 +23,7 @@ class Word:
     def __init__(self, symbols: ArrayLike, cardinalities: ArrayLike) -> None:
         values, sizes = _aligned(symbols, cardinalities)
         if not np.isin(sizes, _POWERS_OF_TWO).all():
-            raise InputError(f"iSAX cardinalities are powers of two up to {MAX_CARDINALITY}, not {cardinalities}.")
+            raise InputError(f"iSAX cardinalities are powers of two up to {MAX_CARDINALITY}, not {cardinalities!r}.")
         if values.ndim == 0 or values.dtype.kind not in "iu" or ((values < 0) | (values >= sizes)).any():
             raise InputError("A word is a row of whole numbers, each from 0 to below its cardinality.")
         self.symbols: Ints = values.astype(np.int64)

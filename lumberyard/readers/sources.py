@@ -1,7 +1,6 @@
 """What `build` accepts, and how each series gets its name."""
 
 import os
-from collections import Counter
 from collections.abc import Iterable, Iterator, Mapping
 from pathlib import Path
 from typing import Any
@@ -25,8 +24,6 @@ def read_series(data: Data, whole: bool) -> list[Series]:
     sources = list(_named_arrays(data))
     if not any(values.size for _, values in sources):
         raise InputError("There are no samples to index. Give at least one series that is not empty.")
-    if repeated := [name for name, count in Counter(name for name, _ in sources).items() if count > 1]:
-        raise InputError(f"Two series would be named {repeated[0]!r}. Rename one, or give each only once.")
     series = []
     for name, values in sources:
         prefix = f"{name}/" if len(sources) > 1 or isinstance(data, Mapping) else ""

@@ -14,6 +14,8 @@ from lumberyard.store import Traffic
 
 NOWHERE = -1
 
+Chunk = tuple[int, int]  # the windows that start from one position up to another
+
 
 @dataclass
 class Area:
@@ -28,13 +30,20 @@ class Area:
     flat_ranges: Ints  # windows known to be flat, which `ranges` leaves out
     segment: Segment | None = None
     step: int = 1  # between starts
-    chunks: dict[int, list[tuple[int, int]]] = field(default_factory=dict)  # the scans' cache
+    chunks: dict[int, list[Chunk]] = field(default_factory=dict)  # the scans' cache
 
     def __post_init__(self) -> None:
         self.count = int(self._counts().sum())
 
     def starts(self) -> Ints:
         return intervals.count_up(self.ranges[:, 0], self._counts(), self.step)
+
+    def spread_starts(self, count: int) -> Ints:
+        """Up to `count` starts from all over the area."""
+        ends = np.cumsum(self._counts())
+        ranks = np.arange(0, self.count, -(-self.count // count))
+        rows = ends.searchsorted(ranks, side="right")
+        return self.ranges[rows, 0] + (ranks - ends[rows] + self._counts()[rows]) * self.step
 
     def _counts(self) -> Ints:
         return -((self.ranges[:, 0] - self.ranges[:, 1]) // self.step)
@@ -91,4 +100,4 @@ def _copied_area(snapshot: Snapshot, starts: Ints, length: int, traffic: Traffic
     sizes = needed[:, 1] - needed[:, 0]
     positions = np.cumsum(sizes) - sizes
     ranges = np.column_stack([positions, positions + sizes - length + 1, starts[:, 0] - positions])
-    return Area(copy_as_samples(snapshot.read(needed, np.dtype(np.float64), traffic)), length, ranges, ranges[:0])
+    return Area(copy_as_samples(snapshot.read(needed, traffic)), length, ranges, ranges[:0])

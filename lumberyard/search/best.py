@@ -38,6 +38,11 @@ class Best:
                 self._witnesses, limit = _witness(self._witnesses, found, 2 * self.zone, self.k)
                 self.limit = min(self.limit, limit)
 
+    @property
+    def is_full(self) -> bool:
+        """Whether the windows so far give k matches."""
+        return self.limit[1] != LAST_PLACE or len(self.matches()[0]) == self.k
+
     def matches(self) -> Found:
         distances, places, correlations = map(np.concatenate, zip(*self._found, strict=True))
         chosen = _choose(distances, places, self.limit[0], self.zone, self.k or len(places))

@@ -1,10 +1,9 @@
 """Choosing the engines for each area, and putting the answer together."""
 
-import math
 import time
 from collections import defaultdict
 from collections.abc import Sequence
-from functools import lru_cache
+from functools import partial
 
 import numpy as np
 
@@ -27,7 +26,7 @@ _REMEMBERED_LENGTHS = 16
 
 class Planner:
     def __init__(self, snapshot: Snapshot) -> None:
-        self._snapshot = snapshot
+        self.snapshot = snapshot
         self._areas: dict[int, list[Area]] = {}
 
     def search(self, patterns: Sequence[Pattern], options: Options) -> list[Matches]:
@@ -45,7 +44,7 @@ class Planner:
         return answers
 
     def _zone(self, length: int, options: Options) -> int:
-        snapshot = self._snapshot
+        snapshot = self.snapshot
         if snapshot.settings.whole:
             if length != snapshot.pitch:
                 raise InputError(
@@ -63,24 +62,23 @@ class Planner:
     def _areas_for(self, length: int, traffic: Traffic) -> list[Area]:
         areas = self._areas.get(length)
         if areas is None:
-            areas = find_areas(self._snapshot, length, traffic)
+            areas = find_areas(self.snapshot, length, traffic)
             self._areas = {**dict(list(self._areas.items())[-_REMEMBERED_LENGTHS:]), length: areas}
         return areas
 
     def _answer(self, search: Search) -> Matches:
         distances, places, correlations = search.best.matches()
-        ids, starts = np.divmod(places, self._snapshot.pitch)
+        ids, starts = np.divmod(places, self.snapshot.pitch)
         search.stats.engine = search.engine_names
-        is_exact = search.unseen_bound > search.cutoff
-        unseen = math.inf if is_exact else search.unseen_bound * search.scale
-        name_of = self._snapshot.catalogue.name_of
-        return Matches(ids, starts, distances, correlations, search.pattern.length, is_exact, unseen, search.stats, name_of)
+        unseen = search.unseen_bound * search.scale
+        exact, length = search.options.exact, search.pattern.length
+        return Matches(ids, starts, distances, correlations, length, exact, unseen, search.stats, self.snapshot)
 
 
 def _search_areas(searches: list[Search], areas: list[Area]) -> None:
     for area in areas:
         if area.count:
-            done = parallel_map(lambda search, area=area: _search_without_scan(search, area), searches)
+            done = parallel_map(partial(_search_without_scan, area=area), searches)
             if rest := [search for search, is_done in zip(searches, done, strict=True) if not is_done]:
                 scan(rest, area)
         for search in searches:
@@ -91,11 +89,16 @@ def _search_without_scan(search: Search, area: Area) -> bool:
     if search.pattern.is_flat:
         search_flat_pattern(search, area)
         return True
-    tree = _tree_for(area, _MAX_STRETCH)
-    return tree is not None and TreeSearch(search, area, tree).run()
+    tree = _tree_for(area)
+    if tree is None:
+        return False
+    if search.options.exact:
+        return TreeSearch(search, area, tree).run()
+    search.unseen_bound = min(search.unseen_bound, TreeSearch(search, area, tree).probe())
+    return True
 
 
-def _tree_for(area: Area, max_stretch: float) -> Tree | None:
+def _tree_for(area: Area) -> Tree | None:
     trees = area.segment.trees if area.segment else {}
-    window = max((window for window in trees if window <= area.length <= window * max_stretch), default=0)
+    window = max((window for window in trees if window <= area.length <= window * _MAX_STRETCH), default=0)
     return trees.get(window)

@@ -3,6 +3,7 @@
 import math
 from dataclasses import dataclass
 from numbers import Integral, Real
+from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -42,8 +43,9 @@ class Options:
         return int(min(self.k, 1 << 48))
 
 
-def _check(name: str, value: object, kind: type, low: float, high: float, expected: str) -> None:
-    if value is not None and (isinstance(value, bool) or not isinstance(value, kind) or not low <= value <= high):  # type: ignore[operator]
+def _check(name: str, value: Any, kind: type, low: float, high: float, expected: str) -> None:
+    is_number = isinstance(value, kind) and not isinstance(value, bool)
+    if value is not None and not (is_number and low <= value <= high):
         raise InputError(f"{name} must be {expected}, not {value!r}.")
 
 

@@ -1,7 +1,6 @@
 """One pattern's search, while it runs."""
 
 import math
-from typing import Any
 
 from lumberyard.matches import Stats
 from lumberyard.search.best import Best
@@ -22,7 +21,6 @@ class Search:
         self.best = Best(options.most_matches, zone, round(radius / RESOLUTION) * RESOLUTION)
         self.stats = Stats()
         self.engines: set[str] = set()
-        self.prepared: dict[Any, Any] = {}  # what each engine derives from the pattern
         self.unseen_bound = math.inf
 
     @property
@@ -38,11 +36,6 @@ class Search:
     @property
     def is_limited(self) -> bool:
         return self.best.limit[0] < 1.999 * self.scale
-
-    @property
-    def scan_quota(self) -> int:
-        """How many candidates a scan of one chunk may list. Without a limit, the best few are enough to set one."""
-        return 64 * self.wanted + (1 << 15 if self.is_limited else 0)
 
     @property
     def engine_names(self) -> str:

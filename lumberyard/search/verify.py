@@ -40,15 +40,33 @@ def measured(search: Search, area: Area, ranges: Ints, starts: Ints) -> Found:
     search.stats.candidates += len(starts)
     search.stats.bytes_read += len(starts) * area.length * area.samples[2]
     pattern = search.pattern
-    return _measure(area.samples, ranges, starts, pattern.padded, pattern.is_flat, search.best.limit, search.min_correlation)
+    return _measure(
+        area.samples,
+        ranges,
+        starts,
+        pattern.padded,
+        pattern.is_flat,
+        search.best.limit,
+        search.min_correlation,
+    )
 
 
 @kernel
 def _measure(
-    samples: Samples, ranges: Ints, starts: Ints, pattern: Floats, is_flat: bool, limit: Limit, min_correlation: float
+    samples: Samples,
+    ranges: Ints,
+    starts: Ints,
+    pattern: Floats,
+    is_flat: bool,
+    limit: Limit,
+    min_correlation: float,
 ) -> Found:
     length = len(pattern) - LANES
-    distances, places, correlations = np.empty(len(starts)), np.empty(len(starts), np.int64), np.empty(len(starts))
+    distances, places, correlations = (
+        np.empty(len(starts)),
+        np.empty(len(starts), np.int64),
+        np.empty(len(starts)),
+    )
     count = 0
     for row, start in enumerate(starts):
         prefetch_samples(samples, starts[min(row + _AHEAD, len(starts) - 1)], min(length, 256))

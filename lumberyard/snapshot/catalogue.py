@@ -1,13 +1,16 @@
 """The series' names by id. It is paged, since there may be millions."""
 
 import json
+import re
 from bisect import bisect_right
 from collections.abc import Iterator, Sequence
+from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
 
 from lumberyard.arrays import Bytes
+from lumberyard.errors import InputError
 from lumberyard.store import Store, Traffic
 from lumberyard.store.manifest import CatalogueRecord
 
@@ -48,6 +51,19 @@ class Catalogue:
 
     def name_of(self, series_id: int) -> str:
         return self.listing_of(series_id).name_of(series_id)
+
+    def id_of(self, name: str) -> int:
+        series_id = self._first_ids_by_name.get((name, False))
+        prefix, row = re.fullmatch(r"(.*?)(0|[1-9][0-9]{0,17}|)", name, re.DOTALL).groups()  # type: ignore[union-attr]
+        if series_id is None and row and (first_id := self._first_ids_by_name.get((prefix, True))) is not None:
+            series_id = first_id + int(row) if first_id + int(row) in self.listing_of(first_id).ids else None
+        if series_id is None:
+            raise InputError(f"The index has no series named {name!r}. 'info' lists those it has.")
+        return series_id
+
+    @cached_property
+    def _first_ids_by_name(self) -> dict[tuple[str, bool], int]:
+        return {(listing.name, listing.rows is not None): listing.first_id for listing in self}
 
     def _page(self, page: int) -> list[Listing]:
         if page not in self._parsed:

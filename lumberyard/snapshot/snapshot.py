@@ -1,12 +1,12 @@
 """The state of an index that one manifest describes."""
 
-from typing import Any
+from functools import cached_property
 
 import numpy as np
 
 from lumberyard.arrays import Array, Ints
 from lumberyard.errors import DamagedIndexError
-from lumberyard.intervals import overlaps
+from lumberyard.intervals import overlaps, union
 from lumberyard.snapshot.catalogue import Catalogue
 from lumberyard.snapshot.segment import Contents, Segment
 from lumberyard.store import Store, Traffic
@@ -42,10 +42,32 @@ class Snapshot:
     def first_places(self, contents: Contents) -> Ints:
         return contents.series * self.pitch + contents.starts
 
-    def read(self, places: Ints, dtype: np.dtype[Any], traffic: Traffic) -> Array:
+    @cached_property
+    def extent(self) -> Ints:
+        """The places of all samples, as a set of intervals."""
+        spans = [np.empty((0, 2), np.int64)]
+        for segment in self.segments:
+            contents = segment.contents(Traffic())
+            firsts = self.first_places(contents)
+            spans.append(np.column_stack([firsts, firsts + contents.lengths]))
+        return union(np.concatenate(spans))
+
+    def range_of(self, series_id: int) -> range:
+        """The numbers of a series' samples."""
+        first = series_id * self.pitch
+        pieces, _ = overlaps(np.array([[first, first + self.pitch]]), self.extent)
+        return range(int(pieces[0, 0]) - first, int(pieces[-1, 1]) - first) if len(pieces) else range(0)
+
+    def name_of(self, series_id: int) -> str:
+        return self.catalogue.name_of(series_id)
+
+    def samples_of(self, series_id: int, start: int, stop: int) -> Array:
+        return self.read(np.array([[start, stop]]) + series_id * self.pitch, Traffic())
+
+    def read(self, places: Ints, traffic: Traffic) -> Array:
         """The samples in each row of (start, stop) places, end to end. All must exist."""
         sizes = places[:, 1] - places[:, 0]
-        values = np.empty(sizes.sum(), dtype)
+        copies = []
         shifts = np.cumsum(sizes) - sizes - places[:, 0]
         lowest, highest = places.min() // self.pitch, places.max() // self.pitch
         for segment in self.segments:
@@ -56,7 +78,11 @@ class Snapshot:
             pieces, rows = overlaps(places, np.column_stack([firsts, firsts + contents.lengths]))
             spans = np.searchsorted(firsts, pieces[:, 0], side="right") - 1
             sources, counts = pieces[:, 0] + (contents.positions - firsts)[spans], pieces[:, 1] - pieces[:, 0]
-            segment.column.require_pieces(sources, counts, traffic)
-            for source, target, count in np.column_stack([sources, pieces[:, 0] + shifts[rows], counts]).tolist():
-                values[target : target + count] = segment.column.values[source : source + count]
+            if len(pieces):
+                segment.column.require_pieces(sources, counts, traffic)
+                copies.append((segment.column.values, np.column_stack([sources, pieces[:, 0] + shifts[rows], counts])))
+        values = np.empty(sizes.sum(), np.result_type(*(stored for stored, _ in copies)) if copies else np.float64)
+        for stored, moves in copies:
+            for source, target, count in moves.tolist():
+                values[target : target + count] = stored[source : source + count]
         return values

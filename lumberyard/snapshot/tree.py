@@ -4,10 +4,11 @@ from typing import NamedTuple
 
 import numpy as np
 
-from lumberyard.arrays import Bytes, Ints
+from lumberyard.arrays import Array, Bytes, Ints
+from lumberyard.encoding.basis import TIER
 from lumberyard.store import Pages, Traffic
 from lumberyard.store.packing import unpack
-from lumberyard.tree.layout import LEAF, Directory, Shape
+from lumberyard.tree.layout import GROUP, GROUP_BYTES, LEAF, Directory, Shape
 
 
 class Routes(NamedTuple):
@@ -25,6 +26,7 @@ class Guide(NamedTuple):
     directory: Directory
     routes: Routes
     leaf_sizes: Ints
+    grid: Array  # (tiers, 2, group) int16: the step of each byte, and the most that rounding adds to its gap
 
 
 class Tree:
@@ -41,5 +43,7 @@ class Tree:
             # A second child is the first node that starts where the first child stops.
             second_children = np.searchsorted(nodes.starts, np.roll(nodes.stops, -1))
             routes = Routes(nodes.letters, nodes.bits, second_children, np.cumsum(is_leaf) - 1)
-            self._guide = Guide(directory, routes, (nodes.stops - nodes.starts)[is_leaf])
+            steps = directory.basis.steps.reshape(-1, 1, TIER // 2, 1, 2).repeat(GROUP, axis=3)
+            grid = np.concatenate([steps, steps // 2 + 1], axis=1).reshape(-1, 2, GROUP_BYTES).astype(np.int16)
+            self._guide = Guide(directory, routes, (nodes.stops - nodes.starts)[is_leaf], grid)
         return self._guide

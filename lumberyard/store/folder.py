@@ -59,7 +59,10 @@ class FolderStore(Store):
 
     def write(self, key: str, pages: Iterable[Bytes]) -> Blob:
         edges, checksums = array("q", [0]), array("Q")
-        with self._reporting("write"), (self._folder / (key + _BLOB_SUFFIX)).open("xb", buffering=1 << 21) as file:
+        with (
+            self._reporting("write"),
+            (self._folder / (key + _BLOB_SUFFIX)).open("xb", buffering=1 << 21) as file,
+        ):
             for page in pages:
                 file.write(page.data)
                 checksums.append(page_checksum(key, len(checksums), page))

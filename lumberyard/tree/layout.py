@@ -1,27 +1,26 @@
 """Where things are in a tree's blob: one page a leaf, then one page with the directory.
 
-A group is 16 codes, shaped (8 pairs of coordinates, 16 codes, 2), so that one instruction handles two
-coordinates of all 16. A box is two such codes, the lowest and the highest value of each coordinate.
+A group is one tier of 16 codes, shaped (8 pairs of coordinates, 16 codes, 2), so that one instruction handles two
+coordinates of all 16. A box is the lowest and the highest value of each coordinate in the first tier.
 A leaf's page holds, in order:
 
 - the boxes of its blocks: a group of lows and a group of highs;
-- its blocks, each two groups;
-- a uint32 position for each place in its blocks;
-- a sketch for each place.
+- its blocks, each two groups of the first tier;
+- for each of those groups, its *details*: a group for each later tier, then 16 uint32 positions.
 """
 
 from typing import NamedTuple
 
 from lumberyard.arrays import Bytes, Codes, Floats, Ints
 from lumberyard.compiled.jit import helper
-from lumberyard.encoding.basis import CODE_LENGTH, CODE_STEPS, Basis
+from lumberyard.encoding.basis import MAX_CODE, TIER, Basis
 
 GROUP = 16
-GROUP_BYTES = GROUP * CODE_LENGTH
+GROUP_BYTES = GROUP * TIER
 BOXES_BYTES = 2 * GROUP_BYTES
 BLOCK_ENTRIES = 2 * GROUP
 # Fills unused places. Every point has norm 1 at most, so this one is beyond any search's radius.
-FAR = -CODE_STEPS
+FAR = -MAX_CODE
 
 MAX_STRIDE = 8
 MAX_WINDOW = 1 << 18
@@ -35,14 +34,14 @@ class Shape(NamedTuple):
 
     length: int
     stride: int
-    sketch_length: int
+    tiers: int
 
     @classmethod
     def of(cls, window: int, whole: bool) -> "Shape":
         if whole:
-            return cls(window, 1, 64)
+            return cls(window, 1, 5)
         stride = min(MAX_STRIDE, window // 4)
-        return cls(window - stride + 1, stride, 16)
+        return cls(window - stride + 1, stride, 2)
 
 
 class Nodes(NamedTuple):
@@ -87,9 +86,16 @@ def in_group(member: int, coordinate: int) -> int:
 
 
 @helper
-def leaf_offsets(entries: int, sketch_length: int) -> tuple[int, int, int]:
-    """Where a leaf's positions and sketches begin, and the page's size."""
-    places = (entries + BLOCK_ENTRIES - 1) // BLOCK_ENTRIES * BLOCK_ENTRIES
-    positions = BOXES_BYTES + places * CODE_LENGTH
-    sketches = positions + places * 4
-    return positions, sketches, sketches + places * sketch_length
+def group_count(entries: int) -> int:
+    return (entries + BLOCK_ENTRIES - 1) // BLOCK_ENTRIES * 2
+
+
+@helper
+def details_size(tiers: int) -> int:
+    return (tiers - 1) * GROUP_BYTES + 4 * GROUP
+
+
+@helper
+def details_offset(entries: int, tiers: int, group: int) -> int:
+    """Where a group's details begin in the page of a leaf with this many entries."""
+    return BOXES_BYTES + group_count(entries) * GROUP_BYTES + group * details_size(tiers)

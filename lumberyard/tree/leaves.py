@@ -5,9 +5,18 @@ import numpy as np
 from lumberyard.arrays import Bytes, Codes, Ints
 from lumberyard.compiled.jit import helper, kernel
 from lumberyard.compiled.vectors import astype, filled, lane, load, maximum, minimum, store
-from lumberyard.encoding.basis import CODE_LENGTH
+from lumberyard.encoding.basis import TIER
 from lumberyard.encoding.codes import Entries
-from lumberyard.tree.layout import BLOCK_ENTRIES, BOXES_BYTES, FAR, GROUP, GROUP_BYTES, in_group, leaf_offsets
+from lumberyard.tree.layout import (
+    BLOCK_ENTRIES,
+    BOXES_BYTES,
+    FAR,
+    GROUP,
+    GROUP_BYTES,
+    details_offset,
+    group_count,
+    in_group,
+)
 
 
 @kernel
@@ -16,47 +25,52 @@ def pack_leaves(entries: Entries, order: Ints, edges: Ints) -> tuple[Bytes, Ints
 
     Returns the pages end to end, their edges, and each leaf's low, high and mean code.
     """
-    sketch_length = entries.sketches.shape[1]
+    tiers = entries.codes.shape[1] // TIER
     page_edges = np.zeros(len(edges), np.int64)
     for leaf in range(len(edges) - 1):
-        page_edges[leaf + 1] = page_edges[leaf] + leaf_offsets(edges[leaf + 1] - edges[leaf], sketch_length)[2]
+        size = edges[leaf + 1] - edges[leaf]
+        page_edges[leaf + 1] = page_edges[leaf] + details_offset(size, tiers, group_count(size))
     pages = np.zeros(page_edges[-1], np.uint8)
-    outlines = np.empty((len(edges) - 1, 3, CODE_LENGTH), np.int8)
-    block_outline = np.empty((3, CODE_LENGTH), np.int8)
+    outlines = np.empty((len(edges) - 1, 3, TIER), np.int8)
+    block_outline = np.empty((3, TIER), np.int8)
     spare, tally = np.empty(GROUP * BLOCK_ENTRIES, np.int64), np.empty(257, np.int64)
 
     for leaf in range(len(edges) - 1):
         members, page = order[edges[leaf] : edges[leaf + 1]], pages[page_edges[leaf] : page_edges[leaf + 1]]
         _cluster(entries.codes, members, spare, tally)
         _outline(entries.codes, members, outlines[leaf])
-        positions_at, sketches_at, _ = leaf_offsets(len(members), sketch_length)
-        for offset in range(positions_at):
+        for offset in range(details_offset(len(members), tiers, 0)):
             page[offset] = FAR
-        for block in range((len(members) + BLOCK_ENTRIES - 1) // BLOCK_ENTRIES):
+        for block in range(group_count(len(members)) // 2):
             _outline(entries.codes, members[block * BLOCK_ENTRIES : (block + 1) * BLOCK_ENTRIES], block_outline)
-            for coordinate in range(CODE_LENGTH):
+            for coordinate in range(TIER):
                 page[in_group(block, coordinate)] = block_outline[0, coordinate]
                 page[GROUP_BYTES + in_group(block, coordinate)] = block_outline[1, coordinate]
         for place, member in enumerate(members):
-            for coordinate in range(CODE_LENGTH):
+            for coordinate in range(TIER):
                 page[BOXES_BYTES + in_group(place, coordinate)] = entries.codes[member, coordinate]
+            details = details_offset(len(members), tiers, place // GROUP)
+            for tier in range(1, tiers):
+                for coordinate in range(TIER):
+                    page[details + in_group(place % GROUP, coordinate)] = entries.codes[
+                        member, tier * TIER + coordinate
+                    ]
+                details += GROUP_BYTES
             for byte in range(4):
-                page[positions_at + 4 * place + byte] = entries.positions[member] >> 8 * byte
-            for byte in range(sketch_length):
-                page[sketches_at + sketch_length * place + byte] = entries.sketches[member, byte]
+                page[details + 4 * (place % GROUP) + byte] = entries.positions[member] >> 8 * byte
     return pages, page_edges, outlines
 
 
 @helper
 def _outline(codes: Codes, members: Ints, outline: Codes) -> None:
-    low = high = load(codes, members[0] * CODE_LENGTH, CODE_LENGTH)
-    sums = filled(np.float32(0), CODE_LENGTH)
+    low = high = load(codes, members[0] * codes.shape[1], TIER)
+    sums = filled(np.float32(0), TIER)
     for member in members:
-        code = load(codes, member * CODE_LENGTH, CODE_LENGTH)
+        code = load(codes, member * codes.shape[1], TIER)
         low, high, sums = minimum(low, code), maximum(high, code), sums + astype(code, np.float32)
     store(outline, 0, low)
-    store(outline, CODE_LENGTH, high)
-    for coordinate in range(CODE_LENGTH):
+    store(outline, TIER, high)
+    for coordinate in range(TIER):
         outline[2, coordinate] = np.rint(lane(sums, coordinate) / len(members))
 
 
@@ -73,13 +87,13 @@ def _cluster(codes: Codes, members: Ints, spare: Ints, tally: Ints) -> None:
 
 @helper
 def _widest_coordinate(codes: Codes, members: Ints) -> int:
-    sums = squares = filled(np.float32(0), CODE_LENGTH)
+    sums = squares = filled(np.float32(0), TIER)
     for member in members:
-        code = astype(load(codes, member * CODE_LENGTH, CODE_LENGTH), np.float32)
+        code = astype(load(codes, member * codes.shape[1], TIER), np.float32)
         sums, squares = sums + code, squares + code * code
     spread = squares - sums * sums / len(members)
     widest = 0
-    for coordinate in range(CODE_LENGTH):
+    for coordinate in range(TIER):
         if lane(spread, coordinate) > lane(spread, widest):
             widest = coordinate
     return widest

@@ -7,7 +7,7 @@ from typing import NamedTuple
 import numpy as np
 
 from lumberyard.arrays import Bytes, Codes, Ints
-from lumberyard.encoding.basis import CODE_LENGTH, WORD_LENGTH, Basis
+from lumberyard.encoding.basis import TIER, WORD_LENGTH, Basis
 from lumberyard.encoding.codes import Entries
 from lumberyard.store.packing import pack
 from lumberyard.threads import CORES, parallel_map
@@ -78,4 +78,4 @@ def _graft(top: Nodes, subtrees: list[Nodes]) -> Nodes:
 
 def _as_groups(outlines: Codes) -> Codes:
     padded = np.pad(outlines, ((0, -len(outlines) % GROUP), (0, 0), (0, 0)), constant_values=FAR)
-    return padded.reshape(-1, GROUP, 3, CODE_LENGTH // 2, 2).transpose(0, 2, 3, 1, 4).reshape(-1, 3, GROUP * CODE_LENGTH)
+    return padded.reshape(-1, GROUP, 3, TIER // 2, 2).transpose(0, 2, 3, 1, 4).reshape(-1, 3, GROUP * TIER)

@@ -23,7 +23,13 @@ _ENTRIES_A_TASK = 4096
 
 
 def write_tree(
-    store: Store, settings: Settings, window: int, values: Array, samples: Samples, contents: Contents, progress: Progress
+    store: Store,
+    settings: Settings,
+    window: int,
+    values: Array,
+    samples: Samples,
+    contents: Contents,
+    progress: Progress,
 ) -> Blob | None:
     """Returns None if the segment holds no usable window of this length."""
     shape = Shape.of(window, settings.whole)
@@ -34,9 +40,9 @@ def write_tree(
     count = min(_FITTED_WINDOWS, _FITTED_SAMPLES // window, len(positions))
     chosen = np.sort(np.random.default_rng(0).choice(positions, count, replace=False))
     examples = np.lib.stride_tricks.sliding_window_view(values, shape.length)[chosen]
-    basis = fit_basis(examples, cast(BasisKind, settings.basis), shape.sketch_length)
+    basis = fit_basis(examples, cast(BasisKind, settings.basis), shape.tiers)
 
-    entries = Entries.empty(positions, shape.sketch_length)
+    entries = Entries.empty(positions, shape.tiers)
 
     def encode_from(first: int) -> Ints:
         part = entries.select(slice(first, first + _ENTRIES_A_TASK))

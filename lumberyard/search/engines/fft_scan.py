@@ -1,10 +1,11 @@
-"""The scan that prunes nothing and fears nothing: every window's correlation, in float32, with a proven slack.
+"""The scan for when nothing prunes: every window's correlation, in float32, with a proven slack.
 
 A *tile* is 32 overlapping stretches of the samples, one to a lane. Each is centred and scaled on its own, so an
 offset or a spike elsewhere costs it no precision, and its windows' energies are running sums down the lane.
 """
 
 import math
+from collections.abc import Iterator
 from typing import NamedTuple
 
 import numpy as np
@@ -27,7 +28,7 @@ from lumberyard.compiled.vectors import (
     store,
     transpose,
 )
-from lumberyard.search.areas import NOWHERE, Area, place_of
+from lumberyard.search.areas import NOWHERE, Area, Chunk, place_of
 from lumberyard.search.engines.fourier import (
     ROW,
     correlate,
@@ -36,9 +37,7 @@ from lumberyard.search.engines.fourier import (
     transform,
     twiddles,
 )
-from lumberyard.search.engines.shortlist import Screened, Shortlist, horizon, new_shortlist, offer
 from lumberyard.search.state import Search
-from lumberyard.search.verify import verify
 from lumberyard.threads import scratch
 
 _MIN_SIZE = 256
@@ -66,35 +65,39 @@ def tile_windows(length: int) -> int:
     return ROW * (transform_size(length, 1 << 40) - length + 1)
 
 
-def fft_scan(searches: list[Search], area: Area, start: int, stop: int) -> None:
-    """Find each search's matches among the windows from `start` up to `stop`."""
-    length = area.length
-    size = transform_size(length, stop - start + ROW)
-    is_shared = len(searches) > 1
-    count = -(-(stop - start) // (ROW * (size - length + 1))) if is_shared else 1
-    room = scratch((2 * count + is_shared) * size * ROW).reshape(-1, size * ROW)
-    tiles = Tiles(room[:count], room[count : 2 * count], room[-1 if is_shared else 0], twiddles(size))
-    area.require(start, stop, searches[0].stats)
-    is_loaded = False
-    for search in searches:
-        search.engines.add("fft")
-        search.stats.bytes_read += (stop - start + length - 1) * area.samples[2]
-        quota, reach = search.scan_quota, -math.inf
-        while reach <= search.cutoff:
-            bounds, starts, reach = screen_windows(
-                area.samples, area.ranges, start, stop, length, _weights(search, size), tiles, is_loaded,
-                search.cutoff, quota,
-            )  # fmt: skip
-            verify(search, area, bounds, starts)
-            quota, is_loaded = min(max(8 * quota, search.scan_quota), stop - start + 1), is_shared
+class FftScan:
+    def __init__(self, area: Area) -> None:
+        self._area = area
+        self._weights: dict[tuple[Search, int], Singles] = {}
 
+    def screen(self, searches: list[Search], chunk: Chunk) -> Iterator[tuple[Search, Singles, Ints]]:
+        """Each search's candidates in the chunk. The searches share the samples' transforms."""
+        if not searches:
+            return
+        area, (start, stop) = self._area, chunk
+        size = transform_size(area.length, stop - start + ROW)
+        is_shared = len(searches) > 1
+        count = -(-(stop - start) // (ROW * (size - area.length + 1))) if is_shared else 1
+        room = scratch((2 * count + is_shared) * size * ROW).reshape(-1, size * ROW)
+        tiles = Tiles(room[:count], room[count : 2 * count], room[-1 if is_shared else 0], twiddles(size))
+        area.require(start, stop, searches[0].stats)
+        for number, search in enumerate(searches):
+            search.engines.add("fft")
+            search.stats.bytes_read += (stop - start + area.length - 1) * area.samples[2]
+            weights = self._weights_for(search, size)
+            bounds, starts = screen_windows(
+                area.samples, area.ranges, start, stop, area.length, weights, tiles, number > 0, search.cutoff
+            )
+            yield search, bounds, starts
 
-def _weights(search: Search, size: int) -> Singles:
-    if ("fft", size) not in search.prepared:
-        unit = search.pattern.values / search.scale
-        is_direct = len(unit) <= _MAX_DIRECT
-        search.prepared["fft", size] = unit[:, None].astype(np.float32) if is_direct else correlation_weights(unit, size)
-    return search.prepared["fft", size]
+    def _weights_for(self, search: Search, size: int) -> Singles:
+        if (search, size) not in self._weights:
+            unit = search.pattern.values / search.scale
+            is_direct = len(unit) <= _MAX_DIRECT
+            self._weights[search, size] = (
+                unit[:, None].astype(np.float32) if is_direct else correlation_weights(unit, size)
+            )
+        return self._weights[search, size]
 
 
 @kernel
@@ -108,11 +111,10 @@ def screen_windows(
     tiles: Tiles,
     is_loaded: bool,
     cutoff: float,
-    quota: int,
-) -> Screened:
+) -> tuple[Singles, Ints]:
     size = len(tiles.table)
     lane_windows = size - length + 1
-    shortlist = new_shortlist(min(quota, stop - start + 1), cutoff)
+    bounds, starts, count = np.empty(stop - start, np.float32), np.empty(stop - start, np.int64), 0
     staged = np.empty(LANES * _STAGED, np.float32)
     # Besides the products: rounding the samples to float32, and the running sums in float64.
     slack = math.sqrt(length) * (2.0**-21 + math.sqrt(size * 2.0**-50))
@@ -128,8 +130,19 @@ def screen_windows(
             correlate(rows, weights, tiles.table, tiles.work)
         else:
             _multiply_out(rows, weights, lane_windows, tiles.work)
-        _collect(tiles.work, energies, slack, first, lane_windows, stop, ranges, shortlist)
-    return shortlist.bounds[: shortlist.count[0]], shortlist.items[: shortlist.count[0]], horizon(shortlist)
+        count += _collect(
+            tiles.work,
+            energies,
+            slack,
+            cutoff,
+            first,
+            lane_windows,
+            stop,
+            ranges,
+            bounds[count:],
+            starts[count:],
+        )
+    return bounds[:count], starts[:count]
 
 
 @helper
@@ -191,24 +204,26 @@ def _collect(
     products: Singles,
     energies: Singles,
     slack: float,
+    cutoff: float,
     first: int,
     lane_windows: int,
     stop: int,
     ranges: Ints,
-    shortlist: Shortlist,
-) -> None:
-    """List the windows whose correlation, `product / sqrt(energy)`, may be high enough."""
-    least = 1.0 - shortlist.cutoff[0] ** 2 / 2.0 - 1e-6
+    bounds: Singles,
+    starts: Ints,
+) -> int:
+    """List the windows whose correlation, `product / sqrt(energy)`, may be high enough. Returns how many."""
+    least, count = 1.0 - cutoff**2 / 2.0 - 1e-6, 0
     live = (1 << min((stop - first + lane_windows - 1) // lane_windows, ROW)) - 1
     for row in range(lane_windows):
         product, energy = load(products, row * ROW, ROW) + slack, load(energies, row * ROW, ROW)
         near = live & at_most(energy * (least * abs(least)), product * absolute(product))
         if near:
             correlations = minimum(product / root(maximum(energy, 1e-30)), 1.0)
-            bounds = root(maximum(correlations * -2.0 + (2.0 - 1e-6), 0.0))
+            distances = root(maximum(correlations * -2.0 + (2.0 - 1e-6), 0.0))
             while near:
                 member, near = lowest_bit(near), near & (near - 1)
                 start = first + member * lane_windows + row
                 if start < stop and place_of(ranges, start) != NOWHERE:
-                    offer(shortlist, lane(bounds, member), start)
-            least = 1.0 - shortlist.cutoff[0] ** 2 / 2.0 - 1e-6
+                    bounds[count], starts[count], count = lane(distances, member), start, count + 1
+    return count

@@ -18,28 +18,28 @@ Screened = tuple[Singles, Ints, float]
 class Shortlist(NamedTuple):
     bounds: Singles  # a max-heap, once full
     items: Ints
-    count: Ints  # one number, as is the cutoff
+    size: Ints  # one number, as is the cutoff
     cutoff: Floats
 
 
 @routine
 def new_shortlist(quota: int, cutoff: float) -> Shortlist:
     shortlist = Shortlist(np.empty(quota, np.float32), np.empty(quota, np.int64), np.empty(1, np.int64), np.empty(1))
-    shortlist.count[0], shortlist.cutoff[0] = 0, cutoff
+    shortlist.size[0], shortlist.cutoff[0] = 0, cutoff
     return shortlist
 
 
 @helper
 def offer(shortlist: Shortlist, bound: float, item: int) -> None:
-    bounds, items, count, cutoff = shortlist
-    if count[0] == len(bounds):
+    bounds, items, size, cutoff = shortlist
+    if size[0] == len(bounds):
         if bound < bounds[0]:
             _sink(bounds, items, 0, bound, item)
             cutoff[0] = bounds[0]
     elif bound <= cutoff[0]:
-        bounds[count[0]], items[count[0]] = bound, item
-        count[0] += 1
-        if count[0] == len(bounds):
+        bounds[size[0]], items[size[0]] = bound, item
+        size[0] += 1
+        if size[0] == len(bounds):
             for node in range(len(bounds) // 2, -1, -1):
                 _sink(bounds, items, node, bounds[node], items[node])
             cutoff[0] = bounds[0]
@@ -58,4 +58,4 @@ def _sink(bounds: Singles, items: Ints, node: int, bound: float, item: int) -> N
 
 @helper
 def horizon(shortlist: Shortlist) -> float:
-    return shortlist.cutoff[0] if shortlist.count[0] == len(shortlist.bounds) else math.inf
+    return shortlist.cutoff[0] if shortlist.size[0] == len(shortlist.bounds) else math.inf

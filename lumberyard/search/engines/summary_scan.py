@@ -17,23 +17,24 @@ from lumberyard.compiled.vectors import (
     astype,
     at_most,
     filled,
-    keep,
     lane,
     load,
     lowest_bit,
     maximum,
     minimum,
     root,
-    store,
 )
 from lumberyard.encoding.bounds import bound_from_misfit, least_part_correlation
 from lumberyard.encoding.summaries import BLOCK
-from lumberyard.search.areas import NOWHERE, Area, place_of
-from lumberyard.search.engines.shortlist import Screened, Shortlist, horizon, new_shortlist, offer
+from lumberyard.search.areas import NOWHERE, Area, Chunk, place_of
 from lumberyard.search.state import Search
-from lumberyard.search.verify import verify
 
-MIN_LENGTH, MAX_LENGTH = 96, 1 << 14  # outside these, the FFT scan is always quicker
+# Beyond each of these, the FFT scan is quicker.
+MIN_LENGTH, MAX_LENGTH = 144, 1 << 13
+_MAX_RESIDUAL_SHARE = 0.6  # of the pattern's energy, that block means do not hold
+_MAX_CUTOFF = 1.4
+_FFT_EFFORT = 40  # products of 16 phases, for each block
+
 _TILE = 1024  # blocks that are centred and scaled together
 _WIDE = 64  # blocks whose cone test runs at once
 
@@ -49,11 +50,12 @@ class Outline(NamedTuple):
 
 def outline_of(pattern: Floats) -> Outline:
     blocks = (len(pattern) - BLOCK + 1) // BLOCK
-    parts = np.lib.stride_tricks.sliding_window_view(pattern, blocks * BLOCK)[:BLOCK].reshape(BLOCK, blocks, BLOCK)
-    means = parts.mean(axis=2)
-    residuals = np.sqrt(((parts - means[:, :, None]) ** 2).sum(axis=(1, 2)))
-    vectors = np.column_stack([(means - means.mean(axis=1, keepdims=True)) * math.sqrt(BLOCK), residuals])
-    energies = (vectors**2).sum(axis=1)
+    edges = np.arange(BLOCK)[:, None] + np.arange(0, (blocks + 1) * BLOCK, BLOCK)
+    sums, squares = (np.cumulative_sum(terms, include_initial=True)[edges] for terms in (pattern, pattern**2))
+    levels = (sums[:, 1:] - sums[:, :-1]) / math.sqrt(BLOCK)
+    residuals = np.sqrt(np.maximum(squares[:, -1] - squares[:, 0] - np.vecdot(levels, levels), 0))
+    vectors = np.column_stack([levels - levels.mean(axis=1, keepdims=True), residuals])
+    energies = np.vecdot(vectors, vectors)
     vectors /= np.sqrt(np.maximum(energies, 1e-300))[:, None]
     axis = vectors.sum(axis=0)
     axis /= max(np.linalg.norm(axis), 1e-300)
@@ -62,35 +64,42 @@ def outline_of(pattern: Floats) -> Outline:
     return Outline(vectors.T.astype(np.float32, order="C"), axis.astype(np.float32), angles, shares.astype(np.float32))
 
 
-def summary_scan(search: Search, area: Area, start: int, stop: int) -> bool:
-    """Find the matches from `start` up to `stop`. Returns False, having found some, if too much survives."""
-    segment, state = area.segment, search.prepared
-    if not segment or not MIN_LENGTH <= area.length <= MAX_LENGTH:
-        return False
-    if "outline" not in state:
-        state["outline"] = outline_of(search.pattern.values)
-    outline, cutoff = state["outline"], search.cutoff
-    # Try only if the means hold most of the pattern, and again only once the limit is tighter than when it failed.
-    if outline.axis[-1] ** 2 > 0.7 or cutoff > 0.9 * state.get("summary failed at", math.inf):
-        return False
+class SummaryScan:
+    """One pattern against an area's summaries. It declines the chunks where the FFT scan would be quicker."""
 
-    first, last = -(-start // BLOCK), -(-(stop - 1) // BLOCK) + len(outline.axis) - 1
-    segment.means.require(first, last, search.stats)
-    segment.residuals.require(first, last, search.stats)
-    search.engines.add("summary")
-    search.stats.bytes_read += (last - first) * 12
-    is_first = not search.is_limited
-    # Measuring one candidate takes about as long as the FFT scan spends on `length / 6` windows.
-    quota = search.scan_quota if is_first else 6 * (stop - start) // (area.length + 128) + 64
-    means, residuals = segment.means.values[first:last], segment.residuals.values[first:last]
-    bounds, starts, reach = screen_blocks(means, residuals, first, area.ranges, start, stop, outline, cutoff, quota)
-    if is_first or reach == math.inf:
-        verify(search, area, bounds, starts)
-    if search.cutoff < reach:
-        return True
-    if not is_first:
-        state["summary failed at"] = cutoff
-    return False
+    def __init__(self, search: Search, area: Area) -> None:
+        self._search, self._area = search, area
+        self._failed_at = 0.0  # it tries only with a cutoff well below this
+        if area.segment and MIN_LENGTH <= area.length <= MAX_LENGTH:
+            self._outline = outline_of(search.pattern.values)
+            if self._outline.axis[-1] ** 2 < _MAX_RESIDUAL_SHARE:
+                self._failed_at = _MAX_CUTOFF
+
+    def screen(self, chunk: Chunk) -> tuple[Singles, Ints] | None:
+        search, area, (start, stop) = self._search, self._area, chunk
+        cutoff = search.cutoff
+        if cutoff >= 0.9 * self._failed_at or not area.segment:
+            return None
+        first, last = -(-start // BLOCK), -(-(stop - 1) // BLOCK) + len(self._outline.axis) - 1
+        columns = area.segment.means, area.segment.residuals
+        for column in columns:
+            column.require(first, last, search.stats)
+        means, residuals = (column.values[first:last] for column in columns)
+        search.engines.add("summary")
+        search.stats.bytes_read += means.nbytes + residuals.nbytes
+        bounds, starts, is_complete = screen_blocks(
+            means, residuals, first, area.ranges, start, stop, self._outline, cutoff
+        )
+        if not is_complete:
+            self._failed_at = cutoff
+        return (bounds, starts) if is_complete else None
+
+    def is_worth(self, chunk: Chunk, survivors: int) -> bool:
+        """Whether measuring this many candidates, of which later limits drop some, beats an FFT of the chunk."""
+        if survivors * (self._area.length + 512) <= 12 * (chunk[1] - chunk[0]):
+            return True
+        self._failed_at = self._search.cutoff
+        return False
 
 
 @kernel
@@ -103,22 +112,22 @@ def screen_blocks(
     stop: int,
     outline: Outline,
     cutoff: float,
-    quota: int,
-) -> Screened:
+) -> tuple[Singles, Ints, bool]:
+    """The candidates' bounds and starts, and False if it gave up on the way."""
     covered = len(outline.axis) - 1
-    shortlist = new_shortlist(quota, cutoff)
+    most = (stop - start) // 16 + 4096
+    bounds, starts = np.empty(most + _TILE * BLOCK, np.float32), np.empty(most + _TILE * BLOCK, np.int64)
+    count = effort = 0
     room = _TILE + covered + _WIDE
     levels, sums = np.zeros(room, np.float32), np.zeros((3, room + 1))
-    least, applied, cone = np.empty(BLOCK, np.float32), math.inf, -1.0
+    least = np.empty(BLOCK, np.float32)
+    cone = _set_thresholds(least, cutoff, outline)
     for tile in range(0, len(means) - covered + 1, _TILE):
         end = min(tile + _TILE + covered - 1, len(means))
         slack = _load_tile(means[tile:end], residuals[tile:end], covered, levels, sums)
-        if not slack < 1.0:
-            return shortlist.bounds[:0], shortlist.items[:0], 0.0  # beyond float32: nothing is ruled out
+        if not slack < 1.0 or count > most or effort > _FFT_EFFORT * (tile + 2 * _TILE):
+            return bounds, starts, False
         for wide in range(0, end - tile - covered + 1, _WIDE):
-            if shortlist.cutoff[0] < 0.99 * applied:
-                applied = shortlist.cutoff[0]
-                cone = _set_thresholds(least, applied, outline)
             level_sums = _window_sums(sums, 0, wide, covered)
             spread = _window_sums(sums, 1, wide, covered) - level_sums * level_sums * (1.0 / covered)
             rest = astype(maximum(_window_sums(sums, 2, wide, covered), 0.0), np.float32)
@@ -130,11 +139,12 @@ def screen_blocks(
             while near:
                 member, near = lowest_bit(near), near & (near - 1)
                 position = (first_block + tile + wide + member) * BLOCK
-                _test_phases(
+                effort += covered + 16
+                count += _test_phases(
                     levels, wide + member, lane(rest, member), lane(norms, member), slack, outline, least,
-                    position, start, stop, ranges, shortlist,
+                    position, start, stop, ranges, bounds[count:], starts[count:],
                 )  # fmt: skip
-    return shortlist.bounds[: shortlist.count[0]], shortlist.items[: shortlist.count[0]], horizon(shortlist)
+    return bounds[:count], starts[:count], True
 
 
 @helper
@@ -159,8 +169,17 @@ def _load_tile(means: Floats, residuals: Singles, covered: int, levels: Singles,
         level = (means[block] - centre) * (math.sqrt(BLOCK) * inverse)
         level = 0.0 if math.isnan(level) else level  # no window over this block can match, so any value will do
         rest = residuals[block] * inverse
-        level_sum, square_sum, rest_sum = level_sum + level, square_sum + level * level, rest_sum + rest * rest
-        levels[block], sums[0, block + 1], sums[1, block + 1], sums[2, block + 1] = level, level_sum, square_sum, rest_sum
+        level_sum, square_sum, rest_sum = (
+            level_sum + level,
+            square_sum + level * level,
+            rest_sum + rest * rest,
+        )
+        levels[block], sums[0, block + 1], sums[1, block + 1], sums[2, block + 1] = (
+            level,
+            level_sum,
+            square_sum,
+            rest_sum,
+        )
     # In turn: float32 products, running sums, and the rounding of stored means.
     slack = math.sqrt(covered) * ((covered + 16) * 2.0**-23 + 4e-6 + abs(centre) * inverse * 2.0**-48)
     return slack if peak < 1e300 else math.inf
@@ -195,8 +214,9 @@ def _test_phases(
     start: int,
     stop: int,
     ranges: Ints,
-    shortlist: Shortlist,
-) -> None:
+    bounds: Singles,
+    starts: Ints,
+) -> int:
     weights, covered = outline.weights, len(outline.axis) - 1
     a = load(weights, covered * BLOCK, BLOCK) * rest + slack
     b = c = d = filled(np.float32(0), BLOCK)  # four sums, so that no product waits for the one before
@@ -208,11 +228,12 @@ def _test_phases(
     for block in range(covered - covered % 4, covered):
         a += load(weights, block * BLOCK, BLOCK) * levels[first + block]
     products = (a + b) + (c + d)
-    near = at_most(load(least, 0, BLOCK) * norm, products)
+    near, count = at_most(load(least, 0, BLOCK) * norm, products), 0
     if near:
         correlations = minimum(maximum(products / max(norm, 1e-30), 0.0), 1.0)
-        bounds = bound_from_misfit((correlations * correlations * -1.0 + 1.0) * load(outline.shares, 0, BLOCK))
+        distances = bound_from_misfit((correlations * correlations * -1.0 + 1.0) * load(outline.shares, 0, BLOCK))
         while near:
             phase, near = lowest_bit(near), near & (near - 1)
             if start <= position - phase < stop and place_of(ranges, position - phase) != NOWHERE:
-                offer(shortlist, lane(bounds, phase), position - phase)
+                bounds[count], starts[count], count = lane(distances, phase), position - phase, count + 1
+    return count

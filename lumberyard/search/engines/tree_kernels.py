@@ -1,17 +1,18 @@
-"""Bounding a tree's leaves, then their blocks, then the blocks' codes, then the survivors' sketches."""
+"""Bounding a tree's leaves, then their blocks, then the blocks' codes, tier by tier. Gaps are in basis units."""
 
 import math
 from typing import NamedTuple
 
 import numpy as np
 
-from lumberyard.arrays import Array, Codes, Floats, Ints, Singles
+from lumberyard.arrays import Array, Bytes, Codes, Floats, Ints, Singles
 from lumberyard.compiled.jit import helper, kernel
 from lumberyard.compiled.vectors import (
     Vector,
     absolute,
     astype,
     at_most,
+    every_other,
     filled,
     lane,
     load,
@@ -20,107 +21,89 @@ from lumberyard.compiled.vectors import (
     minimum,
     paired_squares,
     prefetch,
-    root,
     store,
-    total,
 )
-from lumberyard.encoding.basis import CODE_LENGTH, CODE_STEPS
+from lumberyard.encoding.basis import COARSEST, MAX_CODE, TIER, UNIT
 from lumberyard.encoding.bounds import bound_from_misfit, least_part_correlation
-from lumberyard.encoding.codes import symbol_of
 from lumberyard.search.areas import NOWHERE, place_of
 from lumberyard.search.engines.shortlist import Screened, Shortlist, horizon, new_shortlist, offer
 from lumberyard.snapshot.tree import Routes
-from lumberyard.tree.layout import (
-    BLOCK_ENTRIES,
-    BOXES_BYTES,
-    GROUP,
-    GROUP_BYTES,
-    LEAF,
-    MAX_STRIDE,
-    PAGED,
-    in_group,
-    leaf_offsets,
-)
+from lumberyard.tree.layout import BOXES_BYTES, GROUP, GROUP_BYTES, LEAF, PAGED, details_offset, in_group
 
-_FINE = 16  # the pattern's points are rounded this much more finely than codes
-_UNIT = _FINE * CODE_STEPS
-_ROUNDING = _FINE // 2 + 1  # the most that rounding a code and a point changes one coordinate's gap
-_TOTAL_ROUNDING = _ROUNDING * math.sqrt(CODE_LENGTH)
-_LEAF_PLACES = GROUP * BLOCK_ENTRIES
-_AHEAD = 8
+_ROUNDING = COARSEST // 2 + 1  # the most that rounding a code and a point adds to one gap in the first tier
+_RESIDUALS = in_group(0, TIER - 1)
+_STAGES = 3
 
 
 class Parts(NamedTuple):
     """The stretches of the pattern that can line up with an entry: one for each phase of the stride."""
 
-    points: Array  # (phases, group) int16: each point, repeated to fill a group
-    details: Singles  # (phases, sketch length), in steps of the sketch
-    steps: Singles
+    points: Array  # (phases, tiers, group) int16: each point, repeated to fill its groups
     shares: Floats  # of the pattern's energy
 
 
 @kernel
 def rank_leaves(
-    projected: tuple[Floats, Floats, Floats],
+    projected: tuple[Floats, Bytes, Floats],
     pattern_length: int,
-    cuts: Floats,
-    sketch_steps: Floats,
+    steps: Ints,
     boxes: Codes,
     centres: Codes,
     routes: Routes,
-) -> tuple[tuple[Array, Singles, Singles, Floats], Singles, Array]:
+) -> tuple[Array, Floats, Singles, Array]:
     """The fields of `Parts`; each leaf's bound; and how far its centre is, with the pattern's own leaves first."""
-    points, details, norms = projected
-    phases, sketch_length = details.shape
-    fine, scaled = np.empty((phases, GROUP_BYTES), np.int16), np.empty((phases, sketch_length), np.float32)
-    steps, shares = np.empty(sketch_length, np.float32), np.empty(phases)
+    exact_points, symbols, norms = projected
+    phases, tiers = len(norms), len(steps) // TIER
+    points, shares = np.empty((phases, tiers, GROUP_BYTES), np.int16), np.empty(phases)
     for phase in range(phases):
         shares[phase] = min(norms[phase] ** 2 / pattern_length, 1.0)
-        for coordinate in range(CODE_LENGTH):
+        for column, step in enumerate(steps):
+            # Codes saturate. Clamping both sides alike can only shrink a gap.
+            value = np.rint(min(max(exact_points[phase, column] / UNIT, -MAX_CODE * step), MAX_CODE * step))
             for member in range(GROUP):
-                fine[phase, in_group(member, coordinate)] = np.rint(points[phase, coordinate] * _UNIT)
-        for column in range(sketch_length):
-            steps[column] = sketch_steps[column]
-            # Sketches saturate. Clamping both sides alike can only shrink a gap.
-            scaled[phase, column] = min(max(details[phase, column] / sketch_steps[column], -CODE_STEPS), CODE_STEPS)
+                points[phase, column // TIER, in_group(member, column % TIER)] = value
 
     bounds, remoteness = np.empty(len(boxes) * GROUP, np.float32), np.empty(len(boxes) * GROUP, np.int32)
     for group in range(len(boxes)):
         low, high = _load_box(boxes, group * BOXES_BYTES)
-        centre = _load_group(centres, group * GROUP_BYTES)
+        centre = _load_group(centres, group * GROUP_BYTES) * COARSEST
         misfit, nearest = filled(np.float32(1), GROUP), filled(np.int32(1 << 30), GROUP)
         for phase in range(phases):
-            point = load(fine, phase * GROUP_BYTES, GROUP_BYTES)
-            gaps = astype(_box_gaps(low, high, point), np.float32) * (1.0 / _UNIT**2)
-            misfit = minimum(misfit, _misfit(gaps, shares[phase]))
+            point = _point(points, phase, 0)
+            misfit = minimum(misfit, _misfit(_box_gaps(low, high, point), shares[phase]))
             nearest = minimum(nearest, paired_squares(centre - point))
         store(bounds, group * GROUP, bound_from_misfit(misfit))
         store(remoteness, group * GROUP, nearest)
     for phase in range(phases):
-        remoteness[_own_leaf(routes, points, details, phase, cuts)] = -1
+        remoteness[_own_leaf(routes, symbols[phase])] = -1
     leaves = routes.leaf_numbers[-1] + 1
-    return (fine, scaled, steps, shares), bounds[:leaves], remoteness[:leaves]
+    return points, shares, bounds[:leaves], remoteness[:leaves]
 
 
 @helper
-def _own_leaf(routes: Routes, points: Floats, details: Floats, phase: int, cuts: Floats) -> int:
+def _own_leaf(routes: Routes, symbols: Bytes) -> int:
     node = 0
     while routes.letters[node] != LEAF:
-        letter, is_high = routes.letters[node], False
-        if letter != PAGED:
-            is_high = symbol_of(points, details, phase, letter, cuts) >> (8 - routes.bits[node + 1, letter]) & 1 == 1
+        letter = routes.letters[node]
+        is_high = letter != PAGED and symbols[letter] >> (8 - routes.bits[node + 1, letter]) & 1 == 1
         node = routes.second_children[node] if is_high else node + 1
     return routes.leaf_numbers[node]
 
 
 @helper
+def _point(points: Array, phase: int, tier: int) -> Vector:
+    return load(points, (phase * points.shape[1] + tier) * GROUP_BYTES, GROUP_BYTES)
+
+
+@helper
 def _load_group(data: Codes, offset: int) -> Vector:
-    return astype(load(data, offset, GROUP_BYTES), np.int16) * _FINE
+    return astype(load(data, offset, GROUP_BYTES), np.int16)
 
 
 @helper
 def _load_box(data: Codes, offset: int) -> tuple[Vector, Vector]:
-    return _load_group(data, offset) - _ROUNDING, _load_group(data, offset + GROUP_BYTES) + _ROUNDING
+    low, high = _load_group(data, offset), _load_group(data, offset + GROUP_BYTES)
+    return low * COARSEST - _ROUNDING, high * COARSEST + _ROUNDING
 
 
 @helper
@@ -131,7 +114,7 @@ def _box_gaps(low: Vector, high: Vector, point: Vector) -> Vector:
 @helper
 def _misfit(squared_gaps: Vector, share: float) -> Vector:
     """Unit vectors whose squared distance is g correlate at r = 1 - g / 2, and 1 - r^2 = g * (1 - g / 4)."""
-    gaps = minimum(squared_gaps, 2.0)
+    gaps = minimum(astype(squared_gaps, np.float32) * UNIT**2, 2.0)
     return gaps * (gaps * -0.25 + 1.0) * share
 
 
@@ -140,120 +123,139 @@ def screen_leaves(
     data: Codes,
     edges: Ints,
     sizes: Ints,
+    grid: Array,
     leaves: Ints,
     parts: Parts,
     first_offset: int,
     ranges: Ints,
     cutoff: float,
     quota: int,
-) -> tuple[Screened, int]:
-    """The windows in these leaves that may be within the cutoff, and how many codes the leaves hold.
+) -> tuple[Screened, int, int]:
+    """The windows in these leaves that may be within the cutoff; the codes that the leaves hold; the bytes read.
 
-    Phase p lines an entry up with the pattern from `first_offset + p`.
+    Phase p lines an entry up with the pattern from `first_offset + p`. Three leaves are in hand at once, each at
+    another stage, so that what one stage picks has reached the cache when the next needs it.
     """
-    phases = len(parts.shares)
+    phases, tiers = len(parts.shares), parts.points.shape[1]
     shortlist = new_shortlist(quota, cutoff)
-    radii = np.empty((2, phases), np.int32)  # squared: for boxes, for codes
-    near_blocks = np.empty((2, phases), np.int64)  # a bit for each block: of this leaf, of the next
-    applied, codes = math.inf, 0
-    # Each turn bounds the next leaf's blocks, so that they reach the cache while this leaf's are scanned.
-    for turn in range(-1, len(leaves)):
+    radii = np.empty((2, phases), np.int32)  # squared: for gaps less their rounding, and for raw gaps
+    picks = np.empty((_STAGES, phases), np.int64)  # a bit for each of a leaf's blocks, then for each group
+    applied, codes, groups_read = math.inf, 0, 0
+    for turn in range(len(leaves) + _STAGES - 1):
         if shortlist.cutoff[0] < 0.99 * applied:
             applied = shortlist.cutoff[0]
             _set_radii(radii, applied, parts.shares)
-        if turn + 3 < len(leaves):
-            _prefetch_block(data, edges[leaves[turn + 3]])
-        if turn + 1 < len(leaves):
-            _bound_blocks(data, edges[leaves[turn + 1]], parts, radii, near_blocks[(turn + 1) % 2])
-        if turn >= 0:
+        if turn + 2 < len(leaves):
+            _prefetch(data, edges[leaves[turn + 2]], BOXES_BYTES)
+        if turn < len(leaves):
             codes += sizes[leaves[turn]]
-            _scan_blocks(data, edges[leaves[turn]], leaves[turn], parts, radii, near_blocks[turn % 2], shortlist)
-
-    reach = horizon(shortlist)
-    bounds, items, count = shortlist.bounds, shortlist.items, shortlist.count[0]
-    kept = 0
-    for row in range(count):
-        _, position_at, sketch_at, _ = _locate(items[min(row + _AHEAD, count - 1)], edges, sizes, parts)
-        prefetch(data, position_at)
-        prefetch(data, sketch_at)
-        code_at, position_at, sketch_at, phase = _locate(items[row], edges, sizes, parts)
-        bound = max(bounds[row], _sketch_bound(data, code_at, sketch_at, parts, phase))
-        start = -first_offset - phase
-        for byte in range(4):
-            start += (data[position_at + byte] & 255) << 8 * byte
-        if bound <= cutoff and place_of(ranges, start) != NOWHERE:
-            bounds[kept], items[kept], kept = bound, start, kept + 1
-    return (bounds[:kept], items[:kept], reach), codes
+            groups_read += 2 + 2 * _pick_blocks(data, edges[leaves[turn]], parts, radii, picks[turn % _STAGES])
+        if 0 <= turn - 1 < len(leaves):
+            leaf, picked = leaves[turn - 1], picks[(turn - 1) % _STAGES]
+            groups_read += (tiers - 1) * _pick_groups(data, edges[leaf], sizes[leaf], parts, radii, picked)
+        if turn >= 2:
+            leaf, picked = leaves[turn - 2], picks[(turn - 2) % _STAGES]
+            _pick_codes(data, edges[leaf], sizes[leaf], grid, parts, radii, picked, first_offset, ranges, shortlist)
+    count = shortlist.size[0]
+    return (
+        (shortlist.bounds[:count], shortlist.items[:count], horizon(shortlist)),
+        codes,
+        groups_read * GROUP_BYTES,
+    )
 
 
 @helper
 def _set_radii(radii: Array, cutoff: float, shares: Floats) -> None:
     for phase, share in enumerate(shares):
-        radius = math.sqrt(2.0 - 2.0 * least_part_correlation(cutoff, share)) * _UNIT
-        radii[0, phase], radii[1, phase] = radius**2 + 1.0, (radius + _TOTAL_ROUNDING) ** 2 + 1.0
+        radius = math.sqrt(2.0 - 2.0 * least_part_correlation(cutoff, share)) / UNIT
+        radii[0, phase], radii[1, phase] = radius**2 + 1.0, (radius + _ROUNDING * math.sqrt(TIER)) ** 2 + 1.0
 
 
 @helper
-def _prefetch_block(data: Codes, offset: int) -> None:
-    for line in range(0, 2 * GROUP_BYTES, 64):
+def _prefetch(data: Codes, offset: int, size: int) -> None:
+    for line in range(0, size, 64):
         prefetch(data, offset + line)
 
 
 @helper
-def _bound_blocks(data: Codes, page: int, parts: Parts, radii: Array, near_blocks: Ints) -> None:
+def _pick_blocks(data: Codes, page: int, parts: Parts, radii: Array, picked: Ints) -> int:
     low, high = _load_box(data, page)
-    needed = 0
-    for phase in range(len(near_blocks)):
-        point = load(parts.points, phase * GROUP_BYTES, GROUP_BYTES)
-        near_blocks[phase] = at_most(_box_gaps(low, high, point), radii[0, phase])
-        needed |= near_blocks[phase]
+    needed = count = 0
+    for phase in range(len(picked)):
+        picked[phase] = at_most(_box_gaps(low, high, _point(parts.points, phase, 0)), radii[0, phase])
+        needed |= picked[phase]
     while needed:
-        _prefetch_block(data, page + BOXES_BYTES + lowest_bit(needed) * 2 * GROUP_BYTES)
-        needed &= needed - 1
+        _prefetch(data, page + BOXES_BYTES + lowest_bit(needed) * 2 * GROUP_BYTES, 2 * GROUP_BYTES)
+        needed, count = needed & (needed - 1), count + 1
+    return count
 
 
 @helper
-def _scan_blocks(
-    data: Codes, page: int, leaf: int, parts: Parts, radii: Array, near_blocks: Ints, shortlist: Shortlist
-) -> None:
-    for phase, blocks in enumerate(near_blocks):
-        point, radius = load(parts.points, phase * GROUP_BYTES, GROUP_BYTES), radii[1, phase]
+def _pick_groups(data: Codes, page: int, size: int, parts: Parts, radii: Array, picked: Ints) -> int:
+    needed = count = 0
+    for phase in range(len(picked)):
+        point, blocks, groups = _point(parts.points, phase, 0), picked[phase], 0
         while blocks:
             block, blocks = lowest_bit(blocks), blocks & (blocks - 1)
             for group in range(2 * block, 2 * block + 2):
-                squares = paired_squares(_load_group(data, page + BOXES_BYTES + group * GROUP_BYTES) - point)
-                near = at_most(squares, radius)
-                if near:
-                    gaps = maximum(root(astype(squares, np.float32)) - _TOTAL_ROUNDING, 0.0) * (1.0 / _UNIT)
-                    bounds = bound_from_misfit(_misfit(gaps * gaps, parts.shares[phase]))
-                    near &= at_most(bounds, shortlist.cutoff[0])
-                    while near:
-                        member, near = lowest_bit(near), near & (near - 1)
-                        item = (leaf * _LEAF_PLACES + group * GROUP + member) * MAX_STRIDE + phase
-                        offer(shortlist, lane(bounds, member), item)
+                gaps = _load_group(data, page + BOXES_BYTES + group * GROUP_BYTES) * COARSEST - point
+                groups |= (at_most(paired_squares(gaps), radii[1, phase]) != 0) << group
+        picked[phase], needed = groups, needed | groups
+    while needed:
+        _prefetch(data, page + details_offset(size, parts.points.shape[1], lowest_bit(needed)), GROUP_BYTES + 64)
+        needed, count = needed & (needed - 1), count + 1
+    return count
 
 
 @helper
-def _locate(item: int, edges: Ints, sizes: Ints, parts: Parts) -> tuple[int, int, int, int]:
-    """Where a listed entry's code, position and sketch are, and its phase."""
-    leaf, place, phase = item // MAX_STRIDE // _LEAF_PLACES, item // MAX_STRIDE % _LEAF_PLACES, item % MAX_STRIDE
-    page, sketch_length = edges[leaf], len(parts.steps)
-    positions_at, sketches_at, _ = leaf_offsets(sizes[leaf], sketch_length)
-    code_at = page + BOXES_BYTES + in_group(place, 0)
-    return code_at, page + positions_at + 4 * place, page + sketches_at + sketch_length * place, phase
+def _tier_gaps(data: Codes, offset: int, grid: Array, tier: int, point: Vector) -> tuple[Vector, Vector]:
+    """Squared gaps, each less its rounding: summed over a tier's coordinates, and that of its residual."""
+    steps, roundings = (
+        load(grid, 2 * tier * GROUP_BYTES, GROUP_BYTES),
+        load(grid, (2 * tier + 1) * GROUP_BYTES, GROUP_BYTES),
+    )
+    gaps = maximum(absolute(_load_group(data, offset) * steps - point) - roundings, 0)
+    residual = astype(every_other(gaps, _RESIDUALS), np.int32)
+    return paired_squares(gaps) - residual * residual, residual * residual
 
 
 @helper
-def _sketch_bound(data: Codes, code_at: int, sketch_at: int, parts: Parts, phase: int) -> float:
-    leading = 0
-    for coordinate in range(CODE_LENGTH - 1):
-        offset = in_group(0, coordinate)
-        leading += max(abs(data[code_at + offset] * _FINE - parts.points[phase, offset]) - _ROUNDING, 0) ** 2
-    squares = filled(np.float32(0), GROUP)
-    for column in range(0, len(parts.steps), GROUP):
-        sketch = astype(load(data, sketch_at + column, GROUP), np.float32)
-        gaps = absolute(sketch - load(parts.details, phase * len(parts.steps) + column, GROUP))
-        gaps = maximum(gaps - 0.501, 0.0) * load(parts.steps, column, GROUP)
-        squares += gaps * gaps
-    summed = filled(np.float32(total(squares) + leading / _UNIT**2), GROUP)
-    return lane(bound_from_misfit(_misfit(summed, parts.shares[phase])), 0)
+def _pick_codes(
+    data: Codes,
+    page: int,
+    size: int,
+    grid: Array,
+    parts: Parts,
+    radii: Array,
+    picked: Ints,
+    first_offset: int,
+    ranges: Ints,
+    shortlist: Shortlist,
+) -> None:
+    tiers = parts.points.shape[1]
+    for phase, groups in enumerate(picked):
+        while groups:
+            group, groups = lowest_bit(groups), groups & (groups - 1)
+            offset = page + BOXES_BYTES + group * GROUP_BYTES
+            summed, residual = _tier_gaps(data, offset, grid, 0, _point(parts.points, phase, 0))
+            offset, tier, near = page + details_offset(size, tiers, group), 1, 1
+            while near and tier < tiers:
+                more, residual = _tier_gaps(data, offset, grid, tier, _point(parts.points, phase, tier))
+                summed, offset, tier = summed + more, offset + GROUP_BYTES, tier + 1
+                near = at_most(summed + residual, radii[0, phase])
+            if near:
+                bounds = bound_from_misfit(_misfit(summed + residual, parts.shares[phase]))
+                near &= at_most(bounds, shortlist.cutoff[0])
+                while near:
+                    member, near = lowest_bit(near), near & (near - 1)
+                    start = _position(data, offset + 4 * member) - first_offset - phase
+                    if place_of(ranges, start) != NOWHERE:
+                        offer(shortlist, lane(bounds, member), start)
+
+
+@helper
+def _position(data: Codes, offset: int) -> int:
+    position = 0
+    for byte in range(4):
+        position |= (data[offset + byte] & 255) << 8 * byte
+    return position

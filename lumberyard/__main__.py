@@ -1,0 +1,3 @@
+from lumberyard.cli import main
+
+main(prog_name="lumberyard")

@@ -1,0 +1,39 @@
+"""The command line. Each command imports the library when it runs, so that `--help` is instant."""
+
+import logging
+from typing import Any
+
+import click
+
+from lumberyard.cli.build import build
+from lumberyard.cli.demo import demo
+from lumberyard.cli.info import info
+from lumberyard.cli.query import query
+from lumberyard.cli.text import printable
+from lumberyard.errors import LumberyardError
+
+
+class _Commands(click.Group):
+    def invoke(self, context: click.Context) -> Any:
+        try:
+            return super().invoke(context)
+        except LumberyardError as error:
+            raise click.ClickException(printable(str(error))) from error
+        except MemoryError as error:
+            raise click.ClickException("Out of memory. Ask for fewer matches, or use smaller files.") from error
+
+
+class _ToStandardError(logging.Handler):
+    def emit(self, record: logging.LogRecord) -> None:
+        click.echo(printable(record.getMessage()), err=True)
+
+
+@click.group(
+    cls=_Commands,
+    commands=[build, query, info, demo],
+    context_settings={"help_option_names": ["-h", "--help"]},
+)
+@click.version_option(package_name="lumberyard")
+def main() -> None:
+    """Find where else a shape occurs in long time series, exactly."""
+    logging.getLogger("lumberyard").handlers = [_ToStandardError()]

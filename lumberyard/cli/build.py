@@ -1,0 +1,44 @@
+import time
+from typing import Any
+
+import click
+
+from lumberyard.cli.text import byte_size, counted, progress_bar, say
+
+
+@click.command()
+@click.argument("location")
+@click.argument("files", metavar="FILE...", nargs=-1, required=True)
+@click.option(
+    "--window",
+    "windows",
+    type=int,
+    multiple=True,
+    metavar="M",
+    help="A pattern length to make fastest; repeatable. Default: 256.",
+)
+@click.option("--whole", is_flag=True, help="Compare series whole: each row of a matrix is one.")
+@click.option(
+    "--basis",
+    type=click.Choice(["fitted", "paa"]),
+    default="fitted",
+    help="Learn the symbols from the data (default), or use classic iSAX.",
+)
+@click.option("--overwrite", is_flag=True, help="Replace an index at LOCATION.")
+def build(location: str, files: tuple[str, ...], windows: tuple[int, ...], **options: Any) -> None:
+    """Store series in a new index.
+
+    A FILE is a .npy array, or text with one number a line. Its series is named after it.
+
+    \b
+      lumberyard build ecg.index 100_MLII.npy 101_MLII.npy --window 128 --window 256
+    """
+    import lumberyard
+
+    began = time.perf_counter()
+    with progress_bar("Building") as progress:
+        info = lumberyard.build(location, files, windows or None, progress=progress, **options).info()
+    say(
+        f"Indexed {counted(info.samples, 'sample')} of {counted(info.series, 'series', 'series')} in "
+        f"{time.perf_counter() - began:.1f} s: {byte_size(info.sample_bytes + info.index_bytes)} at {location}"
+    )

@@ -1,0 +1,54 @@
+from itertools import groupby, islice
+from typing import TYPE_CHECKING
+
+import click
+
+from lumberyard.cli.text import byte_size, counted, table
+
+if TYPE_CHECKING:
+    from lumberyard.index import Index
+
+_LISTED_SERIES = 20
+
+
+@click.command()
+@click.argument("location")
+@click.option("--all", "lists_all", is_flag=True, help=f"List every series, not only the first {_LISTED_SERIES}.")
+@click.option("--tree", is_flag=True, help="Show each node's iSAX word and size.")
+@click.option("--depth", type=click.IntRange(0), metavar="N", help="Show the tree only this deep.")
+def info(location: str, lists_all: bool, tree: bool, depth: int | None) -> None:
+    """Describe an index and list its series.
+
+    \b
+      lumberyard info ecg.index --tree --depth 3
+    """
+    import lumberyard
+
+    with lumberyard.open(location) as index:
+        _print_summary(index, None if lists_all else _LISTED_SERIES)
+        if tree or depth is not None:
+            _print_trees(index, depth)
+
+
+def _print_summary(index: "Index", most: int | None) -> None:
+    info = index.info()
+    rows = [
+        ("series", f"{info.series:,}"),
+        ("samples", f"{info.samples:,}, in {counted(info.segments, 'segment')}"),
+        ("whole series of" if info.whole else "windows", ", ".join(map(str, info.windows)) or "none"),
+        ("basis", info.basis),
+        ("size", f"{byte_size(info.sample_bytes)} of samples, {byte_size(info.index_bytes)} of index"),
+        ("format", str(info.format)),
+    ]
+    click.echo(table(rows, "<<") + "\n")
+    listed = [(str(one.id), one.name, f"{len(one.samples):,}") for one in islice(index.series(), most)]
+    click.echo(table([("id", "name", "samples"), *listed], "><>"))
+    if len(listed) < info.series:
+        click.echo(f"... and {info.series - len(listed):,} more; --all lists them")
+
+
+def _print_trees(index: "Index", depth: int | None) -> None:
+    for (segment, window), nodes in groupby(index.nodes(depth), lambda node: (node.segment, node.window)):
+        click.echo(f"\nsegment {segment}, window {window}\n{'region':>6}  {'entries':>10}  word (symbol/cardinality)")
+        for node in nodes:
+            click.echo(f"{node.region:6}  {node.entries:10,}  {' ' * node.depth}{node.word}{'  leaf' * node.is_leaf}")

@@ -1,0 +1,76 @@
+"""What an index holds, for people."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import numpy as np
+
+from lumberyard.encoding import Word
+from lumberyard.snapshot.snapshot import Snapshot
+from lumberyard.store import Traffic
+from lumberyard.store.manifest import FORMAT
+from lumberyard.tree.layout import LEAF
+
+
+@dataclass(frozen=True)
+class Info:
+    format: int
+    whole: bool
+    windows: tuple[int, ...]
+    basis: str
+    series: int
+    samples: int
+    segments: int
+    sample_bytes: int
+    index_bytes: int  # all that is stored besides the samples
+
+
+class SeriesInfo(NamedTuple):
+    name: str
+    id: int
+    samples: range  # their numbers
+
+
+class Node(NamedTuple):
+    segment: int
+    window: int
+    region: int  # that holds its first entry
+    depth: int
+    word: Word
+    entries: int
+    is_leaf: bool
+
+
+def describe(snapshot: Snapshot) -> Info:
+    manifest, settings = snapshot.manifest, snapshot.settings
+    sample_bytes = sum(segment.column.values.nbytes for segment in snapshot.segments)
+    return Info(
+        format=FORMAT,
+        whole=settings.whole,
+        windows=settings.windows,
+        basis=settings.basis,
+        series=sum(len(listing.ids) for listing in snapshot.catalogue),
+        samples=int(np.diff(snapshot.extent).sum()),
+        segments=len(manifest.segments),
+        sample_bytes=sample_bytes,
+        index_bytes=sum(blob.size for blob in manifest.blobs()) - sample_bytes,
+    )
+
+
+def list_series(snapshot: Snapshot) -> Iterator[SeriesInfo]:
+    for listing in snapshot.catalogue:
+        for series_id in listing.ids:
+            yield SeriesInfo(listing.name_of(series_id), series_id, snapshot.range_of(series_id))
+
+
+def list_nodes(snapshot: Snapshot, max_depth: int | None) -> Iterator[Node]:
+    for number, segment in enumerate(snapshot.segments):
+        for window, tree in segment.trees.items():
+            directory = tree.guide(Traffic()).directory
+            nodes = directory.nodes
+            words = Word(nodes.symbols, 256).reduce(2 ** nodes.bits.astype(np.int64))
+            regions = directory.region_starts.searchsorted(nodes.starts, side="right") - 1
+            for row in np.flatnonzero(nodes.depths <= (np.inf if max_depth is None else max_depth)):
+                entries, is_leaf = int(nodes.stops[row] - nodes.starts[row]), bool(nodes.letters[row] == LEAF)
+                yield Node(number, window, int(regions[row]), int(nodes.depths[row]), words[row], entries, is_leaf)

@@ -1,0 +1,41 @@
+"""Compiling every kernel at once, on first use, so that no later search stalls."""
+
+import logging
+import tempfile
+from contextlib import suppress
+from functools import cache
+
+import numpy as np
+
+from lumberyard.compiled.jit import cache_folder
+from lumberyard.errors import LocationError
+from lumberyard.search.planner import Planner
+from lumberyard.search.query import Options, Pattern
+from lumberyard.series import Series
+from lumberyard.snapshot.snapshot import Snapshot
+from lumberyard.store import store_at
+from lumberyard.store.manifest import Settings
+from lumberyard.write.build import build_index
+
+_log = logging.getLogger("lumberyard")
+
+
+@cache
+def ensure_compiled() -> None:
+    folder = cache_folder()
+    if folder is None:
+        _log.warning("Compiling as needed, in every run. Set NUMBA_CACHE_DIR to a writable folder to do it once.")
+    elif not (folder / "complete").exists():
+        _log.warning("Compiling for this machine. This happens once, and takes about half a minute.")
+        # With the disk full, kernels are still compiled when they are needed.
+        with suppress(OSError, LocationError), tempfile.TemporaryDirectory(dir=folder) as location:
+            run_every_kernel(location)
+            (folder / "complete").touch()
+
+
+def run_every_kernel(location: str) -> None:
+    store, walk = store_at(location), np.random.default_rng(0).standard_normal(20_000).cumsum()
+    build_index(store, [Series("walk", walk)], Settings((32,)))
+    planner = Planner(Snapshot.newest(store))
+    for pattern in (walk[:32], walk[:8], walk[:400], np.zeros(8)):
+        planner.search([Pattern(pattern)], Options(k=1))

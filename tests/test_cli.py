@@ -1,0 +1,128 @@
+import csv
+import io
+import json
+import sys
+
+import numpy as np
+import pytest
+import signals
+
+import lumberyard
+from lumberyard.demo import synthetic_heartbeat
+
+
+@pytest.fixture
+def values(run, random):
+    values = signals.walk(random, 20_000)
+    np.save("sensor.npy", values)
+    np.savetxt("pattern.txt", values[5000:5128])
+    built = run("build", "index", "sensor.npy", "--window", 128, "--window", 64)
+    assert (built.stdout, "20,000 samples of 1 series" in built.stderr) == ("", True)
+    return values
+
+
+@pytest.mark.parametrize(
+    ("flags", "options"),
+    [
+        ([], {}),
+        (["-k", 3, "--exclusion", 0], {"k": 3, "exclusion": 0}),
+        (["--radius", 5], {"radius": 5}),
+        (["--min-correlation", 0.9], {"min_correlation": 0.9}),
+        (["--approximate"], {"exact": False}),
+    ],
+)
+def test_json_is_the_librarys_answer(run, values, flags, options):
+    answer = json.loads(run("query", "index", "pattern.txt", "--format", "json", *flags).stdout)
+    expected = lumberyard.open("index").search(values[5000:5128], **options)
+    found = [(match["series"], match["start"], match["distance"], match["time"]) for match in answer["matches"]]
+    assert found == [("sensor", match.start, match.distance, None) for match in expected]
+    assert (answer["exact"], answer["stats"]["engine"]) == (expected.exact, "tree")
+
+
+def test_the_table_has_sparklines_and_explains_itself(run, values):
+    result = run("query", "index", "pattern.txt", "--explain")
+    _, pattern, best, *others = (line.split() for line in result.stdout.splitlines())
+    assert best == ["1", "sensor", "5000", "0.0000", "1.0000", pattern[-1]]
+    assert len(others) == 9
+    assert {"▁", "█"} <= set(pattern[-1])
+    assert all(word in result.stderr for word in ("tree", "leaves", "candidates", "bytes", "time"))
+
+
+def test_info_shows_the_tree(run, values):
+    assert "64, 128" in run("info", "index").stdout
+    lines = run("info", "index", "--tree").stdout.split("window 128")[1].splitlines()[2:]
+    assert sum(int(line.split()[1].replace(",", "")) for line in lines if line.endswith("leaf")) == 2485
+    assert lines[0].split()[1:] == ["2,485"] + ["0/1"] * 16
+
+
+def test_whole_series_and_their_plot(run, random, tmp_path):
+    rows = signals.walk(random, 6000).reshape(-1, 60)
+    np.save("rows.npy", rows)
+    np.save("row.npy", rows[42])
+    run("build", "index", "rows.npy", "--whole", "--basis", "paa")
+    assert (
+        run("query", "index", "row.npy", "--format", "csv", "--plot", "a.svg")
+        .stdout.splitlines()[1]
+        .startswith("42,0,0.0")
+    )
+    assert "series id" in (tmp_path / "a.svg").read_text()
+
+
+def test_names_stay_text(run, tmp_path):
+    lumberyard.build("index", {"=SUM(\x1b[2J$\\bad{$)": np.arange(99) % 7})
+    np.save("pattern.npy", np.arange(7))
+    assert "\\x1b" in run("info", "index").stdout
+    assert "\\x1b" in run("query", "index", "pattern.npy", "--plot", "a.png").stdout
+    assert (tmp_path / "a.png").read_bytes().startswith(b"\x89PNG")
+    rows = csv.DictReader(io.StringIO(run("query", "index", "pattern.npy", "--format", "csv").stdout))
+    assert next(rows)["series"].startswith("'=SUM(")
+
+
+def test_a_missing_extra_names_its_install_command(run, values, monkeypatch):
+    monkeypatch.setitem(sys.modules, "matplotlib.figure", None)
+    assert 'pip install ".[plot]"' in run("query", "index", "pattern.txt", "--plot", "a.png", fails=True).stderr
+
+
+@pytest.mark.parametrize(
+    ("name", "content", "cause"),
+    [
+        ("a.txt", b"", "holds no numbers"),
+        ("a.npy", b"", "is empty"),
+        ("a.npy", b"1\n2\n3\n4\n5\n6\n", "not a whole .npy"),
+        ("a.txt", b"1\n2\nthree\n4\n", "line 3: 'three'"),
+        ("a.txt", b"1,5\n2,5\n", "line 1: '1,5'"),
+        ("a.txt", b"1\n#N/A\n2\n", "line 2"),
+        ("a.txt", "1\n2\n".encode("utf-16"), "UTF-8"),
+    ],
+)
+def test_bad_files(run, values, tmp_path, name, content, cause):
+    (tmp_path / name).write_bytes(content)
+    assert cause in run("build", "index", name, "--overwrite", fails=True).stderr
+    assert cause in run("query", "index", name, fails=True).stderr
+    assert lumberyard.open("index").info().samples == 20_000
+
+
+def test_a_pickle_is_never_loaded(run, tmp_path):
+    np.save("a.npy", np.array([1, {}], object))
+    assert "not a whole .npy file of numbers" in run("build", "index", "a.npy", fails=True).stderr
+
+
+def test_wrong_places(run, values):
+    assert "no index at ." in run("info", ".", fails=True).stderr
+    assert "no index" in run("query", "sensor.npy", "index", fails=True).stderr
+    assert "Cannot read nope" in run("query", "index", "nope", fails=True).stderr
+    assert "Cannot write the plot" in run("query", "index", "pattern.txt", "--plot", "no/a.png", fails=True).stderr
+
+
+def test_the_demo_says_that_it_is_synthetic_and_finds_the_odd_beats(run):
+    result = run("demo")
+    starts = np.array([int(line.split()[2]) for line in result.stdout.splitlines()[2:]])
+    assert "synthetic" in result.stderr
+    assert len(starts) == 10
+    assert np.abs(starts[:, None] - synthetic_heartbeat()[2]).min(axis=1).max() <= 3
+
+
+def test_the_demo_takes_a_file(run, values):
+    result = run("demo", "sensor.npy")
+    assert "synthetic" not in result.stderr
+    assert result.stdout.splitlines()[2].split()[3] == "0.0000"

@@ -1,0 +1,36 @@
+"""What a new process pays before its first answer."""
+
+import os
+import subprocess
+import sys
+
+from lumberyard.compiled import jit
+
+
+def python(script, *arguments, **environment):
+    command = [sys.executable, "-c", script, *map(str, arguments)]
+    return subprocess.run(command, capture_output=True, text=True, check=True, env={**os.environ, **environment})
+
+
+def test_help_imports_nothing_heavy():
+    assert python("import sys, lumberyard.cli; print('numpy' in sys.modules)").stdout == "False\n"
+
+
+def test_the_warmup_compiles_every_kernel_with_every_signature_in_use(tmp_path):
+    script = """
+import gc, sys, numba, lumberyard.warmup, lumberyard.index
+lumberyard.warmup.run_every_kernel(sys.argv[1])
+for kernel in gc.get_objects():
+    if isinstance(kernel, numba.core.dispatcher.Dispatcher) and kernel.targetoptions.get("nogil"):
+        print(kernel.__name__, len(kernel.signatures))
+"""
+    counts = dict(line.split() for line in python(script, tmp_path).stdout.splitlines())
+    assert {name for name, count in counts.items() if count != "1"} <= {"_sorted_by"}  # only kernels call that one
+    assert all(len(list(jit.cache_folder().rglob(f"*.{name}-*.nbc"))) == 1 for name in counts)
+
+
+def test_machine_code_goes_to_the_first_writable_place(tmp_path):
+    script = "from lumberyard.compiled.jit import cache_folder; print(cache_folder())"
+    (tmp_path / "file").touch()
+    places = {"NUMBA_CACHE_DIR": str(tmp_path / "file" / "numba"), "XDG_CACHE_HOME": str(tmp_path / "user")}
+    assert python(script, **places).stdout.startswith(str(tmp_path / "user" / "lumberyard"))

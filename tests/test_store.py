@@ -1,0 +1,64 @@
+"""One suite for every store, and what a search asks of one."""
+
+import numpy as np
+import pytest
+import signals
+from copying_store import CopyingStore
+
+import lumberyard
+from lumberyard import DamagedIndexError, LocationError
+from lumberyard.store import Traffic
+
+
+@pytest.fixture
+def store(store_type, tmp_path):
+    return store_type(tmp_path / "store")
+
+
+def test_pages_come_back_and_are_fetched_once(store, random):
+    written = [random.integers(256, size=size, dtype=np.uint8) for size in (5, 1000, 1, 70_000)]
+    with store.lease():
+        blob = store.write("key", iter(written))
+    pages, traffic = store.open(blob), Traffic()
+    pages.require(np.array([3, 0, 3]), traffic)
+    pages.require(np.array([0]), traffic)
+    assert traffic == Traffic(1, 70_005)
+    assert all(np.array_equal(pages.page(number, traffic), page) for number, page in enumerate(written))
+
+
+def test_the_manifest_is_replaced(store):
+    assert store.read_manifest() is None
+    with store.lease():
+        store.publish(b"old")
+        store.publish(b"new")
+    assert store.read_manifest() == b"new"
+    assert not store.holds_other_data()
+
+
+def test_a_discarded_blob_is_an_error(store):
+    with store.lease():
+        kept, dropped = (store.write(key, [np.ones(9, np.uint8)]) for key in ("kept", "dropped"))
+        store.discard_all_but({"kept"})
+    assert store.open(kept).page(0, Traffic()).sum() == 9
+    with pytest.raises(DamagedIndexError, match="dropped"):
+        store.open(dropped).page(0, Traffic())
+
+
+def test_there_is_one_writer_at_a_time(store):
+    with store.lease(), pytest.raises(LocationError, match="Another writer"), store.lease():
+        pass
+    with store.lease():
+        store.publish(b"free again")
+
+
+@pytest.mark.parametrize("exact", [True, False])
+def test_a_search_takes_few_round_trips_and_a_repeat_none(tmp_path, random, exact):
+    rows = random.standard_normal((100_000, 64), np.float32).cumsum(axis=1)
+    info = lumberyard.build(tmp_path, rows, whole=True).info()
+    store = CopyingStore(tmp_path)
+    index, pattern = lumberyard.open(store), signals.walk(random, 64)
+    assert store.round_trips == 0
+    stats = index.search(pattern, exact=exact).stats
+    assert stats.round_trips == store.round_trips <= (8 if exact else 5)
+    assert stats.bytes_fetched == store.bytes_copied < 0.25 * (info.sample_bytes + info.index_bytes)
+    assert index.search(pattern, exact=exact).stats.round_trips == 0
