@@ -1,0 +1,128 @@
+"""The data, the clock and the report that all benchmarks share."""
+
+import argparse
+import os
+import platform
+import tempfile
+import time
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from importlib.metadata import version
+from pathlib import Path
+from typing import NamedTuple
+
+import numpy as np
+from scipy.signal import butter, sosfilt
+
+import lumberyard
+
+MAIN = ("walk", "ecg", "seismic", "band-passed")
+_STORED, _HELD_OUT = 8_000_000, 640_000
+
+
+class Dataset(NamedTuple):
+    name: str
+    series: dict[str, np.ndarray]
+    held_out: list[np.ndarray]  # patterns are cut from these, and none of it is indexed
+
+    def patterns(self, length: int, count: int, random: np.random.Generator) -> list[np.ndarray]:
+        sources = [self.held_out[number] for number in random.integers(len(self.held_out), size=count)]
+        return [source[random.integers(len(source) - length) :][:length].astype(np.float64) for source in sources]
+
+    def joined(self) -> np.ndarray:
+        """All series as one, with NaN between them so that no window spans two."""
+        return np.concatenate([np.append(values.astype(np.float64), np.nan) for values in self.series.values()])[:-1]
+
+    def joined_starts(self, matches: lumberyard.Matches) -> np.ndarray:
+        return np.cumsum([0, *(len(values) + 1 for values in self.series.values())])[matches.ids] + matches.starts
+
+
+def load(name: str, options: argparse.Namespace) -> Dataset:
+    if name.startswith("ecg"):
+        leads = {path.stem: np.load(path) for path in sorted((options.data / "ecg").glob("*.npy"))}
+        if name == "ecg":
+            return Dataset(
+                name, {key: lead[:290_000] for key, lead in leads.items()}, [x[290_000:] for x in leads.values()]
+            )
+        records = [key for key in leads if key.endswith("MLII")]  # "ecg-strangers": patterns from other patients
+        strangers = records[3::7]
+        return Dataset(
+            name, {key: leads[key] for key in records if key not in strangers}, [leads[x] for x in strangers]
+        )
+    if name in ("walk", "noise"):
+        values = np.random.default_rng(options.seed).standard_normal(_STORED + _HELD_OUT)
+        values = (values.cumsum() if name == "walk" else values).astype(np.float32)
+    else:
+        values = np.load(options.data / "seismic" / "YA.UV05.00.HHZ.2010-09-01.npy")
+        if name == "band-passed":
+            values = sosfilt(butter(4, [2, 15], "bandpass", fs=100, output="sos"), values - values[0]).astype(
+                np.float32
+            )
+    return Dataset(name, {name: values[_HELD_OUT:]}, [values[:_HELD_OUT]])
+
+
+def whole_series(dataset: Dataset, random: np.random.Generator, count: int = 1_000_000) -> np.ndarray:
+    """Rows of 256 samples: separate random walks, or every eighth window of a recording."""
+    if dataset.name == "walk":
+        return random.standard_normal((count, 256), np.float32).cumsum(axis=1)
+    windows = [np.lib.stride_tricks.sliding_window_view(values, 256)[::8] for values in dataset.series.values()]
+    rows = np.concatenate(windows, dtype=np.float32)
+    return rows[:: max(len(rows) // count, 1)][:count]
+
+
+def znormalize(rows: np.ndarray) -> np.ndarray:
+    rows = np.asarray(rows, np.float64)
+    deviations = rows.std(axis=-1, keepdims=True)
+    return (rows - rows.mean(axis=-1, keepdims=True)) / np.where(deviations == 0, 1, deviations)
+
+
+def parse_options(description: str, datasets: tuple[str, ...], patterns: int) -> argparse.Namespace:
+    parser = argparse.ArgumentParser(description=description)
+    parser.add_argument("--data", type=Path, default=Path(__file__).parents[2] / "shared" / "data")
+    parser.add_argument("--datasets", nargs="+", default=datasets)
+    parser.add_argument("--patterns", type=int, default=patterns, help="timed for each row")
+    parser.add_argument("--seed", type=int, default=2027)
+    print(f"{platform.machine()}, {os.cpu_count()} cores, Python {platform.python_version()}, Numba {version('numba')}")
+    return parser.parse_args()
+
+
+@contextmanager
+def built(data: object, **options: object) -> Iterator[tuple[lumberyard.Index, float]]:
+    """A temporary index with all its pages read, and the seconds that building it took."""
+    with tempfile.TemporaryDirectory() as folder:
+        lumberyard.build(Path(folder, "warm"), np.arange(9))
+        index, seconds = timed(lambda: lumberyard.build(Path(folder, "index"), data, **options))
+        index.preload()
+        yield index, seconds
+
+
+def timed(work: Callable[[], object]) -> tuple[object, float]:
+    began = time.perf_counter()
+    result = work()
+    return result, time.perf_counter() - began
+
+
+def time_each(search: Callable[[np.ndarray], object], patterns: list[np.ndarray]) -> tuple[list, np.ndarray]:
+    """Answers and seconds for all patterns but the first, which only warms up. Each runs once."""
+    time.sleep(0.2)  # lets the other side's spinning threads go to sleep
+    answers, seconds = zip(*(timed(lambda pattern=pattern: search(pattern)) for pattern in patterns), strict=True)
+    return list(answers[1:]), np.array(seconds[1:])
+
+
+def row(*cells: object) -> None:
+    print("|", " | ".join(map(str, cells)), "|", flush=True)
+
+
+def heading(*cells: str) -> None:
+    print()
+    row(*cells)
+    row(*("---" for _ in cells))
+
+
+def ms(seconds: np.ndarray | float) -> str:
+    median = np.median(seconds) * 1000
+    return f"{median:.2f}" if median < 10 else f"{median:.0f}"
+
+
+def times(ratio: float) -> str:
+    return f"{ratio:.1f}x" if ratio < 10 else f"{ratio:.0f}x"

@@ -1,0 +1,54 @@
+"""STUMPY as a peer, and the float64 brute force that settles any answer on which it and Lumberyard differ."""
+
+import math
+
+import numba
+import numpy as np
+import stumpy
+from harness import znormalize
+from scipy.ndimage import maximum_filter1d, minimum_filter1d
+
+
+class Stumpy:
+    """One series with its sliding statistics computed beforehand."""
+
+    def __init__(self, values: np.ndarray, length: int) -> None:
+        means, deviations = stumpy.core.compute_mean_std(values, length)
+        self.values = np.nan_to_num(values)
+        spreads = maximum_filter1d(self.values, length) - minimum_filter1d(self.values, length)
+        is_flat = spreads[length // 2 :][: len(means)] == 0
+        self._statistics = {"M_T": means, "Σ_T": deviations, "T_subseq_isconstant": is_flat}
+
+    def match(self, pattern: np.ndarray) -> np.ndarray:
+        found = stumpy.match(pattern, self.values, max_distance=np.inf, max_matches=10, **self._statistics)
+        return found[:, 1].astype(int)
+
+    def profile(self, pattern: np.ndarray) -> np.ndarray:
+        return stumpy.mass(pattern, self.values, **self._statistics)
+
+
+@numba.njit(parallel=True)
+def brute_force(values: np.ndarray, target: np.ndarray, normalize: bool) -> np.ndarray:
+    length = len(target)
+    distances = np.empty(len(values) - length + 1)
+    for start in numba.prange(len(distances)):
+        window = values[start : start + length]
+        mean, deviation = (window.mean(), window.std() or 1.0) if normalize else (0.0, 1.0)
+        squares = 0.0
+        for sample in range(length):
+            squares += ((window[sample] - mean) / deviation - target[sample]) ** 2
+        distances[start] = math.inf if math.isnan(squares) else math.sqrt(squares)
+    return distances
+
+
+def check(values: np.ndarray, pattern: np.ndarray, starts, distances, peers_starts, normalize: bool = True) -> None:
+    """Raise unless the distances are true, and the starts are the peer's or else the brute force's."""
+    prepare = znormalize if normalize else np.asarray
+    windows = np.lib.stride_tricks.sliding_window_view(values, len(pattern))[starts]
+    np.testing.assert_allclose(distances, np.linalg.norm(prepare(windows) - prepare(pattern), axis=1), 1e-6, 1e-6)
+    if not np.array_equal(starts, peers_starts):
+        left, zone = brute_force(values, prepare(pattern), normalize), math.ceil(len(pattern) / 4)
+        np.testing.assert_equal(len(starts), len(peers_starts))
+        for start in starts:
+            np.testing.assert_allclose(left[start], left.min(), 1e-9, 1e-9)
+            left[max(start - zone, 0) : start + zone + 1] = np.inf
