@@ -15,7 +15,7 @@ from lumberyard.search.planner import Planner
 from lumberyard.search.query import Options, Pattern
 from lumberyard.snapshot.description import Info, Node, SeriesInfo, describe, list_nodes, list_series
 from lumberyard.snapshot.snapshot import Snapshot
-from lumberyard.store import Location, store_at
+from lumberyard.store import Location, Traffic, store_at
 from lumberyard.warmup import ensure_compiled
 from lumberyard.write.build import build_index, check_vacant, choose_settings
 
@@ -78,6 +78,12 @@ class Index:
     def nodes(self, max_depth: int | None = None) -> Iterator[Node]:
         """The nodes of every tree, each before its children."""
         return list_nodes(self._planner.snapshot, max_depth)
+
+    def preload(self) -> None:
+        """Read and verify every page now, so that no search is the first to touch one."""
+        for segment in self._planner.snapshot.segments:
+            for pages in segment.blobs():
+                pages.require(slice(None), Traffic())
 
     def close(self) -> None:
         """Let go of the index's files. They are unmapped once no `Matches` from it is left."""

@@ -57,10 +57,12 @@ def _draw_strip(axes: Any, index: Index, name: str, matches: Matches) -> None:
     edges = np.unique(np.linspace(held.start, held.stop, _COLUMNS + 1).astype(int))
     low, high = np.array([_extremes(index.read(name, a, b)) for a, b in pairwise(edges)]).T
     axes.fill_between(edges[:-1], low, high, color=_CONTEXT, linewidth=0.6)
+    labelled: list[int] = []
     for rank, match in enumerate(matches[:_MAX_DRAWN], 1):
         if match.series == name:
             axes.axvspan(match.start, match.start + matches.length, color=_MATCH, alpha=0.7)
-            if rank <= _MAX_LABELLED:
+            if rank <= _MAX_LABELLED and all(abs(match.start - other) > len(held) / 70 for other in labelled):
+                labelled.append(match.start)
                 axes.text(
                     match.start,
                     1,
@@ -71,7 +73,7 @@ def _draw_strip(axes: Any, index: Index, name: str, matches: Matches) -> None:
                     size=8,
                 )
     axes.set_xlim(held.start, held.stop)
-    axes.set_xlabel(f"sample of {name}", parse_math=False)
+    axes.set_xlabel(f"sample of {name!r}", parse_math=False)
     axes.xaxis.set_major_formatter("{x:,.0f}")
 
 

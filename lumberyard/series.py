@@ -1,5 +1,6 @@
 """Series on their way into an index."""
 
+import re
 from dataclasses import dataclass
 
 from lumberyard.arrays import Array
@@ -17,3 +18,9 @@ class Series:
     @property
     def count(self) -> int:
         return len(self.values) if self.values.ndim == 2 else 1
+
+
+def split_row_name(name: str) -> tuple[str, int | None]:
+    """The prefix and row number that a name would have if it were a row's: "a/12" is ("a/", 12)."""
+    found = re.fullmatch(r"(.*/|)(0|[1-9][0-9]{0,17})", name, re.DOTALL)
+    return (found[1], int(found[2])) if found else (name, None)

@@ -37,11 +37,12 @@ def screen_by_summary(search, area, monkeypatch):
     return (bounds, starts) if is_complete else None
 
 
+TREE_SIZES = [(5, 5), (30, 30), (128, 128), (100, 137)]  # window, pattern
 CASES = [
-    *((screen_by_tree, window, window + extra, basis) for window, extra in [(5, 0), (30, 0), (128, 0), (100, 37)] for basis in ("fitted", "paa")),
+    *((screen_by_tree, *sizes, basis) for sizes in TREE_SIZES for basis in ("fitted", "paa")),
     *((screen_by_fft, 64, length, "fitted") for length in (4, 24, 25, 100, 300, 1000)),
     *((screen_by_summary, 64, length, "fitted") for length in (47, 144, 500)),
-]  # fmt: skip
+]
 
 
 @pytest.mark.parametrize(("screen", "window", "length", "basis"), CASES)
@@ -59,7 +60,7 @@ def test_bounds_hold(build, random, monkeypatch, kind, screen, window, length, b
         for radius in np.quantile(distances[starts], [0, 0.01, 0.3, 1]) if len(starts) else []:
             screened = screen(Search(Pattern(pattern), Options(radius=radius), 0), area, monkeypatch)
             if screened is None:
-                assert kind in (signals.extreme_scales,), "only summaries beyond float32 may be declined"
+                assert kind is signals.extreme_scales, "only summaries beyond float32 may be declined"
                 continue
             bounds, listed = screened
             assert (bounds <= distances[listed] / length**0.5 + 1e-6).all()

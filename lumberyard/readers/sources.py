@@ -11,7 +11,7 @@ from numpy.typing import ArrayLike
 from lumberyard.arrays import Array
 from lumberyard.errors import InputError
 from lumberyard.readers.files import read_file
-from lumberyard.series import Series
+from lumberyard.series import Series, split_row_name
 
 FilePath = str | os.PathLike[str]
 Data = Mapping[str, ArrayLike] | ArrayLike | FilePath | Iterable[FilePath]
@@ -35,7 +35,18 @@ def read_series(data: Data, whole: bool) -> list[Series]:
             series.append(Series(name, values.reshape(-1)))
         else:
             series += [Series(f"{prefix}{row}", samples) for row, samples in enumerate(_as_rows(name, values))]
+    _check_names(series)
     return series
+
+
+def _check_names(series: list[Series]) -> None:
+    seen: set[tuple[str, int]] = set()
+    rows = {one.name: one.count for one in series if one.values.ndim == 2}
+    for one in series:
+        prefix, row = split_row_name(one.name)
+        if (one.name, one.values.ndim) in seen or (row is not None and row < rows.get(prefix, 0)):
+            raise InputError(f"Two series would be named {one.name!r}. Rename one, or give each only once.")
+        seen.add((one.name, one.values.ndim))
 
 
 def read_pattern(path: FilePath) -> Array:

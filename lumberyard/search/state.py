@@ -15,7 +15,7 @@ class Search:
     def __init__(self, pattern: Pattern, options: Options, zone: int) -> None:
         self.pattern, self.options = pattern, options
         self.scale = math.sqrt(pattern.length)  # a distance is a bound times this
-        self.min_correlation = -math.inf if options.min_correlation is None else float(options.min_correlation)
+        self.min_correlation = -math.inf if options.min_correlation is None else float(options.min_correlation) - 1e-12
         radius = min(2 * self.scale, math.inf if options.radius is None else float(options.radius))
         radius = min(radius, math.sqrt(2 * pattern.length * (1 - self.min_correlation)))
         self.best = Best(options.most_matches, zone, round(radius / RESOLUTION) * RESOLUTION)

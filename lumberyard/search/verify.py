@@ -76,7 +76,7 @@ def _measure(
         distance, correlation = _compare(samples, start, pattern, is_flat, limit[0])
         distance = np.rint(distance / RESOLUTION) * RESOLUTION
         is_within = distance < limit[0] or (distance == limit[0] and place <= limit[1])
-        if is_within and correlation >= min_correlation - 1e-12:
+        if is_within and correlation >= min_correlation:
             distances[count], places[count], correlations[count] = distance, place, correlation
             count += 1
     return distances[:count].copy(), places[:count].copy(), correlations[:count].copy()

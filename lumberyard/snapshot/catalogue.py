@@ -1,7 +1,6 @@
 """The series' names by id. It is paged, since there may be millions."""
 
 import json
-import re
 from bisect import bisect_right
 from collections.abc import Iterator, Sequence
 from functools import cached_property
@@ -11,6 +10,7 @@ import numpy as np
 
 from lumberyard.arrays import Bytes
 from lumberyard.errors import InputError
+from lumberyard.series import split_row_name
 from lumberyard.store import Store, Traffic
 from lumberyard.store.manifest import CatalogueRecord
 
@@ -54,9 +54,10 @@ class Catalogue:
 
     def id_of(self, name: str) -> int:
         series_id = self._first_ids_by_name.get((name, False))
-        prefix, row = re.fullmatch(r"(.*?)(0|[1-9][0-9]{0,17}|)", name, re.DOTALL).groups()  # type: ignore[union-attr]
-        if series_id is None and row and (first_id := self._first_ids_by_name.get((prefix, True))) is not None:
-            series_id = first_id + int(row) if first_id + int(row) in self.listing_of(first_id).ids else None
+        prefix, row = split_row_name(name)
+        first_id = self._first_ids_by_name.get((prefix, True))
+        if row is not None and first_id is not None and first_id + row in self.listing_of(first_id).ids:
+            series_id = first_id + row
         if series_id is None:
             raise InputError(f"The index has no series named {name!r}. 'info' lists those it has.")
         return series_id

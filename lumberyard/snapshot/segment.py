@@ -77,6 +77,9 @@ class Segment:
         }
         self._contents: Contents | None = None
 
+    def blobs(self) -> list[Pages]:
+        return [self.column.pages, self._summaries, *(tree.pages for tree in self.trees.values())]
+
     def contents(self, traffic: Traffic) -> Contents:
         if self._contents is None:
             self._contents = Contents(**unpack(self._summaries.page(-1, traffic)))

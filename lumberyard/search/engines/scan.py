@@ -116,13 +116,14 @@ def _leaders(bounds: Singles, starts: Ints, chunk: Chunk, width: int) -> Ints:
     """The row with the lowest bound in each stretch of `width` starts. Its neighbours would tighten nothing."""
     width = max(width, (chunk[1] - chunk[0]) // (8 * len(starts)))
     rows = np.zeros((chunk[1] - chunk[0]) // width + 1, np.int64)  # each plus 1
-    for row, start in enumerate(starts):
-        cell = (start - chunk[0]) // width
+    for row in range(len(starts)):
+        cell = (starts[row] - chunk[0]) // width
         if rows[cell] == 0 or bounds[row] < bounds[rows[cell] - 1]:
             rows[cell] = row + 1
     count = 0
-    for held in rows:
-        rows[count], count = held - 1, count + (held > 0)
+    for cell in range(len(rows)):
+        if rows[cell]:
+            rows[count], count = rows[cell] - 1, count + 1
     return rows[:count]
 
 
