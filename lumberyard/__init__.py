@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, Any
 from lumberyard.errors import DamagedIndexError, InputError, LocationError, LumberyardError, MissingExtraError
 
 if TYPE_CHECKING:
-    from lumberyard.index import Index, build, open
+    from lumberyard.index import Index, build, check, open
     from lumberyard.matches import Match, Matches, Stats
 
 __all__ = [
@@ -24,6 +24,7 @@ __all__ = [
     "MissingExtraError",
     "Stats",
     "build",
+    "check",
     "open",
 ]
 
@@ -31,6 +32,7 @@ __all__ = [
 _HOMES = {
     "Index": "index",
     "build": "index",
+    "check": "index",
     "open": "index",
     "Match": "matches",
     "Matches": "matches",

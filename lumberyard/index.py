@@ -1,31 +1,46 @@
 """The public object."""
 
-from collections.abc import Iterable, Iterator
+import threading
+from collections.abc import Iterable, Iterator, Sequence
+from functools import partial
 from typing import Any, Self
 
 from numpy.typing import ArrayLike
 
 from lumberyard.arrays import Array
+from lumberyard.bandpass import Band
 from lumberyard.encoding.basis import BasisKind
 from lumberyard.errors import InputError, LumberyardError
 from lumberyard.matches import Matches
 from lumberyard.progress import ProgressCallback
 from lumberyard.readers import Data, read_series
-from lumberyard.search.planner import Planner
-from lumberyard.search.query import Options, Pattern
-from lumberyard.snapshot.description import Info, Node, SeriesInfo, describe, list_nodes, list_series
+from lumberyard.search.options import Options, Range
+from lumberyard.search.pattern import check_pattern
+from lumberyard.search.searcher import Searcher
+from lumberyard.snapshot.description import Info, Node, SeriesInfo, describe, describe_series, list_nodes, list_series
 from lumberyard.snapshot.snapshot import Snapshot
 from lumberyard.store import Location, Traffic, store_at
+from lumberyard.times import Moment, Rate, Time
 from lumberyard.warmup import ensure_compiled
+from lumberyard.write.append import append
 from lumberyard.write.build import build_index, check_vacant, choose_settings
+from lumberyard.write.check import find_damage
+from lumberyard.write.compact import compact
+from lumberyard.write.remove import remove_before, remove_series
+from lumberyard.write.transaction import Change, commit
+from lumberyard.write.windows import change_windows
 
 
 class Index:
-    """An open index. Any number of threads may search it at once."""
+    """An open index. Any number of threads may use it at once.
+
+    It answers from the state that it opened, whatever other writers do, until it is refreshed or makes a change itself.
+    """
 
     def __init__(self, location: Location) -> None:
         self._store = store_at(location)
-        self._open_planner: Planner | None = Planner(Snapshot.newest(self._store))
+        self._open_searcher: Searcher | None = Searcher(Snapshot.newest(self._store))
+        self._refreshing = threading.Lock()
         ensure_compiled()
 
     def search(
@@ -35,59 +50,142 @@ class Index:
         *,
         radius: float | None = None,
         min_correlation: float | None = None,
-        exact: bool = True,
         exclusion: int | None = None,
+        dtw: int | None = None,
+        normalize: bool = True,
+        level: Range | None = None,
+        amplitude: Range | None = None,
+        series: str | Iterable[str] | None = None,
+        since: Moment | None = None,
+        until: Moment | None = None,
+        channels: Sequence[str] | None = None,
+        lags: Sequence[int] | None = None,
+        exact: bool = True,
+        epsilon: float | None = None,
+        time_budget: float | None = None,
+        filter_pattern: bool = False,
     ) -> Matches:
-        """The windows nearest to `pattern` by z-normalised Euclidean distance, best first.
+        """The windows nearest to `pattern`, best first. By default: exactly, by z-normalised Euclidean distance.
 
         Args:
+            pattern: Samples, or a column of them for each channel.
             k: The most matches to return. The default is 10, or all of them if `radius` or `min_correlation` is set.
             radius: The largest distance that matches.
             min_correlation: The lowest Pearson correlation that matches.
-            exact: If False, read only the tree's nearest leaves. `Matches.unseen_bound` says what that may miss.
             exclusion: Each match removes the starts within this many samples of it. The default is a quarter of
                 the pattern's length, rounded up.
+            dtw: Let samples up to this far apart be paired, by dynamic time warping.
+            normalize: If False, compare values as they are.
+            level: The lowest and highest mean of a match.
+            amplitude: Its lowest and highest standard deviation.
+            series: Names or shell patterns of the series to search.
+            since: A match lies wholly from this time or sample on...
+            until: ...and before this one.
+            channels: The series for each column of the pattern. `*` stands for the same text in each.
+            lags: For each channel, the samples by which its window starts later.
+            exact: If False, read only the tree's nearest leaves.
+            epsilon: Stop once each distance is proved within a factor of `1 + epsilon` of the exact answer's.
+            time_budget: Stop after about this many seconds.
+            filter_pattern: Pass the pattern through the band-pass that the index was built with.
         """
-        options = Options(k, radius, min_correlation, exact, exclusion)
-        return self._planner.search([Pattern(pattern)], options)[0]
+        options = Options(
+            k, radius, min_correlation, exclusion, dtw, normalize, level, amplitude, series, since, until,
+            channels, lags, exact, epsilon, time_budget, filter_pattern,
+        )  # fmt: skip
+        return self._searcher.search([check_pattern(pattern)], options)[0]
 
     def search_many(self, patterns: Iterable[ArrayLike], k: int | None = None, **options: Any) -> list[Matches]:
         """`search` for each pattern, with the same keywords, but sooner than one by one. Lengths may differ."""
-        return self._planner.search([Pattern(pattern) for pattern in patterns], Options(k, **options))
+        return self._searcher.search([check_pattern(pattern) for pattern in patterns], Options(k, **options))
 
-    def read(self, series: str, start: int | None = None, stop: int | None = None) -> Array:
+    def search_like(self, name: str, start: Moment, stop: Moment, k: int | None = None, **options: Any) -> Matches:
+        """`search` for what a series holds from `start` up to `stop`, leaving out that place and its exclusion zone."""
+        searcher = self._searcher
+        return searcher.search_like(*searcher.snapshot.stretch(name, start, stop), Options(k, **options))
+
+    def read(self, name: str, start: Moment | None = None, stop: Moment | None = None) -> Array:
         """A series' samples from `start` up to `stop`, in their own dtype."""
-        snapshot, held = self._planner.snapshot, self.range_of(series)
-        start, stop = held.start if start is None else start, held.stop if stop is None else stop
-        if not held.start <= start <= stop <= held.stop:
-            raise InputError(f"{series!r} has samples from {held.start} up to {held.stop}, not {start} up to {stop}.")
-        return snapshot.samples_of(snapshot.catalogue.id_of(series), start, stop)
-
-    def range_of(self, series: str) -> range:
-        """The numbers of a series' samples."""
-        snapshot = self._planner.snapshot
-        return snapshot.range_of(snapshot.catalogue.id_of(series))
+        snapshot = self._searcher.snapshot
+        return snapshot.samples_of(*snapshot.stretch(name, start, stop))
 
     def info(self) -> Info:
-        return describe(self._planner.snapshot)
+        return describe(self._searcher.snapshot)
+
+    @property
+    def bandpass(self) -> Band | None:
+        return self._searcher.snapshot.settings.bandpass
 
     def series(self) -> Iterator[SeriesInfo]:
         """The series, in the order of their ids."""
-        return list_series(self._planner.snapshot)
+        return list_series(self._searcher.snapshot)
+
+    def series_info(self, name: str) -> SeriesInfo:
+        snapshot = self._searcher.snapshot
+        listing = snapshot.catalogue.get(name)
+        return describe_series(snapshot, listing, listing.first_id)
 
     def nodes(self, max_depth: int | None = None) -> Iterator[Node]:
         """The nodes of every tree, each before its children."""
-        return list_nodes(self._planner.snapshot, max_depth)
+        return list_nodes(self._searcher.snapshot, max_depth)
+
+    def append(
+        self,
+        data: Data,
+        *,
+        name: str | None = None,
+        rate: Rate | None = None,
+        start: Time | None = None,
+        progress: ProgressCallback | None = None,
+    ) -> None:
+        """Extend the series that exist, and add the others. When this returns, the samples are on disk.
+
+        `name` is for data that is one series. `rate` and `start` give new series their times. For a series that
+        exists they are only checked.
+        """
+        series = read_series(data, self._searcher.snapshot.settings.whole, name, may_be_empty=True)
+        self._commit(partial(append, series=series, rate=rate, start=start, on_progress=progress))
+
+    def remove(self, *names: str | Iterable[str], before: Moment | None = None) -> None:
+        """Drop series or, with `before`, only their samples before it: of every series, if none is named."""
+        chosen = [str(one) for name in names for one in (name if isinstance(name, list | tuple | set) else [name])]
+        if before is None and not names:
+            raise InputError("Name the series to remove, or give the time to remove data before.")
+        if before is None and chosen:
+            self._commit(partial(remove_series, names=chosen))
+        elif before is not None and (chosen or not names):
+            self._commit(partial(remove_before, names=chosen, before=before))
+
+    def compact(self, progress: ProgressCallback | None = None) -> None:
+        """Reclaim the space of removed samples, and merge small segments."""
+        self._commit(partial(compact, on_progress=progress))
+
+    def change_windows(
+        self, add: Iterable[int] = (), drop: Iterable[int] = (), progress: ProgressCallback | None = None
+    ) -> None:
+        """Build trees for more pattern lengths, or delete some. Answers do not change, only their speed."""
+        self._commit(partial(change_windows, add=add, drop=drop, on_progress=progress))
+
+    def check(self, progress: ProgressCallback | None = None) -> list[str]:
+        return check(self._store, progress)
+
+    def refresh(self) -> bool:
+        """Move to the newest state of the index. Returns whether there was a newer one."""
+        with self._refreshing:
+            known = self._searcher.snapshot
+            newest = Snapshot.newest(self._store, known)
+            if newest is not known:
+                self._open_searcher = Searcher(newest)
+            return newest is not known
 
     def preload(self) -> None:
         """Read and verify every page now, so that no search is the first to touch one."""
-        for segment in self._planner.snapshot.segments:
-            for pages in segment.blobs():
+        for segment in self._searcher.snapshot.segments:
+            for pages in segment.blobs:
                 pages.require(slice(None), Traffic())
 
     def close(self) -> None:
         """Let go of the index's files. They are unmapped once no `Matches` from it is left."""
-        self._open_planner = None
+        self._open_searcher = None
 
     def __enter__(self) -> Self:
         return self
@@ -98,12 +196,16 @@ class Index:
     def __repr__(self) -> str:
         return f"<Index at {self._store.location}>"
 
+    def _commit(self, change: Change) -> None:
+        commit(self._store, change, self._searcher.snapshot)
+        self.refresh()
+
     @property
-    def _planner(self) -> Planner:
-        planner = self._open_planner
-        if planner is None:
+    def _searcher(self) -> Searcher:
+        searcher = self._open_searcher
+        if searcher is None:
             raise LumberyardError(f"The index at {self._store.location} was closed. Open it again.")
-        return planner
+        return searcher
 
 
 def open(location: Location) -> Index:
@@ -118,6 +220,10 @@ def build(
     *,
     whole: bool = False,
     basis: BasisKind = "fitted",
+    name: str | None = None,
+    rate: Rate | None = None,
+    start: Time | None = None,
+    bandpass: Band | None = None,
     overwrite: bool = False,
     progress: ProgressCallback | None = None,
 ) -> Index:
@@ -129,13 +235,23 @@ def build(
         windows: The pattern lengths that get a tree, which makes them faster. The default is [256].
         whole: Compare series whole. Each row of a matrix is one.
         basis: "fitted" learns the symbols from the data. "paa" is classic iSAX, with Gaussian breakpoints.
+        name: For data that is one series, in place of its file's name.
+        rate: Samples a second, which gives the series times.
+        start: The time of their first sample. The default is 1970-01-01.
+        bandpass: Store the series filtered to this band, in Hz.
         overwrite: Replace an index at the location. It keeps answering until the new one is complete.
         progress: Called with the share of the work that is done.
     """
     store = store_at(location)
     check_vacant(store, overwrite)
-    series = read_series(data, whole)
-    settings = choose_settings(series, windows, whole, basis)
+    series = read_series(data, whole, name)
+    settings = choose_settings(series, windows, whole, basis, rate, bandpass)
     ensure_compiled()
-    build_index(store, series, settings, overwrite, progress)
+    build_index(store, series, settings, start, overwrite, progress)
     return Index(store)
+
+
+def check(location: Location, progress: ProgressCallback | None = None) -> list[str]:
+    """Verify every checksum, summary and tree. Returns a sentence for each fault, even if the index does not open."""
+    ensure_compiled()
+    return find_damage(store_at(location), progress)

@@ -1,31 +1,28 @@
 """What a search returns."""
 
 import math
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import asdict, dataclass
-from typing import Any, NamedTuple, Protocol, overload
+from typing import Any, NamedTuple, overload
+
+import numpy as np
 
 from lumberyard.arrays import Array, Floats, Ints
+from lumberyard.extras import import_extra
 from lumberyard.store import Traffic
+from lumberyard.times import Clock, iso_text
 
 
 @dataclass
 class Stats(Traffic):
     """The work behind one answer."""
 
-    engine: str = ""  # those that took part, joined by "+": tree, summary, fft, direct, flat
+    engine: str = ""  # those that took part, joined by "+": tree, summary, fft, envelope, direct, flat
     leaves: int = 0  # tree leaves opened
     codes: int = 0  # codes in those leaves
     candidates: int = 0  # windows compared with the pattern sample by sample
     bytes_read: int = 0  # looked at, whether or not they had to be fetched
     seconds: float = 0.0
-
-
-class Source(Protocol):
-    """Where matches look up what they do not carry."""
-
-    def name_of(self, series_id: int) -> str: ...
-    def samples_of(self, series_id: int, start: int, stop: int) -> Array: ...
 
 
 class Match(NamedTuple):
@@ -34,10 +31,10 @@ class Match(NamedTuple):
     distance: float
     correlation: float
     id: int
-    time: None = None
+    time: np.datetime64 | None  # of its first sample, in UTC, if its series has times
 
 
-@dataclass(frozen=True, eq=False, repr=False)
+@dataclass(eq=False, repr=False)
 class Matches(Sequence[Match]):
     """Matches, best first: a sequence of `Match`, and the same as arrays."""
 
@@ -45,11 +42,14 @@ class Matches(Sequence[Match]):
     starts: Ints
     distances: Floats
     correlations: Floats
-    length: int  # of the pattern, and so of each match
+    pattern: Floats
+    normalized: bool
     exact: bool
-    unseen_bound: float  # no window that the search skipped is nearer; infinite if it skipped none that could match
+    unseen_bound: float  # no window that the search passed over is nearer; infinite for an exact answer
+    factor: float  # proved: each distance is at most this many times the exact answer's of the same rank
     stats: Stats
-    _source: Source
+    _label: Callable[[int], tuple[str, Clock | None]]
+    _read: Callable[[int, int], Array]
 
     def __len__(self) -> int:
         return len(self.ids)
@@ -62,8 +62,9 @@ class Matches(Sequence[Match]):
         if isinstance(rank, slice):
             return [self[one] for one in range(len(self))[rank]]
         series_id, start = int(self.ids[rank]), int(self.starts[rank])
-        distance, correlation = float(self.distances[rank]), float(self.correlations[rank])
-        return Match(self._source.name_of(series_id), start, distance, correlation, series_id)
+        name, clock = self._label(series_id)
+        time = clock.time_of(start) if clock else None
+        return Match(name, start, float(self.distances[rank]), float(self.correlations[rank]), series_id, time)
 
     def __iter__(self) -> Iterator[Match]:
         return (self[rank] for rank in range(len(self)))
@@ -73,16 +74,19 @@ class Matches(Sequence[Match]):
         return f"<{len(self)} {'exact' if self.exact else 'approximate'} matches{best}>"
 
     def samples(self, rank: int) -> Array:
-        """The stored samples of one match."""
-        start = int(self.starts[rank])
-        return self._source.samples_of(int(self.ids[rank]), start, start + self.length)
+        """The stored samples of one match, in the shape of the pattern."""
+        return self._read(int(self.ids[rank]), int(self.starts[rank]))
+
+    def to_dataframe(self) -> Any:
+        """A pandas DataFrame with a row for each match. Needs the `pandas` extra."""
+        pandas = import_extra("pandas", "pandas")
+        types = {"series": str, "start": "int64", "distance": float, "correlation": float, "id": "int64"}
+        frame = pandas.DataFrame(list(self), columns=Match._fields).astype(types)
+        return frame.assign(time=pandas.to_datetime(frame["time"], utc=True))
 
     def to_dict(self) -> dict[str, Any]:
         """The answer as plain values, ready for JSON."""
-        bound = {} if self.exact else {"unseen_bound": self.unseen_bound if math.isfinite(self.unseen_bound) else None}
-        return {
-            "matches": [one._asdict() for one in self],
-            "exact": self.exact,
-            **bound,
-            "stats": asdict(self.stats),
-        }
+        matches = [{**one._asdict(), "time": None if one.time is None else iso_text(one.time)} for one in self]
+        proof = {} if self.exact else {"unseen_bound": self.unseen_bound, "factor": self.factor}
+        proof_for_json = {name: value if math.isfinite(value) else None for name, value in proof.items()}
+        return {"matches": matches, "exact": self.exact, **proof_for_json, "stats": asdict(self.stats)}

@@ -5,35 +5,37 @@ from itertools import pairwise
 from typing import Any
 
 import numpy as np
-from numpy.typing import ArrayLike
 
-from lumberyard.arrays import Floats
+from lumberyard.arrays import Array, Floats
 from lumberyard.encoding import znormalize
 from lumberyard.errors import InputError
 from lumberyard.extras import import_extra
 from lumberyard.index import Index
 from lumberyard.matches import Matches
 
-_MAX_DRAWN, _MAX_LABELLED, _MAX_STRIPS = 50, 10, 4
+_MAX_DRAWN, _MAX_LABELLED, _MAX_STRIPS, _MAX_CHANNELS = 50, 10, 4, 4
 _COLUMNS = 1500  # a strip is drawn as this many ranges from lowest to highest
 _MATCH, _PATTERN, _CONTEXT = "#1f77b4", "#d95f02", "#b0b7bf"
 
 
-def plot_matches(index: Index, pattern: ArrayLike, matches: Matches, path: str | os.PathLike[str]) -> None:
+def plot_matches(index: Index, matches: Matches, path: str | os.PathLike[str]) -> None:
     """Write a picture, in the format that the path's suffix names. Needs the `plot` extra."""
     figure = import_extra("matplotlib.figure", "plot").Figure(layout="constrained")
     is_whole = index.info().whole
     names = [] if is_whole else list(dict.fromkeys(match.series for match in matches[:_MAX_DRAWN]))[:_MAX_STRIPS]
     strips = max(len(names), 1)
     figure.set_size_inches(10, 3.6 + 1.3 * strips)
-    top, *below = figure.subplots(1 + strips, height_ratios=[3] + [1] * strips)
-    _draw_shapes(top, pattern, matches)
+    channels = min(matches.pattern.size // len(matches.pattern), _MAX_CHANNELS)
+    grid = figure.add_gridspec(1 + strips, channels, height_ratios=[3] + [1] * strips)
+    for channel in range(channels):
+        _draw_shapes(figure.add_subplot(grid[0, channel]), matches, channel)
+    below = [figure.add_subplot(grid[1 + strip, :]) for strip in range(strips)]
     for axes, name in zip(below, names, strict=False):
         _draw_strip(axes, index, name, matches)
     if not names:
         below[0].plot(matches.ids, matches.distances, "o", color=_MATCH)
         below[0].set(xlabel="series id", ylabel="distance", xlim=(-0.5, index.info().series - 0.5))
-    for axes in (top, *below):
+    for axes in figure.axes:
         axes.spines[["top", "right"]].set_visible(False)
     try:
         figure.savefig(path, dpi=130)
@@ -41,26 +43,33 @@ def plot_matches(index: Index, pattern: ArrayLike, matches: Matches, path: str |
         raise InputError(f"Cannot write the plot to {path}: {error}") from error
 
 
-def _draw_shapes(axes: Any, pattern: ArrayLike, matches: Matches) -> None:
+def _draw_shapes(axes: Any, matches: Matches, channel: int) -> None:
+    def shape(values: Array) -> Array:
+        column = np.atleast_2d(values.T)[channel]
+        return znormalize(column) if matches.normalized else column
+
     drawn = min(len(matches), _MAX_DRAWN)
     for rank in range(drawn):
-        label = "matches" if rank == 0 else None
-        axes.plot(znormalize(matches.samples(rank)), color=_MATCH, alpha=0.35, linewidth=1, label=label)
-    axes.plot(znormalize(np.ravel(pattern)), color=_PATTERN, linewidth=1.8, label="pattern")
-    axes.set(xlabel="sample", ylabel="z-normalised")
-    axes.set_title(f"The pattern and its {drawn} best matches" if drawn else "No match", loc="left")
-    axes.legend(frameon=False)
+        axes.plot(
+            shape(matches.samples(rank)), color=_MATCH, alpha=0.35, linewidth=1, label=None if rank else "matches"
+        )
+    axes.plot(shape(matches.pattern), color=_PATTERN, linewidth=1.8, label="pattern")
+    axes.set_xlabel("sample" if matches.pattern.ndim == 1 else f"sample of channel {channel + 1}")
+    if channel == 0:
+        axes.set_ylabel("z-normalised" if matches.normalized else "value")
+        axes.set_title(f"The pattern and its {drawn} best matches" if drawn else "No match", loc="left")
+        axes.legend(frameon=False)
 
 
 def _draw_strip(axes: Any, index: Index, name: str, matches: Matches) -> None:
-    held = index.range_of(name)
+    held = index.series_info(name).samples
     edges = np.unique(np.linspace(held.start, held.stop, _COLUMNS + 1).astype(int))
     low, high = np.array([_extremes(index.read(name, a, b)) for a, b in pairwise(edges)]).T
     axes.fill_between(edges[:-1], low, high, color=_CONTEXT, linewidth=0.6)
     labelled: list[int] = []
     for rank, match in enumerate(matches[:_MAX_DRAWN], 1):
         if match.series == name:
-            axes.axvspan(match.start, match.start + matches.length, color=_MATCH, alpha=0.7)
+            axes.axvspan(match.start, match.start + len(matches.pattern), color=_MATCH, alpha=0.7)
             if rank <= _MAX_LABELLED and all(abs(match.start - other) > len(held) / 70 for other in labelled):
                 labelled.append(match.start)
                 axes.text(

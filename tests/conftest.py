@@ -19,7 +19,7 @@ from lumberyard.write.build import build_index, choose_settings
 pytest.register_assert_rewrite("naive")
 
 # So small that a few thousand samples cross every kind of border.
-TINY = {"page_bytes": 256, "leaf_entries": 40, "region_entries": 200, "catalogue_page_entries": 2}
+TINY = {"page_bytes": 256, "leaf_entries": 40, "region_entries": 200, "tail_samples": 300, "catalogue_page_entries": 2}
 
 
 @pytest.fixture(scope="session", autouse=True)
@@ -45,9 +45,21 @@ def build(tmp_path):
     """Build an index with any sizes. By default it is read through the store that punishes unrequested reads."""
     folders = (tmp_path / f"index{number}" for number in count())
 
-    def build(data, windows=None, whole=False, basis="fitted", store_type=CopyingStore, **sizes):
+    def build(
+        data,
+        windows=None,
+        whole=False,
+        basis="fitted",
+        store_type=CopyingStore,
+        rate=None,
+        start=None,
+        bandpass=None,
+        **sizes,
+    ):
         store, series = store_type(next(folders)), read_series(data, whole)
-        build_index(store, series, replace(choose_settings(series, windows, whole, basis), **sizes))
+        build_index(
+            store, series, replace(choose_settings(series, windows, whole, basis, rate, bandpass), **sizes), start
+        )
         return lumberyard.open(store)
 
     return build

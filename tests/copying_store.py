@@ -21,6 +21,9 @@ class _CopiedPages(Pages):
         self._copy = np.random.default_rng(0).integers(256, size=len(source.data), dtype=np.uint8)
         super().__init__(self._copy, source.edges)
 
+    def notice_changes(self):
+        self._source.notice_changes()
+
     def fetch(self, numbers):
         self._store.round_trips += 1
         for number in numbers:

@@ -42,4 +42,4 @@ def test_it_gives_k_matches_whenever_there_are_k(build, random):
 def test_a_length_without_a_tree_is_searched_in_full(build, random):
     index, pattern = build({"a": signals.walk(random, 30_000)}, [256]), signals.walk(random, 50)
     matches = index.search(pattern, exact=False)
-    assert (list(matches), matches.unseen_bound) == (list(index.search(pattern)), np.inf)
+    assert (list(matches), matches.factor) == (list(index.search(pattern)), 1)

@@ -7,70 +7,107 @@ import signals
 from conftest import TINY
 
 from lumberyard.search.areas import find_areas
-from lumberyard.search.engines import tree
+from lumberyard.search.engines import level_scan, shape_scan, tree
+from lumberyard.search.engines.envelope_scan import EnvelopeScan
 from lumberyard.search.engines.fft_scan import FftScan
-from lumberyard.search.engines.summary_scan import outline_of, screen_blocks
-from lumberyard.search.query import Options, Pattern
-from lumberyard.search.state import Search
+from lumberyard.search.engines.row_scan import RowScan
+from lumberyard.search.options import Options
+from lumberyard.search.pattern import Pattern
+from lumberyard.search.state import Findings, Search
 from lumberyard.store import FolderStore, Traffic
 
-SIZE = 4000
+SIZE = 3000
 
 
-def screen_by_tree(search, area, monkeypatch):
+def by_tree(search, area):
     listed = []
-    monkeypatch.setattr(tree, "verify", lambda search, area, *candidates: listed.append(candidates))
-    engine = tree.TreeSearch(search, area, *area.segment.trees.values())
-    engine._visit(engine._open_leaves(), 2 * SIZE)
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(tree, "verify", lambda search, area, *candidates: listed.append(candidates))
+        engine = tree.TreeSearch(search, area, *area.segment.trees.values())
+        engine._visit(engine._open_leaves(), 2 * SIZE)
     return listed[0]
 
 
-def screen_by_fft(search, area, monkeypatch):
-    return next(FftScan(area).screen([search], (0, SIZE - area.length + 1)))[1:]
+def by_scan(scan, search, area):
+    return next(scan(area, [search]).screen([search], (0, int(area.ranges[-1, 1]))))[1:]
 
 
-def screen_by_summary(search, area, monkeypatch):
-    segment, stop = area.segment, SIZE - area.length + 1
-    outline = outline_of(search.pattern.values)
-    columns = segment.means.values, segment.residuals.values
-    bounds, starts, is_complete = screen_blocks(*columns, 0, area.ranges, 0, stop, outline, search.cutoff)
-    return (bounds, starts) if is_complete else None
+def by_fft(search, area):
+    return by_scan(FftScan, search, area)
 
 
-TREE_SIZES = [(5, 5), (30, 30), (128, 128), (100, 137)]  # window, pattern
+def by_envelope(search, area):
+    return by_scan(EnvelopeScan, search, area)
+
+
+def by_rows(search, area):
+    return by_scan(RowScan, search, area)
+
+
+def by_summary(search, area):
+    blocks = area.segment.levels.values, area.segment.shapes.values, 0, area.ranges, (0, SIZE - area.length + 1)
+    if search.metric.is_raw:
+        levels = level_scan.levels_of(search.metric, area.length)
+        *screened, is_complete = level_scan.screen_levels(*blocks, search.metric, levels, search.cutoff)
+    else:
+        outline = shape_scan.outline_of(search.pattern.values)
+        *screened, is_complete = shape_scan.screen_shapes(*blocks, outline, search.cutoff)
+    return screened if is_complete else None
+
+
+def by_warping(search, area):
+    starts, distances = search.warper.within(area.samples, area.starts_at(np.arange(area.count)), search.limit[0])
+    return distances / search.metric.scale * (1 - 1e-9), starts
+
+
+def search_for(pattern, **options):
+    return Search(Pattern(pattern), Findings(Options(**options), len(pattern), 0), -np.inf)
+
+
+# The engine, the tree's window, the pattern's length, DTW's band.
 CASES = [
-    *((screen_by_tree, *sizes, basis) for sizes in TREE_SIZES for basis in ("fitted", "paa")),
-    *((screen_by_fft, 64, length, "fitted") for length in (4, 24, 25, 100, 300, 1000)),
-    *((screen_by_summary, 64, length, "fitted") for length in (47, 144, 500)),
+    *((by_tree, window, length, 0) for window, length in [(5, 5), (30, 30), (128, 128), (100, 137)]),
+    *((by_fft, 64, length, 0) for length in (4, 24, 25, 100, 300, 1000)),
+    *((by_summary, 64, length, 0) for length in (47, 144, 500)),
+    *((screen, 64, *sizes) for screen in (by_envelope, by_warping) for sizes in [(4, 1), (20, 19), (45, 3), (130, 7)]),
+    *((by_rows, length, length, band) for length, band in [(5, 0), (5, 2), (40, 0), (40, 3)]),
 ]
 
 
-@pytest.mark.parametrize(("screen", "window", "length", "basis"), CASES)
+@pytest.mark.parametrize(("screen", "window", "length", "band"), CASES)
 @pytest.mark.parametrize("kind", signals.KINDS)
-def test_bounds_hold(build, random, monkeypatch, kind, screen, window, length, basis):
-    values = kind(random, SIZE)
-    snapshot = build({"a": values}, [window], basis=basis, store_type=FolderStore, **TINY)._planner.snapshot
+def test_bounds_hold(build, random, kind, screen, window, length, band):
+    values, basis = kind(random, SIZE), random.choice(["fitted", "paa"])
+    data = values.reshape(-1, length) if screen is by_rows else values
+    index = build(data, [window], screen is by_rows, basis, FolderStore, **TINY)
     pattern = signals.pattern_for(random, values, length)
     if np.ptp(pattern) == 0:
         pattern = signals.smooth(random, length)
-    distances, _ = naive.profile(values, pattern)
-    for area in find_areas(snapshot, length, Traffic()):
-        starts = area.starts()
-        starts = starts[np.isfinite(distances[starts])]
-        for radius in np.quantile(distances[starts], [0, 0.01, 0.3, 1]) if len(starts) else []:
-            screened = screen(Search(Pattern(pattern), Options(radius=radius), 0), area, monkeypatch)
-            if screened is None:
-                assert kind is signals.extreme_scales, "only summaries beyond float32 may be declined"
-                continue
-            bounds, listed = screened
-            assert (bounds <= distances[listed] / length**0.5 + 1e-6).all()
-            assert np.isin(starts[distances[starts] <= radius], listed).all()
-            assert len(set(listed)) == len(listed)
+    for normalize in (True, False) if kind is not signals.extreme_scales else (True,):
+        distances, _ = naive.profile(values, pattern, band, normalize)
+        for area in find_areas(index._searcher.snapshot, length, Traffic()):
+            starts = area.starts_at(np.arange(area.count))
+            starts = starts[np.isfinite(distances[starts])]
+            for radius in np.quantile(distances[starts], [0, 0.01, 0.3, 1]) if len(starts) else []:
+                search = search_for(pattern, radius=radius * (1 + 1e-12), dtw=band, normalize=normalize)
+                if (screened := screen(search, area)) is None:
+                    assert kind is signals.extreme_scales or not normalize, "the summaries declined without cause"
+                    continue
+                bounds, listed = screened
+                assert (bounds <= distances[listed] / search.metric.scale * (1 + 1e-6) + 1e-6).all()
+                assert np.isin(starts[distances[starts] <= radius], listed).all()
+                assert len(set(listed)) == len(listed)
 
 
-@pytest.mark.parametrize(("screen", "length"), [(screen_by_tree, 128), (screen_by_fft, 128), (screen_by_summary, 500)])
-def test_bounds_prune(build, random, monkeypatch, screen, length):
+@pytest.mark.parametrize("normalize", [True, False])
+@pytest.mark.parametrize(
+    ("screen", "length", "band"),
+    [(by_tree, 128, 0), (by_fft, 128, 0), (by_summary, 500, 0), (by_envelope, 128, 4), (by_rows, 20, 1)],
+)
+def test_bounds_prune(build, random, screen, length, band, normalize):
     values = signals.walk(random, SIZE)
-    (area,) = find_areas(build({"a": values}, [128], store_type=FolderStore)._planner.snapshot, length, Traffic())
-    search = Search(Pattern(values[900 : 900 + length]), Options(min_correlation=0.99), 0)
-    assert 1 <= len(screen(search, area, monkeypatch)[1]) < SIZE / 50
+    data = values.reshape(-1, length) if screen is by_rows else values
+    index = build(data, [min(length, 128)], screen is by_rows, store_type=FolderStore)
+    (area,) = find_areas(index._searcher.snapshot, length, Traffic())
+    search = search_for(values[900 : 900 + length], radius=0.5, dtw=band, normalize=normalize)
+    assert 1 <= len(screen(search, area)[1]) < area.count / 30

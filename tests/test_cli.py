@@ -89,8 +89,8 @@ def test_a_missing_extra_names_its_install_command(run, values, monkeypatch):
         ("a.txt", b"", "holds no numbers"),
         ("a.npy", b"", "is empty"),
         ("a.npy", b"1\n2\n3\n4\n5\n6\n", "not a whole .npy"),
-        ("a.txt", b"1\n2\nthree\n4\n", "line 3: 'three'"),
-        ("a.txt", b"1,5\n2,5\n", "line 1: '1,5'"),
+        ("a.txt", b"1\n2\nthree\n4\n", "line 3: cannot read 'three'"),
+        ("a.txt", b"1,5\n2,5\n", "line 1: cannot read '1,5'"),
         ("a.txt", b"1\n#N/A\n2\n", "line 2"),
         ("a.txt", "1\n2\n".encode("utf-16"), "UTF-8"),
     ],
@@ -126,3 +126,82 @@ def test_the_demo_takes_a_file(run, values):
     result = run("demo", "sensor.npy")
     assert "synthetic" not in result.stderr
     assert result.stdout.splitlines()[2].split()[3] == "0.0000"
+
+
+def answer(run, *arguments):
+    return json.loads(run("query", "index", *arguments, "--format", "json").stdout)
+
+
+@pytest.mark.parametrize(
+    ("flags", "options"),
+    [
+        ("--dtw 4 --since 100 --until 9000", {"dtw": 4, "since": 100, "until": 9000}),
+        ("--raw --series sen*", {"normalize": False}),
+        ("--level -inf 0 --amplitude 3 inf", {"level": (None, 0), "amplitude": (3, None)}),
+        ("--epsilon 0.5 --time-budget 60", {"epsilon": 0.5}),
+    ],
+)
+def test_every_question_can_be_asked(run, values, flags, options):
+    expected = lumberyard.open("index").search_like("sensor", 5000, 5128, **options).to_dict()
+    found = answer(run, "--like", "sensor:5000:128", *flags.split())
+    assert {**found, "stats": None} == {**expected, "stats": None}
+
+
+def test_times_go_in_and_come_out(run, values):
+    run(
+        "build",
+        "index",
+        "sensor.npy",
+        "--overwrite",
+        "--name",
+        "a:b",
+        "--rate",
+        "1/60",
+        "--start",
+        "2024-01-01T01:00+01:00",
+    )
+    assert answer(run, "pattern.txt")["matches"][0]["time"] == "2024-01-04T11:20:00Z"
+    by_time = answer(run, "--like", "a:b:2024-01-01T01:00..2024-01-01 02:30:00Z", "--since", "2024-01-02")
+    assert by_time["matches"] == answer(run, "--like", "a:b:60:90", "--since", 1440)["matches"]
+    assert "2024-01-04T11:20:00Z" in run("query", "index", "pattern.txt").stdout
+    assert "2024-01-14T21:20:00Z" in run("info", "index").stdout
+    assert "SERIES:START:LENGTH" in run("query", "index", "--like", "a:b", fails=True).stderr
+    assert "either" in run("query", "index", fails=True).stderr
+
+
+def test_channels_from_a_file_of_columns(run, values, tmp_path):
+    np.save("other.npy", values[::-1])
+    run("append", "index", "other.npy")
+    np.savetxt("two.csv", np.column_stack([values[70:120], values[::-1][75:125]]), delimiter=",", header="x,y")
+    flags = ["--channel", "sensor", "--channel", "other", "--lag", 0, "--lag", 5]
+    best = run("query", "index", "two.csv", *flags, "--plot", "a.svg").stdout.splitlines()[2].split()
+    assert best[:4] == ["1", "sensor", "70", "0.0000"]
+    assert "channel 2" in (tmp_path / "a.svg").read_text()
+
+
+def test_the_life_of_an_index(run, values, tmp_path):
+    assert "128 samples, with 0 new series" in run("append", "index", "pattern.txt", "--name", "sensor").stderr
+    assert "1 new series" in run("append", "index", "pattern.txt").stderr
+    assert "5,001 samples" in run("remove", "index", "sensor", "--before", 5001).stderr
+    assert [match["start"] for match in answer(run, "pattern.txt", "--radius", 0)["matches"]] == [20_000, 0]
+    run("remove", "index", "pattern")
+    assert run("windows", "index", "--add", 32, "--drop", 64).stdout == "32 128\n"
+    assert "1 segment" in run("compact", "index").stderr
+    assert "sound" in run("check", "index").stdout
+    (path,) = tmp_path.glob("index/tree32*")
+    path.write_bytes(b"cut")
+    assert path.name in run("check", "index", fails=True).stdout
+
+
+def test_a_band_passed_index_mentions_the_pattern(run, values):
+    run("build", "index", "sensor.npy", "--overwrite", "--rate", 100, "--bandpass", 2, 15)
+    assert "2 to 15 Hz" in run("info", "index").stdout
+    assert "--filter-pattern" in run("query", "index", "pattern.txt").stderr
+    assert answer(run, "pattern.txt", "--filter-pattern")["matches"][0]["start"] == 5000
+
+
+@pytest.mark.parametrize(
+    ("flags", "claim"), [("--epsilon 3", "times the best"), ("--dtw 3 --approximate", "nothing proved")]
+)
+def test_an_inexact_answer_says_what_was_proved(run, values, flags, claim):
+    assert claim in run("query", "index", "pattern.txt", *flags.split()).stderr

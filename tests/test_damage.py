@@ -1,14 +1,19 @@
 """Damage gives an error that names the file: never a wrong answer, never a crash."""
 
 import os
+from dataclasses import replace
 
+import numpy as np
 import pytest
 import signals
 from conftest import TINY
 
 import lumberyard
 from lumberyard import DamagedIndexError, LumberyardError
-from lumberyard.store import FolderStore
+from lumberyard.store import FolderStore, Traffic
+from lumberyard.store.manifest import load_manifest
+from lumberyard.store.packing import pack, unpack
+from lumberyard.write import trees
 
 
 @pytest.fixture
@@ -73,3 +78,94 @@ def test_a_sound_file_under_the_wrong_name(tmp_path, random):
     other.replace(own)
     with pytest.raises(DamagedIndexError, match=own.name):
         lumberyard.open(tmp_path / "a").read("series")
+
+
+def test_damage_after_a_page_was_verified_is_still_noticed(folder):
+    index, (path,) = lumberyard.open(folder), folder.glob("samples*")
+    index.preload()
+    with path.open("r+b") as file:
+        file.write(b"rubbish!")
+    os.utime(path, ns=(0, 0))  # a coarse clock may not have moved since the build
+    with pytest.raises(DamagedIndexError, match=path.name):
+        index.search([1, 2, 3, 4])
+    index = lumberyard.open(folder)
+    index.read("b")
+    os.truncate(path, 0)
+    with pytest.raises(DamagedIndexError, match=path.name):
+        index.read("b")
+
+
+def test_check_names_every_damaged_file(folder, random):
+    lumberyard.open(folder).remove("a", before=9)
+    assert lumberyard.check(folder) == []
+    blobs = sorted(folder.glob("*.lumber"))
+    for path in blobs[1:]:
+        damaged = bytearray(path.read_bytes())
+        damaged[random.integers(20)] ^= 4
+        path.write_bytes(damaged)
+    blobs[0].unlink()
+    faults = lumberyard.check(folder)
+    assert len(faults) == len(blobs) == 5
+    assert all(path.name in " ".join(faults) for path in blobs)
+
+
+def test_damage_is_not_copied_into_new_segments(folder):
+    index, (path,) = lumberyard.open(folder), folder.glob("samples*")
+    index.remove("b")
+    path.write_bytes(b"x" + path.read_bytes()[1:])
+    for change in (index.compact, lambda: index.append({"a": np.zeros(9000)}), lambda: index.change_windows([9])):
+        with pytest.raises(DamagedIndexError, match=path.name):
+            change()
+
+
+def flip(offset):
+    def edit(pages):
+        pages[0][offset] ^= 64
+
+    return edit
+
+
+def edit_directory(name, change):
+    def edit(pages):
+        arrays = unpack(pages[-1])
+        pages[-1] = pack({**arrays, name: change(arrays[name])})
+
+    return edit
+
+
+@pytest.mark.parametrize(
+    ("kind", "edit", "fault"),
+    [
+        ("summaries", flip(6), "does not summarise"),
+        ("tree", edit_directory("boxes", lambda boxes: boxes // 2), "outside its box"),
+        ("tree", edit_directory("vectors", np.negative), "does not describe its window"),
+        ("tree", edit_directory("breakpoints", lambda cuts: cuts + 0.1), "does not have its word"),
+        ("tree", edit_directory("bits", lambda bits: bits[::-1]), "do not divide"),
+    ],
+)
+def test_check_finds_what_a_faulty_writer_would_store(folder, kind, edit, fault):
+    store = FolderStore(folder)
+    manifest = load_manifest(store)
+    (record,) = manifest.segments
+    blob = record.summaries if kind == "summaries" else record.trees[32]
+    pages = [store.open(blob).page(number, Traffic()).copy() for number in range(blob.pages)]
+    edit(pages)
+    forged = store.write("forged", pages)
+    record = replace(record, **{"summaries": forged} if kind == "summaries" else {"trees": {32: forged}})
+    store.publish(replace(manifest, segments=(record,)).to_bytes())
+    (found,) = lumberyard.check(folder)
+    assert "forged" in found
+    assert fault in found
+
+
+def test_check_finds_a_lost_segment_and_a_lost_entry(folder, monkeypatch):
+    index, encode = lumberyard.open(folder), trees.encode
+    monkeypatch.setattr(trees, "encode", lambda *arguments: encode(*arguments)[1:])
+    index.change_windows(add=[20])
+    index.append({"a": [1.0]})
+    store = FolderStore(folder)
+    manifest = load_manifest(store)
+    store.publish(replace(manifest, segments=manifest.segments[:1]).to_bytes())
+    lost_segment, lost_entry = lumberyard.check(folder)
+    assert "'a' lacks some of its 3,001 samples" in lost_segment
+    assert "a window is missing" in lost_entry

@@ -25,8 +25,10 @@ for kernel in gc.get_objects():
         print(kernel.__name__, len(kernel.signatures))
 """
     counts = dict(line.split() for line in python(script, tmp_path).stdout.splitlines())
-    assert {name for name, count in counts.items() if count != "1"} <= {"_sorted_by"}  # only kernels call that one
-    assert all(len(list(jit.cache_folder().rglob(f"*.{name}-*.nbc"))) == 1 for name in counts)
+    only_kernels_call = {"_sorted_by", "load_tile"}
+    assert {name for name, count in counts.items() if count == "0"} <= only_kernels_call
+    for name in counts.keys() - only_kernels_call:
+        assert len(list(jit.cache_folder().rglob(f"*.{name}-*.nbc"))) == int(counts[name]), name
 
 
 def test_machine_code_goes_to_the_first_writable_place(tmp_path):

@@ -17,7 +17,7 @@ def store(store_type, tmp_path):
 
 def test_pages_come_back_and_are_fetched_once(store, random):
     written = [random.integers(256, size=size, dtype=np.uint8) for size in (5, 1000, 1, 70_000)]
-    with store.lease():
+    with store.lease(0):
         blob = store.write("key", iter(written))
     pages, traffic = store.open(blob), Traffic()
     pages.require(np.array([3, 0, 3]), traffic)
@@ -28,7 +28,7 @@ def test_pages_come_back_and_are_fetched_once(store, random):
 
 def test_the_manifest_is_replaced(store):
     assert store.read_manifest() is None
-    with store.lease():
+    with store.lease(0):
         store.publish(b"old")
         store.publish(b"new")
     assert store.read_manifest() == b"new"
@@ -36,7 +36,7 @@ def test_the_manifest_is_replaced(store):
 
 
 def test_a_discarded_blob_is_an_error(store):
-    with store.lease():
+    with store.lease(0):
         kept, dropped = (store.write(key, [np.ones(9, np.uint8)]) for key in ("kept", "dropped"))
         store.discard_all_but({"kept"})
     assert store.open(kept).page(0, Traffic()).sum() == 9
@@ -45,9 +45,9 @@ def test_a_discarded_blob_is_an_error(store):
 
 
 def test_there_is_one_writer_at_a_time(store):
-    with store.lease(), pytest.raises(LocationError, match="Another writer"), store.lease():
+    with store.lease(0), pytest.raises(LocationError, match="Another writer"), store.lease(0):
         pass
-    with store.lease():
+    with store.lease(0):
         store.publish(b"free again")
 
 

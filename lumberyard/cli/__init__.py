@@ -6,6 +6,7 @@ from typing import Any
 import click
 
 from lumberyard.cli.build import build
+from lumberyard.cli.changes import append, check, compact, remove, windows
 from lumberyard.cli.demo import demo
 from lumberyard.cli.info import info
 from lumberyard.cli.query import query
@@ -30,7 +31,7 @@ class _ToStandardError(logging.Handler):
 
 @click.group(
     cls=_Commands,
-    commands=[build, query, info, demo],
+    commands=[build, query, info, demo, append, remove, compact, windows, check],
     context_settings={"help_option_names": ["-h", "--help"]},
 )
 @click.version_option(package_name="lumberyard")

@@ -10,19 +10,20 @@ import numpy as np
 from lumberyard.arrays import Array
 from lumberyard.cli.text import byte_size, printable, say, table
 from lumberyard.encoding import paa, znormalize
-from lumberyard.matches import Matches, Stats
+from lumberyard.matches import Match, Matches, Stats
+from lumberyard.times import iso_text
 
 _BARS = "▁▂▃▄▅▆▇█"
 _SPARKLINE_WIDTH = 32
 
 
-def print_matches(matches: Matches, pattern: Array, style: str) -> None:
+def print_matches(matches: Matches, style: str) -> None:
     if style == "json":
         click.echo(json.dumps(matches.to_dict()))
     elif style == "csv":
         click.echo(_as_csv(matches), nl=False)
     elif matches:
-        click.echo(_as_table(matches, pattern))
+        click.echo(_as_table(matches))
     else:
         say("No window matches.")
     if not matches.exact:
@@ -42,20 +43,30 @@ def explain(stats: Stats) -> None:
 
 
 def sparkline(values: Array) -> str:
-    means = paa(znormalize(np.ravel(values)), min(_SPARKLINE_WIDTH, values.size))
-    heights = (means - means.min()) / (np.ptp(means) or 1)
-    return "".join(_BARS[round(height * (len(_BARS) - 1))] for height in heights)
+    """One run of bars for each channel."""
+    channels = np.atleast_2d(values.T)
+    means = paa(znormalize(channels), min(max(_SPARKLINE_WIDTH // len(channels), 8), len(values)))
+    spans = np.ptp(means, axis=1, keepdims=True)
+    heights = (means - means.min(axis=1, keepdims=True)) / np.where(spans, spans, 1)
+    return " ".join("".join(_BARS[round(height * (len(_BARS) - 1))] for height in row) for row in heights)
 
 
-def _as_table(matches: Matches, pattern: Array) -> str:
+def _time_of(match: Match) -> str:
+    return "" if match.time is None else iso_text(match.time)
+
+
+def _as_table(matches: Matches) -> str:
     rows = [
-        ("#", "series", "start", "distance", "correlation", "shape"),
-        ("", "(pattern)", "", "", "", sparkline(pattern)),
+        ["#", "series", "start", "time", "distance", "correlation", "shape"],
+        ["", "(pattern)", "", "", "", "", sparkline(matches.pattern)],
     ]
     for rank, match in enumerate(matches):
-        numbers = str(match.start), f"{match.distance:.4f}", f"{match.correlation:.4f}"
-        rows.append((str(rank + 1), match.series, *numbers, sparkline(matches.samples(rank))))
-    return table(rows, "><>>><")
+        distance = f"{match.distance:.4f}" if matches.normalized else f"{match.distance:.6g}"
+        cells = match.series, str(match.start), _time_of(match), distance, f"{match.correlation:.4f}"
+        rows.append([str(rank + 1), *cells, sparkline(matches.samples(rank))])
+    if any(row[3] for row in rows[1:]):
+        return table(rows, "><><>><")
+    return table([row[:3] + row[4:] for row in rows], "><>>><")
 
 
 def _as_csv(matches: Matches) -> str:
@@ -66,11 +77,14 @@ def _as_csv(matches: Matches) -> str:
         # A spreadsheet would run a cell that begins like a formula.
         name = printable(match.series)
         name = "'" + name if name.lstrip().startswith(("=", "+", "-", "@")) else name
-        writer.writerow([name, match.start, match.distance, match.correlation, match.time])
+        writer.writerow([name, match.start, match.distance, match.correlation, _time_of(match)])
     return text.getvalue()
 
 
 def _what_was_proved(matches: Matches) -> str:
-    if np.isinf(matches.unseen_bound) or (matches and matches.unseen_bound > matches.distances[-1]):
-        return "Approximate search, but nothing that it left unread is nearer than these."
-    return f"Approximate: a window that was not read may be as near as {matches.unseen_bound:.4f}, but no nearer."
+    if matches.factor == 1:
+        return "Approximate search, but proved: nothing that it passed over is nearer than these."
+    if matches.unseen_bound == 0:
+        return "Approximate, with nothing proved: a window that it passed over may be nearer by any amount."
+    proof = f"Approximate: a window that it passed over may be as near as {matches.unseen_bound:.5g}, but no nearer."
+    return proof + (f" Each distance is within {matches.factor:.3f} times the best." if matches.factor < np.inf else "")

@@ -3,6 +3,7 @@ from typing import Any
 
 import click
 
+from lumberyard.cli.parameters import series_options
 from lumberyard.cli.text import byte_size, counted, progress_bar, say
 
 
@@ -24,6 +25,8 @@ from lumberyard.cli.text import byte_size, counted, progress_bar, say
     default="fitted",
     help="Learn the symbols from the data (default), or use classic iSAX.",
 )
+@series_options
+@click.option("--bandpass", type=float, nargs=2, metavar="LO HI", help="Store the series filtered to this band, in Hz.")
 @click.option("--overwrite", is_flag=True, help="Replace an index at LOCATION.")
 def build(location: str, files: tuple[str, ...], windows: tuple[int, ...], **options: Any) -> None:
     """Store series in a new index.
@@ -32,6 +35,7 @@ def build(location: str, files: tuple[str, ...], windows: tuple[int, ...], **opt
 
     \b
       lumberyard build ecg.index 100_MLII.npy 101_MLII.npy --window 128 --window 256
+      lumberyard build day.index day.npy --rate 100 --start 2010-09-01 --bandpass 2 15
     """
     import lumberyard
 

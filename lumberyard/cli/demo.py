@@ -42,8 +42,8 @@ def demo(file: str | None, plot: str | None) -> None:
         began = time.perf_counter()
         matches = index.search(pattern)
         elapsed = time.perf_counter() - began
-        print_matches(matches, pattern, "table")
+        print_matches(matches, "table")
         say(f"Exact search of {index.info().samples:,} samples: {elapsed * 1000:.2f} ms, once warm.")
         if plot:
-            plot_matches(index, pattern, matches, plot)
+            plot_matches(index, matches, plot)
     say("Next: lumberyard build my.index FILE, then lumberyard query my.index PATTERN_FILE")

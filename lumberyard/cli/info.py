@@ -7,6 +7,7 @@ from lumberyard.cli.text import byte_size, counted, table
 
 if TYPE_CHECKING:
     from lumberyard.index import Index
+    from lumberyard.snapshot.description import SeriesInfo
 
 _LISTED_SERIES = 20
 
@@ -37,14 +38,27 @@ def _print_summary(index: "Index", most: int | None) -> None:
         ("samples", f"{info.samples:,}, in {counted(info.segments, 'segment')}"),
         ("whole series of" if info.whole else "windows", ", ".join(map(str, info.windows)) or "none"),
         ("basis", info.basis),
+        *([("band-pass", "{:g} to {:g} Hz".format(*info.bandpass))] if info.bandpass else []),
         ("size", f"{byte_size(info.sample_bytes)} of samples, {byte_size(info.index_bytes)} of index"),
         ("format", str(info.format)),
     ]
     click.echo(table(rows, "<<") + "\n")
-    listed = [(str(one.id), one.name, f"{len(one.samples):,}") for one in islice(index.series(), most)]
-    click.echo(table([("id", "name", "samples"), *listed], "><>"))
+    listed = [_describe(one) for one in islice(index.series(), most)]
+    columns = 7 if any(row[-1] for row in listed) else 4
+    heading = ("id", "name", "samples", "first", "Hz", "from", "until")
+    click.echo(table([row[:columns] for row in (heading, *listed)], "><>>><<"[:columns]))
     if len(listed) < info.series:
         click.echo(f"... and {info.series - len(listed):,} more; --all lists them")
+
+
+def _describe(series: "SeriesInfo") -> tuple[str, ...]:
+    from lumberyard.times import iso_text
+
+    held, clock = series.samples, series.clock
+    times = (
+        (str(clock.rate), *(iso_text(clock.time_of(end)) for end in (held.start, held.stop))) if clock else ("",) * 3
+    )
+    return str(series.id), series.name, f"{len(held):,}", str(held.start), *times
 
 
 def _print_trees(index: "Index", depth: int | None) -> None:

@@ -146,6 +146,18 @@ def filled(context: Any, builder: Any, signature: Any, value: Any, lanes: Any) -
     return _spread(context, builder, value, signature.args[0], signature.return_type)
 
 
+@instruction(lambda array, value, lanes: _sized(array.dtype, lanes))
+def filled_like(context: Any, builder: Any, signature: Any, array: Any, value: Any, lanes: Any) -> Any:
+    """`filled`, in an array's dtype."""
+    return _spread(context, builder, value, signature.args[1], signature.return_type)
+
+
+@instruction(lambda vector, array: VectorType(array.dtype, vector.lanes))
+def stored_as(context: Any, builder: Any, signature: Any, vector: Any, array: Any) -> Any:
+    """`astype`, to an array's dtype."""
+    return convert(context, builder, vector, signature.args[0], signature.return_type)
+
+
 @instruction(lambda vector, dtype: VectorType(dtype.instance_type, vector.lanes))
 def astype(context: Any, builder: Any, signature: Any, vector: Any, dtype: Any) -> Any:
     return convert(context, builder, vector, signature.args[0], signature.return_type)

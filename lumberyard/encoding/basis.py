@@ -27,7 +27,7 @@ def fit_basis(windows: Floats, kind: BasisKind, tiers: int) -> Basis:
     length, count = windows.shape[1], tiers * TIER
     units = np.nan_to_num(znormalize(windows)) / np.sqrt(length)
     vectors = np.zeros((length, count))
-    leading = _segments(length) if kind == "paa" else np.empty((length, 0))
+    leading = segment_basis(length, WORD_LENGTH) if kind == "paa" else np.empty((length, 0))
     vectors[:, : min(count, length)] = _extend_by_principal_axes(leading, units, count)
     coordinates = units @ vectors
 
@@ -46,9 +46,9 @@ def fit_basis(windows: Floats, kind: BasisKind, tiers: int) -> Basis:
     return Basis(vectors, np.ascontiguousarray(cuts), steps.ravel())
 
 
-def _segments(length: int) -> Floats:
+def segment_basis(length: int, segments: int) -> Floats:
     """PAA as an orthonormal basis."""
-    sizes = np.diff(segment_edges(length, min(WORD_LENGTH, length)))
+    sizes = np.diff(segment_edges(length, min(segments, length)))
     return np.repeat(np.diag(1 / np.sqrt(sizes)), sizes, axis=0)
 
 

@@ -18,6 +18,8 @@ from lumberyard.compiled.vectors import filled, load, store
 from lumberyard.encoding.basis import MAX_CODE, TIER, UNIT, WORD_LENGTH, Basis
 from lumberyard.encoding.moments import moments, read_centred
 
+Projected = tuple[Floats, Bytes, Floats, Floats]
+
 _TOGETHER = 4  # windows projected at once, sharing each load of the basis
 
 
@@ -39,19 +41,19 @@ class Entries(NamedTuple):
 
 def encode(samples: Samples, basis: Basis, entries: Entries) -> Ints:
     """Fill in the entries at their positions. Returns the rows to keep: those without a missing sample."""
-    points, entries.symbols[:], norms = project(samples, entries.positions, basis.vectors, basis.breakpoints)
+    points, entries.symbols[:], norms, _ = project(samples, entries.positions, basis.vectors, basis.breakpoints)
     entries.codes[:] = np.rint(points / (basis.steps * UNIT)).clip(-MAX_CODE, MAX_CODE)
     return np.flatnonzero(~np.isnan(norms))
 
 
 @kernel
-def project(samples: Samples, positions: Ints, vectors: Floats, cuts: Floats) -> tuple[Floats, Bytes, Floats]:
-    """Each window's code before rounding, its symbols, and its centred norm, which is NaN if a sample is missing."""
+def project(samples: Samples, positions: Ints, vectors: Floats, cuts: Floats) -> Projected:
+    """Each window's code before rounding, its symbols, its centred norm (NaN if a sample is missing) and its mean."""
     length, count = vectors.shape
     width = length + LANES
     units, no_weights = np.zeros((_TOGETHER, width)), np.zeros(width)
     coordinates = np.empty((_TOGETHER, count))
-    points, norms = np.zeros((len(positions), count)), np.empty(len(positions))
+    points, norms, means = np.zeros((len(positions), count)), np.empty(len(positions)), np.empty(len(positions))
     symbols = np.zeros((len(positions), WORD_LENGTH), np.uint8)
     for first in range(0, len(positions), _TOGETHER):
         together = min(_TOGETHER, len(positions) - first)
@@ -62,13 +64,13 @@ def project(samples: Samples, positions: Ints, vectors: Floats, cuts: Floats) ->
             for offset in range(0, length, LANES):
                 centred = read_centred(samples, position + offset, scale, origin, mean)
                 store(units, row * width + offset, centred * inverse)
-            norms[first + row] = norm / scale
+            norms[first + row], means[first + row] = norm / scale, (origin + mean) / scale
         _multiply(units, vectors, coordinates)
         for row in range(together):
             _spell(coordinates[row], cuts, symbols[first + row])
             if norms[first + row] > 0.0:
                 _arrange_in_tiers(coordinates[row], points[first + row])
-    return points, symbols, norms
+    return points, symbols, norms, means
 
 
 @helper

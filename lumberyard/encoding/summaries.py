@@ -1,4 +1,8 @@
-"""Summaries that serve patterns of any length: block means, and the stretches where nothing happens."""
+"""Summaries that serve any length and any distance. They are two arrays: float64 *levels* and float32 *shapes*.
+
+For long series, each block of 16 samples has one level, its mean, and one shape, its norm about that mean.
+A whole series has two levels, its mean and its centred norm, and 16 shapes: one tier of a code, on a PAA basis.
+"""
 
 import math
 
@@ -7,14 +11,50 @@ import numpy as np
 from lumberyard.arrays import Array, Floats, Ints, Singles
 from lumberyard.compiled.jit import kernel
 from lumberyard.compiled.samples import Samples
+from lumberyard.encoding.basis import TIER, WORD_LENGTH, segment_basis
+from lumberyard.encoding.classic import MAX_CARDINALITY
+from lumberyard.encoding.codes import project
 from lumberyard.encoding.moments import moments
+from lumberyard.threads import parallel_map
 
-BLOCK = 16  # samples that one summary stands for
+BLOCK = 16
 MIN_STRETCH = 64  # shorter flat or missing runs are not worth listing
+_SAMPLES_A_TASK = 1 << 20
+_NO_BREAKPOINTS = np.zeros((WORD_LENGTH, MAX_CARDINALITY - 1))
+
+
+def summary_sizes(samples: int, whole_length: int | None) -> tuple[int, int]:
+    if whole_length:
+        return 2 * (samples // whole_length), TIER * (samples // whole_length)
+    return samples // BLOCK, samples // BLOCK
+
+
+def row_basis(length: int) -> Floats:
+    """The basis of whole series' shapes."""
+    segments = segment_basis(length, TIER - 1)
+    return np.pad(segments, ((0, 0), (0, TIER - segments.shape[1])))
+
+
+def summarize(samples: Samples, count: int, whole_length: int | None) -> tuple[Floats, Singles]:
+    level_count, shape_count = summary_sizes(count, whole_length)
+    levels, shapes = np.empty(level_count), np.empty(shape_count, np.float32)
+    unit = whole_length or BLOCK
+    basis, step = row_basis(unit), max(_SAMPLES_A_TASK // unit, 1)
+
+    def summarize_blocks(first: int) -> None:
+        _summarize_blocks(samples, first, levels[first : first + step], shapes[first : first + step])
+
+    def summarize_rows(first: int) -> None:
+        rows = np.arange(first, min(first + step, count // unit))
+        shapes.reshape(-1, TIER)[rows], _, norms, means = project(samples, rows * unit, basis, _NO_BREAKPOINTS)
+        levels.reshape(-1, 2)[rows] = np.column_stack([means, norms])
+
+    parallel_map(summarize_rows if whole_length else summarize_blocks, range(0, count // unit, step))
+    return levels, shapes
 
 
 @kernel
-def summarize(samples: Samples, first_block: int, means: Floats, residuals: Singles) -> None:
+def _summarize_blocks(samples: Samples, first_block: int, means: Floats, residuals: Singles) -> None:
     """Each block's mean, and its norm about that mean.
 
     The mean is NaN if a sample is missing. The norm is infinite, meaning unknown, if float32 cannot hold it.

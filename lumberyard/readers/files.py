@@ -13,12 +13,13 @@ from lumberyard.errors import InputError
 _log = logging.getLogger("lumberyard")
 
 
-def read_file(path: Path) -> Array:
+def read_file(path: Path, columns: int = 1) -> Array:
     try:
         if path.suffix.lower() == ".npy":
             return _read_npy(path)
         with path.open(encoding="utf-8-sig") as lines:
-            return np.fromiter(_numbers(path, lines), np.float64)
+            values = np.fromiter(_numbers(path, lines, columns), np.float64)
+        return values if columns == 1 else values.reshape(-1, columns)
     except IsADirectoryError as error:
         raise InputError(f"{path} is a folder. Name the files in it.") from error
     except OSError as error:
@@ -35,20 +36,24 @@ def _read_npy(path: Path) -> Array:
         raise InputError(f"{path} {fault}. Save an array of numbers with numpy.save.") from error
 
 
-def _numbers(path: Path, lines: Iterable[str]) -> Iterator[float]:
+def _numbers(path: Path, lines: Iterable[str], columns: int) -> Iterator[float]:
     """Blank lines are passed over, and so is a heading: a first line that starts like a name."""
-    is_first = True
+    is_first, expected = True, "one number" if columns == 1 else f"{columns} numbers"
     for number, line in enumerate(lines, 1):
         if line.isspace():
             continue
         text = line.strip().strip('"')
         try:
-            yield float(text)
+            yield from [float(text)] if columns == 1 else _row(text, columns)
         except ValueError:
             if not is_first or not (text[:1].isalpha() or text.startswith("#")):
                 raise InputError(
-                    f"{path}, line {number}: {text[:40]!r} is not a number. The file must hold one number a line, "
+                    f"{path}, line {number}: cannot read {text[:40]!r}. Each line must hold {expected}, "
                     "with a decimal point, and nan for a missing sample."
                 ) from None
             _log.warning("%s: taking line %d, %r, as a heading.", path, number, text[:40])
         is_first = False
+
+
+def _row(text: str, columns: int) -> list[float]:
+    return [float(cell) for cell, _ in zip(text.replace(",", " ").split(), range(columns), strict=True)]

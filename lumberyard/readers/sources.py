@@ -16,17 +16,25 @@ from lumberyard.series import Series, split_row_name
 FilePath = str | os.PathLike[str]
 Data = Mapping[str, ArrayLike] | ArrayLike | FilePath | Iterable[FilePath]
 
+_UNNAMED = "series"
 _MAX_CHANNELS = 32  # a tall matrix with no more columns than this has one series a column
 _MAX_MAPPED_FILES = 64  # each holds a descriptor open
 
 
-def read_series(data: Data, whole: bool) -> list[Series]:
+def read_series(data: Data, whole: bool, name: str | None = None, may_be_empty: bool = False) -> list[Series]:
     sources = list(_named_arrays(data))
-    if not any(values.size for _, values in sources):
+    if not may_be_empty and not any(values.size for _, values in sources):
         raise InputError("There are no samples to index. Give at least one series that is not empty.")
+    if name is not None and len(sources) != 1:
+        raise InputError(f"One name cannot serve {len(sources)} series. Give them one at a time.")
+    has_prefixes = name is not None or len(sources) > 1 or isinstance(data, Mapping)
+    if name is not None:
+        sources = [(str(name), sources[0][1])]
+    elif whole and isinstance(data, np.ndarray):
+        sources = [(_UNNAMED, np.atleast_2d(sources[0][1]))]
     series = []
     for name, values in sources:
-        prefix = f"{name}/" if len(sources) > 1 or isinstance(data, Mapping) else ""
+        prefix = f"{name}/" if has_prefixes else ""
         if values.ndim == 1:
             series.append(Series(name, values))
         elif whole:
@@ -49,8 +57,8 @@ def _check_names(series: list[Series]) -> None:
         seen.add((one.name, one.values.ndim))
 
 
-def read_pattern(path: FilePath) -> Array:
-    return _read_numbers(Path(path))
+def read_pattern(path: FilePath, channels: int = 1) -> Array:
+    return _read_numbers(Path(path), channels)
 
 
 def _named_arrays(data: Any) -> Iterator[tuple[str, Array]]:
@@ -66,11 +74,11 @@ def _named_arrays(data: Any) -> Iterator[tuple[str, Array]]:
             values = _read_numbers(path)
             yield path.stem, values if number < _MAX_MAPPED_FILES else np.array(values)
     else:
-        yield "series", _as_numbers("The data", data)
+        yield _UNNAMED, _as_numbers("The data", data)
 
 
-def _read_numbers(path: Path) -> Array:
-    values = _as_numbers(str(path), read_file(path))
+def _read_numbers(path: Path, columns: int = 1) -> Array:
+    values = _as_numbers(str(path), read_file(path, columns))
     if not values.size:
         raise InputError(f"{path} holds no numbers. Give a .npy file, or text with one number a line.")
     return values

@@ -1,6 +1,7 @@
-"""Which windows of a given length exist, and where their samples are."""
+"""Which windows of a given length may match, and where their samples are."""
 
 from dataclasses import dataclass, field
+from functools import cached_property
 
 import numpy as np
 
@@ -17,7 +18,7 @@ NOWHERE = -1
 Chunk = tuple[int, int]  # the windows that start from one position up to another
 
 
-@dataclass
+@dataclass(eq=False)
 class Area:
     """Windows whose samples lie in one array: a segment's own, or a copy of the seams between segments.
 
@@ -33,20 +34,36 @@ class Area:
     chunks: dict[int, list[Chunk]] = field(default_factory=dict)  # the scans' cache
 
     def __post_init__(self) -> None:
-        self.count = int(self._counts().sum())
+        self._counts = -((self.ranges[:, 0] - self.ranges[:, 1]) // self.step)
+        self.count = int(self._counts.sum())
 
-    def starts(self) -> Ints:
-        return intervals.count_up(self.ranges[:, 0], self._counts(), self.step)
+    @cached_property
+    def all_ranges(self) -> Ints:
+        both = np.concatenate([self.ranges, self.flat_ranges])
+        return both[both[:, 0].argsort()]
 
-    def spread_starts(self, count: int) -> Ints:
-        """Up to `count` starts from all over the area."""
-        ends = np.cumsum(self._counts())
-        ranks = np.arange(0, self.count, -(-self.count // count))
+    def starts_at(self, ranks: Ints) -> Ints:
+        """The starts of the windows with these numbers, from 0 up to `count`."""
+        ends = self._counts.cumsum()
         rows = ends.searchsorted(ranks, side="right")
-        return self.ranges[rows, 0] + (ranks - ends[rows] + self._counts()[rows]) * self.step
+        return self.ranges[rows, 0] + (ranks - ends[rows] + self._counts[rows]) * self.step
 
-    def _counts(self) -> Ints:
-        return -((self.ranges[:, 0] - self.ranges[:, 1]) // self.step)
+    def starts_of(self, places: Ints) -> Ints:
+        """The starts of those of these windows that are here."""
+        ranges = self.all_ranges
+        rows = (ranges[:, 0] + ranges[:, 2]).searchsorted(places, side="right") - 1
+        starts = places - ranges[rows, 2]
+        return starts[(rows >= 0) & (starts < ranges[rows, 1])]
+
+    def restricted(self, allowed: Ints) -> "Area":
+        """The windows whose places are in a set of intervals."""
+
+        def cut(ranges: Ints) -> Ints:
+            pieces, rows = intervals.overlaps(ranges[:, :2] + ranges[:, 2:], allowed)
+            return np.column_stack([pieces - ranges[rows, 2:], ranges[rows, 2]])
+
+        flat_ranges = cut(self.flat_ranges) if len(self.flat_ranges) else self.flat_ranges
+        return Area(self.samples, self.length, cut(self.ranges), flat_ranges, self.segment, self.step)
 
     def require(self, start: int, stop: int, traffic: Traffic) -> None:
         """Make ready the samples of the windows that start from `start` up to `stop`."""
@@ -70,23 +87,34 @@ def place_of(ranges: Ints, start: int) -> int:
 
 def find_areas(snapshot: Snapshot, length: int, traffic: Traffic) -> list[Area]:
     """Every window of this length is in exactly one of the areas, unless it is known to have a missing sample."""
-    areas, seams = [], []
+    areas, inside = [], [np.empty((0, 2), np.int64)]
     for segment in snapshot.segments:
-        contents = segment.contents(traffic)
-        places = snapshot.first_places(contents)
-        inner = np.column_stack([contents.positions, contents.positions + contents.lengths - length + 1])
-        inner = np.column_stack([inner, places - contents.positions])
-        flat = intervals.union(contents.flat - np.array([0, length - 1]))
+        contents, spans = segment.contents(traffic), segment.spans(traffic)
+        places = window_starts(snapshot.places_of(spans), length)
+        shifts = places[:, :1] - spans.positions[:, None]
+        inner = np.hstack([places - shifts, shifts])
+        flat = intervals.union(window_starts(contents.flat, length))
         spoiled = contents.missing - np.array([length - 1, 0])
         ranges = _within(inner, intervals.complement(np.concatenate([flat, spoiled])))
-        step = length if snapshot.settings.whole else 1
-        areas.append(Area(segment.samples, length, ranges, _within(inner, flat), segment, step))
+        areas.append(
+            Area(segment.samples, length, ranges, _within(inner, flat), segment, snapshot.settings.whole_length or 1)
+        )
+        inside.append(places)
+    if len(snapshot.segments) > 1 and not snapshot.settings.whole:
+        seams, _ = intervals.overlaps(
+            window_starts(snapshot.extent, length), intervals.complement(np.concatenate(inside))
+        )
+        if len(seams):
+            areas.append(_copied_area(snapshot, seams, length, traffic))
+    return without_empty(sorted(areas, key=lambda area: -area.count))  # the largest sets the best limit for the rest
 
-        # A window belongs to the span that holds its last sample, even if it begins in an earlier one.
-        firsts = places - np.minimum(contents.starts, length - 1)
-        seams.append(np.column_stack([firsts, np.minimum(places, places + contents.lengths - length + 1)]))
-    if areas and len(crossing := intervals.union(np.concatenate(seams))):
-        areas.append(_copied_area(snapshot, crossing, length, traffic))
+
+def window_starts(samples: Ints, length: int) -> Ints:
+    """For rows of (start, stop) of samples, the same for the windows that they hold. Some rows may be empty."""
+    return samples - np.array([0, length - 1])
+
+
+def without_empty(areas: list[Area]) -> list[Area]:
     return [area for area in areas if len(area.ranges) or len(area.flat_ranges)]
 
 

@@ -11,6 +11,8 @@ from lumberyard.compiled.jit import kernel
 Found = tuple[Floats, Ints, Floats]  # distances, places, correlations
 Limit = tuple[float, int]  # windows are ordered by distance, then place; those after this one cannot match
 
+# Normalised distances are rounded to this, so that windows that tie on paper tie here, and a copy is at exactly 0.
+RESOLUTION = 2.0**-32
 LAST_PLACE = np.iinfo(np.int64).max
 _NOTHING: Found = (np.empty(0), np.empty(0, np.int64), np.empty(0))
 
@@ -27,12 +29,12 @@ class Best:
         self.limit: Limit = (radius, LAST_PLACE)
         self._found = [_NOTHING]
         self._witnesses = _NOTHING[:2]
-        self._lock = threading.Lock()
+        self.lock = threading.Lock()
 
     def add(self, found: Found) -> None:
         if not len(found[0]):
             return
-        with self._lock:
+        with self.lock:
             self._found.append(found)
             if self.k is not None:
                 self._witnesses, limit = _witness(self._witnesses, found, 2 * self.zone, self.k)
@@ -41,7 +43,7 @@ class Best:
     @property
     def is_full(self) -> bool:
         """Whether the windows so far give k matches."""
-        return self.limit[1] != LAST_PLACE or len(self.matches()[0]) == self.k
+        return self.k is not None and (self.limit[1] != LAST_PLACE or len(self.matches()[0]) == self.k)
 
     def matches(self) -> Found:
         distances, places, correlations = map(np.concatenate, zip(*self._found, strict=True))

@@ -1,42 +1,83 @@
-"""One pattern's search, while it runs."""
+"""One search, while it runs."""
 
 import math
+import time
+from collections.abc import Callable
+from functools import cached_property
 
 from lumberyard.matches import Stats
-from lumberyard.search.best import Best
-from lumberyard.search.query import Options, Pattern
+from lumberyard.search.best import LAST_PLACE, RESOLUTION, Best, Found, Limit
+from lumberyard.search.dtw import Warper
+from lumberyard.search.metric import metric_for, shape_cutoff
+from lumberyard.search.options import Options
+from lumberyard.search.pattern import Pattern
 
-# Distances are rounded to this, so that windows that tie on paper also tie here, and a copy is at exactly 0.
-RESOLUTION = 2.0**-32
-_ENGINES = ("tree", "summary", "fft", "direct", "flat")
+
+class Findings:
+    """What a query has found so far, and at what cost. All its channels share one."""
+
+    def __init__(self, options: Options, samples: int, zone: int, deadline: float = math.inf) -> None:
+        self.options, self.deadline = options, deadline
+        self.min_correlation = -math.inf if options.min_correlation is None else float(options.min_correlation) - 1e-12
+        self.widest = radius = math.inf
+        if options.radius is not None:
+            radius = float(options.radius)
+        if options.normalize:
+            self.widest = 2 * math.sqrt(samples)
+            radius = min(radius, self.widest + 1e-6, math.sqrt(2 * samples * (1 - self.min_correlation)))
+            radius = round(radius / RESOLUTION) * RESOLUTION
+        self.best = Best(options.most_matches, zone, radius)
+        self.stats = Stats()
+        self.engines: set[str] = set()
 
 
 class Search:
-    def __init__(self, pattern: Pattern, options: Options, zone: int) -> None:
-        self.pattern, self.options = pattern, options
-        self.scale = math.sqrt(pattern.length)  # a distance is a bound times this
-        self.min_correlation = -math.inf if options.min_correlation is None else float(options.min_correlation) - 1e-12
-        radius = min(2 * self.scale, math.inf if options.radius is None else float(options.radius))
-        radius = min(radius, math.sqrt(2 * pattern.length * (1 - self.min_correlation)))
-        self.best = Best(options.most_matches, zone, round(radius / RESOLUTION) * RESOLUTION)
-        self.stats = Stats()
-        self.engines: set[str] = set()
-        self.unseen_bound = math.inf
+    """What the engines see: one pattern, against one series at a time."""
+
+    def __init__(self, pattern: Pattern, findings: Findings, min_correlation: float) -> None:
+        self.pattern, self.findings = pattern, findings
+        self.options, self.best, self.stats = findings.options, findings.best, findings.stats
+        self.metric = metric_for(pattern, self.options, min_correlation)
+        self.wanted = min(self.best.k or 10, 1 << 24)  # about how many matches to plan for
+        self.unseen_bound = math.inf  # the lowest bound of any window that was passed over, though it may match
+        self._patience = 1 + (self.options.epsilon or 0)
 
     @property
-    def cutoff(self) -> float:
-        """A window whose bound is above this cannot match."""
-        return self.best.limit[0] / self.scale + 1e-6
-
-    @property
-    def wanted(self) -> int:
-        """About how many matches to plan for."""
-        return self.best.k or 10
+    def limit(self) -> Limit:
+        return self.best.limit
 
     @property
     def is_limited(self) -> bool:
-        return self.best.limit[0] < 1.999 * self.scale
+        return self.best.limit[0] < self.findings.widest
 
     @property
-    def engine_names(self) -> str:
-        return "+".join(name for name in _ENGINES if name in self.engines)
+    def reach(self) -> float:
+        """How far to look. Epsilon applies once there are k matches, so it never shortens an answer."""
+        return self.limit[0] if self.best.limit[1] == LAST_PLACE else self.limit[0] / self._patience
+
+    @property
+    def cutoff(self) -> float:
+        """A window whose bound is above this need not be measured."""
+        return self.reach / self.metric.scale * (1 + 1e-6) + 1e-6
+
+    @property
+    def shape_cutoff(self) -> float:
+        return shape_cutoff(self.metric, self.cutoff)
+
+    @cached_property
+    def warper(self) -> Warper:
+        return Warper(self.metric)
+
+    def accept(self, found: Found) -> None:
+        self.best.add(found)
+
+    def gives_up(self, bound: float | Callable[[], float] = 0.0) -> bool:
+        """Whether time has run out. If so, the caller passes over windows with bounds down to this one."""
+        if self.findings.deadline == math.inf or time.perf_counter() < self.findings.deadline:
+            return False
+        self.pass_over(bound() if callable(bound) else bound)
+        return True
+
+    def pass_over(self, bound: float) -> None:
+        with self.best.lock:
+            self.unseen_bound = min(self.unseen_bound, bound)

@@ -1,7 +1,10 @@
-"""The series' names by id. It is paged, since there may be millions."""
+"""The series by id and by name. The list is paged, since there may be millions."""
 
+import fnmatch
 import json
+import re
 from bisect import bisect_right
+from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from functools import cached_property
 from typing import NamedTuple
@@ -11,63 +14,110 @@ import numpy as np
 from lumberyard.arrays import Bytes
 from lumberyard.errors import InputError
 from lumberyard.series import split_row_name
-from lumberyard.store import Store, Traffic
-from lumberyard.store.manifest import CatalogueRecord
+from lumberyard.store import Blob, Pages, Store, Traffic
+from lumberyard.store.manifest import CataloguePage
+from lumberyard.times import Clock
 
 
 class Listing(NamedTuple):
-    """One series or, if `rows` is set, that many with consecutive ids, named `name` + their row number."""
+    """One series or, if `first_row` is set, a run of whole series, each named `name` + its row number."""
 
     first_id: int
     name: str
-    rows: int | None = None
-
-    def name_of(self, series_id: int) -> str:
-        return self.name if self.rows is None else f"{self.name}{series_id - self.first_id}"
+    length: int  # the samples it has ever had, so the number of the next
+    clock: Clock | None = None
+    filter_state: list[float] | None = None
+    first_row: int | None = None
+    rows: int = 1
 
     @property
     def ids(self) -> range:
-        return range(self.first_id, self.first_id + (1 if self.rows is None else self.rows))
+        return range(self.first_id, self.first_id + self.rows)
+
+    def name_of(self, series_id: int) -> str:
+        return self.name if self.first_row is None else f"{self.name}{self.first_row + series_id - self.first_id}"
+
+    def part(self, ids: range) -> "Listing":
+        """The listing of some of its rows."""
+        if self.first_row is None:
+            return self
+        return self._replace(first_id=ids.start, first_row=self.first_row + ids.start - self.first_id, rows=len(ids))
 
 
-def catalogue_page(listings: Sequence[Listing]) -> Bytes:
+def encode_listings(listings: Sequence[Listing]) -> Bytes:
     return np.frombuffer(json.dumps(listings).encode(), np.uint8)
 
 
+def _decode_listings(page: Bytes) -> list[Listing]:
+    rows = json.loads(page.tobytes())
+    return [Listing(*row[:3], row[3] and Clock(*row[3]), *row[4:]) for row in rows]  # type: ignore[call-arg]
+
+
 class Catalogue:
-    def __init__(self, store: Store, records: Sequence[CatalogueRecord]) -> None:
-        blobs = [store.open(record.blob) for record in records]
-        self._pages = [(blob, number) for blob in blobs for number in range(len(blob.ready))]
-        self._first_ids = [first_id for record in records for first_id in record.first_ids]
-        self._parsed: dict[int, list[Listing]] = {}
+    def __init__(self, store: Store, pages: Sequence[CataloguePage], earlier: "Catalogue | None") -> None:
+        self.pages = pages
+        self._first_ids = [page.first_id for page in pages]
+        opened, parsed = (earlier._blobs, earlier._parsed) if earlier else ({}, {})
+        self._blobs: dict[Blob, Pages] = {
+            blob: opened.get(blob) or store.open(blob) for blob in {x.blob for x in pages}
+        }
+        self._parsed: dict[CataloguePage, list[Listing]] = {page: parsed[page] for page in pages if page in parsed}
 
     def __iter__(self) -> Iterator[Listing]:
-        for page in range(len(self._pages)):
-            yield from self._page(page)
+        for page in self.pages:
+            yield from self.listings_on(page)
+
+    def listings_on(self, page: CataloguePage) -> list[Listing]:
+        if page not in self._parsed:
+            blob = self._blobs[page.blob]
+            blob.notice_changes()
+            self._parsed[page] = _decode_listings(blob.page(page.number, Traffic()))
+        return self._parsed[page]
+
+    def page_of(self, series_id: int) -> CataloguePage:
+        return self.pages[bisect_right(self._first_ids, series_id) - 1]
 
     def listing_of(self, series_id: int) -> Listing:
-        listings = self._page(bisect_right(self._first_ids, series_id) - 1)
+        listings = self.listings_on(self.page_of(series_id))
         return listings[bisect_right(listings, series_id, key=lambda listing: listing.first_id) - 1]
 
-    def name_of(self, series_id: int) -> str:
-        return self.listing_of(series_id).name_of(series_id)
-
-    def id_of(self, name: str) -> int:
-        series_id = self._first_ids_by_name.get((name, False))
+    def find(self, name: str) -> Listing | None:
+        """The listing of the one series with this name."""
         prefix, row = split_row_name(name)
-        first_id = self._first_ids_by_name.get((prefix, True))
-        if row is not None and first_id is not None and first_id + row in self.listing_of(first_id).ids:
-            series_id = first_id + row
-        if series_id is None:
-            raise InputError(f"The index has no series named {name!r}. 'info' lists those it has.")
-        return series_id
+        for run in self.runs.get(prefix, ()) if row is not None else ():
+            series_id = run.first_id + (row or 0) - (run.first_row or 0)
+            if series_id in run.ids:
+                return run.part(range(series_id, series_id + 1))
+        return self.singles.get(name)
+
+    def get(self, name: str) -> Listing:
+        listing = self.find(str(name))
+        if listing is None:
+            raise InputError(f"The index has no series named {name!r}. 'lumberyard info' lists those it has.")
+        return listing
+
+    def matching(self, glob: str) -> list[Listing]:
+        """The series with this very name or, if there is none, those whose names fit it as a shell pattern."""
+        if named := self.find(glob):
+            return [named]
+        fits, found = re.compile(fnmatch.translate(glob)).match, []
+        for listing in self if set(glob) & set("*?[") else ():
+            if glob.endswith("*") and fits(listing.name):
+                found.append(listing)
+            else:
+                found += [listing.part(range(one, one + 1)) for one in listing.ids if fits(listing.name_of(one))]
+        if not found:
+            raise InputError(f"No series' name fits {glob!r}. 'lumberyard info' lists them.")
+        return found
 
     @cached_property
-    def _first_ids_by_name(self) -> dict[tuple[str, bool], int]:
-        return {(listing.name, listing.rows is not None): listing.first_id for listing in self}
+    def singles(self) -> dict[str, Listing]:
+        return {listing.name: listing for listing in self if listing.first_row is None}
 
-    def _page(self, page: int) -> list[Listing]:
-        if page not in self._parsed:
-            blob, number = self._pages[page]
-            self._parsed[page] = [Listing(*row) for row in json.loads(blob.page(number, Traffic()).tobytes())]
-        return self._parsed[page]
+    @cached_property
+    def runs(self) -> dict[str, list[Listing]]:
+        by_prefix = defaultdict(list)
+        for listing in self:
+            if listing.first_row is not None:
+                by_prefix[listing.name].append(listing)
+        return dict(by_prefix)

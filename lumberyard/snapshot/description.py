@@ -7,9 +7,11 @@ from typing import NamedTuple
 import numpy as np
 
 from lumberyard.encoding import Word
+from lumberyard.snapshot.catalogue import Listing
 from lumberyard.snapshot.snapshot import Snapshot
 from lumberyard.store import Traffic
 from lumberyard.store.manifest import FORMAT
+from lumberyard.times import Clock
 from lumberyard.tree.layout import LEAF
 
 
@@ -19,10 +21,11 @@ class Info:
     whole: bool
     windows: tuple[int, ...]
     basis: str
+    bandpass: tuple[float, float] | None
     series: int
     samples: int
     segments: int
-    sample_bytes: int
+    sample_bytes: int  # removed samples count until they are compacted away
     index_bytes: int  # all that is stored besides the samples
 
 
@@ -30,6 +33,7 @@ class SeriesInfo(NamedTuple):
     name: str
     id: int
     samples: range  # their numbers
+    clock: Clock | None
 
 
 class Node(NamedTuple):
@@ -50,6 +54,7 @@ def describe(snapshot: Snapshot) -> Info:
         whole=settings.whole,
         windows=settings.windows,
         basis=settings.basis,
+        bandpass=settings.bandpass,
         series=sum(len(listing.ids) for listing in snapshot.catalogue),
         samples=int(np.diff(snapshot.extent).sum()),
         segments=len(manifest.segments),
@@ -61,7 +66,11 @@ def describe(snapshot: Snapshot) -> Info:
 def list_series(snapshot: Snapshot) -> Iterator[SeriesInfo]:
     for listing in snapshot.catalogue:
         for series_id in listing.ids:
-            yield SeriesInfo(listing.name_of(series_id), series_id, snapshot.range_of(series_id))
+            yield describe_series(snapshot, listing, series_id)
+
+
+def describe_series(snapshot: Snapshot, listing: Listing, series_id: int) -> SeriesInfo:
+    return SeriesInfo(listing.name_of(series_id), series_id, snapshot.range_of(series_id), listing.clock)
 
 
 def list_nodes(snapshot: Snapshot, max_depth: int | None) -> Iterator[Node]:

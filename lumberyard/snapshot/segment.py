@@ -1,14 +1,13 @@
-"""A segment: pieces of series laid end to end, with their summaries and trees. It never changes."""
+"""A segment: pieces of series laid end to end, with their summaries and trees. Its samples never change."""
 
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
-from lumberyard.arrays import Array, Ints
-from lumberyard.compiled.jit import kernel
+from lumberyard.arrays import Ints
 from lumberyard.compiled.samples import as_samples
-from lumberyard.encoding.summaries import BLOCK
-from lumberyard.intervals import count_up
+from lumberyard.encoding.summaries import summary_sizes
+from lumberyard.snapshot.column import Column
 from lumberyard.snapshot.tree import Tree
 from lumberyard.store import Pages, Store, Traffic
 from lumberyard.store.manifest import SegmentRecord, Settings
@@ -16,47 +15,21 @@ from lumberyard.store.packing import unpack
 from lumberyard.tree.layout import Shape
 
 
-class Contents(NamedTuple):
-    """The last page of the summaries. A span is a piece of one series, or a run of whole series."""
+class Spans(NamedTuple):
+    """Each span is a piece of one series, or a run of whole series. They are in order of series, then start."""
 
-    series: Ints  # for each span, in the order of their ids: its first series
+    series: Ints
     starts: Ints  # the number of its first sample in that series
     positions: Ints  # where it is in the segment
     lengths: Ints
+
+
+class Contents(NamedTuple):
+    """The last page of the summaries."""
+
+    spans: Spans  # as written, before any removal
     flat: Ints  # rows of (start, stop) positions
     missing: Ints
-
-
-class Column:
-    """An array stored in pages of one size."""
-
-    def __init__(self, pages: Pages, dtype: np.dtype[Any], length: int, page_bytes: int, first_page: int = 0) -> None:
-        self.pages, self._first_page = pages, first_page
-        self._per_page = page_bytes // dtype.itemsize
-        self.values: Array = pages.data[first_page * page_bytes :][: length * dtype.itemsize].view(dtype)
-
-    def require(self, start: int, stop: int, traffic: Traffic) -> None:
-        if not self.pages.complete:
-            first, last = start // self._per_page, (stop - 1) // self._per_page
-            self.pages.require(slice(self._first_page + first, self._first_page + last + 1), traffic)
-
-    def require_pieces(self, starts: Ints, counts: Ints, traffic: Traffic) -> None:
-        firsts, lasts = starts // self._per_page, (starts + counts - 1) // self._per_page
-        self.pages.require(self._first_page + count_up(firsts, lasts - firsts + 1), traffic)
-
-    def require_each(self, starts: Ints, length: int, traffic: Traffic) -> None:
-        """The same for pieces of one length, and all but free when their pages are ready."""
-        if not (self.pages.complete or _are_ready(self.pages.ready, self._first_page, self._per_page, starts, length)):
-            self.require_pieces(starts, np.full(len(starts), length), traffic)
-
-
-@kernel
-def _are_ready(ready: Array, first_page: int, per_page: int, starts: Ints, length: int) -> bool:
-    for start in starts:
-        for page in range(start // per_page, (start + length - 1) // per_page + 1):
-            if not ready[first_page + page]:
-                return False
-    return True
 
 
 class Segment:
@@ -67,20 +40,35 @@ class Segment:
         self.samples = as_samples(self.column.pages.data, dtype)
 
         self._summaries = store.open(record.summaries)
-        blocks = 0 if settings.whole else record.length // BLOCK
-        self.means = Column(self._summaries, np.dtype(np.float64), blocks, page_bytes)
-        mean_pages = -(-blocks * 8 // page_bytes)
-        self.residuals = Column(self._summaries, np.dtype(np.float32), blocks, page_bytes, mean_pages)
+        levels, shapes = summary_sizes(record.length, settings.whole_length)
+        self.levels = Column(self._summaries, np.dtype(np.float64), levels, page_bytes)
+        self.shapes = Column(self._summaries, np.dtype(np.float32), shapes, page_bytes, -(-levels * 8 // page_bytes))
 
         self.trees = {
             window: Tree(store.open(blob), Shape.of(window, settings.whole)) for window, blob in record.trees.items()
         }
+        self._remaining = store.open(record.remaining) if record.remaining else None
         self._contents: Contents | None = None
+        self._spans: Spans | None = None
+        self.blobs: list[Pages] = [self.column.pages, self._summaries, *(tree.pages for tree in self.trees.values())]
+        self.blobs += [self._remaining] if self._remaining else []
 
-    def blobs(self) -> list[Pages]:
-        return [self.column.pages, self._summaries, *(tree.pages for tree in self.trees.values())]
+    def notice_changes(self) -> None:
+        for pages in self.blobs:
+            pages.notice_changes()
 
     def contents(self, traffic: Traffic) -> Contents:
         if self._contents is None:
-            self._contents = Contents(**unpack(self._summaries.page(-1, traffic)))
+            self._summaries.notice_changes()
+            arrays = unpack(self._summaries.page(-1, traffic))
+            self._contents = Contents(Spans(*arrays["spans"]), arrays["flat"], arrays["missing"])
         return self._contents
+
+    def spans(self, traffic: Traffic) -> Spans:
+        """The spans that have not been removed."""
+        if self._spans is None:
+            if self._remaining:
+                self._spans = Spans(*unpack(self._remaining.page(0, traffic))["spans"])
+            else:
+                self._spans = self.contents(traffic).spans
+        return self._spans

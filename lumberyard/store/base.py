@@ -27,6 +27,12 @@ class Traffic:
     round_trips: int = 0
     bytes_fetched: int = 0
 
+    def move_to(self, other: "Traffic") -> None:
+        if self.round_trips:
+            other.round_trips += self.round_trips
+            other.bytes_fetched += self.bytes_fetched
+            self.round_trips = self.bytes_fetched = 0
+
 
 def page_checksum(key: str, number: int, content: Bytes) -> int:
     """Depends on the page's address too, so that a sound page in the wrong place is noticed."""
@@ -48,6 +54,14 @@ class Pages(ABC):
     @abstractmethod
     def fetch(self, numbers: Ints) -> None:
         """Make these pages usable and verify them, in one round trip, or raise."""
+
+    @abstractmethod
+    def notice_changes(self) -> None:
+        """If the bytes behind `data` may have been altered since they were verified, `forget` them, or raise."""
+
+    def forget(self) -> None:
+        self.complete = False
+        self.ready[:] = False
 
     def require(self, numbers: Ints | slice, traffic: Traffic) -> None:
         if self.complete or self.ready[numbers].all():
@@ -84,8 +98,8 @@ class Store(ABC):
         """Whether the location holds anything that Lumberyard did not put there."""
 
     @abstractmethod
-    def lease(self) -> AbstractContextManager[None]:
-        """Be the only writer, creating the location if need be. The lease ends with its process."""
+    def lease(self, patience: float) -> AbstractContextManager[None]:
+        """Be the only writer, creating the location if need be. Waits up to `patience` seconds for another to end."""
 
     @abstractmethod
     def write(self, key: str, pages: Iterable[Bytes]) -> Blob:

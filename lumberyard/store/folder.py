@@ -4,6 +4,7 @@ import errno
 import fcntl
 import mmap
 import os
+import time
 from array import array
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager, suppress
@@ -43,15 +44,18 @@ class FolderStore(Store):
             return any(path.name not in ours and path.suffix != _BLOB_SUFFIX for path in self._folder.iterdir())
 
     @contextmanager
-    def lease(self) -> Iterator[None]:
+    def lease(self, patience: float) -> Iterator[None]:
+        """A lock on a file, which the system releases when its process dies."""
         with self._reporting("write"):
             self._folder.mkdir(parents=True, exist_ok=True)
             lock = (self._folder / _LOCK).open("a")
         with lock:
-            try:
-                fcntl.flock(lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
-            except BlockingIOError:
-                raise LocationError(f"Another writer is changing {self.location}. Try again when it ends.") from None
+            with self._reporting("lock"):
+                deadline = time.monotonic() + patience
+                while not _try_lock(lock.fileno()):
+                    if time.monotonic() >= deadline:
+                        raise LocationError(f"Another writer is changing {self.location}. Try again when it ends.")
+                    time.sleep(0.002)
             try:
                 yield
             finally:
@@ -87,9 +91,11 @@ class FolderStore(Store):
     def discard_all_but(self, keys: set[str]) -> None:
         # Readers keep the files that they have mapped, so no grace period is needed.
         with self._reporting("write"):
-            for path in self._folder.iterdir():
-                if path.name == _DRAFT or (path.suffix == _BLOB_SUFFIX and path.stem not in keys):
-                    path.unlink()
+            blobs = (path for path in self._folder.iterdir() if path.suffix == _BLOB_SUFFIX)
+            if unwanted := [path for path in blobs if path.stem not in keys]:
+                _sync_folder(self._folder)  # or a power cut could bring back a manifest that names them
+            for path in [*unwanted, self._folder / _DRAFT]:
+                path.unlink(missing_ok=True)
 
     @contextmanager
     def _reporting(self, action: str) -> Iterator[None]:
@@ -104,6 +110,13 @@ class FolderStore(Store):
             raise LocationError(f"Cannot {action} {self.location}: {error.strerror or error}. {remedy}") from error
 
 
+def _try_lock(descriptor: int) -> bool:
+    with suppress(BlockingIOError):
+        fcntl.flock(descriptor, fcntl.LOCK_EX | fcntl.LOCK_NB)
+        return True
+    return False
+
+
 def _sync_folder(folder: Path) -> None:
     descriptor = os.open(folder, os.O_RDONLY)
     try:
@@ -116,12 +129,14 @@ class _MappedPages(Pages):
     """The file holds the pages, padding to 8 bytes, then the pages' edges and their checksums."""
 
     def __init__(self, path: Path, blob: Blob) -> None:
-        self._path, self._key = path, blob.key
+        self._path, self._key = str(path), blob.key
         tables = blob.size + -blob.size % 8
         self._file_size = tables + 8 * (2 * blob.pages + 1)
         try:
             with path.open("rb") as file:
-                self._check_size(os.fstat(file.fileno()).st_size)
+                status = os.fstat(file.fileno())
+                self._check_size(status.st_size)
+                self._modified = status.st_mtime_ns
                 self._map = mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ)
         except FileNotFoundError:
             raise self._damaged("is missing") from None
@@ -130,8 +145,18 @@ class _MappedPages(Pages):
         self._checksums = checksums.view(np.uint64)
         super().__init__(content[: blob.size], edges.view(np.int64))
 
+    def notice_changes(self) -> None:
+        try:
+            status = os.stat(self._path)  # noqa: PTH116
+        except OSError:
+            return  # a writer has dropped the file, and the map stays as it is
+        if status.st_mtime_ns != self._modified or status.st_size != self._file_size:
+            self.forget()
+            self._check_size(self._map.size())  # touching the lost end of a mapped file would kill the process
+            self._modified = status.st_mtime_ns
+
     def fetch(self, numbers: Ints) -> None:
-        self._check_size(self._map.size())  # touching the lost end of a mapped file would kill the process
+        self._check_size(self._map.size())
         columns = (numbers, self.edges[numbers], self.edges[numbers + 1], self._checksums[numbers])
         for number, start, stop, checksum in zip(*(column.tolist() for column in columns), strict=True):
             in_range = 0 <= start <= stop <= len(self.data)

@@ -2,8 +2,8 @@
 
 import json
 from collections.abc import Iterator
-from dataclasses import asdict, dataclass
-from typing import Any
+from dataclasses import dataclass
+from typing import Any, NamedTuple
 
 import xxhash
 
@@ -20,64 +20,79 @@ class Settings:
     windows: tuple[int, ...]
     whole: bool = False
     basis: str = "fitted"
+    rate: str | None = None  # a fraction, in Hz: for new series that are given none
+    bandpass: tuple[float, float] | None = None
     page_bytes: int = 1 << 14
     leaf_entries: int = 512
     region_entries: int = 1 << 17
     segment_samples: int = 1 << 26
+    tail_samples: int = 1 << 16  # appended samples get trees once there are this many
     catalogue_page_entries: int = 4096
+
+    @property
+    def whole_length(self) -> int | None:
+        return self.windows[0] if self.whole else None
 
 
 @dataclass(frozen=True)
 class SegmentRecord:
     dtype: str
-    length: int  # samples
+    length: int  # samples, removed ones too
     series: tuple[int, int]  # the lowest id in it, and the highest plus one
     reach: int  # the highest sample number in any of its series, plus one
     samples: Blob
     summaries: Blob
     trees: dict[int, Blob]  # by window length
+    remaining: Blob | None = None  # the spans that are left, once some were removed
+
+    def blobs(self) -> Iterator[Blob]:
+        return filter(None, (self.samples, self.summaries, *self.trees.values(), self.remaining))
 
     @classmethod
     def from_json(cls, fields: dict[str, Any]) -> "SegmentRecord":
         trees = {int(window): Blob(*blob) for window, blob in fields["trees"].items()}
-        blobs = {name: Blob(*fields[name]) for name in ("samples", "summaries")}
-        return cls(**{**fields, **blobs, "series": tuple(fields["series"]), "trees": trees})
+        blobs = {name: fields[name] and Blob(*fields[name]) for name in ("samples", "summaries", "remaining")}
+        return cls(**{**_with_tuples(fields), **blobs, "trees": trees})
 
 
-@dataclass(frozen=True)
-class CatalogueRecord:
+class CataloguePage(NamedTuple):
+    first_id: int
     blob: Blob
-    first_ids: list[int]  # of each page
+    number: int
 
 
 @dataclass(frozen=True)
 class Manifest:
     settings: Settings
     next_id: int = 0
-    catalogue: tuple[CatalogueRecord, ...] = ()
-    segments: tuple[SegmentRecord, ...] = ()
+    catalogue: tuple[CataloguePage, ...] = ()
+    segments: tuple[SegmentRecord, ...] = ()  # oldest first
 
     def blobs(self) -> Iterator[Blob]:
-        yield from (part.blob for part in self.catalogue)
+        yield from dict.fromkeys(page.blob for page in self.catalogue)
         for segment in self.segments:
-            yield from (segment.samples, segment.summaries, *segment.trees.values())
+            yield from segment.blobs()
 
     def to_bytes(self) -> bytes:
-        index = asdict(self)
-        return json.dumps({"format": FORMAT, "checksum": _checksum(index), "index": index}).encode()
+        index = json.dumps(self, default=vars)
+        return f'{{"format": {FORMAT}, "checksum": "{_checksum(index)}", "index": {index}}}'.encode()
 
     @classmethod
     def from_json(cls, fields: dict[str, Any]) -> "Manifest":
         return cls(
-            Settings(**{**fields["settings"], "windows": tuple(fields["settings"]["windows"])}),
+            Settings(**_with_tuples(fields["settings"])),
             fields["next_id"],
-            tuple(CatalogueRecord(Blob(*part["blob"]), part["first_ids"]) for part in fields["catalogue"]),
+            tuple(CataloguePage(first_id, Blob(*blob), number) for first_id, blob, number in fields["catalogue"]),
             tuple(SegmentRecord.from_json(segment) for segment in fields["segments"]),
         )
 
 
-def _checksum(index: dict[str, Any]) -> str:
-    return xxhash.xxh3_64_hexdigest(json.dumps(index).encode())
+def _with_tuples(fields: dict[str, Any]) -> dict[str, Any]:
+    return {name: tuple(value) if isinstance(value, list) else value for name, value in fields.items()}
+
+
+def _checksum(index: str) -> str:
+    return xxhash.xxh3_64_hexdigest(index.encode())
 
 
 def load_manifest(store: Store) -> Manifest:
@@ -91,7 +106,7 @@ def load_manifest(store: Store) -> Manifest:
                 f"{store.manifest_name} has format {document['format']}, and this version of Lumberyard reads "
                 f"up to format {FORMAT}. Upgrade Lumberyard."
             )
-        if document["format"] != FORMAT or document["checksum"] != _checksum(document["index"]):
+        if document["format"] != FORMAT or document["checksum"] != _checksum(json.dumps(document["index"])):
             raise ValueError("it fails its checksum")
     except (ValueError, KeyError, TypeError) as error:
         raise DamagedIndexError(

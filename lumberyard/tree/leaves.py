@@ -112,3 +112,22 @@ def _sort_by(codes: Codes, members: Ints, coordinate: int, spare: Ints, tally: I
         value = codes[member, coordinate] + 128
         members[tally[value]] = member
         tally[value] += 1
+
+
+def as_groups(codes: Codes) -> Codes:
+    """Rows of one tier, as groups. Unused places are far away."""
+    padded = np.pad(codes, ((0, -len(codes) % GROUP), (0, 0)), constant_values=FAR)
+    return padded.reshape(-1, GROUP, TIER // 2, 2).transpose(0, 2, 1, 3).reshape(-1, GROUP_BYTES)
+
+
+def from_groups(groups: Codes) -> Codes:
+    return groups.reshape(-1, TIER // 2, GROUP, 2).transpose(0, 2, 1, 3).reshape(-1, TIER)
+
+
+def unpack_leaf(page: Bytes, entries: int, tiers: int) -> tuple[Ints, Codes, Codes, Codes]:
+    """Each entry's position, its code, and the low and high corner of its block's box."""
+    boxes, first_tier, details = np.split(page.view(np.int8), [BOXES_BYTES, details_offset(entries, tiers, 0)])
+    *later_tiers, positions = np.hsplit(details.reshape(group_count(entries), -1), np.arange(1, tiers) * GROUP_BYTES)
+    codes = np.hstack([from_groups(tier) for tier in (first_tier, *later_tiers)])
+    lows, highs = from_groups(boxes).reshape(2, GROUP, TIER)[:, np.arange(entries) // BLOCK_ENTRIES]
+    return positions.ravel().view(np.uint32)[:entries].astype(np.int64), codes[:entries], lows, highs

@@ -7,12 +7,12 @@ from typing import NamedTuple
 import numpy as np
 
 from lumberyard.arrays import Bytes, Codes, Ints
-from lumberyard.encoding.basis import TIER, WORD_LENGTH, Basis
+from lumberyard.encoding.basis import WORD_LENGTH, Basis
 from lumberyard.encoding.codes import Entries
 from lumberyard.store.packing import pack
 from lumberyard.threads import CORES, parallel_map
-from lumberyard.tree.layout import FAR, GROUP, LEAF, Directory, Nodes
-from lumberyard.tree.leaves import pack_leaves
+from lumberyard.tree.layout import LEAF, Directory, Nodes
+from lumberyard.tree.leaves import as_groups, pack_leaves
 from lumberyard.tree.splitting import grow
 
 _ROOTS_A_REGION = 4  # at least; more would even out the weights further
@@ -59,8 +59,8 @@ def tree_pages(entries: Entries, kept: Ints, basis: Basis, leaf_entries: int, re
             outlines.append(region.outlines)
             yield from region.pages
 
-    groups = _as_groups(np.concatenate(outlines))
-    directory = Directory(basis, _graft(top, subtrees), edges[borders[:-1]], groups[:, :2].copy(), groups[:, 2].copy())
+    lows, highs, centres = map(as_groups, np.concatenate(outlines).swapaxes(0, 1))
+    directory = Directory(basis, _graft(top, subtrees), edges[borders[:-1]], np.stack([lows, highs], axis=1), centres)
     yield pack(directory.to_arrays())
 
 
@@ -74,8 +74,3 @@ def _graft(top: Nodes, subtrees: list[Nodes]) -> Nodes:
         else:
             parts.append(Nodes._make(column[node : node + 1] for column in top))
     return Nodes._make(np.concatenate(column) for column in zip(*parts, strict=True))
-
-
-def _as_groups(outlines: Codes) -> Codes:
-    padded = np.pad(outlines, ((0, -len(outlines) % GROUP), (0, 0), (0, 0)), constant_values=FAR)
-    return padded.reshape(-1, GROUP, 3, TIER // 2, 2).transpose(0, 2, 3, 1, 4).reshape(-1, 3, GROUP * TIER)

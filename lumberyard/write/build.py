@@ -1,26 +1,33 @@
-"""Making a new index."""
+"""Making a new index: an append to an empty one."""
 
 from collections.abc import Iterable, Sequence
 from typing import get_args
 
-import numpy as np
-
+from lumberyard.bandpass import Band
 from lumberyard.encoding.basis import BasisKind
 from lumberyard.errors import InputError, LocationError
-from lumberyard.progress import Progress, ProgressCallback
-from lumberyard.series import MIN_LENGTH, Series
-from lumberyard.snapshot.catalogue import Listing
+from lumberyard.progress import ProgressCallback
+from lumberyard.series import Series
+from lumberyard.snapshot.snapshot import Snapshot
 from lumberyard.store import Store
 from lumberyard.store.manifest import Manifest, Settings
-from lumberyard.tree.layout import MAX_WINDOW
-from lumberyard.write.catalogue import write_catalogue
-from lumberyard.write.segments import Piece, plan_segments, segment_work, write_segment
+from lumberyard.times import Rate, Time, exact_rate
+from lumberyard.write.admission import admit
+from lumberyard.write.append import append
 from lumberyard.write.transaction import transaction
+from lumberyard.write.windows import check_windows
 
 DEFAULT_WINDOWS = (256,)
 
 
-def choose_settings(series: Sequence[Series], windows: Iterable[int] | None, whole: bool, basis: str) -> Settings:
+def choose_settings(
+    series: Sequence[Series],
+    windows: Iterable[int] | None,
+    whole: bool,
+    basis: str,
+    rate: Rate | None = None,
+    bandpass: Band | None = None,
+) -> Settings:
     if basis not in get_args(BasisKind):
         raise InputError(f"The basis is 'fitted' or 'paa', not {basis!r}.")
     if whole:
@@ -33,25 +40,29 @@ def choose_settings(series: Sequence[Series], windows: Iterable[int] | None, who
         if windows is not None and check_windows(windows) != tuple(lengths):
             raise InputError("Whole series are compared at their own length. Leave out the windows.")
         windows = lengths
-    return Settings(check_windows(DEFAULT_WINDOWS if windows is None else windows), bool(whole), basis)
+    lengths_with_trees = check_windows(DEFAULT_WINDOWS if windows is None else windows)
+    rate_text = None if rate is None else str(exact_rate(rate))
+    return Settings(lengths_with_trees, bool(whole), basis, rate_text, _check_band(bandpass, rate))
 
 
-def check_windows(windows: Iterable[int]) -> tuple[int, ...]:
-    lengths = list(windows) if isinstance(windows, Iterable) else [windows]
-    for length in lengths:
-        if not isinstance(length, int | np.integer) or not MIN_LENGTH <= length <= MAX_WINDOW:
-            raise InputError(
-                f"A window or a whole series has from {MIN_LENGTH} to {MAX_WINDOW:,} samples, not {length!r}."
-            )
-    return tuple(sorted({int(length) for length in lengths}))
+def _check_band(band: Band | None, rate: Rate | None) -> Band | None:
+    if band is None:
+        return None
+    if rate is None:
+        raise InputError("A band-pass is in Hz, so it needs the samples a second. Give them with --rate (rate=).")
+    try:
+        low, high = map(float, band)
+    except (TypeError, ValueError) as error:
+        raise InputError(f"A band-pass is two frequencies in Hz, such as (2, 15); not {band!r}.") from error
+    return low, high
 
 
 def check_vacant(store: Store, overwrite: bool) -> None:
     if store.read_manifest() is not None:
         if not overwrite:
             raise LocationError(
-                f"{store.location} already holds an index. Replace it with --overwrite (overwrite=True), "
-                "or choose another location."
+                f"{store.location} already holds an index. Add to it with 'append', replace it with --overwrite "
+                "(overwrite=True), or choose another location."
             )
     elif store.holds_other_data():
         raise LocationError(f"{store.location} holds something that is not an index. Choose a new or empty folder.")
@@ -61,19 +72,14 @@ def build_index(
     store: Store,
     series: Sequence[Series],
     settings: Settings,
+    start: Time | None = None,
     overwrite: bool = False,
     on_progress: ProgressCallback | None = None,
 ) -> None:
-    listings, pieces, next_id = [], [], 0
-    for one in series:
-        listings.append(Listing(next_id, one.name, one.count if one.values.ndim == 2 else None))
-        pieces.append(Piece(next_id, 0, np.atleast_2d(one.values) if settings.whole else one.values))
-        next_id += one.count
-    progress = Progress(segment_work(sum(one.values.size for one in series), settings), on_progress)
-
-    check_vacant(store, overwrite)  # before the lease puts anything there
+    empty = Snapshot(store, Manifest(settings))
+    # Refuse what can be refused before the lease puts anything there.
+    admit(empty, series[:1], None, start)
+    check_vacant(store, overwrite)
     with transaction(store):
         check_vacant(store, overwrite)
-        segments = tuple(write_segment(store, settings, part, progress) for part in plan_segments(pieces, settings))
-        catalogue = write_catalogue(store, settings, listings)
-        store.publish(Manifest(settings, next_id, (catalogue,), segments).to_bytes())
+        store.publish(append(store, empty, series, None, start, on_progress).to_bytes())

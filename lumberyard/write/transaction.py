@@ -1,22 +1,37 @@
 """A change happens entirely or not at all."""
 
 import secrets
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 
 from lumberyard.errors import LumberyardError
+from lumberyard.snapshot.snapshot import Snapshot
 from lumberyard.store import Store
-from lumberyard.store.manifest import load_manifest
+from lumberyard.store.manifest import Manifest, load_manifest
+
+PATIENCE = 30.0  # seconds that a writer waits for another
+
+Change = Callable[[Store, Snapshot], Manifest]  # writes blobs, and returns the manifest that names them
 
 
 def new_key(kind: str) -> str:
     return f"{kind}-{secrets.token_hex(8)}"
 
 
+def commit(store: Store, change: Change, known: Snapshot) -> None:
+    """Apply a change to the newest state of the index, which may be later than the `known` one."""
+    load_manifest(store)  # or the lease would create a location that has been deleted
+    with transaction(store):
+        snapshot = Snapshot.newest(store, known)
+        manifest = change(store, snapshot)
+        if manifest != snapshot.manifest:
+            store.publish(manifest.to_bytes())
+
+
 @contextmanager
 def transaction(store: Store) -> Iterator[None]:
     """Hold the lease. Afterwards, whatever happened, drop the blobs that the published manifest does not name."""
-    with store.lease():
+    with store.lease(PATIENCE):
         _discard_leftovers(store)  # of a writer that was killed: the space may be needed now
         try:
             yield

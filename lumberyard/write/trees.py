@@ -1,16 +1,18 @@
-"""Indexing one window length over a segment's samples."""
+"""Indexing window lengths over a segment's samples."""
 
+from collections.abc import Iterable
 from typing import cast
 
 import numpy as np
 
-from lumberyard.arrays import Array, Ints
-from lumberyard.compiled.samples import Samples
+from lumberyard.arrays import Ints
+from lumberyard.compiled.samples import as_samples
 from lumberyard.encoding.basis import BasisKind, fit_basis
 from lumberyard.encoding.codes import Entries, encode
 from lumberyard.intervals import count_up
 from lumberyard.progress import Progress
-from lumberyard.snapshot.segment import Contents
+from lumberyard.snapshot.column import Column
+from lumberyard.snapshot.segment import Spans
 from lumberyard.store import Blob, Store
 from lumberyard.store.manifest import Settings
 from lumberyard.threads import parallel_map
@@ -22,18 +24,27 @@ _FITTED_WINDOWS, _FITTED_SAMPLES = 4096, 1 << 22  # a basis is fitted to no more
 _ENTRIES_A_TASK = 4096
 
 
-def write_tree(
-    store: Store,
-    settings: Settings,
-    window: int,
-    values: Array,
-    samples: Samples,
-    contents: Contents,
-    progress: Progress,
+def write_trees(
+    store: Store, settings: Settings, windows: Iterable[int], column: Column, spans: Spans, progress: Progress
+) -> dict[int, Blob]:
+    """A length gets no tree if the segment holds no usable window of it."""
+    trees = {window: _write_tree(store, settings, window, column, spans, progress) for window in windows}
+    return {window: blob for window, blob in trees.items() if blob}
+
+
+def entry_positions(spans: Spans, shape: Shape, whole: bool) -> Ints:
+    """Each multiple of the stride, or each row's start, from which an entry's samples lie inside one span."""
+    step = shape.length if whole else shape.stride
+    firsts = -(-spans.positions // step) * step
+    lasts = spans.positions + spans.lengths - shape.length
+    return count_up(firsts, np.maximum((lasts - firsts) // step + 1, 0), step)
+
+
+def _write_tree(
+    store: Store, settings: Settings, window: int, column: Column, spans: Spans, progress: Progress
 ) -> Blob | None:
-    """Returns None if the segment holds no usable window of this length."""
-    shape = Shape.of(window, settings.whole)
-    positions = _entry_positions(contents, shape.length, window if settings.whole else shape.stride)
+    values, shape = column.values, Shape.of(window, settings.whole)
+    positions = entry_positions(spans, shape, settings.whole)
     if not len(positions):
         progress.advance(len(values))
         return None
@@ -42,7 +53,7 @@ def write_tree(
     examples = np.lib.stride_tricks.sliding_window_view(values, shape.length)[chosen]
     basis = fit_basis(examples, cast(BasisKind, settings.basis), shape.tiers)
 
-    entries = Entries.empty(positions, shape.tiers)
+    samples, entries = as_samples(column.pages.data, values.dtype), Entries.empty(positions, shape.tiers)
 
     def encode_from(first: int) -> Ints:
         part = entries.select(slice(first, first + _ENTRIES_A_TASK))
@@ -56,10 +67,3 @@ def write_tree(
         blob = store.write(new_key(f"tree{window}"), pages)
     progress.advance(len(values) / 2)
     return blob
-
-
-def _entry_positions(contents: Contents, length: int, step: int) -> Ints:
-    """Each multiple of `step` from which `length` samples lie inside one span."""
-    firsts = -(-contents.positions // step) * step
-    lasts = contents.positions + contents.lengths - length
-    return count_up(firsts, np.maximum((lasts - firsts) // step + 1, 0), step)

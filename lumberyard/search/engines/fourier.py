@@ -9,11 +9,11 @@ from functools import lru_cache
 
 import numpy as np
 
-from lumberyard.arrays import Singles
+from lumberyard.arrays import Floats, Ints, Singles
 from lumberyard.compiled.jit import helper
 from lumberyard.compiled.vectors import Vector, load, store, times_i
+from lumberyard.search.engines.tiles import ROW
 
-ROW = 32
 _CACHED_ROWS = 256  # small passes run on this many rows at a time, which fit the first-level cache
 
 
@@ -117,14 +117,14 @@ def correlate(spectra: Singles, weights: Singles, table: Singles, result: Single
 
 
 @lru_cache(maxsize=16)
-def _frequencies(size: int) -> np.ndarray:
+def _frequencies(size: int) -> Ints:
     """Which frequency each row of a spectrum holds."""
     if size <= 2:
         return np.arange(size)
     return (np.arange(4)[:, None] + 4 * _frequencies(size // 4)).ravel()
 
 
-def correlation_weights(pattern: np.ndarray, size: int) -> Singles:
+def correlation_weights(pattern: Floats, size: int) -> Singles:
     """What `correlate` multiplies by, for sliding dot products with this pattern."""
     spectrum = np.fft.fft(pattern, size)[_frequencies(size)].conj() / size
     return spectrum.astype(np.complex64).view(np.float32).reshape(size, 2)

@@ -13,14 +13,18 @@ from lumberyard.arrays import Ints, Singles
 from lumberyard.compiled.jit import kernel
 from lumberyard.intervals import union
 from lumberyard.search.areas import Area, Chunk
-from lumberyard.search.engines.fft_scan import FftScan, tile_windows
+from lumberyard.search.engines.envelope_scan import EnvelopeScan
+from lumberyard.search.engines.fft_scan import FftScan
+from lumberyard.search.engines.row_scan import RowScan
 from lumberyard.search.engines.summary_scan import SummaryScan
+from lumberyard.search.engines.tiles import tile_windows
 from lumberyard.search.state import Search
 from lumberyard.search.verify import measure, verify
 from lumberyard.threads import parallel_map
 
 _DIRECT_WINDOWS = 1500  # fewer are measured in less time than one tile takes
-_FIRST_CHUNK, _LARGEST_CHUNK, _SHARED_CHUNK = 1 << 15, 1 << 19, 1 << 16  # windows
+_LARGEST_CHUNK, _BRIEF_CHUNK = 1 << 19, 1 << 16  # windows; the second where each costs more
+_ROWS_A_TILE = 1024
 _SHARING_PATTERNS = 32
 _SEEDS = 32  # windows measured before a scan, for each match wanted
 _MAX_WAITING = 1 << 14  # candidates of one chunk; if more may match, they are measured at once
@@ -34,34 +38,36 @@ class _Waiting(NamedTuple):
 
 
 def scan(searches: list[Search], area: Area) -> None:
-    if area.count <= _DIRECT_WINDOWS or area.step > 1:
+    """Find the matches of searches that share their options."""
+    if area.count <= _DIRECT_WINDOWS:
         parallel_map(lambda search: _measure_all(search, area), searches)
-    else:
-        for first in range(0, len(searches), _SHARING_PATTERNS):
-            _Scan(searches[first : first + _SHARING_PATTERNS], area).run()
+        return
+    for is_warped in (False, True):  # a flat pattern is never warped
+        alike = [search for search in searches if bool(search.metric.band) == is_warped]
+        for first in range(0, len(alike), _SHARING_PATTERNS):
+            _Scan(alike[first : first + _SHARING_PATTERNS], area, is_warped).run()
 
 
 def _measure_all(search: Search, area: Area) -> None:
-    search.engines.add("direct")
-    starts, done, batch = area.starts(), 0, 256
-    while done < len(starts):
-        measure(search, area, starts[done : done + batch])
-        done, batch = done + batch, min(4 * batch, 1 << 16)
+    search.findings.engines.add("direct")
+    verify(search, area, np.zeros(area.count, np.float32), area.starts_at(np.arange(area.count)))
 
 
 class _Scan:
-    def __init__(self, searches: list[Search], area: Area) -> None:
-        self._searches, self._area = searches, area
+    def __init__(self, searches: list[Search], area: Area, is_warped: bool) -> None:
+        self._searches, self._area, self._is_warped = searches, area, is_warped
         self._summaries = {search: SummaryScan(search, area) for search in searches}
-        self._fft = FftScan(area)
+        self._thorough = (RowScan if area.step > 1 else EnvelopeScan if is_warped else FftScan)(area, searches)
         self._waiting: list[_Waiting] = []
 
     def run(self) -> None:
         area = self._area
         for search in self._searches:
             if search.best.k and not search.is_limited:
-                measure(search, area, area.spread_starts(_SEEDS * search.wanted))
-        largest = _SHARED_CHUNK if len(self._searches) > 1 else _LARGEST_CHUNK
+                ranks = np.arange(0, area.count, -(-area.count // (_SEEDS * search.wanted)))
+                verify(search, area, np.zeros(len(ranks), np.float32), area.starts_at(ranks))
+        is_brief = len(self._searches) > 1 or self._is_warped or area.step > 1
+        largest = _BRIEF_CHUNK if is_brief else _LARGEST_CHUNK
         if largest not in area.chunks:
             area.chunks[largest] = _plan_chunks(area, largest)
         parallel_map(self._screen, area.chunks[largest])
@@ -76,20 +82,24 @@ class _Scan:
     def _screen(self, chunk: Chunk) -> None:
         unscreened = []
         for search, summary in self._summaries.items():
+            if search.gives_up():
+                continue
             screened = summary.screen(chunk)
             left = screened and self._measure_leaders(_Waiting(search, chunk, *screened))
             if left and summary.is_worth(chunk, len(left.starts)):
                 self._keep(left)
             else:
                 unscreened.append(search)
-        for search, bounds, starts in self._fft.screen(unscreened, chunk):
-            self._keep(self._measure_leaders(_Waiting(search, chunk, bounds, starts)))
+        for search, bounds, starts in self._thorough.screen(unscreened, chunk) if unscreened else ():
+            listed = _Waiting(search, chunk, bounds, starts)
+            # DTW's bounds are too loose to tell which candidates will tighten the limit.
+            self._settle(listed) if self._is_warped else self._keep(self._measure_leaders(listed))
 
     def _measure_leaders(self, listed: _Waiting) -> _Waiting:
         search = listed.search
         if not len(listed.starts) or search.best.k is None:
             return listed
-        rows = _leaders(listed.bounds, listed.starts, listed.chunk, search.best.zone + 1)
+        rows = _leaders(listed.bounds, listed.starts, listed.chunk, search.best.zone + self._area.step)
         if len(rows) > 2 * search.wanted:
             rows = rows[listed.bounds[rows].argpartition(2 * search.wanted)[: 2 * search.wanted]]
         measure(search, self._area, listed.starts[rows])
@@ -107,7 +117,7 @@ class _Scan:
 
 
 def _still_in_reach(listed: _Waiting) -> _Waiting:
-    rows = listed.bounds <= listed.search.cutoff
+    rows = listed.bounds <= min(listed.search.cutoff, 1e38)
     return _Waiting(listed.search, listed.chunk, listed.bounds[rows], listed.starts[rows])
 
 
@@ -129,12 +139,13 @@ def _leaders(bounds: Singles, starts: Ints, chunk: Chunk, width: int) -> Ints:
 
 def _plan_chunks(area: Area, largest: int) -> list[Chunk]:
     """Cut the area into whole tiles. Small chunks come first, to set a limit cheaply, and from all over."""
-    tile = tile_windows(area.length)
+    tile = tile_windows(area.length) if area.step == 1 else _ROWS_A_TILE * area.step
+    largest *= area.step
     chunks: list[Chunk] = []
     for start, stop in union(area.ranges[:, :2], bridge=tile // 2).tolist():
         chunks += pairwise([*range(start, stop, max(largest // tile, 1) * tile), stop])
     golden = (np.arange(len(chunks)) * 0.618034 % 1).argsort()
-    waiting, plan, size = [chunks[number] for number in golden], [], _FIRST_CHUNK
+    waiting, plan, size = [chunks[number] for number in golden], [], largest // 16
     for start, stop in waiting:
         if size < largest and stop - start >= 2 * max(size, tile):
             middle = start + max(size // tile, 1) * tile

@@ -25,6 +25,7 @@ from lumberyard.compiled.vectors import (
 )
 from lumberyard.encoding.basis import COARSEST, MAX_CODE, TIER, UNIT
 from lumberyard.encoding.bounds import bound_from_misfit, least_part_correlation
+from lumberyard.encoding.codes import Projected
 from lumberyard.search.areas import NOWHERE, place_of
 from lumberyard.search.engines.shortlist import Screened, Shortlist, horizon, new_shortlist, offer
 from lumberyard.snapshot.tree import Routes
@@ -44,7 +45,7 @@ class Parts(NamedTuple):
 
 @kernel
 def rank_leaves(
-    projected: tuple[Floats, Bytes, Floats],
+    projected: Projected,
     pattern_length: int,
     steps: Ints,
     boxes: Codes,
@@ -52,7 +53,7 @@ def rank_leaves(
     routes: Routes,
 ) -> tuple[Array, Floats, Singles, Array]:
     """The fields of `Parts`; each leaf's bound; and how far its centre is, with the pattern's own leaves first."""
-    exact_points, symbols, norms = projected
+    exact_points, symbols, norms, _ = projected
     phases, tiers = len(norms), len(steps) // TIER
     points, shares = np.empty((phases, tiers, GROUP_BYTES), np.int16), np.empty(phases)
     for phase in range(phases):

@@ -1,0 +1,107 @@
+"""The commands that change or check an existing index."""
+
+from typing import Any
+
+import click
+
+from lumberyard.cli.parameters import as_moment, series_options
+from lumberyard.cli.text import byte_size, counted, printable, progress_bar, say
+
+
+@click.command()
+@click.argument("location")
+@click.argument("files", metavar="FILE...", nargs=-1, required=True)
+@series_options
+def append(location: str, files: tuple[str, ...], **options: Any) -> None:
+    """Extend series, or add new ones.
+
+    Each FILE extends the series that has its name, or else becomes one.
+
+    \b
+      lumberyard append plant.index tuesday.npy --name pump
+    """
+    import lumberyard
+
+    with lumberyard.open(location) as index, progress_bar("Appending") as progress:
+        before = index.info()
+        index.append(files, progress=progress, **options)
+        after = index.info()
+    added = counted(after.series - before.series, "new series", "new series")
+    say(f"Appended {counted(after.samples - before.samples, 'sample')}, with {added}.")
+
+
+@click.command()
+@click.argument("location")
+@click.argument("names", metavar="SERIES...", nargs=-1)
+@click.option("--before", type=as_moment, metavar="TIME", help="Drop only samples before this time or sample number.")
+def remove(location: str, names: tuple[str, ...], before: int | str | None) -> None:
+    """Drop series, or their oldest samples.
+
+    With --before and no SERIES, it applies to all. The samples that stay keep their numbers.
+
+    \b
+      lumberyard remove plant.index pump
+      lumberyard remove plant.index --before 2026-01-01
+    """
+    import lumberyard
+
+    with lumberyard.open(location) as index:
+        samples = index.info().samples
+        index.remove(*names, before=before)
+        say(f"Removed {counted(samples - index.info().samples, 'sample')}. 'compact' reclaims the space.")
+
+
+@click.command()
+@click.argument("location")
+def compact(location: str) -> None:
+    """Reclaim the space of removed data.
+
+    \b
+      lumberyard compact plant.index
+    """
+    import lumberyard
+
+    with lumberyard.open(location) as index, progress_bar("Compacting") as progress:
+        before = index.info()
+        index.compact(progress)
+        after = index.info()
+    sizes = [byte_size(info.sample_bytes + info.index_bytes) for info in (before, after)]
+    say(f"Compacted from {sizes[0]} to {sizes[1]}, in {counted(after.segments, 'segment')}.")
+
+
+@click.command()
+@click.argument("location")
+@click.option("--add", type=int, multiple=True, metavar="M", help="Build a tree for this pattern length; repeatable.")
+@click.option("--drop", type=int, multiple=True, metavar="M", help="Delete this length's tree; repeatable.")
+def windows(location: str, add: tuple[int, ...], drop: tuple[int, ...]) -> None:
+    """List, add or drop the lengths that have a tree.
+
+    \b
+      lumberyard windows ecg.index --add 128 --drop 256
+    """
+    import lumberyard
+
+    with lumberyard.open(location) as index, progress_bar("Building") as progress:
+        if add or drop:
+            index.change_windows(add, drop, progress)
+        lengths = index.info().windows
+    click.echo(" ".join(map(str, lengths)))
+
+
+@click.command()
+@click.argument("location")
+def check(location: str) -> None:
+    """Verify every checksum and tree, and name what is damaged.
+
+    \b
+      lumberyard check ecg.index
+    """
+    import lumberyard
+
+    with progress_bar("Checking") as progress:
+        faults = lumberyard.check(location, progress)
+    for fault in faults:
+        click.echo(printable(fault))
+    if faults:
+        raise click.ClickException(f"The index is damaged: {counted(len(faults), 'fault')}.")
+    click.echo("The index is sound.")

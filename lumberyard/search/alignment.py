@@ -1,0 +1,99 @@
+"""Which series go together as the channels of one recording, and how their samples line up."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from fractions import Fraction
+
+import numpy as np
+
+from lumberyard import intervals
+from lumberyard.arrays import Ints
+from lumberyard.errors import InputError
+from lumberyard.snapshot.catalogue import Catalogue, Listing
+from lumberyard.snapshot.snapshot import Snapshot
+
+
+@dataclass(frozen=True)
+class Alignment:
+    """A match of several channels is named by its *key*: the place of its window in the first channel."""
+
+    ids: Ints  # (groups, channels), in order of the first channel's id
+    lags: Ints  # the same shape: a channel's start less the first channel's
+    pitch: int
+
+    def group_of(self, series: Ints | int, channel: int = 0) -> Ints:
+        order = self.ids[:, channel].argsort() if channel else None
+        rows = np.searchsorted(self.ids[:, channel], series, sorter=order)
+        return rows if order is None else order[rows]
+
+    def shifts(self, groups: Ints, channel: int) -> Ints:
+        return (self.ids[groups, channel] - self.ids[groups, 0]) * self.pitch + self.lags[groups, channel]
+
+    def keys_of(self, places: Ints, channel: int) -> Ints:
+        return places - self.shifts(self.group_of(places // self.pitch, channel), channel)
+
+    def places_of(self, keys: Ints, channel: int) -> Ints:
+        return keys + self.shifts(self.group_of(keys // self.pitch), channel)
+
+    def spread(self, allowed: Ints, existing: Ints) -> list[Ints]:
+        """For each channel, the places of the windows whose keys are allowed, and that all channels have."""
+        existing, channels = intervals.union(existing), range(self.ids.shape[1])
+        keys = allowed
+        for channel in channels:
+            own, groups = intervals.overlaps((self.ids[:, channel, None] + np.arange(2)) * self.pitch, existing)
+            shifted, rows = intervals.overlaps(own - self.shifts(groups, channel)[:, None], keys)
+            # A long lag may shift a window out of its key's series altogether.
+            bounds = (self.ids[groups[rows], :1] + np.arange(2)) * self.pitch
+            keys = intervals.union(shifted.clip(bounds[:, :1], bounds[:, 1:]))
+        pieces, groups = intervals.overlaps((self.ids[:, :1] + np.arange(2)) * self.pitch, keys)
+        return [intervals.union(pieces + self.shifts(groups, channel)[:, None]) for channel in channels]
+
+
+def align(snapshot: Snapshot, columns: int, names: Sequence[str] | None, lags: Sequence[int] | None) -> Alignment:
+    groups = find_groups(snapshot.catalogue, columns, names)
+    lags = lags or [0] * columns
+    if len(lags) != columns:
+        raise InputError(f"The pattern has {columns} channels, so it needs as many lags, not {len(lags)}.")
+    if snapshot.settings.whole and len(set(lags)) > 1:
+        raise InputError("Whole series are compared from their first sample, so they take no lags.")
+    offsets = [
+        [lag - lags[0] + _clock_offset(group[0], one) for one, lag in zip(group, lags, strict=True)] for group in groups
+    ]
+    ids = [[listing.first_id for listing in group] for group in groups]
+    clipped = [[min(max(offset, -snapshot.reach), snapshot.reach) for offset in row] for row in offsets]
+    return Alignment(np.array(ids), np.array(clipped), snapshot.pitch)
+
+
+def find_groups(catalogue: Catalogue, columns: int, names: Sequence[str] | None) -> list[list[Listing]]:
+    """The series named; or, if each name has one `*`, every set in which the `*` stands for the same text."""
+    if names is None:
+        listings = list(catalogue)
+        if len(listings) != columns or any(listing.rows > 1 for listing in listings):
+            raise InputError(
+                f"The pattern has {columns} columns. Name the series for each with --channel (channels=), "
+                "or use search_many if these are separate patterns."
+            )
+        return [listings]
+    if len(names) != columns:
+        raise InputError(f"The pattern has {columns} columns, but {len(names)} channels are named. Give one for each.")
+    if not all(name.count("*") == 1 and not catalogue.find(name) for name in names):
+        return [[catalogue.get(name) for name in names]]
+    prefix, suffix = names[0].split("*")
+    groups = []
+    for name in (listing.name_of(series_id) for listing in catalogue for series_id in listing.ids):
+        if len(name) >= len(prefix + suffix) and name.startswith(prefix) and name.endswith(suffix):
+            stem = name.removeprefix(prefix).removesuffix(suffix)
+            group = [listing for channel in names if (listing := catalogue.find(channel.replace("*", stem)))]
+            groups += [group] if len(group) == columns else []
+    if not groups:
+        raise InputError(f"No set of series fits all of {list(names)}. 'lumberyard info' lists the names.")
+    return groups
+
+
+def _clock_offset(first: Listing, other: Listing) -> int:
+    """The number of the other series' sample that is nearest in time to the first's sample 0."""
+    if first.clock is None or other.clock is None:
+        return 0
+    if first.clock.rate != other.clock.rate:
+        raise InputError(f"Channels {first.name!r} and {other.name!r} have different rates. Resample one of them.")
+    return int((other.clock.position_of(first.clock.origin) + Fraction(1, 2)) // 1)

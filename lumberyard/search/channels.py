@@ -1,0 +1,74 @@
+"""Searching several channels together.
+
+If the squared distances of c channels sum to at most d^2, one of them is at most d^2 / c. So each channel is
+searched alone, by the usual engines, out to d / sqrt(c), and what it finds is measured on the others.
+"""
+
+import math
+
+import numpy as np
+
+from lumberyard.search.alignment import Alignment
+from lumberyard.search.areas import Area
+from lumberyard.search.best import LAST_PLACE, RESOLUTION, Found, Limit
+from lumberyard.search.pattern import Pattern
+from lumberyard.search.state import Findings, Search
+from lumberyard.search.verify import measured
+
+
+class ChannelSearch(Search):
+    """One channel's part. A flat channel ties nearly everywhere, so it leaves the searching to the others."""
+
+    def __init__(self, pattern: Pattern, findings: Findings, joint: "JointSearch", channel: int) -> None:
+        super().__init__(pattern, findings, -math.inf)
+        self._joint, self._channel = joint, channel
+
+    @property
+    def limit(self) -> Limit:
+        return _widened(self.best.limit[0] / math.sqrt(self._joint.leader_count), self), LAST_PLACE
+
+    def accept(self, found: Found) -> None:
+        if len(found[0]):
+            self.best.add(self._joint.complete(found, self._channel))
+
+
+class JointSearch:
+    def __init__(
+        self, patterns: list[Pattern], findings: Findings, alignment: Alignment, areas: list[list[Area]]
+    ) -> None:
+        self._findings, self._alignment, self._areas = findings, alignment, areas
+        self.channels = [ChannelSearch(pattern, findings, self, number) for number, pattern in enumerate(patterns)]
+        leading = [number for number, one in enumerate(self.channels) if one.pattern.norm or one.metric.is_raw]
+        self.leaders = {number: self.channels[number] for number in leading or [0]}
+        self.leader_count = len(self.leaders)
+
+    def complete(self, found: Found, source: int) -> Found:
+        """Measure one channel's windows on all the others."""
+        findings, alignment = self._findings, self._alignment
+        keys = alignment.keys_of(found[1], source)
+        order = keys.argsort()
+        keys = keys[order]
+        distances, correlations = np.full((2, len(self.channels), len(keys)), np.inf)
+        distances[source], correlations[source] = found[0][order], found[2][order]
+        alive = np.ones(len(keys), np.bool_)
+        for channel, search in enumerate(self.channels):
+            if channel == source:
+                continue
+            places, limit = alignment.places_of(keys[alive], channel), _widened(findings.best.limit[0], search)
+            for area in self._areas[channel]:
+                if len(starts := area.starts_of(places)):
+                    own_distances, own_places, own_correlations = measured(search, area, starts, (limit, LAST_PLACE))
+                    rows = keys.searchsorted(alignment.keys_of(own_places, channel))
+                    distances[channel, rows], correlations[channel, rows] = own_distances, own_correlations
+            alive &= np.isfinite(distances[channel])
+
+        joint, correlation = np.hypot.reduce(distances[:, alive]), correlations[:, alive].mean(axis=0)
+        if findings.options.normalize:
+            joint = np.rint(joint / RESOLUTION) * RESOLUTION
+        kept = (joint <= findings.best.limit[0]) & (correlation >= findings.min_correlation)
+        return joint[kept], keys[alive][kept], correlation[kept]
+
+
+def _widened(limit: float, search: Search) -> float:
+    """Room for the rounding of each channel's distance."""
+    return limit * (1 + 1e-12) + (0 if search.metric.is_raw else 4 * RESOLUTION)

@@ -1,0 +1,182 @@
+"""Dynamic time warping of many candidates: LB_Keogh both ways, then the warping itself, one candidate to a lane.
+
+It all runs in float32 first, with slack, and again in float64 for the few candidates that remain.
+"""
+
+import math
+
+import numpy as np
+
+from lumberyard.arrays import Array, Floats, Ints
+from lumberyard.compiled.jit import helper, kernel
+from lumberyard.compiled.samples import LANES, Samples, first_lanes, prefetch_samples
+from lumberyard.compiled.vectors import (
+    Vector,
+    at_most,
+    filled_like,
+    load,
+    maximum,
+    minimum,
+    store,
+    stored_as,
+    total,
+    transpose,
+)
+from lumberyard.encoding.moments import moments, read_centred
+from lumberyard.search.metric import Metric, target_of
+
+_BATCH = 32  # candidates warped at once
+_LARGEST_SINGLE = 1e15  # values are clamped to this in float32, which can only shorten a distance
+_FEW = 8  # candidates, for which the float32 pass saves nothing
+_TARGET, _LOW, _HIGH = range(3)
+
+
+class Warper:
+    def __init__(self, metric: Metric) -> None:
+        self._metric, self._length = metric, len(metric.raw) - LANES
+        self.envelope = envelope_of(metric)
+        self._single_envelope = self.envelope.astype(np.float32)
+
+    def within(self, samples: Samples, starts: Ints, limit: float) -> tuple[Ints, Floats]:
+        """The candidates that may be within the limit, and their distances."""
+        metric = self._metric
+        cutoff = limit / metric.scale * (1 + 1e-9) + 1e-9
+        if len(starts) > _FEW and cutoff < _LARGEST_SINGLE:
+            # Sums of up to 2 * length terms, in which each rounded value appears up to 2 * band + 1 times.
+            loose = cutoff + 2.0**-21 * (cutoff * self._length + 2 * metric.band + 1)
+            starts = starts[_warp_each(samples, starts, metric, self._single_envelope, _LARGEST_SINGLE, loose) <= loose]
+        distances = _warp_each(samples, starts, metric, self.envelope, math.inf, cutoff)
+        kept = distances <= cutoff
+        return starts[kept], distances[kept] * metric.scale
+
+
+def envelope_of(metric: Metric) -> Floats:
+    """Three padded rows: the pattern in the units of bounds, and its lowest and highest value within the band."""
+    length = len(metric.raw) - LANES
+    rows = np.zeros((3, -(-length // LANES) * LANES))
+    rows[_TARGET, :length] = target_of(metric, length)
+    room = np.empty((2, rows.shape[1] + 2 * metric.band + 2 * LANES))
+    _envelope_kernel(rows, length, metric.band, room)
+    return rows
+
+
+@kernel
+def _envelope_kernel(rows: Floats, length: int, band: int, room: Floats) -> None:
+    for sample in range(length):
+        room[0, band + sample] = rows[_TARGET, sample]
+    _widen(room, length, band)
+    for sample in range(length):
+        rows[_LOW, sample], rows[_HIGH, sample] = room[0, sample], room[1, sample]
+
+
+@helper
+def _widen(room: Array, length: int, band: int) -> None:
+    """Turn values at `room[0, band : band + length]` into their envelope, at the start of `room`'s two rows."""
+    first, last, highs = room[0, band], room[0, band + length - 1], room.shape[1]
+    for sample in range(band):
+        room[0, sample], room[0, band + length + sample] = first, last
+    width, source = 1, 0  # each pass doubles the width of the stretch that a value stands for
+    while width < 2 * band + 1:
+        shift = min(width, 2 * band + 1 - width)
+        for at in range(0, length + 2 * band - width - shift + 1, LANES):
+            high = maximum(load(room, source + at, LANES), load(room, source + at + shift, LANES))
+            store(room, at, minimum(load(room, at, LANES), load(room, at + shift, LANES)))
+            store(room, highs + at, high)
+        width, source = width + shift, highs
+    if band == 0:
+        for sample in range(length):
+            room[1, sample] = room[0, sample]
+
+
+@kernel
+def _warp_each(
+    samples: Samples, starts: Ints, metric: Metric, envelope: Array, largest: float, cutoff: float
+) -> Floats:
+    """Each candidate's distance in the units of bounds, or infinity once it is surely above the cutoff."""
+    length, width, band, dtype = len(metric.raw) - LANES, envelope.shape[1], metric.band, envelope.dtype
+    distances = np.full(len(starts), math.inf)
+    staged, columns = np.zeros((_BATCH, width), dtype), np.empty(width * _BATCH, dtype)
+    room, cells = np.zeros((2, width + 2 * band + 2 * LANES), dtype), np.empty((2 * band + 2) * _BATCH, dtype)
+    rows, keogh = np.empty(_BATCH, np.int64), np.empty(_BATCH, dtype)
+    waiting = 0
+    for row, start in enumerate(starts):
+        prefetch_samples(samples, starts[min(row + 3, len(starts) - 1)], min(length, 256))
+        forward = _stage(samples, start, metric, envelope, largest, staged[waiting], room)
+        if forward <= cutoff**2 and forward + _keogh_back(envelope, length, band, room) <= cutoff**2:
+            rows[waiting], keogh[waiting], waiting = row, forward, waiting + 1
+        if waiting == _BATCH or (waiting and row == len(starts) - 1):
+            for member in range(0, _BATCH, LANES):
+                for sample in range(0, width, LANES):
+                    transpose(staged, member * width + sample, width, columns, sample * _BATCH + member, _BATCH)
+            if _warp(columns, envelope, length, band, keogh, (1 << waiting) - 1, cutoff**2, cells):
+                for member in range(waiting):
+                    distances[rows[member]] = math.sqrt(cells[band * _BATCH + member])
+            waiting = 0
+    return distances
+
+
+@helper
+def _stage(
+    samples: Samples, start: int, metric: Metric, envelope: Array, largest: float, values: Array, room: Array
+) -> float:
+    """Put a window, in the units of bounds, in `values`, and its projection on the envelope in `room`.
+
+    Returns LB_Keogh, squared: how far the window is outside the envelope. It is NaN if a sample is missing.
+    """
+    length, width = len(metric.raw) - LANES, envelope.shape[1]
+    scale, origin, mean, norm, _ = moments(samples, start, length, metric.raw)
+    factor = 1.0 / norm if norm > 0.0 else 0.0
+    if metric.is_raw:
+        scale, origin, mean, factor = 1.0, metric.level, 0.0, 1.0 / metric.scale
+    squares = filled_like(envelope, 0, LANES)
+    for offset in range(0, length, LANES):
+        exact = read_centred(samples, start + offset, scale, origin, mean) * factor
+        own = stored_as(first_lanes(minimum(maximum(exact, -largest), largest), length - offset), envelope)
+        low, high = load(envelope, _LOW * width + offset, LANES), load(envelope, _HIGH * width + offset, LANES)
+        nearest = minimum(maximum(own, low), high)
+        store(values, offset, own)
+        store(room, metric.band + offset, nearest)
+        squares += (own - nearest) * (own - nearest)
+    return math.nan if math.isnan(norm) else total(squares)
+
+
+@helper
+def _keogh_back(envelope: Array, length: int, band: int, room: Array) -> float:
+    """How far the pattern is outside the projection's envelope. This adds to the forward bound (Lemire, 2009)."""
+    _widen(room, length, band)
+    squares = filled_like(envelope, 0, LANES)
+    for offset in range(0, length, LANES):
+        target = load(envelope, offset, LANES)
+        nearest = minimum(maximum(target, load(room, offset, LANES)), load(room, room.shape[1] + offset, LANES))
+        gaps = first_lanes(target - nearest, length - offset)
+        squares += gaps * gaps
+    return total(squares)
+
+
+@helper
+def _warp(
+    columns: Array, envelope: Array, length: int, band: int, keogh: Array, live: int, limit: float, cells: Array
+) -> bool:
+    """Fill the band row by row, leaving the squared distances in cell `band`. Returns False if it abandons them all.
+
+    Cell c of row i pairs a candidate's sample i with the pattern's sample i + c - band.
+    """
+    far = filled_like(envelope, math.inf, _BATCH)
+    for cell in range(2 * band + 2):
+        store(cells, cell * _BATCH, far)
+    store(cells, band * _BATCH, filled_like(envelope, 0, _BATCH))
+    to_come: Vector = load(keogh, 0, _BATCH)  # the least that the remaining rows add
+    for row in range(length):
+        own, first = load(columns, row * _BATCH, _BATCH), max(band - row, 0)
+        left = least = far
+        diagonal = load(cells, first * _BATCH, _BATCH)
+        for cell in range(first, min(2 * band + 1, length - row + band)):
+            above, gap = load(cells, (cell + 1) * _BATCH, _BATCH), own - envelope[_TARGET, row + cell - band]
+            left = minimum(left, minimum(above, diagonal)) + gap * gap
+            store(cells, cell * _BATCH, left)
+            least, diagonal = minimum(least, left), above
+        outside = own - minimum(maximum(own, envelope[_LOW, row]), envelope[_HIGH, row])
+        to_come -= outside * outside
+        if not live & at_most(least + to_come, limit):
+            return False
+    return True

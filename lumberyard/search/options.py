@@ -1,0 +1,87 @@
+"""The keywords of `Index.search`, checked once."""
+
+import math
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+from numbers import Integral, Real
+from typing import Any
+
+from lumberyard.errors import InputError
+from lumberyard.times import Moment
+
+DEFAULT_K = 10
+
+Range = tuple[float | None, float | None]  # inclusive; None leaves that end open
+
+
+@dataclass(frozen=True)
+class Options:
+    k: int | None = None
+    radius: float | None = None
+    min_correlation: float | None = None
+    exclusion: int | None = None
+    dtw: int | None = None
+    normalize: bool = True
+    level: Range | None = None
+    amplitude: Range | None = None
+    series: str | Iterable[str] | None = None
+    since: Moment | None = None
+    until: Moment | None = None
+    channels: Sequence[str] | None = None
+    lags: Sequence[int] | None = None
+    exact: bool = True
+    epsilon: float | None = None
+    time_budget: float | None = None
+    filter_pattern: bool = False
+
+    def __post_init__(self) -> None:
+        for name, (kind, low, high, expected) in _NUMBERS.items():
+            value = getattr(self, name)
+            if value is not None and not (_is_a(value, kind) and low <= value <= high):
+                raise InputError(f"{name} must be {expected}, not {value!r}.")
+        # Tuples, so that an iterator is read once and the value can be a cache's key.
+        for name, kind in _LISTS.items():
+            if (value := getattr(self, name)) is not None:
+                items = tuple(value) if isinstance(value, Iterable) and not isinstance(value, str) else (value,)
+                if not all(_is_a(item, kind) for item in items):
+                    raise InputError(f"{name} must be {'names' if kind is str else 'whole numbers'}, not {value!r}.")
+                object.__setattr__(self, name, items)
+        for name in ("level", "amplitude"):
+            if (value := getattr(self, name)) is not None:
+                object.__setattr__(self, name, _closed_range(name, value))
+        for name in ("since", "until"):
+            if isinstance(value := getattr(self, name), float | bool | list):
+                raise InputError(f"{name} must be a time or a sample's number, not {value!r}.")
+
+    @property
+    def most_matches(self) -> int | None:
+        if self.k is None:
+            return DEFAULT_K if self.radius is None and self.min_correlation is None else None
+        return int(min(self.k, 1 << 48))
+
+
+_LISTS: dict[str, type] = {"series": str, "channels": str, "lags": Integral}
+_NUMBERS: dict[str, tuple[type, float, float, str]] = {
+    "k": (Integral, 1, math.inf, "a whole number, 1 or more"),
+    "radius": (Real, 0, math.inf, "a distance, 0 or more"),
+    "min_correlation": (Real, -1, 1, "a number from -1 to 1"),
+    "exclusion": (Integral, 0, math.inf, "a whole number of samples, 0 or more"),
+    "dtw": (Integral, 0, math.inf, "a whole number of samples, 0 or more"),
+    "epsilon": (Real, 0, 1e6, "a number from 0 to a million, such as 0.1"),
+    "time_budget": (Real, 0, math.inf, "a number of seconds, 0 or more"),
+}
+
+
+def _is_a(value: Any, kind: type) -> bool:
+    return isinstance(value, kind) and not isinstance(value, bool)
+
+
+def _closed_range(name: str, value: Any) -> tuple[float, float]:
+    try:
+        low, high = value
+        low, high = -math.inf if low is None else float(low), math.inf if high is None else float(high)
+    except (TypeError, ValueError):
+        low = high = math.nan
+    if not low <= high:
+        raise InputError(f"{name} must be a lowest and a highest value, such as (0.5, None); not {value!r}.")
+    return low, high

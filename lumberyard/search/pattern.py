@@ -1,0 +1,67 @@
+"""A pattern, checked and z-normalised."""
+
+import math
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from lumberyard.arrays import Floats
+from lumberyard.compiled.jit import kernel
+from lumberyard.compiled.samples import DTYPES, LANES, Samples
+from lumberyard.encoding.moments import moments
+from lumberyard.errors import InputError
+from lumberyard.series import MIN_LENGTH
+
+MAX_LENGTH = 1 << 20
+_FLOAT64 = DTYPES.index(np.dtype(np.float64))
+
+
+def check_pattern(values: ArrayLike) -> Floats:
+    """A copy of the pattern: one axis, or a column for each channel."""
+    try:
+        given = np.asanyarray(values)
+        if given.dtype.kind not in "biufO":
+            raise TypeError(f"it holds {given.dtype.name}")
+        given = given.astype(np.float64)
+    except (TypeError, ValueError) as error:
+        raise InputError(f"A pattern must be real numbers: {error}.") from error
+    if type(given) is not np.ndarray:
+        given = np.asarray(np.ma.filled(given, np.nan))
+    if given.ndim == 2 and 1 in given.shape:
+        given = given.ravel()
+    if given.ndim not in (1, 2) or not MIN_LENGTH <= len(given) <= MAX_LENGTH or not given.size:
+        raise InputError(
+            f"A pattern has from {MIN_LENGTH} to {MAX_LENGTH:,} samples, with a column for each channel, "
+            f"but this has shape {given.shape}."
+        )
+    if not np.isfinite(given).all():
+        where = tuple(np.argwhere(~np.isfinite(given))[0])
+        raise InputError(f"The pattern has {given[where]} at sample {where[0]}. Fill it in, or cut the pattern there.")
+    return given
+
+
+class Pattern:
+    """One channel of a checked pattern. Its arrays are padded to whole vectors."""
+
+    def __init__(self, given: Floats) -> None:
+        self.length = len(given)
+        self.raw = np.zeros(self.length + LANES)
+        self.raw[: self.length] = given
+        data = self.raw.view(np.uint8)
+        data.flags.writeable = False
+        self.padded, self.level, self.norm = _normalize((data, _FLOAT64, 8), self.raw)
+        self.values = self.padded[: self.length]
+        data = self.padded.view(np.uint8)
+        data.flags.writeable = False
+        self.samples: Samples = (data, _FLOAT64, 8)
+
+
+@kernel
+def _normalize(samples: Samples, raw: Floats) -> tuple[Floats, float, float]:
+    """The z-normalised values, their mean and their centred norm. `samples` is a view of `raw`."""
+    length, values = len(raw) - LANES, np.zeros(len(raw))
+    scale, origin, mean, norm, _ = moments(samples, 0, length, raw)
+    factor = math.sqrt(length) / norm if norm > 0.0 else 0.0
+    for sample in range(length):
+        values[sample] = (raw[sample] * scale - origin - mean) * factor
+    return values, (origin + mean) / scale, norm / scale

@@ -1,0 +1,100 @@
+"""What a query may match, after its filters and with its channels lined up."""
+
+from collections.abc import Iterable, Sequence
+from typing import NamedTuple
+
+import numpy as np
+
+from lumberyard import intervals
+from lumberyard.arrays import Ints
+from lumberyard.errors import InputError
+from lumberyard.search.alignment import Alignment, align
+from lumberyard.search.areas import Area, find_areas, window_starts, without_empty
+from lumberyard.snapshot.snapshot import Snapshot
+from lumberyard.store import Traffic
+from lumberyard.times import Moment, first_sample_at
+
+_REMEMBERED = 16  # lengths, and sets of filters
+
+
+class Filters(NamedTuple):
+    series: Iterable[str] | None = None
+    since: Moment | None = None
+    until: Moment | None = None
+    channels: Sequence[str] | None = None
+    lags: Sequence[int] | None = None
+    left_out: tuple[int, int] | None = None  # places
+
+
+class Selection(NamedTuple):
+    areas: list[list[Area]]  # for each channel
+    alignment: Alignment | None
+    traffic: Traffic  # that making it took, until a search counts it
+
+
+class Selector:
+    """Remembers recent selections, since most programs ask again with another pattern."""
+
+    def __init__(self, snapshot: Snapshot) -> None:
+        self._snapshot = snapshot
+        self._recent: dict[tuple[int, int, Filters], Selection] = {}
+
+    def select(self, length: int, channels: int, filters: Filters) -> Selection:
+        key = length, channels, filters
+        selection = self._recent.get(key) or self._make(*key)
+        if next(reversed(self._recent), None) != key:
+            recent = self._recent.copy()  # other threads may be reading
+            recent.pop(key, None)
+            self._recent = {**dict(list(recent.items())[-_REMEMBERED:]), key: selection}
+        return selection
+
+    def _make(self, length: int, channels: int, filters: Filters) -> Selection:
+        snapshot = self._snapshot
+        if channels == 1 and filters == Filters():
+            traffic = Traffic()
+            areas = find_areas(snapshot, length, traffic)
+            _check_length(snapshot, length)
+            return Selection([areas], None, traffic)
+
+        (everything,), _, traffic = self.select(length, 1, Filters())
+        allowed = _allowed_starts(snapshot, length, filters)
+        alignment = None
+        per_channel = [allowed]
+        if channels > 1 or filters.channels or filters.lags:
+            alignment = align(snapshot, channels, filters.channels, filters.lags)
+            per_channel = alignment.spread(allowed, window_starts(snapshot.extent, length))
+        areas_by_channel = [without_empty([area.restricted(places) for area in everything]) for places in per_channel]
+        return Selection(areas_by_channel, alignment if channels > 1 else None, traffic)
+
+
+def _check_length(snapshot: Snapshot, length: int) -> None:
+    if snapshot.settings.whole and length != snapshot.pitch:
+        raise InputError(
+            f"This index compares whole series of {snapshot.pitch} samples, but the pattern has {length}. "
+            "Resample the pattern, or build an index of windows."
+        )
+    if len(snapshot.extent) and length > (longest := int(np.diff(snapshot.extent).max())):
+        raise InputError(
+            f"The pattern has {length:,} samples, but the longest series has {longest:,}. Use a shorter pattern."
+        )
+
+
+def _allowed_starts(snapshot: Snapshot, length: int, filters: Filters) -> Ints:
+    """The places of the windows that lie wholly in a chosen series, from `since` up to `until`."""
+    allowed = intervals.EVERYTHING
+    if filters[:3] != (None, None, None):
+        catalogue, pitch, rows = snapshot.catalogue, snapshot.pitch, []
+        listings = (
+            catalogue if filters.series is None else [x for glob in filters.series for x in catalogue.matching(glob)]
+        )
+        for listing in listings:
+            first, stop = (
+                default if moment is None else min(max(first_sample_at(moment, listing.clock, listing.name), 0), pitch)
+                for moment, default in ((filters.since, 0), (filters.until, pitch))
+            )
+            if stop - first >= length:
+                rows.append([listing.first_id * pitch + first, listing.ids[-1] * pitch + stop - length + 1])
+        allowed = intervals.union(np.array(rows, np.int64).reshape(-1, 2))
+    if filters.left_out:
+        allowed, _ = intervals.overlaps(allowed, intervals.complement(np.array([filters.left_out])))
+    return allowed

@@ -1,0 +1,42 @@
+"""A stored array, whose pages are read as parts of it are needed."""
+
+from typing import Any
+
+import numpy as np
+
+from lumberyard.arrays import Array, Ints
+from lumberyard.compiled.jit import kernel
+from lumberyard.intervals import count_up
+from lumberyard.store import Pages, Traffic
+
+
+class Column:
+    """An array stored in pages of one size."""
+
+    def __init__(self, pages: Pages, dtype: np.dtype[Any], length: int, page_bytes: int, first_page: int = 0) -> None:
+        self.pages, self._first_page = pages, first_page
+        self._per_page = page_bytes // dtype.itemsize
+        self.values: Array = pages.data[first_page * page_bytes :][: length * dtype.itemsize].view(dtype)
+
+    def require(self, start: int, stop: int, traffic: Traffic) -> None:
+        if not self.pages.complete:
+            first, last = start // self._per_page, (stop - 1) // self._per_page
+            self.pages.require(slice(self._first_page + first, self._first_page + last + 1), traffic)
+
+    def require_pieces(self, starts: Ints, counts: Ints, traffic: Traffic) -> None:
+        firsts, lasts = starts // self._per_page, (starts + counts - 1) // self._per_page
+        self.pages.require(self._first_page + count_up(firsts, lasts - firsts + 1), traffic)
+
+    def require_each(self, starts: Ints, length: int, traffic: Traffic) -> None:
+        """The same for pieces of one length, and all but free when their pages are ready."""
+        if not (self.pages.complete or _are_ready(self.pages.ready, self._first_page, self._per_page, starts, length)):
+            self.require_pieces(starts, np.full(len(starts), length), traffic)
+
+
+@kernel
+def _are_ready(ready: Array, first_page: int, per_page: int, starts: Ints, length: int) -> bool:
+    for start in starts:
+        for page in range(start // per_page, (start + length - 1) // per_page + 1):
+            if not ready[first_page + page]:
+                return False
+    return True

@@ -1,0 +1,47 @@
+"""Rewriting segments without what was removed, merging neighbours in time up to the capacity."""
+
+from dataclasses import replace
+
+from lumberyard.progress import Progress, ProgressCallback
+from lumberyard.snapshot.segment import Segment
+from lumberyard.snapshot.snapshot import Snapshot
+from lumberyard.store import Store, Traffic
+from lumberyard.store.manifest import Manifest
+from lumberyard.write.catalogue import write_catalogue
+from lumberyard.write.segments import capacity, pieces_of, work_of, write_segment
+
+
+def compact(store: Store, snapshot: Snapshot, on_progress: ProgressCallback | None = None) -> Manifest:
+    settings, catalogue = snapshot.settings, snapshot.catalogue
+    groups = _neighbours(snapshot)
+    stale = [len(group) > 1 or group[0].record.remaining is not None for group in groups]
+    samples = sum(_live_size(one) for group, is_stale in zip(groups, stale, strict=True) if is_stale for one in group)
+    progress, records = Progress(work_of(samples, settings.windows), on_progress), []
+    for group, is_stale in zip(groups, stale, strict=True):
+        if is_stale:
+            pieces = [piece for segment in group for piece in pieces_of(segment, settings)]
+            records.append(write_segment(store, settings, pieces, settings.windows, progress))
+        else:
+            records.append(group[0].record)
+
+    # A blob of the catalogue also holds the pages that were replaced, with the names of removed series.
+    is_tidy = all(page.blob.pages == len(catalogue.pages) for page in catalogue.pages)
+    rewritten = {} if is_tidy else {listing.first_id: [listing] for listing in catalogue}
+    return replace(snapshot.manifest, catalogue=write_catalogue(store, snapshot, rewritten), segments=tuple(records))
+
+
+def _neighbours(snapshot: Snapshot) -> list[list[Segment]]:
+    groups: list[list[Segment]] = []
+    growing: dict[str, tuple[list[Segment], int]] = {}  # by dtype: the last group, and its size
+    for segment in snapshot.segments:
+        group, size = growing.get(segment.record.dtype, ([], 0))
+        if not group or size + _live_size(segment) > capacity(snapshot.settings):
+            group, size = [], 0
+            groups.append(group)
+        group.append(segment)
+        growing[segment.record.dtype] = group, size + _live_size(segment)
+    return groups
+
+
+def _live_size(segment: Segment) -> int:
+    return int(segment.spans(Traffic()).lengths.sum())

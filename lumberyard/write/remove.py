@@ -1,0 +1,59 @@
+"""Removing series, or their oldest samples. Segments keep the bytes until they are compacted or wholly dead."""
+
+from collections import defaultdict
+from collections.abc import Sequence
+from dataclasses import replace
+
+import numpy as np
+
+from lumberyard import intervals
+from lumberyard.arrays import Ints
+from lumberyard.errors import InputError
+from lumberyard.snapshot.catalogue import Listing
+from lumberyard.snapshot.snapshot import Snapshot
+from lumberyard.store import Store, Traffic
+from lumberyard.store.manifest import Manifest, SegmentRecord
+from lumberyard.store.packing import pack
+from lumberyard.times import Moment, first_sample_at
+from lumberyard.write.catalogue import write_catalogue
+from lumberyard.write.transaction import new_key
+
+
+def remove_series(store: Store, snapshot: Snapshot, names: Sequence[str]) -> Manifest:
+    ids = np.array([snapshot.catalogue.get(name).first_id for name in names])
+    by_listing = defaultdict(list)
+    for series_id in ids.tolist():
+        by_listing[snapshot.catalogue.listing_of(series_id).first_id].append(series_id)
+    remains = {first: _without(snapshot.catalogue.listing_of(first), gone) for first, gone in by_listing.items()}
+    segments = _without_places(store, snapshot, np.column_stack([ids, ids + 1]) * snapshot.pitch)
+    return replace(snapshot.manifest, catalogue=write_catalogue(store, snapshot, remains), segments=segments)
+
+
+def remove_before(store: Store, snapshot: Snapshot, names: Sequence[str], before: Moment) -> Manifest:
+    """With no names, this applies to every series. The samples that stay keep their numbers."""
+    if snapshot.settings.whole:
+        raise InputError("Whole series cannot be shortened. Remove them by name instead.")
+    places = []
+    for listing in map(snapshot.catalogue.get, names) if names else snapshot.catalogue:
+        stop = min(max(first_sample_at(before, listing.clock, listing.name), 0), snapshot.reach)
+        places.append([listing.first_id * snapshot.pitch, listing.first_id * snapshot.pitch + stop])
+    dropped = np.array(places, np.int64).reshape(-1, 2)
+    return replace(snapshot.manifest, segments=_without_places(store, snapshot, dropped))
+
+
+def _without(listing: Listing, ids: list[int]) -> list[Listing]:
+    others = intervals.complement(np.array(ids)[:, None] + np.arange(2))
+    runs, _ = intervals.overlaps(np.array([[listing.ids.start, listing.ids.stop]]), others)
+    return [listing.part(range(start, stop)) for start, stop in runs.tolist()]
+
+
+def _without_places(store: Store, snapshot: Snapshot, places: Ints) -> tuple[SegmentRecord, ...]:
+    others, records = intervals.complement(places), []
+    for segment in snapshot.segments:
+        spans, _ = snapshot.locate(segment, others, Traffic())
+        if spans.lengths.sum() == segment.spans(Traffic()).lengths.sum():
+            records.append(segment.record)
+        elif len(spans.lengths):
+            remaining = store.write(new_key("remaining"), [pack({"spans": np.array(spans)})])
+            records.append(replace(segment.record, remaining=remaining))
+    return tuple(records)
