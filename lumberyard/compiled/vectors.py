@@ -274,3 +274,8 @@ def prefetch(context: Any, builder: Any, signature: Any, array: Any, index: Any)
 @instruction(lambda bits: types.int64)
 def lowest_bit(context: Any, builder: Any, signature: Any, bits: Any) -> Any:
     return builder.cttz(bits, cgutils.true_bit)
+
+
+@instruction(lambda bits: types.int64)
+def bit_count(context: Any, builder: Any, signature: Any, bits: Any) -> Any:
+    return builder.ctpop(bits)

@@ -25,7 +25,7 @@ from lumberyard.compiled.vectors import (
 from lumberyard.encoding.moments import moments, read_centred
 from lumberyard.search.metric import Metric, target_of
 
-_BATCH = 32  # candidates warped at once
+_BATCH = 64  # candidates warped at once
 _LARGEST_SINGLE = 1e15  # values are clamped to this in float32, which can only shorten a distance
 _FEW = 8  # candidates, for which the float32 pass saves nothing
 _TARGET, _LOW, _HIGH = range(3)
@@ -45,6 +45,8 @@ class Warper:
             # Sums of up to 2 * length terms, in which each rounded value appears up to 2 * band + 1 times.
             loose = cutoff + 2.0**-21 * (cutoff * self._length + 2 * metric.band + 1)
             starts = starts[_warp_each(samples, starts, metric, self._single_envelope, _LARGEST_SINGLE, loose) <= loose]
+        if not len(starts):
+            return starts, np.empty(0)
         distances = _warp_each(samples, starts, metric, self.envelope, math.inf, cutoff)
         kept = distances <= cutoff
         return starts[kept], distances[kept] * metric.scale
@@ -52,25 +54,25 @@ class Warper:
 
 def envelope_of(metric: Metric) -> Floats:
     """Three padded rows: the pattern in the units of bounds, and its lowest and highest value within the band."""
-    length = len(metric.raw) - LANES
-    rows = np.zeros((3, -(-length // LANES) * LANES))
-    rows[_TARGET, :length] = target_of(metric, length)
-    room = np.empty((2, rows.shape[1] + 2 * metric.band + 2 * LANES))
-    _envelope_kernel(rows, length, metric.band, room)
-    return rows
+    target = target_of(metric, len(metric.raw) - LANES)
+    return np.pad([target, *extremes(target, metric.band)], ((0, 0), (0, -len(target) % LANES)))
+
+
+def extremes(values: Floats, band: int) -> Floats:
+    """The lowest and the highest value within `band` samples of each."""
+    room = np.zeros((2, len(values) + 2 * band + 2 * LANES))
+    room[:, band : band + len(values)] = values
+    _widen_kernel(room, len(values), band)
+    return room[:, : len(values)]
 
 
 @kernel
-def _envelope_kernel(rows: Floats, length: int, band: int, room: Floats) -> None:
-    for sample in range(length):
-        room[0, band + sample] = rows[_TARGET, sample]
-    _widen(room, length, band)
-    for sample in range(length):
-        rows[_LOW, sample], rows[_HIGH, sample] = room[0, sample], room[1, sample]
+def _widen_kernel(room: Floats, length: int, band: int) -> None:
+    widen(room, length, band)
 
 
 @helper
-def _widen(room: Array, length: int, band: int) -> None:
+def widen(room: Array, length: int, band: int) -> None:
     """Turn values at `room[0, band : band + length]` into their envelope, at the start of `room`'s two rows."""
     first, last, highs = room[0, band], room[0, band + length - 1], room.shape[1]
     for sample in range(band):
@@ -83,9 +85,6 @@ def _widen(room: Array, length: int, band: int) -> None:
             store(room, at, minimum(load(room, at, LANES), load(room, at + shift, LANES)))
             store(room, highs + at, high)
         width, source = width + shift, highs
-    if band == 0:
-        for sample in range(length):
-            room[1, sample] = room[0, sample]
 
 
 @kernel
@@ -108,7 +107,7 @@ def _warp_each(
             for member in range(0, _BATCH, LANES):
                 for sample in range(0, width, LANES):
                     transpose(staged, member * width + sample, width, columns, sample * _BATCH + member, _BATCH)
-            if _warp(columns, envelope, length, band, keogh, (1 << waiting) - 1, cutoff**2, cells):
+            if _warp(columns, envelope, length, band, keogh, ~(-2 << waiting - 1), cutoff**2, cells):
                 for member in range(waiting):
                     distances[rows[member]] = math.sqrt(cells[band * _BATCH + member])
             waiting = 0
@@ -143,7 +142,7 @@ def _stage(
 @helper
 def _keogh_back(envelope: Array, length: int, band: int, room: Array) -> float:
     """How far the pattern is outside the projection's envelope. This adds to the forward bound (Lemire, 2009)."""
-    _widen(room, length, band)
+    widen(room, length, band)
     squares = filled_like(envelope, 0, LANES)
     for offset in range(0, length, LANES):
         target = load(envelope, offset, LANES)

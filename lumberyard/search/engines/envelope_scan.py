@@ -1,22 +1,40 @@
 """The scan for DTW: how far each window, normalised as a whole, lies outside the pattern's envelope.
 
-Segment means (PAA) are tested first. Where several lanes of a row survive that, so is every sample (LB_Keogh).
+Segment means (PAA) are tested first, a row of a tile at a time. Where many lanes survive that, so is every sample.
+The rest face LB_Keogh both ways, for which all windows of a lane share one envelope.
 """
 
 import math
 from collections.abc import Iterator
+from typing import NamedTuple
 
 import numpy as np
 
-from lumberyard.arrays import Floats, Ints, Singles
+from lumberyard.arrays import Array, Floats, Ints, Singles
 from lumberyard.compiled.jit import helper, kernel
-from lumberyard.compiled.samples import Samples
-from lumberyard.compiled.vectors import Vector, absolute, astype, at_most, filled, load, maximum, minimum, root, store
-from lumberyard.search.areas import Area, Chunk
+from lumberyard.compiled.samples import LANES, Samples, first_lanes
+from lumberyard.compiled.vectors import (
+    Vector,
+    absolute,
+    astype,
+    at_most,
+    bit_count,
+    filled,
+    lane,
+    load,
+    lowest_bit,
+    maximum,
+    minimum,
+    root,
+    store,
+    total,
+    transpose,
+)
+from lumberyard.search.areas import NOWHERE, Area, Chunk, place_of
+from lumberyard.search.dtw import extremes, widen
 from lumberyard.search.engines.tiles import (
     ROW,
     Tiles,
-    list_lanes,
     live_lanes,
     load_tile,
     loading_error,
@@ -28,19 +46,25 @@ from lumberyard.search.metric import Metric
 from lumberyard.search.state import Search
 
 _SEGMENTS = 16  # at least, for a pattern long enough
-_CROWDED = 3  # surviving lanes, from which testing a whole row is cheaper than measuring each
+_UNKNOWN = 1e15
+_CROWDED = 12  # surviving lanes, from which testing a whole row is cheaper than measuring each
 
 Corridor = tuple[int, Ints, Singles, Singles]  # a segment's width; each one's offset, lowest mean and highest mean
+
+
+class Outline(NamedTuple):
+    """The pattern, in the units of bounds, as each test needs it."""
+
+    coarse: Corridor
+    fine: Corridor
+    # Padded rows: the pattern; its envelope's low and high side; the lowest of the high side and highest of the low.
+    sides: Singles
 
 
 class EnvelopeScan:
     def __init__(self, area: Area, searches: list[Search]) -> None:
         self._area = area
-        width = 1 << max(area.length // _SEGMENTS, 1).bit_length() - 1
-        self._corridors = {
-            search: tuple(_corridor(search.warper.envelope[:, : area.length], size) for size in (width, 1))
-            for search in searches
-        }
+        self._outlines = {search: _outline_of(search) for search in searches}
 
     def screen(self, searches: list[Search], chunk: Chunk) -> Iterator[tuple[Search, Singles, Ints]]:
         area, (start, stop) = self._area, chunk
@@ -49,13 +73,16 @@ class EnvelopeScan:
         for search in searches:
             search.findings.engines.add("envelope")
             search.stats.bytes_read += (stop - start + area.length - 1) * area.samples[2]
-            coarse, fine = self._corridors[search]
-            yield (
-                search,
-                *screen_by_envelope(
-                    area.samples, area.ranges, chunk, area.length, search.metric, coarse, fine, tiles, search.cutoff
-                ),
-            )
+            outline, metric, cutoff = self._outlines[search], search.metric, search.cutoff
+            yield search, *screen_by_envelope(area.samples, area.ranges, chunk, metric, outline, tiles, cutoff)
+
+
+def _outline_of(search: Search) -> Outline:
+    length, band, envelope = search.pattern.length, search.metric.band, search.warper.envelope
+    _, lows, highs = own = envelope[:, :length]
+    inner = np.pad([extremes(highs, band)[0], extremes(lows, band)[1]], ((0, 0), (0, envelope.shape[1] - length)))
+    width = 1 << max(length // _SEGMENTS, 1).bit_length() - 1
+    return Outline(_corridor(own, width), _corridor(own, 1), np.vstack([envelope, inner], dtype=np.float32))
 
 
 def _corridor(envelope: Floats, width: int) -> Corridor:
@@ -70,37 +97,67 @@ def _corridor(envelope: Floats, width: int) -> Corridor:
 
 @kernel
 def screen_by_envelope(
-    samples: Samples,
-    ranges: Ints,
-    chunk: Chunk,
-    length: int,
-    metric: Metric,
-    coarse: Corridor,
-    fine: Corridor,
-    tiles: Tiles,
-    cutoff: float,
+    samples: Samples, ranges: Ints, chunk: Chunk, metric: Metric, outline: Outline, tiles: Tiles, cutoff: float
 ) -> tuple[Singles, Ints]:
-    (start, stop), rows, size = chunk, tiles.rows[0], len(tiles.work) // ROW
-    lane_windows = size - length + 1
+    (start, stop), length, size, band = chunk, len(metric.raw) - LANES, len(tiles.work) // ROW, metric.band
+    lane_windows, shrink = size - length + 1, 1.0 - (length + 64) * 2.0**-23
     bounds, starts, count = np.empty(stop - start, np.float32), np.empty(stop - start, np.int64), 0
-    slack, shrink = 4.0 * loading_error(size, length), 1.0 - (length + 64) * 2.0**-23
+    survivors, counts = np.empty((ROW, lane_windows), np.int32), np.empty(ROW, np.int64)
+    room = np.zeros((2, size + 2 * band + 2 * LANES), np.float32)
     for first in range(start, stop, ROW * lane_windows):
         load_tile(samples, first, stop + length - 1, length, tiles, 0, True)
-        _average(rows, coarse[0], tiles.work)
-        live = live_lanes(first, stop, lane_windows)
-        for row in range(lane_windows):
-            near = live & ~row_fails_gate(metric, tiles, 0, row, length) if metric.is_gated else live
-            gain, offset, error = _to_pattern_units(metric, tiles, row, length, slack)
-            reach = (error + cutoff) * (1.0 / shrink)
-            squares, near = _outside(tiles.work, row, coarse, gain, offset, reach * reach, near)
-            if _has_several(near):
-                squares, near = _outside(rows, row, fine, gain, offset, reach * reach, near)
-            if near:
-                found = maximum(root(minimum(squares, 1e36)) * shrink - error, 0.0)
-                count += list_lanes(
-                    near, found, first + row, lane_windows, stop, ranges, bounds[count:], starts[count:]
+        _screen_rows(metric, outline, tiles, live_lanes(first, stop, lane_windows), cutoff, shrink, survivors, counts)
+        for half in range(0, ROW, LANES):
+            for row in range(0, size, LANES):
+                transpose(tiles.rows, row * ROW + half, ROW, tiles.work, half * size + row, size)
+        for member in range(ROW):
+            if counts[member]:
+                for row in range(0, size, LANES):
+                    store(room, band + row, load(tiles.work, member * size + row, LANES))
+                widen(room, size, band)
+            for row in survivors[member, : counts[member]]:
+                position = first + member * lane_windows + row
+                gain, offset = tiles.energies[0, row * ROW + member], tiles.means[0, row * ROW + member]
+                squares = _keogh_both_ways(
+                    tiles.work, member * size + row, room, row, outline.sides, length, gain, offset
                 )
+                bound = math.sqrt(min(squares, 1e36)) * shrink - lane(
+                    _error(filled(gain, 2), filled(offset, 2), size, length), 0
+                )
+                if bound <= cutoff and position < stop and place_of(ranges, position) != NOWHERE:
+                    bounds[count], starts[count], count = max(bound, 0.0), position, count + 1
     return bounds[:count], starts[:count]
+
+
+@helper
+def _screen_rows(
+    metric: Metric,
+    outline: Outline,
+    tiles: Tiles,
+    live: int,
+    cutoff: float,
+    shrink: float,
+    survivors: Array,
+    counts: Ints,
+) -> None:
+    """List each lane's surviving rows. Their gains and offsets replace the tile's energies and means."""
+    rows, size, length = tiles.rows[0], len(tiles.work) // ROW, len(metric.raw) - LANES
+    _average(rows, outline.coarse[0], tiles.work)
+    for member in range(ROW):
+        counts[member] = 0
+    for row in range(size - length + 1):
+        near = live & ~row_fails_gate(metric, tiles, 0, row, length) if metric.is_gated else live
+        gain, offset = _to_pattern_units(metric, tiles, row)
+        reach = (_error(gain, offset, size, length) + cutoff) * (1.0 / shrink)
+        near = _within(tiles.work, row, outline.coarse, gain, offset, reach * reach, near)
+        if bit_count(near) >= _CROWDED:
+            near = _within(rows, row, outline.fine, gain, offset, reach * reach, near)
+        store(tiles.energies, row * ROW, gain)
+        store(tiles.means, row * ROW, offset)
+        while near:
+            member, near = lowest_bit(near), near & (near - 1)
+            survivors[member, counts[member]] = row
+            counts[member] += 1
 
 
 @helper
@@ -116,40 +173,55 @@ def _average(rows: Singles, width: int, averages: Singles) -> None:
 
 
 @helper
-def _to_pattern_units(
-    metric: Metric, tiles: Tiles, row: int, length: int, slack: float
-) -> tuple[Vector, Vector, Vector]:
-    """A window's sample is `value * gain + offset`, and the window is off by at most `error`, which may be huge."""
+def _to_pattern_units(metric: Metric, tiles: Tiles, row: int) -> tuple[Vector, Vector]:
+    """A window's sample is `value * gain + offset`. The gain is _UNKNOWN if the window is flat or did not fit."""
     if metric.is_raw:
         centres, peaks = load(tiles.scales, 0, ROW), load(tiles.scales, ROW, ROW)
-        gain = astype(minimum(peaks * (1.0 / metric.scale), 1e15), np.float32)
-        offset = astype(minimum(maximum((centres - metric.level) * (1.0 / metric.scale), -1e15), 1e15), np.float32)
-        is_unknown = minimum(maximum(gain - 9e14, 0.0), 1.0) * 1e30
-        return gain, offset, gain * slack + absolute(offset) * (math.sqrt(length) * 2.0**-22) + is_unknown
-    gain = filled(np.float32(1), ROW) / root(maximum(load(tiles.energies, row * ROW, ROW), 1e-30))
-    return gain, load(tiles.means, row * ROW, ROW) * gain * -1.0, gain * slack
+        offset = minimum(maximum((centres - metric.level) * (1.0 / metric.scale), -_UNKNOWN), _UNKNOWN)
+        return astype(minimum(peaks * (1.0 / metric.scale), _UNKNOWN), np.float32), astype(offset, np.float32)
+    gain = filled(np.float32(1), ROW) / root(maximum(load(tiles.energies, row * ROW, ROW), _UNKNOWN**-2))
+    return gain, load(tiles.means, row * ROW, ROW) * gain * -1.0
 
 
 @helper
-def _outside(
+def _error(gain: Vector, offset: Vector, size: int, length: int) -> Vector:
+    """How far rounding may have moved a bound. It covers the window, and the envelope made from it."""
+    known = gain * (8.0 * loading_error(size, length)) + absolute(offset) * (math.sqrt(length) * 2.0**-21)
+    return known + maximum(gain - 0.9 * _UNKNOWN, 0.0) * _UNKNOWN
+
+
+@helper
+def _within(
     values: Singles, row: int, corridor: Corridor, gain: Vector, offset: Vector, limits: Vector, near: int
-) -> tuple[Vector, int]:
-    """The squared distance to the corridor, and which lanes of `near` are within their limits."""
+) -> int:
+    """Those lanes of `near` whose squared distance to the corridor is within their limits."""
     width, offsets, lows, highs = corridor
     squares, limits = filled(np.float32(0), ROW), limits * (1.0 / width)
     for segment in range(len(offsets)):
-        if segment % 4 == 0:
-            near &= at_most(squares, limits)
-            if not near:
-                break
         own = load(values, (row + offsets[segment]) * ROW, ROW) * gain + offset
         gaps = own - minimum(maximum(own, lows[segment]), highs[segment])
         squares += gaps * gaps
-    return squares * width, near & at_most(squares, limits)
+        if segment % 16 == 15 and bit_count(near & at_most(squares, limits)) < _CROWDED // 4:
+            break
+    return near & at_most(squares, limits)
 
 
 @helper
-def _has_several(bits: int) -> bool:
-    for _ in range(_CROWDED - 1):
-        bits &= bits - 1
-    return bits != 0
+def _keogh_both_ways(
+    values: Singles, first: int, room: Singles, row: int, sides: Singles, length: int, gain: float, offset: float
+) -> float:
+    """The window outside the pattern's envelope, plus the pattern outside that of the window's projection on it.
+
+    The projection's envelope lies within the lane's own, in `room`, widened to the pattern's inner sides.
+    """
+    width, squares, back = sides.shape[1], filled(np.float32(0), LANES), filled(np.float32(0), LANES)
+    for at in range(0, length, LANES):
+        own, target = load(values, first + at, LANES) * gain + offset, load(sides, at, LANES)
+        gaps = own - minimum(maximum(own, load(sides, width + at, LANES)), load(sides, 2 * width + at, LANES))
+        low = minimum(load(room, row + at, LANES) * gain + offset, load(sides, 3 * width + at, LANES))
+        high = maximum(load(room, room.shape[1] + row + at, LANES) * gain + offset, load(sides, 4 * width + at, LANES))
+        others = target - minimum(maximum(target, low), high)
+        if at + LANES > length:
+            gaps, others = first_lanes(gaps, length - at), first_lanes(others, length - at)
+        squares, back = squares + gaps * gaps, back + others * others
+    return total(squares + back)

@@ -63,7 +63,7 @@ class _Scan:
     def run(self) -> None:
         area = self._area
         for search in self._searches:
-            if search.best.k and not search.is_limited:
+            if search.best.k and (search.metric.is_raw or not search.is_limited):  # a tree is blind to levels
                 ranks = np.arange(0, area.count, -(-area.count // (_SEEDS * search.wanted)))
                 verify(search, area, np.zeros(len(ranks), np.float32), area.starts_at(ranks))
         is_brief = len(self._searches) > 1 or self._is_warped or area.step > 1

@@ -20,6 +20,7 @@ class SummaryScan:
     def __init__(self, search: Search, area: Area) -> None:
         self._search, self._area = search, area
         self._failed_at = 0.0  # it tries only with a cutoff well below this
+        self._failures = 0  # in a row
         metric, length = search.metric, area.length
         if not area.segment or area.step > 1 or metric.band or length > _MAX_LENGTH:
             return
@@ -47,12 +48,19 @@ class SummaryScan:
         else:
             bounds, starts, is_complete = shape_scan.screen_shapes(*blocks, self._outline, cutoff)
         if not is_complete:
-            self._failed_at = cutoff
+            self._fail(cutoff)
         return (bounds, starts) if is_complete else None
 
     def is_worth(self, chunk: Chunk, survivors: int) -> bool:
         """Whether measuring this many candidates, of which later limits drop some, beats an FFT of the chunk."""
         if survivors * (self._area.length + 512) <= 12 * (chunk[1] - chunk[0]):
+            self._failures = 0
             return True
-        self._failed_at = self._search.cutoff
+        self._fail(self._search.cutoff)
         return False
+
+    def _fail(self, cutoff: float) -> None:
+        # Under the raw distance, a chunk at the pattern's own level says little about the others.
+        self._failures += 1
+        if self._failures > (2 if self._search.metric.is_raw else 0):
+            self._failed_at = cutoff

@@ -61,7 +61,8 @@ def tile_windows(length: int) -> int:
 
 def room_for_tiles(size: int, count: int, has_own_work: bool) -> Tiles:
     room = scratch((3 * count + has_own_work) * size * ROW + LANES * _STAGED)
-    staged, room = room[: LANES * _STAGED], room[LANES * _STAGED :].reshape(-1, size * ROW)
+    # `staged` comes last, so that reading a vector past the end of `work` stays within the scratch.
+    room, staged = room[: -LANES * _STAGED].reshape(-1, size * ROW), room[-LANES * _STAGED :]
     rows, means, energies = room[:count], room[count : 2 * count], room[2 * count : 3 * count]
     return Tiles(rows, means, energies, np.empty((count, 2 * ROW)), room[-1 if has_own_work else 0], staged)
 

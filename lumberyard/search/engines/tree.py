@@ -24,6 +24,7 @@ _FIRST_QUOTA, _PROBE_QUOTA = 8, 32  # candidates for each match wanted
 _PROBED_SHARE, _FEWEST_PROBED = 0.02, 3  # of the codes; leaves
 _WORK_A_THREAD = 1000  # leaves times phases; less is done before another thread wakes
 _SCAN_WORTH = 400  # a scan screens about this many windows in the time that one candidate takes
+_WIDEST, _WIDEST_RAW = 1.1, 0.75  # cutoffs beyond which a large tree prunes too little
 _HOPELESS = 0.6  # a full shortlist whose horizon is below this share of the cutoff is the tip of a great many
 
 
@@ -56,7 +57,10 @@ class TreeSearch:
         search, area = self._search, self._area
         most, quota = _FIRST_LEAVES, _FIRST_QUOTA * _GROWTH * search.wanted
         budget = area.count * (16 if area.step > 1 else 1) // _SCAN_WORTH + 100 * search.wanted
-        if search.shape_cutoff >= math.sqrt(2) and len(self._bounds) > _FIRST_LEAVES * _GROWTH:
+        if (
+            search.shape_cutoff > (_WIDEST_RAW if search.metric.is_raw else _WIDEST)
+            and len(self._bounds) > _FIRST_LEAVES * _GROWTH
+        ):
             return False
         while len(leaves := self._open_leaves()):
             if search.gives_up(self._lowest_bound):
