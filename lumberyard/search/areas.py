@@ -48,6 +48,9 @@ class Area:
         rows = ends.searchsorted(ranks, side="right")
         return self.ranges[rows, 0] + (ranks - ends[rows] + self._counts[rows]) * self.step
 
+    def spread_starts(self, most: int) -> Ints:
+        return self.starts_at(np.arange(0, self.count, -(-self.count // most)))
+
     def starts_of(self, places: Ints) -> Ints:
         """The starts of those of these windows that are here."""
         ranges = self.all_ranges
@@ -64,6 +67,10 @@ class Area:
 
         flat_ranges = cut(self.flat_ranges) if len(self.flat_ranges) else self.flat_ranges
         return Area(self.samples, self.length, cut(self.ranges), flat_ranges, self.segment, self.step)
+
+    def notice_changes(self) -> None:
+        if self.segment:
+            self.segment.notice_changes()
 
     def require(self, start: int, stop: int, traffic: Traffic) -> None:
         """Make ready the samples of the windows that start from `start` up to `stop`."""

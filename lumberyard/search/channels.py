@@ -1,7 +1,8 @@
 """Searching several channels together.
 
-If the squared distances of c channels sum to at most d^2, one of them is at most d^2 / c. So each channel is
-searched alone, by the usual engines, out to d / sqrt(c), and what it finds is measured on the others.
+Give each channel a share of the squared limit. If a window's squared distances sum to no more than that limit, one
+of them is within its share. So each channel is searched alone, by the usual engines, out to its share, and what it
+finds is measured on the others.
 """
 
 import math
@@ -15,6 +16,8 @@ from lumberyard.search.pattern import Pattern
 from lumberyard.search.state import Findings, Search
 from lumberyard.search.verify import measured
 
+_SAMPLED = 2048
+
 
 class ChannelSearch(Search):
     """One channel's part. A flat channel ties nearly everywhere, so it leaves the searching to the others."""
@@ -22,10 +25,11 @@ class ChannelSearch(Search):
     def __init__(self, pattern: Pattern, findings: Findings, joint: "JointSearch", channel: int) -> None:
         super().__init__(pattern, findings, -math.inf)
         self._joint, self._channel = joint, channel
+        self.share = 1.0
 
     @property
     def limit(self) -> Limit:
-        return _widened(self.best.limit[0] / math.sqrt(self._joint.leader_count), self), LAST_PLACE
+        return _widened(self.best.limit[0] * math.sqrt(self.share), self), LAST_PLACE
 
     def accept(self, found: Found) -> None:
         if len(found[0]):
@@ -40,7 +44,11 @@ class JointSearch:
         self.channels = [ChannelSearch(pattern, findings, self, number) for number, pattern in enumerate(patterns)]
         leading = [number for number, one in enumerate(self.channels) if one.pattern.norm or one.metric.is_raw]
         self.leaders = {number: self.channels[number] for number in leading or [0]}
-        self.leader_count = len(self.leaders)
+        # Any shares are right. Those that let about as many windows through in each channel are quickest.
+        spreads = np.array([_near_distance(search, areas[number]) for number, search in self.leaders.items()])
+        weights = (spreads / spreads.max()) ** 2 + 1e-6 if 0 < spreads.max() < math.inf else np.ones(len(spreads))
+        for search, weight in zip(self.leaders.values(), weights, strict=True):
+            search.share = float(weight / weights.sum())
 
     def complete(self, found: Found, source: int) -> Found:
         """Measure one channel's windows on all the others."""
@@ -67,6 +75,14 @@ class JointSearch:
             joint = np.rint(joint / RESOLUTION) * RESOLUTION
         kept = (joint <= findings.best.limit[0]) & (correlation >= findings.min_correlation)
         return joint[kept], keys[alive][kept], correlation[kept]
+
+
+def _near_distance(search: Search, areas: list[Area]) -> float:
+    """How near the nearest few of a sample of windows come, or 0 if there are too few windows to matter."""
+    if not areas or areas[0].count < 32 * _SAMPLED:
+        return 0.0
+    distances, _, _ = measured(search, areas[0], areas[0].spread_starts(_SAMPLED), (math.inf, LAST_PLACE))
+    return float(np.sort(distances)[:3].mean()) if len(distances) else 0.0
 
 
 def _widened(limit: float, search: Search) -> float:

@@ -16,12 +16,7 @@ _MAX_STRETCH, _MIN_SHARE = 1.15, 1 / 16
 
 def search_areas(searches: list[Search], areas: list[Area]) -> None:
     """Run searches of one length: each through the trees on its own, then all together through the scans."""
-    trees = {}
-    for area in areas:
-        if area.segment:
-            area.segment.notice_changes()
-            if tree := _tree_for(area):
-                trees[area] = tree
+    trees = {area: tree for area in areas if (tree := _tree_for(area))}
     settled = parallel_map(partial(_search_trees, trees=trees), searches)
     for area in areas:
         rest = [search for search, done in zip(searches, settled, strict=True) if area.count and area not in done]

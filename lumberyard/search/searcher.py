@@ -5,6 +5,7 @@ import time
 from collections import defaultdict
 from collections.abc import Sequence
 from functools import partial
+from itertools import chain
 
 import numpy as np
 
@@ -70,6 +71,8 @@ class Searcher:
         filters = Filters(options.series, options.since, options.until, options.channels, options.lags, left_out)
         selection = self._selector.select(length, channels, filters)
 
+        for area in chain.from_iterable(selection.areas):
+            area.notice_changes()
         queries = [_start(pattern, Findings(options, pattern.size, zone, deadline), selection) for pattern in patterns]
         selection.traffic.move_to(queries[0][0].stats)
         for channel, areas in enumerate(selection.areas):

@@ -64,8 +64,8 @@ class _Scan:
         area = self._area
         for search in self._searches:
             if search.best.k and (search.metric.is_raw or not search.is_limited):  # a tree is blind to levels
-                ranks = np.arange(0, area.count, -(-area.count // (_SEEDS * search.wanted)))
-                verify(search, area, np.zeros(len(ranks), np.float32), area.starts_at(ranks))
+                starts = area.spread_starts(_SEEDS * search.wanted)
+                verify(search, area, np.zeros(len(starts), np.float32), starts)
         is_brief = len(self._searches) > 1 or self._is_warped or area.step > 1
         largest = _BRIEF_CHUNK if is_brief else _LARGEST_CHUNK
         if largest not in area.chunks:

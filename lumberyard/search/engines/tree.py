@@ -24,7 +24,7 @@ _FIRST_QUOTA, _PROBE_QUOTA = 8, 32  # candidates for each match wanted
 _PROBED_SHARE, _FEWEST_PROBED = 0.02, 3  # of the codes; leaves
 _WORK_A_THREAD = 1000  # leaves times phases; less is done before another thread wakes
 _SCAN_WORTH = 400  # a scan screens about this many windows in the time that one candidate takes
-_WIDEST, _WIDEST_RAW = 1.1, 0.75  # cutoffs beyond which a large tree prunes too little
+_WIDEST, _WIDEST_RAW = 1.1, 0.85  # cutoffs beyond which a large tree prunes too little
 _HOPELESS = 0.6  # a full shortlist whose horizon is below this share of the cutoff is the tip of a great many
 
 
@@ -55,10 +55,10 @@ class TreeSearch:
     def finish(self) -> bool:
         """Find every other match in the tree. Returns False, having found some, if a scan will be sooner."""
         search, area = self._search, self._area
-        most, quota = _FIRST_LEAVES, _FIRST_QUOTA * _GROWTH * search.wanted
+        most, quota = _FIRST_LEAVES, 2048 + _PROBE_QUOTA * search.wanted
         budget = area.count * (16 if area.step > 1 else 1) // _SCAN_WORTH + 100 * search.wanted
         if (
-            search.shape_cutoff > (_WIDEST_RAW if search.metric.is_raw else _WIDEST)
+            search.shape_cutoff > (_WIDEST_RAW if search.metric.is_raw and area.step == 1 else _WIDEST)
             and len(self._bounds) > _FIRST_LEAVES * _GROWTH
         ):
             return False
