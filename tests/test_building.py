@@ -33,7 +33,12 @@ def test_series_are_named_after_keys_files_and_rows(build, tmp_path):
 
 @pytest.mark.parametrize(
     "content",
-    [b"1.5\n-2\nnan\n4e1", b"\xef\xbb\xbf1.5\r\n-2\r\nNaN\r\n40\r\n\r\n", b'volts\n"1.5"\n -2 \n\nnan\n+40.0\n'],
+    [
+        b"1.5\n-2\nnan\n4e1",
+        b"# from\n# the logger\nPM2.5,\n1.5,\n-2,\nnan,\n40,\n",
+        b"\xef\xbb\xbf1.5\r\n-2\r\nNaN\r\n40\r\n\r\n",
+        b'volts\n"1.5"\n -2 \n\nnan\n+40.0\n',
+    ],
 )
 def test_a_column_as_people_save_it(build, tmp_path, content):
     (tmp_path / "a.csv").write_bytes(content)

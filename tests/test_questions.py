@@ -197,7 +197,7 @@ def test_what_an_inexact_answer_claims_is_true(build, random, question, dial):
 def test_the_dial_saves_work_and_a_generous_budget_is_exact(build, random):
     index, pattern = build(signals.noise(random, 100_000), []), signals.noise(random, 64)
     answers = [
-        index.search(pattern, dtw=8, **dial) for dial in ({"time_budget": 600}, {"epsilon": 1}, {"time_budget": 0})
+        index.search(pattern, dtw=8, **dial) for dial in ({"time_budget": 600}, {"epsilon": 3}, {"time_budget": 0})
     ]
     assert (answers[0].exact, answers[0].factor, list(answers[0])) == (True, 1, list(index.search(pattern, dtw=8)))
     assert answers[0].stats.candidates > 2 * answers[1].stats.candidates > 2 * answers[2].stats.candidates

@@ -1,6 +1,7 @@
 """One file's numbers: a NumPy `.npy` file, or text with one number a line."""
 
 import logging
+import re
 import tokenize
 from collections.abc import Iterable, Iterator
 from pathlib import Path
@@ -11,6 +12,8 @@ from lumberyard.arrays import Array
 from lumberyard.errors import InputError
 
 _log = logging.getLogger("lumberyard")
+# Taking one of these for a heading would shift every start by one.
+_SPOILED_SAMPLE = re.compile(r"n/?a|null|none|missing|\w+ -?\d+\.\d+", re.IGNORECASE)
 
 
 def read_file(path: Path, columns: int = 1) -> Array:
@@ -37,22 +40,24 @@ def _read_npy(path: Path) -> Array:
 
 
 def _numbers(path: Path, lines: Iterable[str], columns: int) -> Iterator[float]:
-    """Blank lines are passed over, and so is a heading: a first line that starts like a name."""
-    is_first, expected = True, "one number" if columns == 1 else f"{columns} numbers"
+    """Blank lines are passed over, and so are comments and one heading before the first number."""
+    expected = "one number" if columns == 1 else f"{columns} numbers"
+    is_at_top = may_have_heading = True
     for number, line in enumerate(lines, 1):
-        if line.isspace():
+        if line.isspace() or (is_at_top and line.startswith("# ")):
             continue
-        text = line.strip().strip('"')
+        text = line.strip().rstrip(",;").strip('"')
         try:
             yield from [float(text)] if columns == 1 else _row(text, columns)
+            is_at_top = False
         except ValueError:
-            if not is_first or not (text[:1].isalpha() or text.startswith("#")):
+            if not may_have_heading or not text[:1].isalpha() or _SPOILED_SAMPLE.fullmatch(text):
                 raise InputError(
-                    f"{path}, line {number}: cannot read {text[:40]!r}. Each line must hold {expected}, "
+                    f"{path}, line {number}: cannot read {line.strip()[:40]!r}. Each line must hold {expected}, "
                     "with a decimal point, and nan for a missing sample."
                 ) from None
             _log.warning("%s: taking line %d, %r, as a heading.", path, number, text[:40])
-        is_first = False
+        may_have_heading = False
 
 
 def _row(text: str, columns: int) -> list[float]:
