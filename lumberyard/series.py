@@ -2,10 +2,29 @@
 
 import re
 from dataclasses import dataclass
+from typing import Any, Protocol
+
+import numpy as np
 
 from lumberyard.arrays import Array
 
 MIN_LENGTH = 4  # of a pattern, a window or a whole series
+
+
+class Values(Protocol):
+    """An array, or something that becomes one in `numpy.asarray`, a slice at a time."""
+
+    @property
+    def shape(self) -> tuple[int, ...]: ...
+    @property
+    def dtype(self) -> np.dtype[Any]: ...
+    @property
+    def ndim(self) -> int: ...
+    @property
+    def size(self) -> int: ...
+    def __len__(self) -> int: ...
+    def __getitem__(self, rows: slice, /) -> "Values": ...
+    def __array__(self) -> Array: ...
 
 
 @dataclass(frozen=True)
@@ -13,7 +32,7 @@ class Series:
     """One named series or, if `values` has two axes, one series a row, each named `name` + its row number."""
 
     name: str
-    values: Array
+    values: Values
 
     @property
     def count(self) -> int:

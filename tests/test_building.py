@@ -4,6 +4,7 @@ import json
 import resource
 import subprocess
 import sys
+import tracemalloc
 from contextlib import contextmanager
 
 import numpy as np
@@ -12,6 +13,7 @@ import signals
 
 import lumberyard
 from lumberyard import InputError, LocationError, LumberyardError
+from lumberyard.readers import read_series
 
 
 def names(index):
@@ -135,19 +137,34 @@ def test_a_newer_format_asks_for_an_upgrade(tmp_path):
 
 
 @contextmanager
-def files_limited_to(size):
-    limits = resource.getrlimit(resource.RLIMIT_FSIZE)
-    resource.setrlimit(resource.RLIMIT_FSIZE, (size, limits[1]))
+def limited(kind, most):
+    limits = resource.getrlimit(kind)
+    resource.setrlimit(kind, (most, limits[1]))
     try:
         yield
     finally:
-        resource.setrlimit(resource.RLIMIT_FSIZE, limits)
+        resource.setrlimit(kind, limits)
+
+
+@pytest.mark.parametrize(("shape", "whole"), [((50_000,), False), ((50_000, 1), False), ((500, 100), True)])
+def test_many_files_are_neither_held_open_nor_copied(tmp_path, shape, whole):
+    paths = [tmp_path / f"{number}.npy" for number in range(300)]
+    for number, path in enumerate(paths):
+        np.save(path, np.full(shape, number, np.int16))
+    tracemalloc.start()
+    with limited(resource.RLIMIT_NOFILE, 200):
+        series = read_series(paths, whole)
+        held = tracemalloc.get_traced_memory()[0]
+        tracemalloc.stop()
+        assert lumberyard.build(tmp_path / "index", paths, None if whole else [], whole=whole).info().samples == 15e6
+    assert held < 3e6
+    assert np.unique(series[-1].values).tolist() == [299]
 
 
 def test_a_refused_write_leaves_the_old_index_and_nothing_else(tmp_path, random):
     lumberyard.build(tmp_path, {"old": np.arange(9)})
     before = sorted(tmp_path.iterdir())
-    with files_limited_to(300_000), pytest.raises(LocationError, match="Cannot write"):
+    with limited(resource.RLIMIT_FSIZE, 300_000), pytest.raises(LocationError, match="Cannot write"):
         lumberyard.build(tmp_path, signals.few_levels(random, 100_000), overwrite=True)
     assert sorted(tmp_path.iterdir()) == before
     assert names(lumberyard.open(tmp_path)) == ["old"]

@@ -18,6 +18,8 @@ def demo(file: str | None, plot: str | None) -> None:
       lumberyard demo
       lumberyard demo my_sensor.npy
     """
+    import numpy as np
+
     import lumberyard
     from lumberyard.cli.answers import print_matches
     from lumberyard.demo import liveliest_window, synthetic_heartbeat
@@ -25,7 +27,7 @@ def demo(file: str | None, plot: str | None) -> None:
     from lumberyard.readers import read_series
 
     if file:
-        data = {one.name: one.values for one in read_series(file, whole=False)}
+        data = {one.name: np.asarray(one.values) for one in read_series(file, whole=False)}
         name, values = next(iter(data.items()))
         start, length = liveliest_window(values)
         pattern = values[start : start + length]

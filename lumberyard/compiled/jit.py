@@ -14,6 +14,7 @@ from llvmlite import binding
 Function = TypeVar("Function", bound=Callable[..., Any])
 
 _PACKAGE = Path(__file__).parent.parent
+_FOLDERS = ("compiled", "encoding", "tree", "snapshot", "search")  # with kernels, or what they are made of
 # No fastmath: it may drop NaN checks and reorder sums, and vector code is explicit here.
 _SETTINGS = {"error_model": "numpy", "no_cfunc_wrapper": True}
 
@@ -21,12 +22,10 @@ _SETTINGS = {"error_model": "numpy", "no_cfunc_wrapper": True}
 def _fingerprint() -> str:
     """Changes whenever any kernel must be compiled again.
 
-    Numba alone watches only the file that defines a kernel, not the files of the helpers inside it.
+    Numba alone watches only the file that defines a kernel, not those of the helpers and constants inside it.
     """
     sources = [
-        (str(path), path.stat().st_mtime)
-        for path in sorted(_PACKAGE.rglob("*.py"))
-        if path.parent.name == "compiled" or b"lumberyard.compiled.jit" in path.read_bytes()
+        (str(path), path.stat().st_mtime) for name in _FOLDERS for path in sorted(_PACKAGE.glob(f"{name}/**/*.py"))
     ]
     processor = (
         numba.config.CPU_NAME,

@@ -1,15 +1,18 @@
 """One file's numbers: a NumPy `.npy` file, or text with one number a line."""
 
 import logging
+import math
 import re
 import tokenize
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 
 from lumberyard.arrays import Array
 from lumberyard.errors import InputError
+from lumberyard.series import Values
 
 _log = logging.getLogger("lumberyard")
 # Taking one of these for a heading would shift every start by one.
@@ -29,6 +32,28 @@ def read_file(path: Path, columns: int = 1) -> Array:
         raise InputError(f"Cannot read {path}: {error.strerror or error}. Check the path.") from error
     except UnicodeDecodeError as error:
         raise InputError(f"{path} is not UTF-8 text. Save it as UTF-8, or as a .npy file.") from error
+
+
+class NpyView:
+    """Part of a `.npy` file that is mapped only while it is read. A map holds a descriptor, and files may be many."""
+
+    def __init__(self, path: Path, like: Values, pick: Callable[[Array], Array], rows: range | None = None) -> None:
+        self._path, self._pick, self._rows = path, pick, range(len(like)) if rows is None else rows
+        self.dtype: np.dtype[Any] = like.dtype
+        self.shape: tuple[int, ...] = (len(self._rows), *like.shape[1:])
+        self.ndim, self.size = len(self.shape), math.prod(self.shape)
+
+    def __len__(self) -> int:
+        return len(self._rows)
+
+    def __getitem__(self, rows: slice) -> "NpyView":
+        return NpyView(self._path, self, self._pick, self._rows[rows])
+
+    def __array__(self, dtype: object = None, copy: object = None) -> Array:
+        values = self._pick(read_file(self._path))[self._rows.start : self._rows.stop]
+        if (values.shape, values.dtype) != (self.shape, self.dtype):
+            raise InputError(f"{self._path} changed while it was being read. Try again once it is complete.")
+        return values
 
 
 def _read_npy(path: Path) -> Array:

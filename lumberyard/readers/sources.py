@@ -1,7 +1,8 @@
 """What `build` accepts, and how each series gets its name."""
 
 import os
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from operator import itemgetter
 from pathlib import Path
 from typing import Any
 
@@ -10,7 +11,7 @@ from numpy.typing import ArrayLike
 
 from lumberyard.arrays import Array
 from lumberyard.errors import InputError
-from lumberyard.readers.files import read_file
+from lumberyard.readers.files import NpyView, read_file
 from lumberyard.series import Series, split_row_name
 
 FilePath = str | os.PathLike[str]
@@ -18,33 +19,46 @@ Data = Mapping[str, ArrayLike] | ArrayLike | FilePath | Iterable[FilePath]
 
 _UNNAMED = "series"
 _MAX_CHANNELS = 32  # a tall matrix with no more columns than this has one series a column
-_MAX_MAPPED_FILES = 64  # each holds a descriptor open
 
 
 def read_series(data: Data, whole: bool, name: str | None = None, may_be_empty: bool = False) -> list[Series]:
-    sources = list(_named_arrays(data))
-    if not may_be_empty and not any(values.size for _, values in sources):
-        raise InputError("There are no samples to index. Give at least one series that is not empty.")
+    sources = _sources(data)
     if name is not None and len(sources) != 1:
         raise InputError(f"One name cannot serve {len(sources)} series. Give them one at a time.")
     has_prefixes = name is not None or len(sources) > 1 or isinstance(data, Mapping)
-    if name is not None:
-        sources = [(str(name), sources[0][1])]
-    elif whole and isinstance(data, np.ndarray):
-        sources = [(_UNNAMED, np.atleast_2d(sources[0][1]))]
     series = []
-    for name, values in sources:
-        prefix = f"{name}/" if has_prefixes else ""
-        if values.ndim == 1:
-            series.append(Series(name, values))
-        elif whole:
-            series += [Series(prefix, values)] if len(values) else []
-        elif 1 in values.shape:
-            series.append(Series(name, values.reshape(-1)))
+    for own_name, source in sources:
+        label = own_name if name is None else str(name)
+        if isinstance(source, Path):
+            values = _read_numbers(source)
         else:
-            series += [Series(f"{prefix}{row}", samples) for row, samples in enumerate(_as_rows(name, values))]
+            values = _as_numbers(f"Series {label!r}", source)
+            if whole and not has_prefixes:
+                values = np.atleast_2d(values)  # with no name of its own, it is one more row
+        is_mapped = isinstance(source, Path) and isinstance(values.base, np.memmap)
+        for part_name, pick in _parts(label, f"{label}/" if has_prefixes else "", values.shape, whole):
+            series.append(Series(part_name, NpyView(source, pick(values), pick) if is_mapped else pick(values)))
+    if not may_be_empty and not any(one.values.size for one in series):
+        raise InputError("There are no samples to index. Give at least one series that is not empty.")
     _check_names(series)
     return series
+
+
+def _parts(name: str, prefix: str, shape: tuple[int, ...], whole: bool) -> list[tuple[str, Callable[[Array], Array]]]:
+    """The series in an array: each one's name, and how to pick it out."""
+    if len(shape) == 1 or (1 in shape and not whole):
+        return [(name, np.ravel if len(shape) > 1 else np.asarray)]
+    rows, columns = shape
+    if whole:
+        return [(prefix, np.asarray)] if rows else []
+    if rows <= columns:
+        return [(f"{prefix}{row}", itemgetter(row)) for row in range(rows)]
+    if columns <= _MAX_CHANNELS:
+        return [(f"{prefix}{column}", itemgetter((slice(None), column))) for column in range(columns)]
+    raise InputError(
+        f"{name!r} has {rows:,} rows and {columns:,} columns, and either could be its series. To compare the rows "
+        "whole, add --whole (whole=True). To search windows, give each series a name or a file of its own."
+    )
 
 
 def _check_names(series: list[Series]) -> None:
@@ -61,20 +75,17 @@ def read_pattern(path: FilePath, channels: int = 1) -> Array:
     return _read_numbers(Path(path), channels)
 
 
-def _named_arrays(data: Any) -> Iterator[tuple[str, Array]]:
+def _sources(data: Any) -> list[tuple[str, Any]]:
+    """Each name, with a `Path` or with what should be numbers."""
     if isinstance(data, str | os.PathLike):
         data = [data]
     if isinstance(data, Iterator):
         data = list(data)
     if isinstance(data, Mapping) or hasattr(data, "columns"):
-        for name in data if isinstance(data, Mapping) else data.columns:
-            yield str(name), _as_numbers(f"Series {str(name)!r}", data[name])
-    elif isinstance(data, list | tuple) and data and all(isinstance(item, str | os.PathLike) for item in data):
-        for number, path in enumerate(map(Path, data)):
-            values = _read_numbers(path)
-            yield path.stem, values if number < _MAX_MAPPED_FILES else np.array(values)
-    else:
-        yield _UNNAMED, _as_numbers("The data", data)
+        return [(str(name), data[name]) for name in (data if isinstance(data, Mapping) else data.columns)]
+    if isinstance(data, list | tuple) and data and all(isinstance(item, str | os.PathLike) for item in data):
+        return [(path.stem, path) for path in map(Path, data)]
+    return [(_UNNAMED, data)]
 
 
 def _read_numbers(path: Path, columns: int = 1) -> Array:
@@ -98,15 +109,3 @@ def _as_numbers(what: str, data: Any) -> Array:
     if np.ma.is_masked(values):
         values = np.ma.filled(values.astype(np.promote_types(values.dtype, np.float32)), np.nan)
     return np.asarray(values)
-
-
-def _as_rows(name: str, matrix: Array) -> Array:
-    rows, columns = matrix.shape
-    if rows <= columns:
-        return matrix
-    if columns <= _MAX_CHANNELS:
-        return matrix.T
-    raise InputError(
-        f"{name!r} has {rows:,} rows and {columns:,} columns, and either could be its series. To compare the rows "
-        "whole, add --whole (whole=True). To search windows, give each series a name or a file of its own."
-    )

@@ -42,7 +42,7 @@ def admit(snapshot: Snapshot, series: Sequence[Series], rate: Rate | None, start
         bandpass = None
         if settings.bandpass and listing.clock:
             bandpass = Bandpass(settings.bandpass, listing.clock.rate, listing.filter_state)
-        values = np.atleast_2d(one.values) if settings.whole else one.values
+        values = np.array(one.values)[None] if settings.whole and one.values.ndim == 1 else one.values
         piece = Piece(listing.first_id, listing.length, values, bandpass)
         listing = listing._replace(length=listing.length + values.shape[-1])
         if listing.clock:

@@ -12,6 +12,7 @@ from lumberyard.bandpass import Bandpass
 from lumberyard.compiled.samples import PADDING, as_samples
 from lumberyard.encoding.summaries import find_stretches, summarize
 from lumberyard.progress import Progress
+from lumberyard.series import Values
 from lumberyard.snapshot.column import Column
 from lumberyard.snapshot.segment import Segment, Spans
 from lumberyard.store import Store, Traffic
@@ -28,7 +29,7 @@ class Piece(NamedTuple):
 
     series: int
     start: int
-    values: Array
+    values: Values
     bandpass: Bandpass | None = None  # still to be applied. A series' pieces share one, and are written in order.
 
     @property
@@ -135,6 +136,6 @@ def _chunks(pieces: list[Piece], progress: Progress) -> Iterator[Array]:
     for piece in pieces:
         rows = max(_CHUNK * len(piece.values) // piece.values.size, 1)
         for first in range(0, len(piece.values), rows):
-            chunk = piece.values[first : first + rows]
+            chunk = np.asarray(piece.values[first : first + rows])
             progress.advance(chunk.size)
             yield piece.bandpass.apply(chunk) if piece.bandpass else chunk.astype(piece.dtype, copy=False)
