@@ -4,6 +4,7 @@ import math
 
 import numba
 import numpy as np
+import pandas
 import stumpy
 from harness import znormalize
 from scipy.ndimage import maximum_filter1d, minimum_filter1d
@@ -13,7 +14,9 @@ class Stumpy:
     """One series with its sliding statistics computed beforehand."""
 
     def __init__(self, values: np.ndarray, length: int) -> None:
-        means, deviations = stumpy.core.compute_mean_std(values, length)
+        rolling = pandas.Series(values).rolling(length)  # STUMPY's own way takes minutes at the longest lengths
+        means = rolling.mean().fillna(np.inf).to_numpy(copy=True)[length - 1 :]
+        deviations = rolling.std(ddof=0).fillna(0).to_numpy(copy=True)[length - 1 :]
         self.values = np.nan_to_num(values)
         spreads = maximum_filter1d(self.values, length) - minimum_filter1d(self.values, length)
         is_flat = spreads[length // 2 :][: len(means)] == 0

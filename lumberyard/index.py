@@ -3,6 +3,7 @@
 import threading
 from collections.abc import Iterable, Iterator, Sequence
 from functools import partial
+from itertools import chain
 from typing import Any, Self
 
 from numpy.typing import ArrayLike
@@ -17,9 +18,20 @@ from lumberyard.readers import Data, read_series
 from lumberyard.search.options import Options, Range
 from lumberyard.search.pattern import check_pattern
 from lumberyard.search.searcher import Searcher
-from lumberyard.snapshot.description import Info, Node, SeriesInfo, describe, describe_series, list_nodes, list_series
+from lumberyard.snapshot.description import (
+    Difference,
+    Info,
+    Node,
+    SeriesInfo,
+    describe,
+    describe_series,
+    difference,
+    list_nodes,
+    list_series,
+)
 from lumberyard.snapshot.snapshot import Snapshot
-from lumberyard.store import Location, Traffic, store_at
+from lumberyard.store import Location, Store, store_at
+from lumberyard.store.manifest import Manifest
 from lumberyard.times import Moment, Rate, Time
 from lumberyard.warmup import ensure_compiled
 from lumberyard.write.append import append
@@ -40,7 +52,7 @@ class Index:
     def __init__(self, location: Location) -> None:
         self._store = store_at(location)
         self._open_searcher: Searcher | None = Searcher(Snapshot.newest(self._store))
-        self._refreshing = threading.Lock()
+        self._moving = threading.Lock()  # so that it never steps back to an earlier state
         ensure_compiled()
 
     def search(
@@ -115,9 +127,9 @@ class Index:
     def bandpass(self) -> Band | None:
         return self._searcher.snapshot.settings.bandpass
 
-    def series(self) -> Iterator[SeriesInfo]:
+    def series(self, first_id: int = 0) -> Iterator[SeriesInfo]:
         """The series, in the order of their ids."""
-        return list_series(self._searcher.snapshot)
+        return list_series(self._searcher.snapshot, first_id)
 
     def series_info(self, name: str) -> SeriesInfo:
         snapshot = self._searcher.snapshot
@@ -136,24 +148,30 @@ class Index:
         rate: Rate | None = None,
         start: Time | None = None,
         progress: ProgressCallback | None = None,
-    ) -> None:
+    ) -> Difference:
         """Extend the series that exist, and add the others. When this returns, the samples are on disk.
 
         `name` is for data that is one series. `rate` and `start` give new series their times. For a series that
         exists they are only checked.
         """
-        series = read_series(data, self._searcher.snapshot.settings.whole, name, may_be_empty=True)
-        self._commit(partial(append, series=series, rate=rate, start=start, on_progress=progress))
 
-    def remove(self, *names: str | Iterable[str], before: Moment | None = None) -> None:
+        def read_and_append(store: Store, snapshot: Snapshot) -> Manifest:
+            series = read_series(data, snapshot.settings.whole, name, snapshot.catalogue.channel_count)
+            return append(store, snapshot, series, rate, start, progress)
+
+        return self._commit(read_and_append)
+
+    def remove(self, *names: str | Iterable[str], before: Moment | None = None) -> Difference:
         """Drop series or, with `before`, only their samples before it: of every series, if none is named."""
-        chosen = [str(one) for name in names for one in (name if isinstance(name, list | tuple | set) else [name])]
+        lists = (name if isinstance(name, Iterable) and not isinstance(name, str) else [name] for name in names)
+        chosen = [str(one) for one in chain.from_iterable(lists)]
         if before is None and not names:
             raise InputError("Name the series to remove, or give the time to remove data before.")
-        if before is None and chosen:
-            self._commit(partial(remove_series, names=chosen))
-        elif before is not None and (chosen or not names):
-            self._commit(partial(remove_before, names=chosen, before=before))
+        if names and not chosen:
+            return Difference(0, range(0))
+        if before is None:
+            return self._commit(partial(remove_series, names=chosen))
+        return self._commit(partial(remove_before, names=chosen, before=before))
 
     def compact(self, progress: ProgressCallback | None = None) -> None:
         """Reclaim the space of removed samples, and merge small segments."""
@@ -170,7 +188,7 @@ class Index:
 
     def refresh(self) -> bool:
         """Move to the newest state of the index. Returns whether there was a newer one."""
-        with self._refreshing:
+        with self._moving:
             known = self._searcher.snapshot
             newest = Snapshot.newest(self._store, known)
             if newest is not known:
@@ -181,7 +199,7 @@ class Index:
         """Read and verify every page now, so that no search is the first to touch one."""
         for segment in self._searcher.snapshot.segments:
             for pages in segment.blobs:
-                pages.require(slice(None), Traffic())
+                pages.require_all()
 
     def close(self) -> None:
         """Let go of the index's files. They are unmapped once no `Matches` from it is left."""
@@ -196,9 +214,11 @@ class Index:
     def __repr__(self) -> str:
         return f"<Index at {self._store.location}>"
 
-    def _commit(self, change: Change) -> None:
-        commit(self._store, change, self._searcher.snapshot)
-        self.refresh()
+    def _commit(self, change: Change) -> Difference:
+        with self._moving:
+            before, after = commit(self._store, change, self._searcher.snapshot)
+            self._open_searcher = Searcher(after)
+        return difference(before, after)
 
     @property
     def _searcher(self) -> Searcher:

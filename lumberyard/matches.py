@@ -8,6 +8,7 @@ from typing import Any, NamedTuple, overload
 import numpy as np
 
 from lumberyard.arrays import Array, Floats, Ints
+from lumberyard.errors import LumberyardError
 from lumberyard.extras import import_extra
 from lumberyard.store import Traffic
 from lumberyard.times import Clock, iso_text
@@ -73,6 +74,11 @@ class Matches(Sequence[Match]):
         best = f", best {self[0]}" if len(self) else ""
         return f"<{len(self)} {'exact' if self.exact else 'approximate'} matches{best}>"
 
+    def __getstate__(self) -> dict[str, Any]:
+        """A pickle has the names and times, but cannot reach the index."""
+        labels = {series_id: self._label(series_id) for series_id in set(self.ids.tolist())}
+        return {**vars(self), "_label": labels.__getitem__, "_read": _out_of_reach}
+
     def samples(self, rank: int) -> Array:
         """The stored samples of one match, in the shape of the pattern."""
         return self._read(int(self.ids[rank]), int(self.starts[rank]))
@@ -90,3 +96,7 @@ class Matches(Sequence[Match]):
         proof = {} if self.exact else {"unseen_bound": self.unseen_bound, "factor": self.factor}
         proof_for_json = {name: value if math.isfinite(value) else None for name, value in proof.items()}
         return {"matches": matches, "exact": self.exact, **proof_for_json, "stats": asdict(self.stats)}
+
+
+def _out_of_reach(series_id: int, start: int) -> Array:
+    raise LumberyardError("Copied or pickled matches have no samples. Open the index and use its 'read'.")

@@ -62,28 +62,26 @@ def _draw_shapes(axes: Any, matches: Matches, channel: int) -> None:
 
 
 def _draw_strip(axes: Any, index: Index, name: str, matches: Matches) -> None:
-    held = index.series_info(name).samples
-    edges = np.unique(np.linspace(held.start, held.stop, _COLUMNS + 1).astype(int))
+    _, _, held, clock = index.series_info(name)
+    locate = clock.time_of if clock else int
+    edges = np.unique(np.linspace(held.start, held.stop, _COLUMNS + 1).astype(int)).tolist()
     low, high = np.array([_extremes(index.read(name, a, b)) for a, b in pairwise(edges)]).T
-    axes.fill_between(edges[:-1], low, high, color=_CONTEXT, linewidth=0.6)
+    axes.fill_between([locate(edge) for edge in edges[:-1]], low, high, color=_CONTEXT, linewidth=0.6)
     labelled: list[int] = []
     for rank, match in enumerate(matches[:_MAX_DRAWN], 1):
         if match.series == name:
-            axes.axvspan(match.start, match.start + len(matches.pattern), color=_MATCH, alpha=0.7)
+            left = locate(match.start)
+            axes.axvspan(left, locate(match.start + len(matches.pattern)), color=_MATCH, alpha=0.7)
             if rank <= _MAX_LABELLED and all(abs(match.start - other) > len(held) / 70 for other in labelled):
                 labelled.append(match.start)
-                axes.text(
-                    match.start,
-                    1,
-                    str(rank),
-                    transform=axes.get_xaxis_transform(),
-                    ha="center",
-                    va="bottom",
-                    size=8,
-                )
-    axes.set_xlim(held.start, held.stop)
-    axes.set_xlabel(f"sample of {name!r}", parse_math=False)
-    axes.xaxis.set_major_formatter("{x:,.0f}")
+                axes.text(left, 1, str(rank), transform=axes.get_xaxis_transform(), ha="center", va="bottom", size=8)
+    axes.set_xlim(locate(held.start), locate(held.stop))
+    bottom, top = np.nanquantile(low, 0.01), np.nanquantile(high, 0.99)  # or one spike flattens the rest
+    if bottom < top:
+        axes.set_ylim(1.2 * bottom - 0.2 * top, 1.2 * top - 0.2 * bottom)
+    axes.set_xlabel(f"{name!r}, UTC" if clock else f"sample of {name!r}", parse_math=False)
+    dates = import_extra("matplotlib.dates", "plot")
+    axes.xaxis.set_major_formatter(dates.ConciseDateFormatter(axes.xaxis.get_major_locator()) if clock else "{x:,.0f}")
 
 
 def _extremes(values: Floats) -> tuple[float, float]:

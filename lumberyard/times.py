@@ -1,6 +1,7 @@
 """When samples were taken. Times are UTC, in whole nanoseconds since 1970."""
 
 import math
+import re
 from datetime import UTC, date, datetime, timedelta
 from fractions import Fraction
 from typing import NamedTuple
@@ -44,6 +45,8 @@ class Clock(NamedTuple):
 
 def first_sample_at(moment: Moment, clock: Clock | None, series: str) -> int:
     """The number of the first sample taken at or after a moment."""
+    if isinstance(moment, bool | float):
+        raise InputError(f"{moment!r} is neither a time nor a sample's number, which is a whole number.")
     if isinstance(moment, int | np.integer):
         return int(moment)
     time = nanoseconds(moment)
@@ -72,7 +75,8 @@ def nanoseconds(time: Time) -> int:
             return coarse + int((time - time.astype("datetime64[us]")) // np.timedelta64(1, "ns"))
         parsed = time if isinstance(time, datetime) else datetime.fromisoformat(str(time).strip())
         elapsed = parsed.replace(tzinfo=parsed.tzinfo or UTC) - _EPOCH
-        return elapsed // timedelta(microseconds=1) * 1000 + getattr(parsed, "nanosecond", 0)
+        finer = re.search(r"[.,]\d{6}(\d{1,3})", str(time))  # digits that a datetime drops
+        return elapsed // timedelta(microseconds=1) * 1000 + (int(finer[1].ljust(3, "0")) if finer else 0)
     except (ValueError, TypeError) as error:
         raise InputError(f"{time!r} is no time. Write it like 2010-09-01T07:30:00Z.") from error
 

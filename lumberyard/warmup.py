@@ -9,6 +9,7 @@ import numpy as np
 
 from lumberyard.compiled.jit import cache_folder
 from lumberyard.errors import LocationError
+from lumberyard.interrupts import interruptible
 from lumberyard.search.options import Options
 from lumberyard.search.searcher import Searcher
 from lumberyard.series import Series
@@ -21,6 +22,7 @@ _log = logging.getLogger("lumberyard")
 
 
 @cache
+@interruptible
 def ensure_compiled() -> None:
     folder = cache_folder()
     if folder is None:

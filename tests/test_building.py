@@ -37,6 +37,7 @@ def test_series_are_named_after_keys_files_and_rows(build, tmp_path):
     "content",
     [
         b"1.5\n-2\nnan\n4e1",
+        b'x\n1.5\n-2\n""\n40\n',
         b"# from\n# the logger\nPM2.5,\n1.5,\n-2,\nnan,\n40,\n",
         b"\xef\xbb\xbf1.5\r\n-2\r\nNaN\r\n40\r\n\r\n",
         b'volts\n"1.5"\n -2 \n\nnan\n+40.0\n',

@@ -71,8 +71,8 @@ def test_rows_are_numbered_on(build):
         index.append({"day": np.ones((9, 5))})
 
 
-def filtered(values, rate=100):
-    sections = butter(4, [2, 15], "bandpass", fs=rate, output="sos")
+def filtered(values):
+    sections = butter(4, [2, 15], "bandpass", fs=100, output="sos")
     return sosfilt(sections, values, zi=sosfilt_zi(sections) * values[0])[0]
 
 
@@ -85,10 +85,10 @@ def test_a_bandpass_goes_on_without_a_seam(build, tmp_path, random):
         index.compact()
         index.append({"a": part})
     index.append({"b": values, "c": values[:500]}, rate=None)
-    index.append({"slow": values}, rate=50)
+    with pytest.raises(InputError, match="band-passed at 100"):
+        index.append({"slow": values}, rate=50)
     assert np.array_equal(index.read("a"), filtered(values)[2000:])
     assert np.array_equal(index.read("b"), filtered(values))
-    assert np.array_equal(index.read("slow"), filtered(values, 50))
     assert index.info().bandpass == (2, 15)
     assert index.search(values[:300], filter_pattern=True)[0][:3] == ("b", 0, 0)
 
@@ -135,6 +135,8 @@ def test_bad_times_and_filters_are_refused(tmp_path, options, cause):
         (False, lambda index: index.append({"a": [1]}, start="1970-01-01"), "goes on at 1970-01-01T00:00:04.5Z"),
         (False, lambda index: index.append({"a": [1], "b": [1]}, name="c"), "One name"),
         (False, lambda index: index.remove("a", "nope"), "no series named 'nope'"),
+        (False, lambda index: index.remove(before=19700101), "taken as a sample's number"),
+        (False, lambda index: index.remove(before=True), "neither a time"),
         (False, lambda index: index.remove("*"), "no series named"),
         (False, lambda index: index.remove(), "Name the series"),
         (False, lambda index: index.change_windows(drop=[7]), "no window of 7"),
@@ -167,3 +169,46 @@ def test_a_deleted_index_is_not_brought_back(tmp_path):
     with pytest.raises(LocationError, match="no index"):
         index.append([1])
     assert not (tmp_path / "index").exists()
+
+
+def test_a_matrix_extends_its_own_channels_whatever_its_shape(tmp_path):
+    for name in "ab":
+        np.save(tmp_path / f"{name}.npy", np.zeros((9, 3)))
+    index = lumberyard.build(tmp_path / "index", tmp_path / "a.npy")
+    assert index.append(tmp_path / "b.npy") == (27, range(3, 6))
+    for chunk in ([[1, 2, 3], [10, 20, 30]], [[4, 5, 6]], [[7], [8], [9]]):
+        index.append({"a": chunk})
+    assert index.read("a/1", 9).tolist() == [2, 20, 5, 8]
+    for unclear in (np.eye(3), np.ones((9, 2)), [1, 2, 3]):
+        with pytest.raises(InputError, match="stored as 3 series"):
+            index.append({"a": unclear})
+
+
+def test_a_series_without_a_start_is_not_dated_1970_among_dated_ones(build):
+    index = build({"a": np.arange(9)}, rate=1, start="2026-03-01")
+    with pytest.raises(InputError, match="needs its --start"):
+        index.append({"b": np.arange(9)}, rate=1)
+    index.append({"a": [9], "b": np.arange(9)})
+    with pytest.raises(InputError, match="'b' has no times"):
+        index.remove(before="2026-01-01")
+    assert index.info().samples == 19
+
+
+def test_a_stale_handle_appends_by_the_newest_rules(tmp_path):
+    stale = lumberyard.build(tmp_path, np.eye(8), whole=True)
+    lumberyard.build(tmp_path, {"a": np.arange(9)}, overwrite=True)
+    stale.append(np.eye(8)[:2])
+    assert ([one.name for one in stale.series()], stale.check()) == (["a", "series/0", "series/1"], [])
+
+
+def test_compaction_gives_a_tail_its_tree(build, random):
+    values = signals.walk(random, 9000)
+    index = build(values[:8000])
+    index.append(values[8000:])
+    index.compact()
+    assert index.search(values[:256]).stats.engine == "tree"
+
+
+def test_names_may_come_in_any_collection(build):
+    index = build(dict.fromkeys("abcd", np.arange(9)))
+    assert index.remove({"a": 1}.keys(), np.array(["b"]), "c").samples == -27

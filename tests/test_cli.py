@@ -164,7 +164,7 @@ def test_times_go_in_and_come_out(run, values):
     assert answer(run, "pattern.txt")["matches"][0]["time"] == "2024-01-04T11:20:00Z"
     by_time = answer(run, "--like", "a:b:2024-01-01T01:00..2024-01-01 02:30:00Z", "--since", "2024-01-02")
     assert by_time["matches"] == answer(run, "--like", "a:b:60:90", "--since", 1440)["matches"]
-    assert "2024-01-04T11:20:00Z" in run("query", "index", "pattern.txt").stdout
+    assert "2024-01-04T11:20:00Z" in run("query", "index", "pattern.txt", "--plot", "a.svg").stdout
     assert "2024-01-14T21:20:00Z" in run("info", "index").stdout
     assert "SERIES:START:LENGTH" in run("query", "index", "--like", "a:b", fails=True).stderr
     assert "either" in run("query", "index", fails=True).stderr
@@ -181,8 +181,8 @@ def test_channels_from_a_file_of_columns(run, values, tmp_path):
 
 
 def test_the_life_of_an_index(run, values, tmp_path):
-    assert "128 samples, with 0 new series" in run("append", "index", "pattern.txt", "--name", "sensor").stderr
-    assert "1 new series" in run("append", "index", "pattern.txt").stderr
+    assert "128 samples to existing series" in run("append", "index", "pattern.txt", "--name", "sensor").stderr
+    assert "1 new series: pattern" in run("append", "index", "pattern.txt").stderr
     assert "5,001 samples" in run("remove", "index", "sensor", "--before", 5001).stderr
     assert [match["start"] for match in answer(run, "pattern.txt", "--radius", 0)["matches"]] == [20_000, 0]
     run("remove", "index", "pattern")

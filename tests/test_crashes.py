@@ -137,8 +137,8 @@ def test_each_write_and_sync_fails_in_turn(build, tmp_path, step):
                     change(step, old, index)
                 allowed = [new]
             except LocationError as error:
-                assert "No space left on device. Free some space" in str(error)
-                allowed = [old, new]
+                assert "No space left on device" in str(error)
+                allowed = [new if "do not repeat it" in str(error) else old]
         assert state_of(folder) in allowed
         if not disk.has_failed:
             break

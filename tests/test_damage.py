@@ -169,3 +169,12 @@ def test_check_finds_a_lost_segment_and_a_lost_entry(folder, monkeypatch):
     lost_segment, lost_entry = lumberyard.check(folder)
     assert "'a' lacks some of its 3,001 samples" in lost_segment
     assert "a window is missing" in lost_entry
+
+
+def test_a_lost_manifest_is_named_and_nothing_is_built_over_the_samples(folder):
+    (folder / "lumberyard.json").unlink()
+    files = stored_files(folder)
+    assert "lumberyard.json is missing" in lumberyard.check(folder)[0]
+    with pytest.raises(DamagedIndexError, match="is missing"):
+        lumberyard.build(folder, np.arange(9), overwrite=True)
+    assert stored_files(folder) == files

@@ -1,5 +1,6 @@
 """DTW, the raw distance, gates, filters and channels, alone and together, against the oracle."""
 
+import pickle
 from datetime import datetime, timedelta, timezone
 
 import naive
@@ -9,6 +10,7 @@ import signals
 from conftest import TINY
 
 from lumberyard import InputError
+from lumberyard.search import crowding
 
 ORDINARY = [kind for kind in signals.KINDS if kind is not signals.extreme_scales]
 
@@ -141,7 +143,48 @@ def test_like_with_channels_and_with_whole_series(build, random):
     matches = build({"x": x, "y": y}).search_like("x", 50, 90, channels=["x", "y"], lags=[0, 7])
     naive.check(matches, {0: [x, y]}, np.column_stack([x[50:90], y[57:97]]), lags=[0, 7], like=(0, 50))
     rows = x.reshape(-1, 10)
-    naive.check(build(rows, whole=True).search_like("5", 0, 10), dict(enumerate(rows)), rows[5], like=(5, 0))
+    for question in ({}, {"dtw": 2}, {"dtw": 2, "normalize": False}):
+        matches = build(rows, whole=True).search_like("5", 0, 10, **question)
+        naive.check(matches, dict(enumerate(rows)), rows[5], like=(5, 0), **question)
+
+
+def test_numpy_numbers_mean_what_plain_ones_do(build, random):
+    x, y = signals.walk(random, 6000).reshape(2, -1)
+    options = {"k": np.uint8(200), "lags": np.array([10, 0], np.uint8), "epsilon": np.float16(0), "dtw": np.int8(1)}
+    assert build({"x": x, "y": y}).search(np.column_stack([x[510:574], y[500:564]]), **options)[0][1:3] == (510, 0)
+
+
+@pytest.mark.parametrize("dtw", [0, 2])
+@pytest.mark.parametrize("size", [1e20, 1e200, 1e-200])
+def test_raw_patterns_far_from_the_datas_scale(build, random, size, dtw):
+    values = random.standard_normal(20_000)
+    if size > 1:
+        values[[1000, 5000, 9000]] = size
+    pattern, question = values[970:1034] * min(size, 1), {"k": 3, "normalize": False, "dtw": dtw}
+    naive.check(build(values, [64]).search(pattern, **question), {0: values}, pattern, **question)
+
+
+@pytest.mark.parametrize("question", [{}, {"dtw": 2}, {"normalize": False}, {"radius": 4}, {"channels": ["a*", "b*"]}])
+@pytest.mark.parametrize("kind", [signals.walk, signals.flat_stretches, signals.periodic])
+def test_zones_that_cover_the_data(build, random, monkeypatch, kind, question):
+    monkeypatch.setattr(crowding, "_MIN_WORK", 1 << 16)
+    data = {name: kind(random, 4000) for name in ("a1", "a2", "b1", "b2")}
+    index, values = build(data, [32], segment_samples=7000), list(data.values())
+    pattern, chosen, common = signals.smooth(random, 32), dict(enumerate(values)), dict(question)
+    if common.pop("channels", None):
+        pattern, chosen = signals.smooth(random, 64).reshape(32, 2), {0: values[::2], 1: values[1::2]}
+        common["lags"] = [0, 40]
+    for k, exclusion in [(10, 900), (7, 10**9), (10**6, 100)]:
+        matches = index.search(pattern, k, exclusion=exclusion, **{**question, **common})
+        naive.check(matches, chosen, pattern, k=k, exclusion=exclusion, **common)
+        assert matches.exact
+
+
+def test_the_best_match_of_each_series_does_not_measure_every_window(build, random):
+    index = build({str(number): signals.walk(random, 50_000) for number in range(20)})
+    matches = index.search(signals.walk(random, 256), k=50, exclusion=10**9)
+    assert sorted(matches.ids) == list(range(20))
+    assert matches.stats.candidates < 200_000
 
 
 @pytest.mark.parametrize(
@@ -150,6 +193,7 @@ def test_like_with_channels_and_with_whole_series(build, random):
         "2024-02-29T00:01:40.01Z",
         "2024-02-29 01:01:40.02+01:00",
         np.datetime64("2024-02-29T00:01:40.000000001"),
+        "2024-02-29T00:01:40.0000001",
         datetime(2024, 2, 28, 19, 1, 40, 33333, timezone(timedelta(hours=-5))),
         3001,
     ],
@@ -203,6 +247,11 @@ def test_the_dial_saves_work_and_a_generous_budget_is_exact(build, random):
     assert answers[0].stats.candidates > 2 * answers[1].stats.candidates > 2 * answers[2].stats.candidates
 
 
+def test_matches_can_be_pickled(build):
+    matches = build(np.arange(99) % 7, rate=2).search(np.arange(7))
+    assert list(pickle.loads(pickle.dumps(matches))) == list(matches)
+
+
 def test_matches_as_a_dataframe(build, random):
     values = signals.walk(random, 900)
     matches = build({"a": values}, rate="1/60", start="2020-01-01").search(values[60:90], k=3)
@@ -223,8 +272,9 @@ def test_matches_as_a_dataframe(build, random):
         ({"series": [3]}, "must be names"),
         ({"since": "2020-01-01"}, "'a' has no times"),
         ({"until": "last week"}, "is no time"),
+        ({"since": 30, "until": 10}, "Swap"),
         ({"until": 2.5}, "a time or a sample"),
-        ({"channels": ["a", "b"]}, "1 columns, but 2 channels"),
+        ({"channels": ["a", "b"]}, "as many channels"),
         ({"channels": ["a"], "lags": [1, 2]}, "as many lags"),
         ({"epsilon": -1}, "epsilon must be"),
         ({"filter_pattern": True}, "without a band-pass"),

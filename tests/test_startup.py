@@ -9,7 +9,9 @@ from lumberyard.compiled import jit
 
 def python(script, *arguments, **environment):
     command = [sys.executable, "-c", script, *map(str, arguments)]
-    return subprocess.run(command, capture_output=True, text=True, check=True, env={**os.environ, **environment})
+    return subprocess.run(
+        command, capture_output=True, text=True, check=True, timeout=200, env={**os.environ, **environment}
+    )
 
 
 def test_help_imports_nothing_heavy():
@@ -36,3 +38,22 @@ def test_machine_code_goes_to_the_first_writable_place(tmp_path):
     (tmp_path / "file").touch()
     places = {"NUMBA_CACHE_DIR": str(tmp_path / "file" / "numba"), "XDG_CACHE_HOME": str(tmp_path / "user")}
     assert python(script, **places).stdout.startswith(str(tmp_path / "user" / "lumberyard"))
+
+
+def test_an_interrupt_arrives_as_one(tmp_path):
+    script = """
+import signal, sys, numpy as np, lumberyard
+walk = np.random.default_rng(0).standard_normal(500_000).cumsum()
+index = lumberyard.build(sys.argv[1], walk)
+expected = list(index.search(-walk[:256]))
+signal.signal(signal.SIGALRM, signal.default_int_handler)
+for attempt in range(300):
+    try:
+        signal.setitimer(signal.ITIMER_REAL, 0.001 + attempt * 1e-6)
+        while True:
+            index.search(-walk[:256])
+    except KeyboardInterrupt:
+        pass
+print(list(index.search(-walk[:256])) == expected)
+"""
+    assert python(script, tmp_path).stdout == "True\n"

@@ -91,6 +91,7 @@ class LongSeries(Machine):
     @rule(names=st.sets(NAMES), before=st.integers(0, 3000))
     def remove_before(self, names, before):
         names = sorted(names & self.model.keys())
+        before = min(before, max((len(self.model[name].values) for name in names or self.model), default=0))
         self.index.remove(*names, before=before)
         for name in names or self.model:
             old = self.model[name]

@@ -1,12 +1,14 @@
 """The command line. Each command imports the library when it runs, so that `--help` is instant."""
 
+import errno
 import logging
 from typing import Any
 
 import click
 
 from lumberyard.cli.build import build
-from lumberyard.cli.changes import append, check, compact, remove, windows
+from lumberyard.cli.changes import append, compact, remove, windows
+from lumberyard.cli.check import check
 from lumberyard.cli.demo import demo
 from lumberyard.cli.info import info
 from lumberyard.cli.query import query
@@ -20,6 +22,10 @@ class _Commands(click.Group):
             return super().invoke(context)
         except LumberyardError as error:
             raise click.ClickException(printable(str(error))) from error
+        except OSError as error:
+            if error.errno == errno.EPIPE:
+                raise  # click ends quietly
+            raise click.ClickException(printable(f"{error}. Check the disk and where the output goes.")) from error
         except MemoryError as error:
             raise click.ClickException("Out of memory. Ask for fewer matches, or use smaller files.") from error
 

@@ -44,5 +44,5 @@ def build(location: str, files: tuple[str, ...], windows: tuple[int, ...], **opt
         info = lumberyard.build(location, files, windows or None, progress=progress, **options).info()
     say(
         f"Indexed {counted(info.samples, 'sample')} of {counted(info.series, 'series', 'series')} in "
-        f"{time.perf_counter() - began:.1f} s: {byte_size(info.sample_bytes + info.index_bytes)} at {location}"
+        f"{time.perf_counter() - began:.1f} s: {byte_size(info.stored_bytes)} at {location}"
     )

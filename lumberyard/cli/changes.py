@@ -5,7 +5,7 @@ from typing import Any
 import click
 
 from lumberyard.cli.parameters import as_moment, series_options
-from lumberyard.cli.text import byte_size, counted, printable, progress_bar, say
+from lumberyard.cli.text import byte_size, counted, progress_bar, say
 
 
 @click.command()
@@ -23,11 +23,10 @@ def append(location: str, files: tuple[str, ...], **options: Any) -> None:
     import lumberyard
 
     with lumberyard.open(location) as index, progress_bar("Appending") as progress:
-        before = index.info()
-        index.append(files, progress=progress, **options)
-        after = index.info()
-    added = counted(after.series - before.series, "new series", "new series")
-    say(f"Appended {counted(after.samples - before.samples, 'sample')}, with {added}.")
+        samples, new_ids = index.append(files, progress=progress, **options)
+        first = next((one.name for one in index.series(new_ids.start)), None) if new_ids else None
+    added = f", with {counted(len(new_ids), 'new series', 'new series')}: {first}{', ...' * (len(new_ids) > 1)}"
+    say(f"Appended {counted(samples, 'sample')}{added if new_ids else ' to existing series'}.")
 
 
 @click.command()
@@ -46,9 +45,8 @@ def remove(location: str, names: tuple[str, ...], before: int | str | None) -> N
     import lumberyard
 
     with lumberyard.open(location) as index:
-        samples = index.info().samples
-        index.remove(*names, before=before)
-        say(f"Removed {counted(samples - index.info().samples, 'sample')}. 'compact' reclaims the space.")
+        samples = -index.remove(*names, before=before).samples
+    say(f"Removed {counted(samples, 'sample')}. 'compact' reclaims the space.")
 
 
 @click.command()
@@ -65,7 +63,7 @@ def compact(location: str) -> None:
         before = index.info()
         index.compact(progress)
         after = index.info()
-    sizes = [byte_size(info.sample_bytes + info.index_bytes) for info in (before, after)]
+    sizes = [byte_size(info.stored_bytes) for info in (before, after)]
     say(f"Compacted from {sizes[0]} to {sizes[1]}, in {counted(after.segments, 'segment')}.")
 
 
@@ -86,22 +84,3 @@ def windows(location: str, add: tuple[int, ...], drop: tuple[int, ...]) -> None:
             index.change_windows(add, drop, progress)
         lengths = index.info().windows
     click.echo(" ".join(map(str, lengths)))
-
-
-@click.command()
-@click.argument("location")
-def check(location: str) -> None:
-    """Verify every checksum and tree, and name what is damaged.
-
-    \b
-      lumberyard check ecg.index
-    """
-    import lumberyard
-
-    with progress_bar("Checking") as progress:
-        faults = lumberyard.check(location, progress)
-    for fault in faults:
-        click.echo(printable(fault))
-    if faults:
-        raise click.ClickException(f"The index is damaged: {counted(len(faults), 'fault')}.")
-    click.echo("The index is sound.")

@@ -1,3 +1,4 @@
+from pathlib import Path
 from typing import Any
 
 import click
@@ -68,7 +69,7 @@ def query(
     import lumberyard
     from lumberyard.cli import answers
     from lumberyard.plotting import plot_matches
-    from lumberyard.readers import read_pattern
+    from lumberyard.readers import read_numbers
 
     options: dict[str, Any] = {"exact": not flags.pop("approximate"), "normalize": not flags.pop("raw")}
     options |= {name: value for name, value in flags.items() if value != ()}
@@ -76,7 +77,7 @@ def query(
         if like:
             matches = index.search_like(*like, **options)
         else:
-            pattern = read_pattern(str(pattern_file), len(flags["channels"]) or 1)
+            pattern = read_numbers(Path(str(pattern_file)), len(flags["channels"]) or 1)
             matches = index.search(pattern, **options)
             if index.bandpass and not flags["filter_pattern"]:
                 say("The index is band-passed. If the pattern is not, add --filter-pattern.")

@@ -1,5 +1,6 @@
 """From users' arrays and files to series."""
 
-from lumberyard.readers.sources import Data, read_pattern, read_series
+from lumberyard.readers.files import read_numbers
+from lumberyard.readers.sources import Data, read_series
 
-__all__ = ["Data", "read_pattern", "read_series"]
+__all__ = ["Data", "read_numbers", "read_series"]

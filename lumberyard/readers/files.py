@@ -12,14 +12,25 @@ import numpy as np
 
 from lumberyard.arrays import Array
 from lumberyard.errors import InputError
+from lumberyard.readers.numbers import as_numbers
 from lumberyard.series import Values
+
+Pick = Callable[[Array], Array]
 
 _log = logging.getLogger("lumberyard")
 # Taking one of these for a heading would shift every start by one.
 _SPOILED_SAMPLE = re.compile(r"n/?a|null|none|missing|\w+ -?\d+\.\d+", re.IGNORECASE)
 
 
-def read_file(path: Path, columns: int = 1) -> Array:
+def read_numbers(path: Path, columns: int = 1) -> Array:
+    """`columns` is how many numbers each line of text must have."""
+    values = as_numbers(str(path), _read_file(path, columns))
+    if not values.size:
+        raise InputError(f"{path} holds no numbers. Give a .npy file, or text with one number a line.")
+    return values
+
+
+def _read_file(path: Path, columns: int = 1) -> Array:
     try:
         if path.suffix.lower() == ".npy":
             return _read_npy(path)
@@ -37,7 +48,7 @@ def read_file(path: Path, columns: int = 1) -> Array:
 class NpyView:
     """Part of a `.npy` file that is mapped only while it is read. A map holds a descriptor, and files may be many."""
 
-    def __init__(self, path: Path, like: Values, pick: Callable[[Array], Array], rows: range | None = None) -> None:
+    def __init__(self, path: Path, like: Values, pick: Pick, rows: range | None = None) -> None:
         self._path, self._pick, self._rows = path, pick, range(len(like)) if rows is None else rows
         self.dtype: np.dtype[Any] = like.dtype
         self.shape: tuple[int, ...] = (len(self._rows), *like.shape[1:])
@@ -50,7 +61,7 @@ class NpyView:
         return NpyView(self._path, self, self._pick, self._rows[rows])
 
     def __array__(self, dtype: object = None, copy: object = None) -> Array:
-        values = self._pick(read_file(self._path))[self._rows.start : self._rows.stop]
+        values = self._pick(_read_file(self._path))[self._rows.start : self._rows.stop]
         if (values.shape, values.dtype) != (self.shape, self.dtype):
             raise InputError(f"{self._path} changed while it was being read. Try again once it is complete.")
         return values
@@ -68,10 +79,15 @@ def _numbers(path: Path, lines: Iterable[str], columns: int) -> Iterator[float]:
     """Blank lines are passed over, and so are comments and one heading before the first number."""
     expected = "one number" if columns == 1 else f"{columns} numbers"
     is_at_top = may_have_heading = True
+    first_blank, has_warned = 0, False
     for number, line in enumerate(lines, 1):
         if line.isspace() or (is_at_top and line.startswith("# ")):
+            first_blank = first_blank or (0 if is_at_top else number)
             continue
-        text = line.strip().rstrip(",;").strip('"')
+        if first_blank and not has_warned:
+            _log.warning("%s: passing over blank lines from line %d. A missing sample is nan.", path, first_blank)
+            has_warned = True
+        text = "nan" if line.strip() == '""' else line.strip().rstrip(",;").strip('"')  # pandas writes a gap so
         try:
             yield from [float(text)] if columns == 1 else _row(text, columns)
             is_at_top = False

@@ -1,5 +1,6 @@
 """What `build` accepts, and how each series gets its name."""
 
+import logging
 import os
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from operator import itemgetter
@@ -9,56 +10,70 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike
 
-from lumberyard.arrays import Array
 from lumberyard.errors import InputError
-from lumberyard.readers.files import NpyView, read_file
+from lumberyard.readers.files import NpyView, Pick, read_numbers
+from lumberyard.readers.numbers import as_numbers
 from lumberyard.series import Series, split_row_name
 
 FilePath = str | os.PathLike[str]
 Data = Mapping[str, ArrayLike] | ArrayLike | FilePath | Iterable[FilePath]
 
+_log = logging.getLogger("lumberyard")
 _UNNAMED = "series"
 _MAX_CHANNELS = 32  # a tall matrix with no more columns than this has one series a column
 
 
-def read_series(data: Data, whole: bool, name: str | None = None, may_be_empty: bool = False) -> list[Series]:
-    sources = _sources(data)
+def read_series(
+    data: Data, whole: bool, name: str | None = None, stored_channels: Callable[[str], int] | None = None
+) -> list[Series]:
+    """For an append, `stored_channels` says how many series the index has under a prefix."""
+    sources = _sources(data, whole)
     if name is not None and len(sources) != 1:
         raise InputError(f"One name cannot serve {len(sources)} series. Give them one at a time.")
-    has_prefixes = name is not None or len(sources) > 1 or isinstance(data, Mapping)
+    is_named = name is not None or len(sources) > 1 or isinstance(data, Mapping)
     series = []
     for own_name, source in sources:
         label = own_name if name is None else str(name)
         if isinstance(source, Path):
-            values = _read_numbers(source)
+            values = read_numbers(source)
         else:
-            values = _as_numbers(f"Series {label!r}", source)
-            if whole and not has_prefixes:
+            values = as_numbers(f"Series {label!r}", source)
+            if whole and not is_named:
                 values = np.atleast_2d(values)  # with no name of its own, it is one more row
+        prefix = "" if whole and not is_named else f"{label}/"
+        channels = stored_channels(prefix) if stored_channels and not whole else 0
         is_mapped = isinstance(source, Path) and isinstance(values.base, np.memmap)
-        for part_name, pick in _parts(label, f"{label}/" if has_prefixes else "", values.shape, whole):
+        for part_name, pick in _parts(label, prefix, values.shape, whole, channels):
             series.append(Series(part_name, NpyView(source, pick(values), pick) if is_mapped else pick(values)))
-    if not may_be_empty and not any(one.values.size for one in series):
+    if not stored_channels and not any(one.values.size for one in series):
         raise InputError("There are no samples to index. Give at least one series that is not empty.")
     _check_names(series)
     return series
 
 
-def _parts(name: str, prefix: str, shape: tuple[int, ...], whole: bool) -> list[tuple[str, Callable[[Array], Array]]]:
-    """The series in an array: each one's name, and how to pick it out."""
-    if len(shape) == 1 or (1 in shape and not whole):
+def _parts(name: str, prefix: str, shape: tuple[int, ...], whole: bool, channels: int) -> list[tuple[str, Pick]]:
+    """The series in an array: each one's name, and how to pick it out. `channels` of them are stored already."""
+    if channels > 1:
+        if len(shape) == 1 or shape.count(channels) != 1:
+            raise InputError(
+                f"{name!r} is stored as {channels} series, and shape {shape} does not say which samples go to which. "
+                f"Give each its own, under the names {prefix}0 to {prefix}{channels - 1}."
+            )
+        is_a_series_a_row = shape[0] == channels
+    elif len(shape) == 1 or (1 in shape and not whole):
         return [(name, np.ravel if len(shape) > 1 else np.asarray)]
-    rows, columns = shape
-    if whole:
-        return [(prefix, np.asarray)] if rows else []
-    if rows <= columns:
-        return [(f"{prefix}{row}", itemgetter(row)) for row in range(rows)]
-    if columns <= _MAX_CHANNELS:
-        return [(f"{prefix}{column}", itemgetter((slice(None), column))) for column in range(columns)]
-    raise InputError(
-        f"{name!r} has {rows:,} rows and {columns:,} columns, and either could be its series. To compare the rows "
-        "whole, add --whole (whole=True). To search windows, give each series a name or a file of its own."
-    )
+    elif whole:
+        return [(prefix, np.asarray)] if shape[0] else []
+    elif shape[0] > shape[1] > _MAX_CHANNELS:
+        raise InputError(
+            f"{name!r} has {shape[0]:,} rows and {shape[1]:,} columns, and either could be its series. To compare the "
+            "rows whole, add --whole (whole=True). To search windows, give each series a name or a file of its own."
+        )
+    else:
+        is_a_series_a_row = shape[0] <= shape[1]
+    if is_a_series_a_row:
+        return [(f"{prefix}{row}", itemgetter(row)) for row in range(shape[0])]
+    return [(f"{prefix}{column}", itemgetter((slice(None), column))) for column in range(shape[1])]
 
 
 def _check_names(series: list[Series]) -> None:
@@ -71,41 +86,16 @@ def _check_names(series: list[Series]) -> None:
         seen.add((one.name, one.values.ndim))
 
 
-def read_pattern(path: FilePath, channels: int = 1) -> Array:
-    return _read_numbers(Path(path), channels)
-
-
-def _sources(data: Any) -> list[tuple[str, Any]]:
+def _sources(data: Any, whole: bool) -> list[tuple[str, Any]]:
     """Each name, with a `Path` or with what should be numbers."""
     if isinstance(data, str | os.PathLike):
         data = [data]
     if isinstance(data, Iterator):
         data = list(data)
-    if isinstance(data, Mapping) or hasattr(data, "columns"):
+    if getattr(getattr(getattr(data, "index", None), "dtype", None), "kind", "") == "M":
+        _log.warning("The table's time index is not read. Rows are taken as consecutive samples.")
+    if isinstance(data, Mapping) or (hasattr(data, "columns") and not whole):
         return [(str(name), data[name]) for name in (data if isinstance(data, Mapping) else data.columns)]
     if isinstance(data, list | tuple) and data and all(isinstance(item, str | os.PathLike) for item in data):
         return [(path.stem, path) for path in map(Path, data)]
     return [(_UNNAMED, data)]
-
-
-def _read_numbers(path: Path, columns: int = 1) -> Array:
-    values = _as_numbers(str(path), read_file(path, columns))
-    if not values.size:
-        raise InputError(f"{path} holds no numbers. Give a .npy file, or text with one number a line.")
-    return values
-
-
-def _as_numbers(what: str, data: Any) -> Array:
-    try:
-        values = np.asanyarray(data)
-        if values.dtype.kind == "O" and not any(isinstance(item, str | bytes) for item in values.flat):
-            values = values.astype(np.float64)
-    except (TypeError, ValueError) as error:
-        raise InputError(f"{what} must be numbers, in rows of one length: {error}") from error
-    if values.dtype.kind not in "biuf" or values.dtype.itemsize > 8:
-        raise InputError(f"{what} holds {values.dtype.name} values. Convert them to integers or float64 first.")
-    if values.ndim not in (1, 2):
-        raise InputError(f"{what} has shape {values.shape}. Give one series, or a matrix with one series a row.")
-    if np.ma.is_masked(values):
-        values = np.ma.filled(values.astype(np.promote_types(values.dtype, np.float32)), np.nan)
-    return np.asarray(values)

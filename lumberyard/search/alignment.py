@@ -7,7 +7,7 @@ from fractions import Fraction
 import numpy as np
 
 from lumberyard import intervals
-from lumberyard.arrays import Ints
+from lumberyard.arrays import Array, Ints
 from lumberyard.errors import InputError
 from lumberyard.snapshot.catalogue import Catalogue, Listing
 from lumberyard.snapshot.snapshot import Snapshot
@@ -53,7 +53,7 @@ def align(snapshot: Snapshot, columns: int, names: Sequence[str] | None, lags: S
     groups = find_groups(snapshot.catalogue, columns, names)
     lags = lags or [0] * columns
     if len(lags) != columns:
-        raise InputError(f"The pattern has {columns} channels, so it needs as many lags, not {len(lags)}.")
+        raise InputError(f"Give as many lags as there are channels: {columns}, not {len(lags)}.")
     if snapshot.settings.whole and len(set(lags)) > 1:
         raise InputError("Whole series are compared from their first sample, so they take no lags.")
     offsets = [
@@ -75,7 +75,7 @@ def find_groups(catalogue: Catalogue, columns: int, names: Sequence[str] | None)
             )
         return [listings]
     if len(names) != columns:
-        raise InputError(f"The pattern has {columns} columns, but {len(names)} channels are named. Give one for each.")
+        raise InputError(f"Name as many channels as the pattern has columns: {columns}, not {len(names)}.")
     if not all(name.count("*") == 1 and not catalogue.find(name) for name in names):
         return [[catalogue.get(name) for name in names]]
     prefix, suffix = names[0].split("*")
@@ -97,3 +97,12 @@ def _clock_offset(first: Listing, other: Listing) -> int:
     if first.clock.rate != other.clock.rate:
         raise InputError(f"Channels {first.name!r} and {other.name!r} have different rates. Resample one of them.")
     return int((other.clock.position_of(first.clock.origin) + Fraction(1, 2)) // 1)
+
+
+def read_aligned(snapshot: Snapshot, alignment: Alignment | None, length: int, series_id: int, start: int) -> Array:
+    """A window's samples, with a column for each channel if there are several."""
+    if alignment is None:
+        return snapshot.samples_of(series_id, start, start + length)
+    group = alignment.group_of(series_id)
+    windows = zip(alignment.ids[group].tolist(), (start + alignment.lags[group]).tolist(), strict=True)
+    return np.column_stack([snapshot.samples_of(channel, first, first + length) for channel, first in windows])

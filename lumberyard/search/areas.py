@@ -59,7 +59,7 @@ class Area:
         return starts[(rows >= 0) & (starts < ranges[rows, 1])]
 
     def restricted(self, allowed: Ints) -> "Area":
-        """The windows whose places are in a set of intervals."""
+        """The windows whose places are in a set of intervals. Among whole series, each must begin with one."""
 
         def cut(ranges: Ints) -> Ints:
             pieces, rows = intervals.overlaps(ranges[:, :2] + ranges[:, 2:], allowed)

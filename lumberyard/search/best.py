@@ -29,6 +29,7 @@ class Best:
         self.limit: Limit = (radius, LAST_PLACE)
         self._found = [_NOTHING]
         self._witnesses = _NOTHING[:2]
+        self._sorted_parts, self._unsorted = 1, 0  # what the witnesses were chosen from, and the windows since
         self.lock = threading.Lock()
 
     def add(self, found: Found) -> None:
@@ -36,9 +37,12 @@ class Best:
             return
         with self.lock:
             self._found.append(found)
-            if self.k is not None:
+            self._unsorted += len(found[0])
+            if self.k is not None and self._unsorted >= max(self.k // 8, self.k - 4096):  # or sorting would dominate
+                recent = self._found[self._sorted_parts :]
+                found = found if len(recent) == 1 else _joined(recent)
                 self._witnesses, limit = _witness(self._witnesses, found, 2 * self.zone, self.k)
-                self.limit = min(self.limit, limit)
+                self.limit, self._sorted_parts, self._unsorted = min(self.limit, limit), len(self._found), 0
 
     @property
     def is_full(self) -> bool:
@@ -46,9 +50,14 @@ class Best:
         return self.k is not None and (self.limit[1] != LAST_PLACE or len(self.matches()[0]) == self.k)
 
     def matches(self) -> Found:
-        distances, places, correlations = map(np.concatenate, zip(*self._found, strict=True))
+        distances, places, correlations = _joined(self._found)
         chosen = _choose(distances, places, self.limit[0], self.zone, self.k or len(places))
         return distances[chosen], places[chosen], correlations[chosen]
+
+
+def _joined(parts: list[Found]) -> Found:
+    distances, places, correlations = map(np.concatenate, zip(*parts, strict=True))
+    return distances, places, correlations
 
 
 @kernel
@@ -80,16 +89,22 @@ def _choose(distances: Floats, places: Ints, limit: float, zone: int, k: int) ->
 @kernel
 def _sorted_by(keys: Ints, rows: Ints) -> Ints:
     """A stable merge sort, which compiles in a tenth of the time of Numba's own."""
-    count, width, merged = len(rows), 1, np.empty_like(rows)
+    count, width, own = len(rows), 1, np.empty_like(rows)
+    merged_rows, merged_own = np.empty_like(rows), np.empty_like(rows)
+    for at in range(count):
+        own[at] = keys[rows[at]]
     while width < count:
         for start in range(0, count, 2 * width):
             left, middle, stop = start, min(start + width, count), min(start + 2 * width, count)
             right = middle
             for target in range(start, stop):
-                takes_left = right == stop or (left < middle and keys[rows[left]] <= keys[rows[right]])
-                merged[target] = rows[left if takes_left else right]
+                takes_left = (right == stop) | (
+                    (left < middle) & (own[min(left, count - 1)] <= own[min(right, count - 1)])
+                )
+                source = left if takes_left else right
+                merged_rows[target], merged_own[target] = rows[source], own[source]
                 left, right = left + takes_left, right + 1 - takes_left
-        rows, merged, width = merged, rows, 2 * width
+        rows, merged_rows, own, merged_own, width = merged_rows, rows, merged_own, own, 2 * width
     return rows
 
 

@@ -30,32 +30,38 @@ _LARGEST_SINGLE = 1e15  # values are clamped to this in float32, which can only 
 _FEW = 8  # candidates, for which the float32 pass saves nothing
 _TARGET, _LOW, _HIGH = range(3)
 
+Units = tuple[float, float, float]  # what to take from a raw sample, then multiply it by; the largest value to keep
+
 
 class Warper:
     def __init__(self, metric: Metric) -> None:
         self._metric, self._length = metric, len(metric.raw) - LANES
-        self.envelope = envelope_of(metric)
+        self.envelope = _envelope_of(target_of(metric, self._length), metric.band)  # in the units of bounds
         self._single_envelope = self.envelope.astype(np.float32)
+        # Centring on the pattern's level would round away the quiet samples beside a spike.
+        self._exact_envelope = _envelope_of(metric.raw[: self._length], metric.band) if metric.is_raw else self.envelope
 
     def within(self, samples: Samples, starts: Ints, limit: float) -> tuple[Ints, Floats]:
         """The candidates that may be within the limit, and their distances."""
         metric = self._metric
-        cutoff = limit / metric.scale * (1 + 1e-9) + 1e-9
+        cutoff = limit / metric.scale
         if len(starts) > _FEW and cutoff < _LARGEST_SINGLE:
             # Sums of up to 2 * length terms, in which each rounded value appears up to 2 * band + 1 times.
             loose = cutoff + 2.0**-21 * (cutoff * self._length + 2 * metric.band + 1)
-            starts = starts[_warp_each(samples, starts, metric, self._single_envelope, _LARGEST_SINGLE, loose) <= loose]
+            units = metric.level, 1 / metric.scale, _LARGEST_SINGLE
+            starts = starts[_warp_each(samples, starts, metric, self._single_envelope, units, loose) <= loose]
         if not len(starts):
             return starts, np.empty(0)
-        distances = _warp_each(samples, starts, metric, self.envelope, math.inf, cutoff)
+        scale = 1.0 if metric.is_raw else metric.scale
+        cutoff = limit / scale * (1 + 1e-9) + (0 if metric.is_raw else 1e-9)
+        distances = _warp_each(samples, starts, metric, self._exact_envelope, (0.0, 1.0, math.inf), cutoff)
         kept = distances <= cutoff
-        return starts[kept], distances[kept] * metric.scale
+        return starts[kept], distances[kept] * scale
 
 
-def envelope_of(metric: Metric) -> Floats:
-    """Three padded rows: the pattern in the units of bounds, and its lowest and highest value within the band."""
-    target = target_of(metric, len(metric.raw) - LANES)
-    return np.pad([target, *extremes(target, metric.band)], ((0, 0), (0, -len(target) % LANES)))
+def _envelope_of(target: Floats, band: int) -> Floats:
+    """Three padded rows: the pattern, and its lowest and highest value within the band."""
+    return np.pad([target, *extremes(target, band)], ((0, 0), (0, -len(target) % LANES)))
 
 
 def extremes(values: Floats, band: int) -> Floats:
@@ -88,10 +94,8 @@ def widen(room: Array, length: int, band: int) -> None:
 
 
 @kernel
-def _warp_each(
-    samples: Samples, starts: Ints, metric: Metric, envelope: Array, largest: float, cutoff: float
-) -> Floats:
-    """Each candidate's distance in the units of bounds, or infinity once it is surely above the cutoff."""
+def _warp_each(samples: Samples, starts: Ints, metric: Metric, envelope: Array, units: Units, cutoff: float) -> Floats:
+    """Each candidate's distance in the envelope's units, or infinity once it is surely above the cutoff."""
     length, width, band, dtype = len(metric.raw) - LANES, envelope.shape[1], metric.band, envelope.dtype
     distances = np.full(len(starts), math.inf)
     staged, columns = np.zeros((_BATCH, width), dtype), np.empty(width * _BATCH, dtype)
@@ -100,7 +104,7 @@ def _warp_each(
     waiting = 0
     for row, start in enumerate(starts):
         prefetch_samples(samples, starts[min(row + 3, len(starts) - 1)], min(length, 256))
-        forward = _stage(samples, start, metric, envelope, largest, staged[waiting], room)
+        forward = _stage(samples, start, metric, envelope, units, staged[waiting], room)
         if forward <= cutoff**2 and forward + _keogh_back(envelope, length, band, room) <= cutoff**2:
             rows[waiting], keogh[waiting], waiting = row, forward, waiting + 1
         if waiting == _BATCH or (waiting and row == len(starts) - 1):
@@ -116,17 +120,17 @@ def _warp_each(
 
 @helper
 def _stage(
-    samples: Samples, start: int, metric: Metric, envelope: Array, largest: float, values: Array, room: Array
+    samples: Samples, start: int, metric: Metric, envelope: Array, units: Units, values: Array, room: Array
 ) -> float:
-    """Put a window, in the units of bounds, in `values`, and its projection on the envelope in `room`.
+    """Put a window, in the envelope's units, in `values`, and its projection on the envelope in `room`.
 
     Returns LB_Keogh, squared: how far the window is outside the envelope. It is NaN if a sample is missing.
     """
     length, width = len(metric.raw) - LANES, envelope.shape[1]
     scale, origin, mean, norm, _ = moments(samples, start, length, metric.raw)
-    factor = 1.0 / norm if norm > 0.0 else 0.0
+    factor, largest = 1.0 / norm if norm > 0.0 else 0.0, units[2]
     if metric.is_raw:
-        scale, origin, mean, factor = 1.0, metric.level, 0.0, 1.0 / metric.scale
+        scale, origin, mean, factor = 1.0, units[0], 0.0, units[1]
     squares = filled_like(envelope, 0, LANES)
     for offset in range(0, length, LANES):
         exact = read_centred(samples, start + offset, scale, origin, mean) * factor

@@ -3,8 +3,11 @@
 import math
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
+from datetime import date
 from numbers import Integral, Real
 from typing import Any
+
+import numpy as np
 
 from lumberyard.errors import InputError
 from lumberyard.times import Moment
@@ -35,31 +38,37 @@ class Options:
     filter_pattern: bool = False
 
     def __post_init__(self) -> None:
-        for name, (kind, low, high, expected) in _NUMBERS.items():
-            value = getattr(self, name)
-            if value is not None and not (_is_a(value, kind) and low <= value <= high):
-                raise InputError(f"{name} must be {expected}, not {value!r}.")
-        # Tuples, so that an iterator is read once and the value can be a cache's key.
-        for name, kind in _LISTS.items():
-            if (value := getattr(self, name)) is not None:
+        """Values become plain numbers and tuples: NumPy's can overflow, and some are keys of a cache."""
+        plain: dict[str, Any] = {"normalize": bool(self.normalize)}
+        for name, value in vars(self).items():
+            if value is None:
+                continue
+            if name in _NUMBERS:
+                kind, low, high, expected = _NUMBERS[name]
+                if not (_is_a(value, kind) and low <= _PLAIN[kind](value) <= high):
+                    raise InputError(f"{name} must be {expected}, not {value!r}.")
+                plain[name] = _PLAIN[kind](value)
+            elif name in _LISTS:
+                kind = _LISTS[name]
                 items = tuple(value) if isinstance(value, Iterable) and not isinstance(value, str) else (value,)
                 if not all(_is_a(item, kind) for item in items):
                     raise InputError(f"{name} must be {'names' if kind is str else 'whole numbers'}, not {value!r}.")
-                object.__setattr__(self, name, items)
-        for name in ("level", "amplitude"):
-            if (value := getattr(self, name)) is not None:
-                object.__setattr__(self, name, _closed_range(name, value))
-        for name in ("since", "until"):
-            if isinstance(value := getattr(self, name), float | bool | list):
+                plain[name] = tuple(map(_PLAIN[kind], items))
+            elif name in ("level", "amplitude"):
+                plain[name] = _closed_range(name, value)
+            elif name in ("since", "until") and not _is_a(value, _MOMENT):
                 raise InputError(f"{name} must be a time or a sample's number, not {value!r}.")
+        vars(self).update(plain)
 
     @property
     def most_matches(self) -> int | None:
         if self.k is None:
             return DEFAULT_K if self.radius is None and self.min_correlation is None else None
-        return int(min(self.k, 1 << 48))
+        return min(self.k, 1 << 48)
 
 
+_PLAIN: dict[type, type] = {str: str, Integral: int, Real: float}
+_MOMENT = (str, date, np.datetime64, Integral)
 _LISTS: dict[str, type] = {"series": str, "channels": str, "lags": Integral}
 _NUMBERS: dict[str, tuple[type, float, float, str]] = {
     "k": (Integral, 1, math.inf, "a whole number, 1 or more"),
@@ -72,7 +81,7 @@ _NUMBERS: dict[str, tuple[type, float, float, str]] = {
 }
 
 
-def _is_a(value: Any, kind: type) -> bool:
+def _is_a(value: Any, kind: type | tuple[type, ...]) -> bool:
     return isinstance(value, kind) and not isinstance(value, bool)
 
 

@@ -10,9 +10,10 @@ from lumberyard.arrays import Ints
 from lumberyard.errors import InputError
 from lumberyard.search.alignment import Alignment, align
 from lumberyard.search.areas import Area, find_areas, window_starts, without_empty
+from lumberyard.snapshot.catalogue import samples_at
 from lumberyard.snapshot.snapshot import Snapshot
 from lumberyard.store import Traffic
-from lumberyard.times import Moment, first_sample_at
+from lumberyard.times import Moment
 
 _REMEMBERED = 16  # lengths, and sets of filters
 
@@ -30,6 +31,15 @@ class Selection(NamedTuple):
     areas: list[list[Area]]  # for each channel
     alignment: Alignment | None
     traffic: Traffic  # that making it took, until a search counts it
+
+    def without(self, keys: Ints, zone: int) -> "Selection":
+        """Less the windows within `zone` of these, by their places in the first channel."""
+        remaining = []
+        for channel, areas in enumerate(self.areas):
+            places = self.alignment.places_of(keys, channel) if self.alignment else keys
+            allowed = intervals.complement(places[:, None] + np.array([-zone, zone + 1]))
+            remaining.append(without_empty([area.restricted(allowed) for area in areas]))
+        return self._replace(areas=remaining)
 
 
 class Selector:
@@ -83,18 +93,18 @@ def _allowed_starts(snapshot: Snapshot, length: int, filters: Filters) -> Ints:
     """The places of the windows that lie wholly in a chosen series, from `since` up to `until`."""
     allowed = intervals.EVERYTHING
     if filters[:3] != (None, None, None):
-        catalogue, pitch, rows = snapshot.catalogue, snapshot.pitch, []
-        listings = (
-            catalogue if filters.series is None else [x for glob in filters.series for x in catalogue.matching(glob)]
+        catalogue, pitch = snapshot.catalogue, snapshot.pitch
+        globs = filters.series
+        listings = list(catalogue) if globs is None else [one for glob in globs for one in catalogue.matching(glob)]
+        first_ids, rows = np.array([(one.first_id, one.rows) for one in listings], np.int64).reshape(-1, 2).T
+        firsts, stops = (
+            np.array(samples_at(default if moment is None else moment, listings, pitch), np.int64)
+            for moment, default in ((filters.since, 0), (filters.until, pitch))
         )
-        for listing in listings:
-            first, stop = (
-                default if moment is None else min(max(first_sample_at(moment, listing.clock, listing.name), 0), pitch)
-                for moment, default in ((filters.since, 0), (filters.until, pitch))
-            )
-            if stop - first >= length:
-                rows.append([listing.first_id * pitch + first, listing.ids[-1] * pitch + stop - length + 1])
-        allowed = intervals.union(np.array(rows, np.int64).reshape(-1, 2))
+        if (firsts > stops).any():
+            raise InputError(f"since ({filters.since}) is later than until ({filters.until}). Swap them.")
+        ranges = np.column_stack([first_ids * pitch + firsts, (first_ids + rows - 1) * pitch + stops - length + 1])
+        allowed = intervals.union(ranges[stops - firsts >= length])
     if filters.left_out:
         allowed, _ = intervals.overlaps(allowed, intervals.complement(np.array([filters.left_out])))
     return allowed

@@ -18,10 +18,8 @@ class Findings:
 
     def __init__(self, options: Options, samples: int, zone: int, deadline: float = math.inf) -> None:
         self.options, self.deadline = options, deadline
-        self.min_correlation = -math.inf if options.min_correlation is None else float(options.min_correlation) - 1e-12
-        self.widest = radius = math.inf
-        if options.radius is not None:
-            radius = float(options.radius)
+        self.min_correlation = -math.inf if options.min_correlation is None else options.min_correlation - 1e-12
+        self.widest, radius = math.inf, math.inf if options.radius is None else options.radius
         if options.normalize:
             self.widest = 2 * math.sqrt(samples)
             radius = min(radius, self.widest + 1e-6, math.sqrt(2 * samples * (1 - self.min_correlation)))

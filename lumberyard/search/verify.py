@@ -107,7 +107,6 @@ def _normalized_distance(
 def _raw_distance(samples: Samples, start: int, metric: Metric) -> float:
     length, squares = len(metric.raw) - LANES, filled(0.0, LANES)
     for offset in range(0, length, LANES):
-        gaps = (read(samples, start + offset) - load(metric.raw, offset, LANES)) * (1.0 / metric.scale)
-        gaps = first_lanes(gaps, length - offset)
+        gaps = first_lanes(read(samples, start + offset) - load(metric.raw, offset, LANES), length - offset)
         squares += gaps * gaps
-    return math.sqrt(total(squares)) * metric.scale
+    return math.sqrt(total(squares))

@@ -28,6 +28,17 @@ class Info:
     sample_bytes: int  # removed samples count until they are compacted away
     index_bytes: int  # all that is stored besides the samples
 
+    @property
+    def stored_bytes(self) -> int:
+        return self.sample_bytes + self.index_bytes
+
+
+class Difference(NamedTuple):
+    """What a change did."""
+
+    samples: int  # added or, if negative, removed
+    new_ids: range
+
 
 class SeriesInfo(NamedTuple):
     name: str
@@ -46,6 +57,11 @@ class Node(NamedTuple):
     is_leaf: bool
 
 
+def difference(before: Snapshot, after: Snapshot) -> Difference:
+    sizes = [sum(segment.live_size for segment in snapshot.segments) for snapshot in (before, after)]
+    return Difference(sizes[1] - sizes[0], range(before.manifest.next_id, after.manifest.next_id))
+
+
 def describe(snapshot: Snapshot) -> Info:
     manifest, settings = snapshot.manifest, snapshot.settings
     sample_bytes = sum(segment.column.values.nbytes for segment in snapshot.segments)
@@ -56,16 +72,16 @@ def describe(snapshot: Snapshot) -> Info:
         basis=settings.basis,
         bandpass=settings.bandpass,
         series=sum(len(listing.ids) for listing in snapshot.catalogue),
-        samples=int(np.diff(snapshot.extent).sum()),
+        samples=sum(segment.live_size for segment in snapshot.segments),
         segments=len(manifest.segments),
         sample_bytes=sample_bytes,
         index_bytes=sum(blob.size for blob in manifest.blobs()) - sample_bytes,
     )
 
 
-def list_series(snapshot: Snapshot) -> Iterator[SeriesInfo]:
+def list_series(snapshot: Snapshot, first_id: int) -> Iterator[SeriesInfo]:
     for listing in snapshot.catalogue:
-        for series_id in listing.ids:
+        for series_id in range(max(listing.first_id, first_id), listing.ids.stop):
             yield describe_series(snapshot, listing, series_id)
 
 

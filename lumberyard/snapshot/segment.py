@@ -53,6 +53,11 @@ class Segment:
         self.blobs: list[Pages] = [self.column.pages, self._summaries, *(tree.pages for tree in self.trees.values())]
         self.blobs += [self._remaining] if self._remaining else []
 
+    @property
+    def live_size(self) -> int:
+        """How many of its samples have not been removed."""
+        return int(self.spans(Traffic()).lengths.sum()) if self._remaining else self.record.length
+
     def notice_changes(self) -> None:
         for pages in self.blobs:
             pages.notice_changes()

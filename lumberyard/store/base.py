@@ -74,6 +74,9 @@ class Pages(ABC):
         traffic.round_trips += 1
         traffic.bytes_fetched += int((self.edges[missing + 1] - self.edges[missing]).sum())
 
+    def require_all(self) -> None:
+        self.require(slice(None), Traffic())
+
     def page(self, number: int, traffic: Traffic) -> Bytes:
         number %= len(self.ready)
         self.require(slice(number, number + 1), traffic)
@@ -88,7 +91,7 @@ class Store(ABC):
 
     @abstractmethod
     def read_manifest(self) -> bytes | None:
-        """The manifest last published, or None if there is none."""
+        """The manifest last published, or None if none ever was."""
 
     @abstractmethod
     def open(self, blob: Blob) -> Pages: ...

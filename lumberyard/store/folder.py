@@ -18,6 +18,7 @@ from lumberyard.store.base import Blob, Pages, Store, page_checksum
 
 _MANIFEST = "lumberyard.json"
 _DRAFT = "lumberyard.draft"
+_UNFINISHED = "lumberyard.unfinished"  # tells a first build's leftovers from an index that lost its manifest
 _LOCK = "lumberyard.lock"
 _BLOB_SUFFIX = ".lumber"
 
@@ -28,9 +29,15 @@ class FolderStore(Store):
         self._folder = folder.absolute()
 
     def read_manifest(self) -> bytes | None:
-        with self._reporting("read"), suppress(FileNotFoundError, NotADirectoryError):
-            return (self._folder / _MANIFEST).read_bytes()
-        return None
+        with self._reporting("read"):
+            for _ in range(2):  # a first build may be published in between
+                with suppress(FileNotFoundError, NotADirectoryError):
+                    return (self._folder / _MANIFEST).read_bytes()
+                if not self._blob_files() or (self._folder / _UNFINISHED).exists():
+                    return None
+        raise DamagedIndexError(
+            f"{self.manifest_name} is missing, though data files are there. Restore it, or use another folder."
+        )
 
     def open(self, blob: Blob) -> Pages:
         with self._reporting("read"):
@@ -40,7 +47,7 @@ class FolderStore(Store):
         with self._reporting("read"):
             if not self._folder.is_dir():
                 return self._folder.exists()
-            ours = (_MANIFEST, _DRAFT, _LOCK)
+            ours = (_MANIFEST, _DRAFT, _UNFINISHED, _LOCK)
             return any(path.name not in ours and path.suffix != _BLOB_SUFFIX for path in self._folder.iterdir())
 
     @contextmanager
@@ -56,6 +63,9 @@ class FolderStore(Store):
                     if time.monotonic() >= deadline:
                         raise LocationError(f"Another writer is changing {self.location}. Try again when it ends.")
                     time.sleep(0.002)
+            with self._reporting("write"):
+                if self.read_manifest() is None:
+                    (self._folder / _UNFINISHED).touch()
             try:
                 yield
             finally:
@@ -86,16 +96,25 @@ class FolderStore(Store):
             if not (self._folder / _MANIFEST).exists():
                 _sync_folder(self._folder.parent)
             (self._folder / _DRAFT).replace(self._folder / _MANIFEST)
+        try:
             _sync_folder(self._folder)
+            (self._folder / _UNFINISHED).unlink(missing_ok=True)
+        except OSError as error:
+            raise LocationError(
+                f"The change to {self.location} was made, so do not repeat it, but a power cut could still undo it: "
+                f"{error.strerror}. Check the disk."
+            ) from error
 
     def discard_all_but(self, keys: set[str]) -> None:
         # Readers keep the files that they have mapped, so no grace period is needed.
         with self._reporting("write"):
-            blobs = (path for path in self._folder.iterdir() if path.suffix == _BLOB_SUFFIX)
-            if unwanted := [path for path in blobs if path.stem not in keys]:
+            if unwanted := [path for path in self._blob_files() if path.stem not in keys]:
                 _sync_folder(self._folder)  # or a power cut could bring back a manifest that names them
             for path in [*unwanted, self._folder / _DRAFT]:
                 path.unlink(missing_ok=True)
+
+    def _blob_files(self) -> list[Path]:
+        return [path for path in self._folder.glob(f"*{_BLOB_SUFFIX}") if path.is_file()]
 
     @contextmanager
     def _reporting(self, action: str) -> Iterator[None]:

@@ -21,6 +21,7 @@ class Settings:
     whole: bool = False
     basis: str = "fitted"
     rate: str | None = None  # a fraction, in Hz: for new series that are given none
+    is_dated: bool = False  # built with a start, so a new series that is given none cannot be dated 1970
     bandpass: tuple[float, float] | None = None
     page_bytes: int = 1 << 14
     leaf_entries: int = 512

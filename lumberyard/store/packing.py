@@ -1,23 +1,29 @@
 """Arrays to pages and back."""
 
 import io
-from collections.abc import Iterable, Iterator
-from typing import Any
+import json
+from collections.abc import Iterable, Iterator, Mapping
 
 import numpy as np
 
 from lumberyard.arrays import Array, Bytes
 
 
-def pack(arrays: dict[str, Any]) -> Bytes:
-    buffer = io.BytesIO()
-    np.savez(buffer, allow_pickle=False, **arrays)
-    return np.frombuffer(buffer.getbuffer(), np.uint8)
+def pack(arrays: Mapping[str, Array]) -> Bytes:
+    """A line of JSON with each array's dtype and shape, then their bytes.
+
+    Not `.npz`: reading that parses Python, which can fail when threads do it at once.
+    """
+    header = json.dumps({name: [array.dtype.str, array.shape] for name, array in arrays.items()})
+    return np.frombuffer(b"".join([header.encode(), b"\n", *(array.tobytes() for array in arrays.values())]), np.uint8)
 
 
 def unpack(page: Bytes) -> dict[str, Array]:
-    with np.load(io.BytesIO(page.data), allow_pickle=False) as arrays:
-        return dict(arrays)
+    content, arrays = io.BytesIO(page.data), {}
+    for name, (dtype, shape) in json.loads(content.readline()).items():
+        arrays[name] = np.empty(shape, dtype)
+        content.readinto(arrays[name].reshape(-1).view(np.uint8).data)
+    return arrays
 
 
 def paginate(chunks: Iterable[Array], page_bytes: int) -> Iterator[Bytes]:

@@ -1,7 +1,9 @@
 """Giving incoming series their ids, times and filters, or the place where they continue a stored one."""
 
+import logging
 from collections.abc import Sequence
 from fractions import Fraction
+from functools import cache, partial
 from typing import NamedTuple
 
 import numpy as np
@@ -11,8 +13,11 @@ from lumberyard.errors import InputError
 from lumberyard.series import Series, split_row_name
 from lumberyard.snapshot.catalogue import Listing
 from lumberyard.snapshot.snapshot import Snapshot
+from lumberyard.store.manifest import Settings
 from lumberyard.times import Clock, Rate, Time, exact_rate, iso_text, nanoseconds
-from lumberyard.write.segments import Piece
+from lumberyard.write.pieces import Piece
+
+_log = logging.getLogger("lumberyard")
 
 
 class Arrival(NamedTuple):
@@ -27,21 +32,20 @@ class Arrival(NamedTuple):
 
 def admit(snapshot: Snapshot, series: Sequence[Series], rate: Rate | None, start: Time | None) -> list[Arrival]:
     settings, next_id, arrivals = snapshot.settings, snapshot.manifest.next_id, []
-    usual_rate = settings.rate if rate is None else rate
-    if start is not None and usual_rate is None:
-        raise InputError("A start needs a rate too. Give the samples a second with --rate (rate=).")
-    clock = None if usual_rate is None else Clock.of(usual_rate, start)
+    if settings.bandpass and rate is not None and str(exact_rate(rate)) != settings.rate:
+        raise InputError(f"This index is band-passed at {settings.rate} Hz, not {rate}. Resample the data.")
+    new_clock = cache(partial(_new_clock, settings, rate, start))
     for one in series:
         stored = snapshot.catalogue.find(one.name) if one.values.ndim == 1 else None
         if settings.whole:
             _check_whole(one, stored, settings.windows[0])
         if stored:
             _check_continues(stored, rate, start)
-        listing = stored or _new_listing(snapshot, one, next_id, clock)
+        listing = stored or _new_listing(snapshot, one, next_id, new_clock())
         next_id += 0 if stored else one.count
         bandpass = None
-        if settings.bandpass and listing.clock:
-            bandpass = Bandpass(settings.bandpass, listing.clock.rate, listing.filter_state)
+        if settings.bandpass and settings.rate:
+            bandpass = Bandpass(settings.bandpass, Fraction(settings.rate), listing.filter_state)
         values = np.array(one.values)[None] if settings.whole and one.values.ndim == 1 else one.values
         piece = Piece(listing.first_id, listing.length, values, bandpass)
         listing = listing._replace(length=listing.length + values.shape[-1])
@@ -49,6 +53,19 @@ def admit(snapshot: Snapshot, series: Sequence[Series], rate: Rate | None, start
             listing.clock.time_of(0), listing.clock.time_of(listing.length)  # refuse times out of range now
         arrivals.append(Arrival(listing, piece, not stored))
     return arrivals
+
+
+def _new_clock(settings: Settings, rate: Rate | None, start: Time | None) -> Clock | None:
+    """Among dated series, one dated 1970 would silently fall to the next removal of old data."""
+    if start is None and settings.is_dated:
+        if rate is not None:
+            raise InputError("The series of this index are dated, so a new one needs its --start (start=) too.")
+        _log.warning("The new series have no times, since no start was given.")
+        return None
+    rate = settings.rate if rate is None else rate
+    if rate is None and start is not None:
+        raise InputError("A start needs a rate too. Give the samples a second with --rate (rate=).")
+    return None if rate is None else Clock.of(rate, start)
 
 
 def _new_listing(snapshot: Snapshot, series: Series, first_id: int, clock: Clock | None) -> Listing:

@@ -12,7 +12,8 @@ from lumberyard.store.manifest import Manifest, Settings
 from lumberyard.times import Rate, Time
 from lumberyard.write.admission import admit
 from lumberyard.write.catalogue import write_catalogue
-from lumberyard.write.segments import Piece, capacity, pieces_of, plan_segments, size_of, work_of, write_segment
+from lumberyard.write.pieces import Piece, capacity, pieces_of, plan_segments, size_of
+from lumberyard.write.segments import work_of, write_segment
 
 # A segment stays if it is this many times larger than all that follow. So their number grows as a logarithm,
 # and so does the number of times that a sample is written again.

@@ -1,11 +1,13 @@
 """Making a new index: an append to an empty one."""
 
 from collections.abc import Iterable, Sequence
+from dataclasses import replace
 from typing import get_args
 
 from lumberyard.bandpass import Band
 from lumberyard.encoding.basis import BasisKind
 from lumberyard.errors import InputError, LocationError
+from lumberyard.interrupts import interruptible
 from lumberyard.progress import ProgressCallback
 from lumberyard.series import Series
 from lumberyard.snapshot.snapshot import Snapshot
@@ -42,7 +44,7 @@ def choose_settings(
         windows = lengths
     lengths_with_trees = check_windows(DEFAULT_WINDOWS if windows is None else windows)
     rate_text = None if rate is None else str(exact_rate(rate))
-    return Settings(lengths_with_trees, bool(whole), basis, rate_text, _check_band(bandpass, rate))
+    return Settings(lengths_with_trees, bool(whole), basis, rate_text, bandpass=_check_band(bandpass, rate))
 
 
 def _check_band(band: Band | None, rate: Rate | None) -> Band | None:
@@ -68,6 +70,7 @@ def check_vacant(store: Store, overwrite: bool) -> None:
         raise LocationError(f"{store.location} holds something that is not an index. Choose a new or empty folder.")
 
 
+@interruptible
 def build_index(
     store: Store,
     series: Sequence[Series],
@@ -76,7 +79,7 @@ def build_index(
     overwrite: bool = False,
     on_progress: ProgressCallback | None = None,
 ) -> None:
-    empty = Snapshot(store, Manifest(settings))
+    empty = Snapshot(store, Manifest(replace(settings, is_dated=start is not None)))
     # Refuse what can be refused before the lease puts anything there.
     admit(empty, series[:1], None, start)
     check_vacant(store, overwrite)

@@ -1,30 +1,22 @@
 """Finding damage: every page's checksum, then whether summaries and trees say what the samples do."""
 
 from collections.abc import Iterator
-from itertools import pairwise
 
 import numpy as np
 
-from lumberyard.arrays import Codes, Ints
-from lumberyard.encoding.basis import MAX_CODE, TIER, UNIT, WORD_LENGTH, Basis
-from lumberyard.encoding.classic import MAX_CARDINALITY
-from lumberyard.encoding.codes import Entries, encode, project
 from lumberyard.encoding.summaries import summarize
 from lumberyard.errors import DamagedIndexError
+from lumberyard.interrupts import interruptible
 from lumberyard.progress import Progress, ProgressCallback
 from lumberyard.snapshot.segment import Segment
 from lumberyard.snapshot.snapshot import Snapshot
-from lumberyard.snapshot.tree import Tree
-from lumberyard.store import Store, Traffic
+from lumberyard.store import Store
 from lumberyard.store.manifest import Manifest, Settings, load_manifest
 from lumberyard.threads import parallel_map
-from lumberyard.tree.layout import LEAF, Nodes
-from lumberyard.tree.leaves import from_groups, unpack_leaf
-from lumberyard.write.trees import entry_positions
-
-_LEAVES_A_TASK = 64
+from lumberyard.write.tree_check import tree_fault
 
 
+@interruptible
 def find_damage(store: Store, on_progress: ProgressCallback | None = None) -> list[str]:
     """One sentence for each fault. It takes no lease, so it starts again if a writer changes the index meanwhile."""
     while True:
@@ -35,7 +27,7 @@ def find_damage(store: Store, on_progress: ProgressCallback | None = None) -> li
         try:
             snapshot = Snapshot(store, manifest)
             blobs = [pages for segment in snapshot.segments for pages in segment.blobs]
-            parallel_map(lambda pages: pages.require(slice(None), Traffic()), blobs)
+            parallel_map(lambda pages: pages.require_all(), blobs)
             return list(_inconsistencies(store, snapshot, on_progress))
         except DamagedIndexError as error:
             faults = list(_damaged_blobs(store, manifest)) or [str(error)]
@@ -46,14 +38,14 @@ def find_damage(store: Store, on_progress: ProgressCallback | None = None) -> li
 def _damaged_blobs(store: Store, manifest: Manifest) -> Iterator[str]:
     for blob in manifest.blobs():
         try:
-            store.open(blob).require(slice(None), Traffic())
+            store.open(blob).require_all()
         except DamagedIndexError as error:
             yield str(error)
 
 
 def _inconsistencies(store: Store, snapshot: Snapshot, on_progress: ProgressCallback | None) -> Iterator[str]:
     for blob in {page.blob for page in snapshot.manifest.catalogue}:
-        store.open(blob).require(slice(None), Traffic())
+        store.open(blob).require_all()
     if fault := _catalogue_fault(snapshot):
         yield f"{store.manifest_name}: {fault}. Build the index again."
     progress = Progress(sum(one.record.length * (1 + len(one.trees)) for one in snapshot.segments), on_progress)
@@ -63,9 +55,8 @@ def _inconsistencies(store: Store, snapshot: Snapshot, on_progress: ProgressCall
             yield f"{record.summaries.key} does not summarise {record.samples.key}. Build the index again."
         progress.advance(record.length)
         for window, tree in segment.trees.items():
-            if fault := _tree_fault(segment, tree, snapshot.settings):
+            if fault := tree_fault(segment, tree, snapshot.settings, progress):
                 yield f"{record.trees[window].key}: {fault}. Drop window {window} and add it again."
-            progress.advance(record.length)
 
 
 def _catalogue_fault(snapshot: Snapshot) -> str | None:
@@ -76,7 +67,7 @@ def _catalogue_fault(snapshot: Snapshot) -> str | None:
             if snapshot.range_of(series_id).stop != listing.length:
                 return f"series {listing.name_of(series_id)!r} lacks some of its {listing.length:,} samples"
         listed += len(snapshot.range_of(listing.first_id)) * listing.rows
-    stored = sum(int(segment.spans(Traffic()).lengths.sum()) for segment in snapshot.segments)
+    stored = sum(segment.live_size for segment in snapshot.segments)
     return None if stored == listed else f"the segments hold {stored:,} samples, but the series have {listed:,}"
 
 
@@ -85,63 +76,4 @@ def _summaries_agree(segment: Segment, settings: Settings) -> bool:
     floor = 1e-6 if settings.whole else 0  # another processor may round a coordinate near zero differently
     return np.allclose(levels, segment.levels.values, 1e-6, 0, equal_nan=True) and np.allclose(
         shapes, segment.shapes.values, 1e-6, floor
-    )
-
-
-def _tree_fault(segment: Segment, tree: Tree, settings: Settings) -> str | None:
-    directory, routes, sizes, _ = tree.guide(Traffic())
-    nodes, leaf_nodes = directory.nodes, np.flatnonzero(directory.nodes.letters == LEAF)
-    if len(sizes) != len(tree.pages.ready) - 1 or not _nodes_nest(nodes, routes.second_children):
-        return "its nodes do not divide their entries and words between their children"
-    leaf_lows, leaf_highs = (from_groups(directory.boxes[:, side]) for side in (0, 1))
-    expected = entry_positions(segment.contents(Traffic()).spans, tree.shape, settings.whole)
-    is_listed = np.zeros(len(expected), np.bool_)
-
-    def leaf_fault(leaves: range) -> str | None:
-        unpacked = [unpack_leaf(tree.pages.page(leaf, Traffic()), sizes[leaf], tree.shape.tiers) for leaf in leaves]
-        positions, codes, lows, highs = map(np.concatenate, zip(*unpacked, strict=True))
-        owners = np.repeat(leaves, sizes[leaves])
-        rows = expected.searchsorted(positions).clip(max=len(expected) - 1)
-        if (expected[rows] != positions).any():
-            return "a leaf names a window that does not exist"
-        is_listed[rows] = True
-        first_tier = codes[:, : lows.shape[1]]
-        if (
-            (first_tier < np.maximum(lows, leaf_lows[owners])) | (first_tier > np.minimum(highs, leaf_highs[owners]))
-        ).any():
-            return "a code lies outside its box"
-        return _encoding_fault(segment, directory.basis, positions, codes, nodes, leaf_nodes[owners])
-
-    tasks = [range(*ends) for ends in pairwise([*range(0, len(sizes), _LEAVES_A_TASK), len(sizes)])]
-    if fault := next(filter(None, parallel_map(leaf_fault, tasks)), None):
-        return fault
-    usable = encode(segment.samples, directory.basis, Entries.empty(expected[~is_listed], tree.shape.tiers))
-    return "a window is missing from it, or is in it twice" if len(usable) or is_listed.sum() != sizes.sum() else None
-
-
-def _encoding_fault(
-    segment: Segment, basis: Basis, positions: Ints, codes: Codes, nodes: Nodes, leaves: Ints
-) -> str | None:
-    """Allows for another processor's rounding, which may put a value on the other side of a border."""
-    points = project(segment.samples, positions, basis.vectors, basis.breakpoints)[0]
-    if (np.abs((points / (basis.steps * UNIT)).clip(-MAX_CODE, MAX_CODE) - codes) > 0.501).any():
-        return "a code does not describe its window"
-    coordinates = np.delete(points, TIER - 1, axis=1)[:, :WORD_LENGTH]
-    edges = np.pad(basis.breakpoints, ((0, 0), (1, 1)), constant_values=(-np.inf, np.inf))
-    width = MAX_CARDINALITY >> nodes.bits[leaves].astype(np.int64)
-    lowest, letters = nodes.symbols[leaves] // width * width, np.arange(WORD_LENGTH)
-    if ((coordinates < edges[letters, lowest] - 1e-9) | (coordinates > edges[letters, lowest + width] + 1e-9)).any():
-        return "an entry is in a leaf that does not have its word"
-    return None
-
-
-def _nodes_nest(nodes: Nodes, second_children: Ints) -> bool:
-    parents = np.flatnonzero(nodes.letters != LEAF)
-    first, second = parents + 1, second_children[parents].clip(max=len(nodes.starts) - 1)
-    divides = (nodes.starts[first] == nodes.starts[parents]) & (nodes.stops[second] == nodes.stops[parents])
-    spare_bits = 8 - nodes.bits[parents].astype(np.int64)
-    return bool(divides.all()) and all(
-        (nodes.bits[child] >= nodes.bits[parents]).all()
-        and (nodes.symbols[child] >> spare_bits == nodes.symbols[parents] >> spare_bits).all()
-        for child in (first, second)
     )

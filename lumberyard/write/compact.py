@@ -5,24 +5,27 @@ from dataclasses import replace
 from lumberyard.progress import Progress, ProgressCallback
 from lumberyard.snapshot.segment import Segment
 from lumberyard.snapshot.snapshot import Snapshot
-from lumberyard.store import Store, Traffic
+from lumberyard.store import Store
 from lumberyard.store.manifest import Manifest
 from lumberyard.write.catalogue import write_catalogue
-from lumberyard.write.segments import capacity, pieces_of, work_of, write_segment
+from lumberyard.write.pieces import capacity, pieces_of
+from lumberyard.write.segments import work_of, write_segment
+from lumberyard.write.trees import with_trees
 
 
 def compact(store: Store, snapshot: Snapshot, on_progress: ProgressCallback | None = None) -> Manifest:
     settings, catalogue = snapshot.settings, snapshot.catalogue
     groups = _neighbours(snapshot)
     stale = [len(group) > 1 or group[0].record.remaining is not None for group in groups]
-    samples = sum(_live_size(one) for group, is_stale in zip(groups, stale, strict=True) if is_stale for one in group)
+    samples = sum(one.live_size for group, is_stale in zip(groups, stale, strict=True) if is_stale for one in group)
     progress, records = Progress(work_of(samples, settings.windows), on_progress), []
     for group, is_stale in zip(groups, stale, strict=True):
         if is_stale:
             pieces = [piece for segment in group for piece in pieces_of(segment, settings)]
             records.append(write_segment(store, settings, pieces, settings.windows, progress))
         else:
-            records.append(group[0].record)
+            lacking = [window for window in settings.windows if window not in group[0].trees]  # an appended tail
+            records.append(with_trees(store, settings, group[0], lacking, Progress()))
 
     # A blob of the catalogue also holds the pages that were replaced, with the names of removed series.
     is_tidy = all(page.blob.pages == len(catalogue.pages) for page in catalogue.pages)
@@ -35,13 +38,9 @@ def _neighbours(snapshot: Snapshot) -> list[list[Segment]]:
     growing: dict[str, tuple[list[Segment], int]] = {}  # by dtype: the last group, and its size
     for segment in snapshot.segments:
         group, size = growing.get(segment.record.dtype, ([], 0))
-        if not group or size + _live_size(segment) > capacity(snapshot.settings):
+        if not group or size + segment.live_size > capacity(snapshot.settings):
             group, size = [], 0
             groups.append(group)
         group.append(segment)
-        growing[segment.record.dtype] = group, size + _live_size(segment)
+        growing[segment.record.dtype] = group, size + segment.live_size
     return groups
-
-
-def _live_size(segment: Segment) -> int:
-    return int(segment.spans(Traffic()).lengths.sum())

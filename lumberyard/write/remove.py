@@ -9,12 +9,12 @@ import numpy as np
 from lumberyard import intervals
 from lumberyard.arrays import Ints
 from lumberyard.errors import InputError
-from lumberyard.snapshot.catalogue import Listing
+from lumberyard.snapshot.catalogue import Listing, samples_at
 from lumberyard.snapshot.snapshot import Snapshot
 from lumberyard.store import Store, Traffic
 from lumberyard.store.manifest import Manifest, SegmentRecord
 from lumberyard.store.packing import pack
-from lumberyard.times import Moment, first_sample_at
+from lumberyard.times import Moment
 from lumberyard.write.catalogue import write_catalogue
 from lumberyard.write.transaction import new_key
 
@@ -33,10 +33,17 @@ def remove_before(store: Store, snapshot: Snapshot, names: Sequence[str], before
     """With no names, this applies to every series. The samples that stay keep their numbers."""
     if snapshot.settings.whole:
         raise InputError("Whole series cannot be shortened. Remove them by name instead.")
-    places = []
-    for listing in map(snapshot.catalogue.get, names) if names else snapshot.catalogue:
-        stop = min(max(first_sample_at(before, listing.clock, listing.name), 0), snapshot.reach)
-        places.append([listing.first_id * snapshot.pitch, listing.first_id * snapshot.pitch + stop])
+    listings = [snapshot.catalogue.get(name) for name in names] if names else list(snapshot.catalogue)
+    longest = max((listing.length for listing in listings), default=0)
+    if isinstance(before, int | np.integer) and listings and before > longest:
+        raise InputError(
+            f"{before} is taken as a sample's number, and these series end at {longest:,}. Write a time like "
+            "2010-09-01, or remove whole series by name."
+        )
+    firsts = [listing.first_id * snapshot.pitch for listing in listings]
+    places = [
+        (first, first + stop) for first, stop in zip(firsts, samples_at(before, listings, snapshot.reach), strict=True)
+    ]
     dropped = np.array(places, np.int64).reshape(-1, 2)
     return replace(snapshot.manifest, segments=_without_places(store, snapshot, dropped))
 
@@ -51,7 +58,7 @@ def _without_places(store: Store, snapshot: Snapshot, places: Ints) -> tuple[Seg
     others, records = intervals.complement(places), []
     for segment in snapshot.segments:
         spans, _ = snapshot.locate(segment, others, Traffic())
-        if spans.lengths.sum() == segment.spans(Traffic()).lengths.sum():
+        if spans.lengths.sum() == segment.live_size:
             records.append(segment.record)
         elif len(spans.lengths):
             remaining = store.write(new_key("remaining"), [pack({"spans": np.array(spans)})])

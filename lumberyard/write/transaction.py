@@ -5,6 +5,7 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 
 from lumberyard.errors import LumberyardError
+from lumberyard.interrupts import interruptible
 from lumberyard.snapshot.snapshot import Snapshot
 from lumberyard.store import Store
 from lumberyard.store.manifest import Manifest, load_manifest
@@ -18,14 +19,18 @@ def new_key(kind: str) -> str:
     return f"{kind}-{secrets.token_hex(8)}"
 
 
-def commit(store: Store, change: Change, known: Snapshot) -> None:
-    """Apply a change to the newest state of the index, which may be later than the `known` one."""
+@interruptible
+def commit(store: Store, change: Change, known: Snapshot) -> tuple[Snapshot, Snapshot]:
+    """Apply a change to the newest state, which may be later than the `known` one. Returns that state and the next."""
     load_manifest(store)  # or the lease would create a location that has been deleted
     with transaction(store):
-        snapshot = Snapshot.newest(store, known)
-        manifest = change(store, snapshot)
-        if manifest != snapshot.manifest:
-            store.publish(manifest.to_bytes())
+        before = Snapshot.newest(store, known)
+        manifest = change(store, before)
+        if manifest == before.manifest:
+            return before, before
+        after = Snapshot(store, manifest, before)  # what cannot be opened is not published
+        store.publish(manifest.to_bytes())
+        return before, after
 
 
 @contextmanager

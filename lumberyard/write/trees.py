@@ -1,6 +1,7 @@
 """Indexing window lengths over a segment's samples."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
+from dataclasses import replace
 from typing import cast
 
 import numpy as np
@@ -12,9 +13,9 @@ from lumberyard.encoding.codes import Entries, encode
 from lumberyard.intervals import count_up
 from lumberyard.progress import Progress
 from lumberyard.snapshot.column import Column
-from lumberyard.snapshot.segment import Spans
-from lumberyard.store import Blob, Store
-from lumberyard.store.manifest import Settings
+from lumberyard.snapshot.segment import Segment, Spans
+from lumberyard.store import Blob, Store, Traffic
+from lumberyard.store.manifest import SegmentRecord, Settings
 from lumberyard.threads import parallel_map
 from lumberyard.tree.layout import Shape
 from lumberyard.tree.regions import tree_pages
@@ -30,6 +31,18 @@ def write_trees(
     """A length gets no tree if the segment holds no usable window of it."""
     trees = {window: _write_tree(store, settings, window, column, spans, progress) for window in windows}
     return {window: blob for window, blob in trees.items() if blob}
+
+
+def with_trees(
+    store: Store, settings: Settings, segment: Segment, windows: Sequence[int], progress: Progress
+) -> SegmentRecord:
+    """A stored segment's record, with trees for these lengths too."""
+    if not windows:
+        return segment.record
+    segment.notice_changes()
+    segment.column.pages.require_all()
+    added = write_trees(store, settings, windows, segment.column, segment.contents(Traffic()).spans, progress)
+    return replace(segment.record, trees=segment.record.trees | added)
 
 
 def entry_positions(spans: Spans, shape: Shape, whole: bool) -> Ints:

@@ -9,10 +9,10 @@ from lumberyard.errors import InputError
 from lumberyard.progress import Progress, ProgressCallback
 from lumberyard.series import MIN_LENGTH
 from lumberyard.snapshot.snapshot import Snapshot
-from lumberyard.store import Store, Traffic
+from lumberyard.store import Store
 from lumberyard.store.manifest import Manifest
 from lumberyard.tree.layout import MAX_WINDOW
-from lumberyard.write.trees import write_trees
+from lumberyard.write.trees import with_trees
 
 
 def check_windows(windows: Iterable[int] | int) -> tuple[int, ...]:
@@ -41,10 +41,8 @@ def change_windows(
     settings = replace(settings, windows=tuple(sorted(set(settings.windows) - dropped | added)))
     progress, records = Progress(len(new) * sum(one.record.length for one in snapshot.segments), on_progress), []
     for segment in snapshot.segments:
-        trees = {window: blob for window, blob in segment.record.trees.items() if window not in dropped}
-        if new:
-            segment.notice_changes()
-            segment.column.pages.require(slice(None), Traffic())
-            trees |= write_trees(store, settings, new, segment.column, segment.contents(Traffic()).spans, progress)
-        records.append(replace(segment.record, trees=trees))
+        record = with_trees(store, settings, segment, new, progress)
+        records.append(
+            replace(record, trees={key: blob for key, blob in record.trees.items() if key in settings.windows})
+        )
     return replace(snapshot.manifest, settings=settings, segments=tuple(records))

@@ -26,7 +26,7 @@ _DIRECT_WINDOWS = 1500  # fewer are measured in less time than one tile takes
 _LARGEST_CHUNK, _BRIEF_CHUNK = 1 << 19, 1 << 16  # windows; the second where each costs more
 _ROWS_A_TILE = 1024
 _SHARING_PATTERNS = 32
-_SEEDS = 32  # windows measured before a scan, for each match wanted
+_SEEDS = 280  # windows measured before a scan, besides a few for each match wanted
 _MAX_WAITING = 1 << 14  # candidates of one chunk; if more may match, they are measured at once
 
 
@@ -64,7 +64,7 @@ class _Scan:
         area = self._area
         for search in self._searches:
             if search.best.k and (search.metric.is_raw or not search.is_limited):  # a tree is blind to levels
-                starts = area.spread_starts(_SEEDS * search.wanted)
+                starts = area.spread_starts(_SEEDS + 4 * search.wanted)
                 verify(search, area, np.zeros(len(starts), np.float32), starts)
         is_brief = len(self._searches) > 1 or self._is_warped or area.step > 1
         largest = _BRIEF_CHUNK if is_brief else _LARGEST_CHUNK

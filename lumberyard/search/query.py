@@ -1,0 +1,60 @@
+"""One pattern's way through the engines, and the answer that comes of it."""
+
+import math
+from collections.abc import Sequence
+from functools import partial
+
+import numpy as np
+
+from lumberyard.arrays import Floats
+from lumberyard.matches import Matches
+from lumberyard.search.alignment import read_aligned
+from lumberyard.search.channels import JointSearch
+from lumberyard.search.pattern import Pattern
+from lumberyard.search.planner import search_areas
+from lumberyard.search.selection import Selection
+from lumberyard.search.state import Findings, Search
+from lumberyard.snapshot.snapshot import Snapshot
+
+_ENGINES = ("tree", "summary", "fft", "envelope", "direct", "flat")
+
+
+class Query:
+    def __init__(self, pattern: Floats, findings: Findings, selection: Selection) -> None:
+        self.pattern, self.findings, self._alignment = pattern, findings, selection.alignment
+        self.searches: dict[int, Search]  # those that the engines must run, by channel
+        if selection.alignment is None:
+            self.searches = {0: Search(Pattern(pattern), findings, findings.min_correlation)}
+        else:
+            columns = [Pattern(column) for column in pattern.T]
+            self.searches = dict(JointSearch(columns, findings, selection.alignment, selection.areas).leaders)
+
+    @property
+    def passed_over_any(self) -> bool:
+        return any(search.unseen_bound < math.inf for search in self.searches.values())
+
+    @property
+    def unseen_distance(self) -> float:
+        """A window that was not measured was passed over in every channel that was searched."""
+        return math.hypot(*(min(one.unseen_bound * one.metric.scale, one.reach) for one in self.searches.values()))
+
+    def answer(self, snapshot: Snapshot, unseen: float | None) -> Matches:
+        """`unseen` is None if no window that could match was passed over."""
+        options, best, stats = self.findings.options, self.findings.best, self.findings.stats
+        distances, places, correlations = best.matches()
+        ids, starts = np.divmod(places, snapshot.pitch)
+        stats.engine = "+".join([name for name in _ENGINES if name in self.findings.engines])
+        factor, is_full = 1.0, len(distances) == best.k
+        if unseen is not None and (distances[-1] if is_full else best.limit[0]) > unseen * (1 + 1e-9):
+            factor = float(distances[-1]) / unseen if unseen and is_full else math.inf
+        is_exact = unseen is None and bool(options.exact) and not options.epsilon
+        read = partial(read_aligned, snapshot, self._alignment, len(self.pattern))
+        return Matches(
+            ids, starts, distances, correlations, self.pattern, options.normalize, is_exact,
+            math.inf if unseen is None else unseen, factor, stats, snapshot.label_of, read,
+        )  # fmt: skip
+
+
+def run(queries: Sequence[Query], selection: Selection) -> None:
+    for channel, areas in enumerate(selection.areas):
+        search_areas([query.searches[channel] for query in queries if channel in query.searches], areas)

@@ -1,0 +1,77 @@
+"""Pieces of series, and how they are grouped into segments."""
+
+from collections import defaultdict
+from collections.abc import Iterable, Iterator
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from lumberyard.bandpass import Bandpass
+from lumberyard.series import Values
+from lumberyard.snapshot.segment import Segment
+from lumberyard.store import Traffic
+from lumberyard.store.manifest import Settings
+
+
+class Piece(NamedTuple):
+    """Samples of one series from `start` on or, with two axes, whole series with consecutive ids."""
+
+    series: int
+    start: int
+    values: Values
+    bandpass: Bandpass | None = None  # still to be applied. A series' pieces share one, and are written in order.
+
+    @property
+    def dtype(self) -> np.dtype[Any]:
+        """The samples' own, in native byte order. The two that kernels cannot read are widened, without loss."""
+        own = np.dtype(np.float64) if self.bandpass else self.values.dtype.newbyteorder("=")
+        return np.dtype({"b1": "u1", "f2": "f4"}.get(own.str[1:], own))
+
+    def skip(self, count: int) -> "Piece":
+        """The piece without its first samples or rows."""
+        series, start = (self.series + count, 0) if self.values.ndim == 2 else (self.series, self.start + count)
+        return Piece(series, start, self.values[count:], self.bandpass)
+
+
+def pieces_of(segment: Segment, settings: Settings) -> list[Piece]:
+    """What has not been removed from a segment."""
+    spans, traffic = segment.spans(Traffic()), Traffic()
+    segment.notice_changes()
+    segment.column.require_pieces(spans.positions, spans.lengths, traffic)
+    shape = (-1, settings.whole_length) if settings.whole_length else (-1,)
+    return [
+        Piece(series, start, segment.column.values[position : position + length].reshape(shape))
+        for series, start, position, length in np.column_stack(spans).tolist()
+    ]
+
+
+def capacity(settings: Settings) -> int:
+    """The most samples in a segment. It bounds a build's memory, which follows the number of entries."""
+    cap, length = settings.segment_samples, settings.whole_length
+    return max(min(cap // 16, cap * 16 // length), 1) * length if length else cap
+
+
+def plan_segments(pieces: Iterable[Piece], settings: Settings) -> Iterator[list[Piece]]:
+    """Group pieces by dtype into segments of about equal size, none above the capacity."""
+    by_dtype = defaultdict(list)
+    for piece in pieces:
+        if piece.values.size:
+            by_dtype[piece.dtype].append(piece)
+    for group in by_dtype.values():
+        rows = sum(len(piece.values) for piece in group)
+        count = -(-rows // (capacity(settings) // (settings.whole_length or 1)))
+        segment, room = [], -(-rows // count)
+        for piece in group:
+            while len(piece.values):
+                taken = min(room, len(piece.values))
+                segment.append(piece._replace(values=piece.values[:taken]))
+                piece, room = piece.skip(taken), room - taken
+                if not room:
+                    yield segment
+                    segment, room = [], -(-rows // count)
+        if segment:
+            yield segment
+
+
+def size_of(pieces: Iterable[Piece]) -> int:
+    return sum(piece.values.size for piece in pieces)
