@@ -53,7 +53,7 @@ def compare_whole(dataset, patterns, random):
         distances, seconds = ours(index, patterns)
     units, peers = znormalize(np.vstack([rows[:1], rows])), []
     for peer in WHOLE_PEERS.values():
-        # A peer that is far slower on its first two patterns than the best so far is not asked the rest.
+        # A peer that is far slower on its first timed pattern than the best so far is not asked the rest.
         found, their_seconds = time_each(lambda x, peer=peer: peer(units, x), list(znormalize(patterns[:2])))
         if not peers or their_seconds[0] < 2 * min(map(np.median, peers)):
             found, their_seconds = time_each(lambda x, peer=peer: peer(units, x), list(znormalize(patterns)))

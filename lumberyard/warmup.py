@@ -28,7 +28,7 @@ def ensure_compiled() -> None:
     if folder is None:
         _log.warning("Compiling as needed, in every run. Set NUMBA_CACHE_DIR to a writable folder to do it once.")
     elif not (folder / "complete").exists():
-        _log.warning("Compiling for this machine. This happens once, and takes about half a minute.")
+        _log.warning("Compiling for this machine. This happens once, and takes up to half a minute.")
         # With the disk full, kernels are still compiled when they are needed.
         with suppress(OSError, LocationError), tempfile.TemporaryDirectory(dir=folder) as location:
             run_every_kernel(location)
