@@ -92,6 +92,7 @@ def test_a_missing_extra_names_its_install_command(run, values, monkeypatch):
         ("a.txt", b"1\n2\nthree\n4\n", "line 3: cannot read 'three'"),
         ("a.txt", b"1,5\n2,5\n", "line 1: cannot read '1,5'"),
         ("a.txt", b"n/a\n1\n2\n", "line 1"),
+        ("a.txt", b'Report\n""\n1\n2\n', "line 2"),
         ("a.txt", b"1\n#N/A\n2\n", "line 2"),
         ("a.txt", "1\n2\n".encode("utf-16"), "UTF-8"),
     ],

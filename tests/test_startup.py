@@ -50,7 +50,7 @@ signal.signal(signal.SIGALRM, signal.default_int_handler)
 for attempt in range(300):
     try:
         signal.setitimer(signal.ITIMER_REAL, 0.001 + attempt * 1e-6)
-        while True:
+        for _ in range(500):  # Python ignores an interrupt that lands in a finaliser
             index.search(-walk[:256])
     except KeyboardInterrupt:
         pass

@@ -87,7 +87,8 @@ def _numbers(path: Path, lines: Iterable[str], columns: int) -> Iterator[float]:
         if first_blank and not has_warned:
             _log.warning("%s: passing over blank lines from line %d. A missing sample is nan.", path, first_blank)
             has_warned = True
-        text = "nan" if line.strip() == '""' else line.strip().rstrip(",;").strip('"')  # pandas writes a gap so
+        # pandas writes a missing sample as "". Above the first number it may as well be a title's empty row.
+        text = "nan" if line.strip() == '""' and not is_at_top else line.strip().rstrip(",;").strip('"')
         try:
             yield from [float(text)] if columns == 1 else _row(text, columns)
             is_at_top = False
