@@ -7,6 +7,7 @@ import numpy as np
 
 from lumberyard.arrays import Array, Floats
 from lumberyard.errors import InputError
+from lumberyard.intervals import runs
 
 Band = tuple[float, float]  # in Hz
 _CORNERS = 4
@@ -29,7 +30,7 @@ class Bandpass:
             with np.errstate(invalid="ignore"):
                 return sosfilt(self._sections, samples, zi=self._at_rest[:, None] * samples[:, :1])[0]
         filtered = np.full(len(samples), np.nan)
-        for start, stop in np.flatnonzero(np.diff(np.isfinite(samples), prepend=False, append=False)).reshape(-1, 2):
+        for start, stop in runs(np.isfinite(samples)):
             continues = start == 0 and self.state is not None
             state = np.array(self.state).reshape(-1, 2) if continues else self._at_rest * samples[start]
             filtered[start:stop], state = sosfilt(self._sections, samples[start:stop], zi=state)

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from lumberyard.arrays import Ints
+from lumberyard.arrays import Array, Ints
 
 EVERYTHING = np.array([[-(1 << 62), 1 << 62]])
 
@@ -40,3 +40,8 @@ def union(intervals: Ints, bridge: int = 0) -> Ints:
 def complement(intervals: Ints) -> Ints:
     """The set that no row covers."""
     return np.concatenate([EVERYTHING[0, :1], union(intervals).ravel(), EVERYTHING[0, 1:]]).reshape(-1, 2)
+
+
+def runs(is_member: Array) -> Ints:
+    """The set of the positions that are true."""
+    return np.flatnonzero(np.diff(is_member, prepend=False, append=False)).reshape(-1, 2)

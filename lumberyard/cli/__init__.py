@@ -12,7 +12,7 @@ from lumberyard.cli.check import check
 from lumberyard.cli.demo import demo
 from lumberyard.cli.info import info
 from lumberyard.cli.query import query
-from lumberyard.cli.text import printable
+from lumberyard.cli.text import printable, say
 from lumberyard.errors import LumberyardError
 
 
@@ -32,7 +32,7 @@ class _Commands(click.Group):
 
 class _ToStandardError(logging.Handler):
     def emit(self, record: logging.LogRecord) -> None:
-        click.echo(printable(record.getMessage()), err=True)
+        say(record.getMessage())
 
 
 @click.group(

@@ -1,5 +1,4 @@
 import tempfile
-import time
 
 import click
 
@@ -41,11 +40,9 @@ def demo(file: str | None, plot: str | None) -> None:
         with progress_bar("Building") as progress:
             index = lumberyard.build(location, data, [len(pattern)], progress=progress)
         index.search(pattern)  # the first search also loads machine code and verifies pages
-        began = time.perf_counter()
         matches = index.search(pattern)
-        elapsed = time.perf_counter() - began
         print_matches(matches, "table")
-        say(f"Exact search of {index.info().samples:,} samples: {elapsed * 1000:.2f} ms, once warm.")
+        say(f"Exact search of {index.info().samples:,} samples: {matches.stats.seconds * 1000:.2f} ms, once warm.")
         if plot:
             plot_matches(index, matches, plot)
     say("Next: lumberyard build my.index FILE, then lumberyard query my.index PATTERN_FILE")

@@ -8,6 +8,7 @@ import math
 
 import numpy as np
 
+from lumberyard import intervals
 from lumberyard.arrays import Array, Floats, Ints, Singles
 from lumberyard.compiled.jit import kernel
 from lumberyard.compiled.samples import Samples
@@ -80,5 +81,5 @@ def find_stretches(values: Array, means: Floats, residuals: Singles) -> tuple[In
 
 
 def _runs(joins_next: Array) -> Ints:
-    runs = np.flatnonzero(np.diff(joins_next, prepend=False, append=False)).reshape(-1, 2) + np.array([0, 1])
+    runs = intervals.runs(joins_next) + np.array([0, 1])
     return runs[runs[:, 1] - runs[:, 0] >= MIN_STRETCH // BLOCK] * BLOCK

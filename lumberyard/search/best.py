@@ -2,11 +2,12 @@
 
 import math
 import threading
+from typing import Any
 
 import numpy as np
 
 from lumberyard.arrays import Floats, Ints
-from lumberyard.compiled.jit import kernel
+from lumberyard.compiled.jit import kernel, routine
 
 Found = tuple[Floats, Ints, Floats]  # distances, places, correlations
 Limit = tuple[float, int]  # windows are ordered by distance, then place; those after this one cannot match
@@ -15,6 +16,11 @@ Limit = tuple[float, int]  # windows are ordered by distance, then place; those 
 RESOLUTION = 2.0**-32
 LAST_PLACE = np.iinfo(np.int64).max
 _NOTHING: Found = (np.empty(0), np.empty(0, np.int64), np.empty(0))
+
+
+@routine
+def rounded(distances: Any) -> Any:
+    return np.rint(distances / RESOLUTION) * RESOLUTION
 
 
 class Best:

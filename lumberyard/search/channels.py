@@ -11,7 +11,7 @@ import numpy as np
 
 from lumberyard.search.alignment import Alignment
 from lumberyard.search.areas import Area
-from lumberyard.search.best import LAST_PLACE, RESOLUTION, Found, Limit
+from lumberyard.search.best import LAST_PLACE, RESOLUTION, Found, Limit, rounded
 from lumberyard.search.pattern import Pattern
 from lumberyard.search.state import Findings, Search
 from lumberyard.search.verify import measured
@@ -72,7 +72,7 @@ class JointSearch:
 
         joint, correlation = np.hypot.reduce(distances[:, alive]), correlations[:, alive].mean(axis=0)
         if findings.options.normalize:
-            joint = np.rint(joint / RESOLUTION) * RESOLUTION
+            joint = rounded(joint)
         kept = (joint <= findings.best.limit[0]) & (correlation >= findings.min_correlation)
         return joint[kept], keys[alive][kept], correlation[kept]
 

@@ -39,7 +39,7 @@ def metric_for(pattern: Pattern, options: Options, min_correlation: float) -> Me
         size = pattern.norm or abs(pattern.level) or 1.0
         scale = math.ldexp(1, math.frexp(min(max(size, 1e-300), 1e300))[1])
     # Warping a constant changes nothing.
-    band = int(min(options.dtw or 0, pattern.length - 1)) if pattern.norm else 0
+    band = min(options.dtw or 0, pattern.length - 1) if pattern.norm else 0
     if band and pattern.length > MAX_WARPED_LENGTH:
         raise InputError(f"DTW takes patterns of up to {MAX_WARPED_LENGTH:,} samples. Shorten or resample this one.")
     gate = (*(options.level or _OPEN), *(options.amplitude or _OPEN))

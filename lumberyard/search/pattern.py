@@ -7,13 +7,13 @@ from numpy.typing import ArrayLike
 
 from lumberyard.arrays import Floats
 from lumberyard.compiled.jit import kernel
-from lumberyard.compiled.samples import DTYPES, LANES, Samples
+from lumberyard.compiled.samples import LANES, Samples, as_samples
 from lumberyard.encoding.moments import moments
 from lumberyard.errors import InputError
 from lumberyard.series import MIN_LENGTH
 
 MAX_LENGTH = 1 << 20
-_FLOAT64 = DTYPES.index(np.dtype(np.float64))
+_FLOAT64 = np.dtype(np.float64)
 
 
 def check_pattern(values: ArrayLike) -> Floats:
@@ -47,13 +47,9 @@ class Pattern:
         self.length = len(given)
         self.raw = np.zeros(self.length + LANES)
         self.raw[: self.length] = given
-        data = self.raw.view(np.uint8)
-        data.flags.writeable = False
-        self.padded, self.level, self.norm = _normalize((data, _FLOAT64, 8), self.raw)
+        self.padded, self.level, self.norm = _normalize(as_samples(self.raw.view(np.uint8), _FLOAT64), self.raw)
         self.values = self.padded[: self.length]
-        data = self.padded.view(np.uint8)
-        data.flags.writeable = False
-        self.samples: Samples = (data, _FLOAT64, 8)
+        self.samples = as_samples(self.padded.view(np.uint8), _FLOAT64)
 
 
 @kernel

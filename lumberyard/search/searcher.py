@@ -33,7 +33,7 @@ class Searcher:
     def search(self, patterns: Sequence[Floats], options: Options, own_place: int | None = None) -> list[Matches]:
         """`patterns` have passed `check_pattern`. The zone around `own_place` is left out."""
         began = time.perf_counter()
-        deadline = math.inf if options.time_budget is None else began + float(options.time_budget)
+        deadline = math.inf if options.time_budget is None else began + options.time_budget
         if options.filter_pattern:
             patterns = [self._filtered(pattern) for pattern in patterns]
         by_shape = defaultdict(list)
@@ -64,13 +64,12 @@ class Searcher:
         self, patterns: list[Floats], options: Options, own_place: int | None, deadline: float
     ) -> list[Matches]:
         snapshot, length, channels = self.snapshot, len(patterns[0]), patterns[0].size // len(patterns[0])
-        zone = int(min(-(-length // 4) if options.exclusion is None else options.exclusion, snapshot.reach))
+        zone = min(-(-length // 4) if options.exclusion is None else options.exclusion, snapshot.reach)
         zone = 0 if snapshot.settings.whole else zone
-        left_out = (
-            None if own_place is None else (own_place - zone, own_place + (snapshot.settings.whole_length or zone + 1))
-        )
-        filters = Filters(options.series, options.since, options.until, options.channels, options.lags, left_out)
+        filters = Filters(options.series, options.since, options.until, options.channels, options.lags)
         selection = self._selector.select(length, channels, filters)
+        if own_place is not None:
+            selection = selection.without(np.array([own_place]), zone)
 
         for area in chain.from_iterable(selection.areas):
             area.notice_changes()

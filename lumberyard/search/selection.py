@@ -24,7 +24,6 @@ class Filters(NamedTuple):
     until: Moment | None = None
     channels: Sequence[str] | None = None
     lags: Sequence[int] | None = None
-    left_out: tuple[int, int] | None = None  # places
 
 
 class Selection(NamedTuple):
@@ -37,7 +36,8 @@ class Selection(NamedTuple):
         remaining = []
         for channel, areas in enumerate(self.areas):
             places = self.alignment.places_of(keys, channel) if self.alignment else keys
-            allowed = intervals.complement(places[:, None] + np.array([-zone, zone + 1]))
+            step = areas[0].step if areas else 1  # so that what follows begins with a window
+            allowed = intervals.complement(places[:, None] + np.array([-zone, zone + step]))
             remaining.append(without_empty([area.restricted(allowed) for area in areas]))
         return self._replace(areas=remaining)
 
@@ -105,6 +105,4 @@ def _allowed_starts(snapshot: Snapshot, length: int, filters: Filters) -> Ints:
             raise InputError(f"since ({filters.since}) is later than until ({filters.until}). Swap them.")
         ranges = np.column_stack([first_ids * pitch + firsts, (first_ids + rows - 1) * pitch + stops - length + 1])
         allowed = intervals.union(ranges[stops - firsts >= length])
-    if filters.left_out:
-        allowed, _ = intervals.overlaps(allowed, intervals.complement(np.array([filters.left_out])))
     return allowed

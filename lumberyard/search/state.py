@@ -6,7 +6,7 @@ from collections.abc import Callable
 from functools import cached_property
 
 from lumberyard.matches import Stats
-from lumberyard.search.best import LAST_PLACE, RESOLUTION, Best, Found, Limit
+from lumberyard.search.best import LAST_PLACE, Best, Found, Limit, rounded
 from lumberyard.search.dtw import Warper
 from lumberyard.search.metric import metric_for, shape_cutoff
 from lumberyard.search.options import Options
@@ -23,7 +23,7 @@ class Findings:
         if options.normalize:
             self.widest = 2 * math.sqrt(samples)
             radius = min(radius, self.widest + 1e-6, math.sqrt(2 * samples * (1 - self.min_correlation)))
-            radius = round(radius / RESOLUTION) * RESOLUTION
+            radius = float(rounded(radius))
         self.best = Best(options.most_matches, zone, radius)
         self.stats = Stats()
         self.engines: set[str] = set()

@@ -10,7 +10,7 @@ from lumberyard.compiled.samples import LANES, Samples, first_lanes, prefetch_sa
 from lumberyard.compiled.vectors import filled, load, total
 from lumberyard.encoding.moments import moments, read_centred
 from lumberyard.search.areas import NOWHERE, Area, place_of
-from lumberyard.search.best import RESOLUTION, Found, Limit
+from lumberyard.search.best import Found, Limit, rounded
 from lumberyard.search.metric import Metric
 from lumberyard.search.state import Search
 
@@ -82,7 +82,7 @@ def _measure(samples: Samples, ranges: Ints, starts: Ints, warped: Floats, metri
         else:
             continue
         if not metric.is_raw:
-            distance = np.rint(distance / RESOLUTION) * RESOLUTION
+            distance = rounded(distance)
         if distance <= limit[0] and distance < math.inf and correlation >= metric.min_correlation:
             place = place_of(ranges, start)
             if place != NOWHERE and (distance < limit[0] or place <= limit[1]):

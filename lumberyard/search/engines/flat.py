@@ -8,7 +8,7 @@ from lumberyard.arrays import Ints
 from lumberyard.compiled.jit import kernel
 from lumberyard.compiled.samples import Samples, read_one
 from lumberyard.search.areas import Area
-from lumberyard.search.best import RESOLUTION
+from lumberyard.search.best import rounded
 from lumberyard.search.state import Search
 from lumberyard.search.verify import largest_batch, measure, measured
 
@@ -33,7 +33,7 @@ def search_flat_windows(search: Search, area: Area) -> None:
 def search_flat_pattern(search: Search, area: Area) -> None:
     """Once normalised, every window is at 0 or at sqrt(length) from a flat pattern."""
     search.findings.engines.add("flat")
-    far = round(math.sqrt(area.length) / RESOLUTION) * RESOLUTION if search.metric.min_correlation <= 0 else math.inf
+    far = rounded(math.sqrt(area.length)) if search.metric.min_correlation <= 0 else math.inf
     for first, stop, shift in area.ranges.tolist():
         for start in range(first, stop, _CHUNK):
             end = min(start + _CHUNK, stop)
