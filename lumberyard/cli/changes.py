@@ -1,4 +1,4 @@
-"""The commands that change or check an existing index."""
+"""The commands that change an existing index."""
 
 from typing import Any
 

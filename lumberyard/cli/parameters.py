@@ -26,7 +26,9 @@ def as_stretch(text: str) -> tuple[str, int | str, int | str]:
 
 def series_options(command: Command) -> Command:
     for option in (
-        click.option("--start", metavar="TIME", help="When a new series' first sample was taken. Default: 1970-01-01."),
+        click.option(
+            "--start", metavar="TIME", help="A new series' first time. Default: 1970, or none among dated series."
+        ),
         click.option("--rate", metavar="HZ", help="Samples a second, such as 360 or 1/300. It gives new series times."),
         click.option("--name", metavar="SERIES", help="Put the one FILE in this series, not in one named after it."),
     ):

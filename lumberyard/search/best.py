@@ -94,7 +94,7 @@ def _choose(distances: Floats, places: Ints, limit: float, zone: int, k: int) ->
 
 @kernel
 def _sorted_by(keys: Ints, rows: Ints) -> Ints:
-    """A stable merge sort, which compiles in a tenth of the time of Numba's own."""
+    """A stable merge sort of `rows` by their keys."""
     count, width, own = len(rows), 1, np.empty_like(rows)
     merged_rows, merged_own = np.empty_like(rows), np.empty_like(rows)
     for at in range(count):

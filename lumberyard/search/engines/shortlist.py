@@ -1,6 +1,6 @@
-"""What a screen returns: at most a quota of candidates, those with the lowest bounds.
+"""What a tree's screen returns: at most a quota of candidates, those with the lowest bounds.
 
-So no screen needs much memory, and one that starts without a limit makes its own as the list fills.
+So no round needs much memory, and one that starts without a limit makes its own as the list fills.
 """
 
 import math
