@@ -1,0 +1,36 @@
+# Two images for docker-compose.yml: the targets `hbase` and `spark`.
+FROM python:3.11-slim-bookworm AS java
+RUN apt-get update \
+    && apt-get install --yes --no-install-recommends openjdk-17-jre-headless procps \
+    && rm -rf /var/lib/apt/lists/* \
+    && useradd --create-home lumberyard
+WORKDIR /opt/lumberyard
+
+# Starting HBase once downloads its jars and shows that they work. Maven stays behind in this stage.
+FROM java AS jars
+RUN apt-get update && apt-get install --yes --no-install-recommends maven
+COPY hbase_schema hbase_schema
+USER lumberyard
+RUN hbase_schema/standalone start && hbase_schema/standalone stop
+
+FROM java AS hbase
+COPY --from=jars --chown=lumberyard /home/lumberyard/.cache /home/lumberyard/.cache
+COPY hbase_schema hbase_schema
+RUN install --directory --owner=lumberyard /var/lib/hbase
+USER lumberyard
+EXPOSE 9090
+CMD ["hbase_schema/standalone", "start", "--foreground", "--listen", "0.0.0.0", "--dir", "/var/lib/hbase"]
+
+# One image for the driver and the workers, which must agree on the versions of Python and Spark.
+FROM java AS spark
+WORKDIR /usr/src/lumberyard
+COPY pyproject.toml README.md LICENSE ./
+COPY lumberyard lumberyard
+# Compiled kernels are keyed by their sources' modification times, which an image may round to whole seconds.
+RUN pip install --no-cache-dir ".[spark,hbase]" \
+    && find /usr/local/lib/python3.11/site-packages/lumberyard -name "*.py" -exec touch --date="$(date)" {} +
+WORKDIR /opt/lumberyard
+USER lumberyard
+# They are also keyed by the processor. Compose builds where it runs; anywhere else they are compiled again.
+RUN python -c "from lumberyard.warmup import ensure_compiled; ensure_compiled()"
+COPY jobs jobs

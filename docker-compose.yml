@@ -1,0 +1,71 @@
+# HBase and a small Spark cluster on one machine. Checked with `docker compose config`, but never started.
+#
+#   docker compose up --build --wait
+#   docker compose exec spark-master spark-submit jobs/build_index.py --help
+#
+# Jobs find Thrift at hbase:9090 and the folder ./data at /data.
+# Nothing here authenticates, so ports are published on loopback only.
+name: lumberyard
+
+x-spark: &spark
+  build:
+    context: .
+    target: spark
+  init: true
+  volumes:
+    - ./data:/data:ro
+
+services:
+  hbase:
+    build:
+      context: .
+      target: hbase
+    init: true
+    ports:
+      - 127.0.0.1:9090:9090
+    volumes:
+      - hbase:/var/lib/hbase
+    stop_grace_period: 2m # to write what is in memory to disk
+    healthcheck:
+      # Thrift opens its port before HBase can answer.
+      test:
+        - CMD
+        - bash
+        - -c
+        - ": </dev/tcp/127.0.0.1/9090 && grep -q 'Master has completed initialization' /var/lib/hbase/hbase.log"
+      interval: 5s
+      start_period: 3m
+
+  spark-master:
+    <<: *spark
+    hostname: spark-master
+    command: spark-class org.apache.spark.deploy.master.Master --host spark-master
+    environment:
+      # For the drivers that run in this container: where to submit, and how executors reach them.
+      MASTER: spark://spark-master:7077
+      SPARK_LOCAL_HOSTNAME: spark-master
+      SPARK_MASTER_OPTS: -Dspark.master.rest.enabled=false
+    ports:
+      - 127.0.0.1:8080:8080 # the cluster's page
+      - 127.0.0.1:4040:4040 # the running job's page
+    healthcheck:
+      test: [CMD, bash, -c, ": </dev/tcp/spark-master/7077"]
+      interval: 5s
+      start_period: 1m
+    depends_on:
+      hbase:
+        condition: service_healthy
+
+  spark-worker:
+    <<: *spark
+    command: >-
+      spark-class org.apache.spark.deploy.worker.Worker
+      --cores 2 --memory 2g --work-dir /tmp/spark-work spark://spark-master:7077
+    deploy:
+      replicas: 2
+    depends_on:
+      spark-master:
+        condition: service_healthy
+
+volumes:
+  hbase:
