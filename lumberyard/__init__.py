@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, Any
 from lumberyard.errors import DamagedIndexError, InputError, LocationError, LumberyardError, MissingExtraError
 
 if TYPE_CHECKING:
-    from lumberyard.index import Index, build, check, open
+    from lumberyard.index import Index, build, check, open, survey
     from lumberyard.matches import Match, Matches, Stats
 
 __all__ = [
@@ -26,6 +26,7 @@ __all__ = [
     "build",
     "check",
     "open",
+    "survey",
 ]
 
 # Imported on first use, so that `lumberyard --help` waits for neither NumPy nor Numba.
@@ -34,6 +35,7 @@ _HOMES = {
     "build": "index",
     "check": "index",
     "open": "index",
+    "survey": "index",
     "Match": "matches",
     "Matches": "matches",
     "Stats": "matches",

@@ -14,9 +14,10 @@ from lumberyard.encoding.basis import BasisKind
 from lumberyard.errors import InputError, LumberyardError
 from lumberyard.matches import Matches
 from lumberyard.progress import ProgressCallback
-from lumberyard.readers import Data, read_series
+from lumberyard.readers import Data, Intake, ReadOptions, read_series
+from lumberyard.readers.paths import FilePath
 from lumberyard.search.options import Options, Range
-from lumberyard.search.pattern import check_pattern
+from lumberyard.search.pattern import as_pattern
 from lumberyard.search.searcher import Searcher
 from lumberyard.snapshot.description import (
     Difference,
@@ -25,15 +26,16 @@ from lumberyard.snapshot.description import (
     SeriesInfo,
     describe,
     describe_series,
-    difference,
     list_nodes,
     list_series,
 )
+from lumberyard.snapshot.envelope import Envelope, envelope_of
 from lumberyard.snapshot.snapshot import Snapshot
 from lumberyard.store import Location, Store, store_at
 from lumberyard.store.manifest import Manifest
-from lumberyard.times import Moment, Rate, Time
+from lumberyard.times import Moment
 from lumberyard.warmup import ensure_compiled
+from lumberyard.write.admission import Arrival, admit
 from lumberyard.write.append import append
 from lumberyard.write.build import build_index, check_vacant, choose_settings
 from lumberyard.write.check import find_damage
@@ -57,7 +59,7 @@ class Index:
 
     def search(
         self,
-        pattern: ArrayLike,
+        pattern: ArrayLike | FilePath | Intake,
         k: int | None = None,
         *,
         radius: float | None = None,
@@ -80,7 +82,7 @@ class Index:
         """The windows nearest to `pattern`, best first. By default: exactly, by z-normalised Euclidean distance.
 
         Args:
-            pattern: Samples, or a column of them for each channel.
+            pattern: Samples, or a column of them for each channel; as an array, a table or the path of a file.
             k: The most matches to return. The default is 10, or all of them if `radius` or `min_correlation` is set.
             radius: The largest distance that matches.
             min_correlation: The lowest Pearson correlation that matches.
@@ -104,11 +106,11 @@ class Index:
             k, radius, min_correlation, exclusion, dtw, normalize, level, amplitude, series, since, until,
             channels, lags, exact, epsilon, time_budget, filter_pattern,
         )  # fmt: skip
-        return self._searcher.search([check_pattern(pattern)], options)[0]
+        return self._searcher.search([as_pattern(pattern)], options)[0]
 
     def search_many(self, patterns: Iterable[ArrayLike], k: int | None = None, **options: Any) -> list[Matches]:
         """`search` for each pattern, with the same keywords, but sooner than one by one. Lengths may differ."""
-        return self._searcher.search([check_pattern(pattern) for pattern in patterns], Options(k, **options))
+        return self._searcher.search([as_pattern(pattern) for pattern in patterns], Options(k, **options))
 
     def search_like(self, name: str, start: Moment, stop: Moment, k: int | None = None, **options: Any) -> Matches:
         """`search` for what a series holds from `start` up to `stop`, leaving out that place and its exclusion zone."""
@@ -116,9 +118,16 @@ class Index:
         return searcher.search_like(*searcher.snapshot.stretch(name, start, stop), Options(k, **options))
 
     def read(self, name: str, start: Moment | None = None, stop: Moment | None = None) -> Array:
-        """A series' samples from `start` up to `stop`, in their own dtype."""
+        """A series' samples from `start` up to `stop`, in their own dtype. Those in a hole are NaN."""
         snapshot = self._searcher.snapshot
         return snapshot.samples_of(*snapshot.stretch(name, start, stop))
+
+    def envelope(
+        self, name: str, start: Moment | None = None, stop: Moment | None = None, columns: int = 1000
+    ) -> Envelope:
+        """The lowest and highest sample in each of up to `columns` equal parts of a stretch, for drawing it."""
+        snapshot = self._searcher.snapshot
+        return envelope_of(snapshot, *snapshot.stretch(name, start, stop), columns)
 
     def info(self) -> Info:
         return describe(self._searcher.snapshot)
@@ -140,26 +149,26 @@ class Index:
         """The nodes of every tree, each before its children."""
         return list_nodes(self._searcher.snapshot, max_depth)
 
-    def append(
-        self,
-        data: Data,
-        *,
-        name: str | None = None,
-        rate: Rate | None = None,
-        start: Time | None = None,
-        progress: ProgressCallback | None = None,
-    ) -> Difference:
-        """Extend the series that exist, and add the others. When this returns, the samples are on disk.
+    def append(self, data: Data, *, progress: ProgressCallback | None = None, **reading: Any) -> Difference:
+        """Extend the series that exist, and add the others. When this returns, the samples are stored durably.
 
-        `name` is for data that is one series. `rate` and `start` give new series their times. For a series that
-        exists they are only checked.
+        It takes the data and the keywords for reading that `build` takes. Samples with times go where they belong:
+        those that are stored already are skipped, and different values for stored times are refused.
         """
+        options, arrivals = ReadOptions(**reading), list[Arrival]()
 
         def read_and_append(store: Store, snapshot: Snapshot) -> Manifest:
-            series = read_series(data, snapshot.settings.whole, name, snapshot.catalogue.channel_count)
-            return append(store, snapshot, series, rate, start, progress)
+            arrivals[:] = admit(snapshot, data if isinstance(data, Intake) else _read_for(snapshot, data, options))
+            return append(store, snapshot, arrivals, progress)
 
-        return self._commit(read_and_append)
+        before, after = self._commit(read_and_append)
+        rows = sum(one.rows for one in arrivals)
+        skipped = sum(one.extension.skipped for one in arrivals)
+        return Difference(rows - skipped, range(before.manifest.next_id, after.manifest.next_id), skipped)
+
+    def survey(self, data: Data, **reading: Any) -> Intake:
+        """Read data as `append` would, and store nothing. `append` takes the result."""
+        return _read_for(self._searcher.snapshot, data, ReadOptions(**reading))
 
     def remove(self, *names: str | Iterable[str], before: Moment | None = None) -> Difference:
         """Drop series or, with `before`, only their samples before it: of every series, if none is named."""
@@ -170,8 +179,10 @@ class Index:
         if names and not chosen:
             return Difference(0, range(0))
         if before is None:
-            return self._commit(partial(remove_series, names=chosen))
-        return self._commit(partial(remove_before, names=chosen, before=before))
+            old, new = self._commit(partial(remove_series, names=chosen))
+        else:
+            old, new = self._commit(partial(remove_before, names=chosen, before=before))
+        return Difference(new.size - old.size, range(0))
 
     def compact(self, progress: ProgressCallback | None = None) -> None:
         """Reclaim the space of removed samples, and merge small segments."""
@@ -214,11 +225,11 @@ class Index:
     def __repr__(self) -> str:
         return f"<Index at {self._store.location}>"
 
-    def _commit(self, change: Change) -> Difference:
+    def _commit(self, change: Change) -> tuple[Snapshot, Snapshot]:
         with self._moving:
             before, after = commit(self._store, change, self._searcher.snapshot)
             self._open_searcher = Searcher(after)
-        return difference(before, after)
+        return before, after
 
     @property
     def _searcher(self) -> Searcher:
@@ -240,35 +251,40 @@ def build(
     *,
     whole: bool = False,
     basis: BasisKind = "fitted",
-    name: str | None = None,
-    rate: Rate | None = None,
-    start: Time | None = None,
     bandpass: Band | None = None,
     overwrite: bool = False,
     progress: ProgressCallback | None = None,
+    **reading: Any,
 ) -> Index:
     """Store series in a new index, and open it.
 
     Args:
         location: A folder that is new or empty.
-        data: A mapping from names to arrays, one array, or the paths of files.
+        data: A mapping from names to arrays, one array, a DataFrame, or the paths of files and folders.
         windows: The pattern lengths that get a tree, which makes them faster. The default is [256].
         whole: Compare series whole. Each row of a matrix is one.
         basis: "fitted" learns the symbols from the data. "paa" is classic iSAX, with Gaussian breakpoints.
-        name: For data that is one series, in place of its file's name.
-        rate: Samples a second, which gives the series times.
-        start: The time of their first sample. The default is 1970-01-01.
         bandpass: Store the series filtered to this band, in Hz.
         overwrite: Replace an index at the location. It keeps answering until the new one is complete.
         progress: Called with the share of the work that is done.
+        reading: How to read the data, such as `rate` and `start` for arrays, or `zone`. See `ReadOptions`.
     """
     store = store_at(location)
     check_vacant(store, overwrite)
-    series = read_series(data, whole, name)
-    settings = choose_settings(series, windows, whole, basis, rate, bandpass)
-    ensure_compiled()
-    build_index(store, series, settings, start, overwrite, progress)
+    intake = data if isinstance(data, Intake) else survey(data, whole=whole, **reading)
+    build_index(store, intake, choose_settings(intake, windows, whole, basis, bandpass), overwrite, progress)
     return Index(store)
+
+
+def survey(data: Data, *, whole: bool = False, **reading: Any) -> Intake:
+    """Read data as `build` would, and store nothing. The result has `outlines`, and `build` takes it as its data."""
+    intake = read_series(data, whole, ReadOptions(**reading))
+    ensure_compiled()
+    return intake
+
+
+def _read_for(snapshot: Snapshot, data: Data, options: ReadOptions) -> Intake:
+    return read_series(data, snapshot.settings.whole, options, lambda name: name in snapshot.catalogue.singles)
 
 
 def check(location: Location, progress: ProgressCallback | None = None) -> list[str]:

@@ -3,6 +3,7 @@
 import math
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import asdict, dataclass
+from functools import partial
 from typing import Any, NamedTuple, overload
 
 import numpy as np
@@ -11,7 +12,7 @@ from lumberyard.arrays import Array, Floats, Ints
 from lumberyard.errors import LumberyardError
 from lumberyard.extras import import_extra
 from lumberyard.store import Traffic
-from lumberyard.times import Clock, iso_text
+from lumberyard.times import iso_text
 
 
 @dataclass
@@ -49,7 +50,8 @@ class Matches(Sequence[Match]):
     unseen_bound: float  # no window that the search passed over is nearer; infinite for an exact answer
     factor: float  # proved: each distance is at most this many times the exact answer's of the same rank
     stats: Stats
-    _label: Callable[[int], tuple[str, Clock | None]]
+    notes: tuple[str, ...]  # what the user should know, such as that holes left few windows
+    _label: Callable[[int, int], tuple[str, np.datetime64 | None]]
     _read: Callable[[int, int], Array]
 
     def __len__(self) -> int:
@@ -63,8 +65,7 @@ class Matches(Sequence[Match]):
         if isinstance(rank, slice):
             return [self[one] for one in range(len(self))[rank]]
         series_id, start = int(self.ids[rank]), int(self.starts[rank])
-        name, clock = self._label(series_id)
-        time = clock.time_of(start) if clock else None
+        name, time = self._label(series_id, start)
         return Match(name, start, float(self.distances[rank]), float(self.correlations[rank]), series_id, time)
 
     def __iter__(self) -> Iterator[Match]:
@@ -76,8 +77,8 @@ class Matches(Sequence[Match]):
 
     def __getstate__(self) -> dict[str, Any]:
         """A pickle has the names and times, but cannot reach the index."""
-        labels = {series_id: self._label(series_id) for series_id in set(self.ids.tolist())}
-        return {**vars(self), "_label": labels.__getitem__, "_read": _out_of_reach}
+        labels = {place: self._label(*place) for place in zip(self.ids.tolist(), self.starts.tolist(), strict=True)}
+        return {**vars(self), "_label": partial(_look_up, labels), "_read": _out_of_reach}
 
     def samples(self, rank: int) -> Array:
         """The stored samples of one match, in the shape of the pattern."""
@@ -95,7 +96,12 @@ class Matches(Sequence[Match]):
         matches = [{**one._asdict(), "time": None if one.time is None else iso_text(one.time)} for one in self]
         proof = {} if self.exact else {"unseen_bound": self.unseen_bound, "factor": self.factor}
         proof_for_json = {name: value if math.isfinite(value) else None for name, value in proof.items()}
-        return {"matches": matches, "exact": self.exact, **proof_for_json, "stats": asdict(self.stats)}
+        notes = {"notes": list(self.notes)} if self.notes else {}
+        return {"matches": matches, "exact": self.exact, **proof_for_json, **notes, "stats": asdict(self.stats)}
+
+
+def _look_up(labels: dict[Any, Any], *place: int) -> Any:
+    return labels[place]
 
 
 def _out_of_reach(series_id: int, start: int) -> Array:

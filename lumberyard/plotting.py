@@ -1,12 +1,11 @@
 """A picture of an answer: the pattern over its matches, and where they lie."""
 
 import os
-from itertools import pairwise
 from typing import Any
 
 import numpy as np
 
-from lumberyard.arrays import Array, Floats
+from lumberyard.arrays import Array
 from lumberyard.encoding import znormalize
 from lumberyard.errors import InputError
 from lumberyard.extras import import_extra
@@ -64,9 +63,8 @@ def _draw_shapes(axes: Any, matches: Matches, channel: int) -> None:
 def _draw_strip(axes: Any, index: Index, name: str, matches: Matches) -> None:
     _, _, held, clock = index.series_info(name)
     locate = clock.time_of if clock else int
-    edges = np.unique(np.linspace(held.start, held.stop, _COLUMNS + 1).astype(int)).tolist()
-    low, high = np.array([_extremes(index.read(name, a, b)) for a, b in pairwise(edges)]).T
-    axes.fill_between([locate(edge) for edge in edges[:-1]], low, high, color=_CONTEXT, linewidth=0.6)
+    edges, low, high = index.envelope(name, columns=_COLUMNS)
+    axes.fill_between([locate(edge) for edge in edges[:-1].tolist()], low, high, color=_CONTEXT, linewidth=0.6)
     labelled: list[int] = []
     for rank, match in enumerate(matches[:_MAX_DRAWN], 1):
         if match.series == name:
@@ -82,8 +80,3 @@ def _draw_strip(axes: Any, index: Index, name: str, matches: Matches) -> None:
     axes.set_xlabel(f"{name!r}, UTC" if clock else f"sample of {name!r}", parse_math=False)
     dates = import_extra("matplotlib.dates", "plot")
     axes.xaxis.set_major_formatter(dates.ConciseDateFormatter(axes.xaxis.get_major_locator()) if clock else "{x:,.0f}")
-
-
-def _extremes(values: Floats) -> tuple[float, float]:
-    finite = values[np.isfinite(values)]
-    return (finite.min(), finite.max()) if len(finite) else (np.nan, np.nan)

@@ -2,29 +2,11 @@
 
 import re
 from dataclasses import dataclass
-from typing import Any, Protocol
+from fractions import Fraction
 
-import numpy as np
-
-from lumberyard.arrays import Array
+from lumberyard.lazy import Values
 
 MIN_LENGTH = 4  # of a pattern, a window or a whole series
-
-
-class Values(Protocol):
-    """An array, or something that becomes one in `numpy.asarray`, a slice at a time."""
-
-    @property
-    def shape(self) -> tuple[int, ...]: ...
-    @property
-    def dtype(self) -> np.dtype[Any]: ...
-    @property
-    def ndim(self) -> int: ...
-    @property
-    def size(self) -> int: ...
-    def __len__(self) -> int: ...
-    def __getitem__(self, rows: slice, /) -> "Values": ...
-    def __array__(self) -> Array: ...
 
 
 @dataclass(frozen=True)
@@ -33,10 +15,18 @@ class Series:
 
     name: str
     values: Values
+    times: Values | None = None  # of each sample: int64 nanoseconds since 1970, UTC
+    rate: Fraction | None = None  # samples a second, if the source states it
+    start: int | None = None  # the first sample's time, which with a rate stands for `times`
+    lines: Values | None = None  # where each sample is in its file, for messages
 
     @property
     def count(self) -> int:
         return len(self.values) if self.values.ndim == 2 else 1
+
+    @property
+    def is_dated(self) -> bool:
+        return self.times is not None or self.start is not None
 
 
 def split_row_name(name: str) -> tuple[str, int | None]:

@@ -1,10 +1,9 @@
-"""When samples were taken. Times are UTC, in whole nanoseconds since 1970."""
+"""Times, durations and rates as users write them. Inside, times are UTC, in whole nanoseconds since 1970."""
 
-import math
 import re
-from datetime import UTC, date, datetime, timedelta
+from datetime import UTC, date, datetime, timedelta, timezone, tzinfo
 from fractions import Fraction
-from typing import NamedTuple
+from zoneinfo import ZoneInfo
 
 import numpy as np
 
@@ -13,73 +12,88 @@ from lumberyard.errors import InputError
 Time = str | date | np.datetime64  # text is ISO 8601; a time without a zone is UTC
 Moment = Time | int  # a time, or a sample's number
 Rate = float | Fraction | str  # samples a second; text may be a fraction
+Duration = float | str | timedelta | np.timedelta64  # seconds, or text such as 15min
 
-_SECOND = 10**9
+SECOND = 10**9
+DAY = 86_400 * SECOND
+UNITS = {"d": DAY, "h": 3600 * SECOND, "min": 60 * SECOND, "s": SECOND, "ms": 10**6, "us": 1000, "ns": 1}
+UNIT_WORDS = {
+    **UNITS,
+    **dict.fromkeys(("day", "days"), DAY),
+    **dict.fromkeys(("hr", "hour", "hours"), UNITS["h"]),
+    **dict.fromkeys(("minute", "minutes"), UNITS["min"]),
+    **dict.fromkeys(("sec", "secs", "second", "seconds"), SECOND),
+    **dict.fromkeys(("msec", "millis", "milliseconds"), UNITS["ms"]),
+    **dict.fromkeys(("µs", "micros", "microseconds"), UNITS["us"]),
+    **dict.fromkeys(("nanos", "nanoseconds"), 1),
+}
+# Hours east of Greenwich. CST, IST and BST are left out, since each names several zones.
+ZONE_LETTERS = {
+    "Z": 0, "UTC": 0, "GMT": 0, "CET": 1, "CEST": 2, "EET": 2, "EEST": 3, "JST": 9, "AEST": 10, "AEDT": 11,
+    "EST": -5, "EDT": -4, "CDT": -5, "MST": -7, "MDT": -6, "PST": -8, "PDT": -7,
+}  # fmt: skip
 _EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
-
-
-class Clock(NamedTuple):
-    """A regular series' times. The rate is a fraction, so 30 Hz does not drift."""
-
-    origin: int  # the time of sample 0
-    samples: int  # taken in this many...
-    seconds: int
-
-    @classmethod
-    def of(cls, rate: Rate, start: Time | None) -> "Clock":
-        return cls(0 if start is None else nanoseconds(start), *exact_rate(rate).as_integer_ratio())
-
-    @property
-    def rate(self) -> Fraction:
-        return Fraction(self.samples, self.seconds)
-
-    def time_of(self, sample: int) -> np.datetime64:
-        time = self.origin + sample * self.seconds * _SECOND // self.samples
-        if not -(2**63) < time < 2**63:
-            raise InputError(f"Sample {sample:,} would fall outside the years 1678 to 2261. Check the rate and start.")
-        return np.datetime64(time, "ns")
-
-    def position_of(self, time: int) -> Fraction:
-        return Fraction((time - self.origin) * self.samples, self.seconds * _SECOND)
-
-
-def first_sample_at(moment: Moment, clock: Clock | None, series: str) -> int:
-    """The number of the first sample taken at or after a moment."""
-    if isinstance(moment, bool | float):
-        raise InputError(f"{moment!r} is neither a time nor a sample's number, which is a whole number.")
-    if isinstance(moment, int | np.integer):
-        return int(moment)
-    time = nanoseconds(moment)
-    if clock is None:
-        raise InputError(
-            f"Series {series!r} has no times. Give a sample's number, or build it with a rate and a start."
-        )
-    return math.ceil(clock.position_of(time))
 
 
 def exact_rate(rate: Rate) -> Fraction:
     try:
         # This recovers the fraction that a float such as 1 / 300 stands for.
-        fraction = Fraction(rate if isinstance(rate, str | Fraction) else float(rate)).limit_denominator(10**9)
+        fraction = Fraction(rate if isinstance(rate, str | Fraction) else float(rate)).limit_denominator(SECOND)
     except (ValueError, TypeError, ArithmeticError):
         fraction = Fraction(0)
-    if not 0 < fraction <= _SECOND:
+    if not 0 < fraction <= SECOND:
         raise InputError(f"A rate is samples a second, above 0 and up to 1e9, such as 360 or 1/300; not {rate!r}.")
-    return fraction
+    return 1 / (1 / fraction).limit_denominator(SECOND)  # so that a clock's products fit 64 bits
 
 
-def nanoseconds(time: Time) -> int:
+def nanoseconds(time: Time, zone: tzinfo | None = None) -> int:
+    """`zone` is for a time that has none of its own."""
     try:
         if isinstance(time, np.datetime64):
-            coarse = nanoseconds(time.astype("datetime64[us]").item())
+            coarse = nanoseconds(time.astype("datetime64[us]").item(), zone)
             return coarse + int((time - time.astype("datetime64[us]")) // np.timedelta64(1, "ns"))
         parsed = time if isinstance(time, datetime) else datetime.fromisoformat(str(time).strip())
-        elapsed = parsed.replace(tzinfo=parsed.tzinfo or UTC) - _EPOCH
+        elapsed = parsed.replace(tzinfo=parsed.tzinfo or zone or UTC) - _EPOCH
         finer = re.search(r"[.,]\d{6}(\d{1,3})", str(time))  # digits that a datetime drops
         return elapsed // timedelta(microseconds=1) * 1000 + (int(finer[1].ljust(3, "0")) if finer else 0)
     except (ValueError, TypeError) as error:
         raise InputError(f"{time!r} is no time. Write it like 2010-09-01T07:30:00Z.") from error
 
 
-def iso_text(time: np.datetime64) -> str:
-    return np.datetime_as_string(time, unit="ns").rstrip("0").rstrip(".") + "Z"
+def duration_of(duration: Duration) -> Fraction:
+    """In nanoseconds."""
+    length = Fraction(0)
+    if isinstance(duration, timedelta | np.timedelta64):
+        length = Fraction(int(np.timedelta64(duration).astype("timedelta64[ns]").astype(np.int64)))
+    elif found := re.fullmatch(r"(\d*\.?\d+(?:e-?\d\d?|/[1-9]\d*)?) *(\w*)", str(duration).strip().lower()):
+        length = Fraction(found[1].partition("/")[0]) / int(found[1].partition("/")[2] or 1)
+        length *= UNIT_WORDS.get(found[2] or "s", 0)
+    if not 1 <= length <= SECOND * SECOND:
+        raise InputError(f"{duration!r} is no length of time. Write it like 20ms, 30s, 15min, 2h or 7d.")
+    return length
+
+
+def zone_named(name: str) -> tzinfo:
+    """A zone of the tz database, or a fixed offset."""
+    if found := re.fullmatch(r"(?:UTC|GMT)? ?([+-])([01]?\d):?([0-5]\d)?", name):
+        return timezone(int(found[1] + "1") * timedelta(hours=int(found[2]), minutes=int(found[3] or 0)))
+    try:
+        return ZoneInfo(name)
+    except (KeyError, ValueError, OSError) as error:
+        if name in ZONE_LETTERS:
+            return timezone(timedelta(hours=ZONE_LETTERS[name]))
+        raise InputError(f"{name!r} is no time zone. Write it like Europe/Berlin or +01:00.") from error
+
+
+def iso_text(time: np.datetime64 | int) -> str:
+    moment = time if isinstance(time, np.datetime64) else np.datetime64(int(time), "ns")
+    return np.datetime_as_string(moment, unit="ns").rstrip("0").rstrip(".") + "Z"
+
+
+def duration_text(length: Fraction | int) -> str:
+    """Nanoseconds in the largest unit that divides them, in a form that `duration_of` reads."""
+    for unit, size in UNITS.items():
+        if length % size == 0 and (size >= SECOND or length < 1000 * size):
+            return f"{length // size}{unit}"
+    seconds = Fraction(length, SECOND)
+    return f"{seconds}s" if seconds.numerator == 1 else f"{float(seconds):.9g}s"

@@ -10,7 +10,9 @@ import numpy as np
 from lumberyard.compiled.jit import cache_folder
 from lumberyard.errors import LocationError
 from lumberyard.interrupts import interruptible
+from lumberyard.readers import Intake
 from lumberyard.search.options import Options
+from lumberyard.search.pattern import Given
 from lumberyard.search.searcher import Searcher
 from lumberyard.series import Series
 from lumberyard.snapshot.snapshot import Snapshot
@@ -37,10 +39,10 @@ def ensure_compiled() -> None:
 
 def run_every_kernel(location: str) -> None:
     store, walk = store_at(location), np.random.default_rng(0).standard_normal(20_000).cumsum()
-    build_index(store, [Series("walk", walk)], Settings((32,)))
+    build_index(store, Intake([Series("walk", walk, np.arange(len(walk)))]), Settings((32,)))
     searcher = Searcher(Snapshot.newest(store))
-    searcher.search([walk[:32], walk[:8], walk[:400], np.zeros(8)], Options(k=1))
+    searcher.search([*map(Given, (walk[:32], walk[:8], walk[:400], np.zeros(8)))], Options(k=1))
     for options in (Options(k=1, normalize=False), Options(k=1, dtw=2)):
-        searcher.search([walk[:400]], options)
-    build_index(store, [Series("", walk.reshape(-1, 8))], Settings((8,), whole=True), overwrite=True)
-    Searcher(Snapshot.newest(store)).search([walk[:8]], Options(k=1, dtw=2))
+        searcher.search([Given(walk[:400])], options)
+    build_index(store, Intake([Series("", walk.reshape(-1, 8))]), Settings((8,), whole=True), overwrite=True)
+    Searcher(Snapshot.newest(store)).search([Given(walk[:8])], Options(k=1, dtw=2))

@@ -1,4 +1,5 @@
 import os
+import sys
 from dataclasses import replace
 from itertools import count
 from pathlib import Path
@@ -11,7 +12,7 @@ from copying_store import CopyingStore
 
 import lumberyard
 from lumberyard.cli import main
-from lumberyard.readers import read_series
+from lumberyard.readers import ReadOptions, read_series
 from lumberyard.store import FolderStore
 from lumberyard.warmup import ensure_compiled
 from lumberyard.write.build import build_index, choose_settings
@@ -19,7 +20,14 @@ from lumberyard.write.build import build_index, choose_settings
 pytest.register_assert_rewrite("naive")
 
 # So small that a few thousand samples cross every kind of border.
-TINY = {"page_bytes": 256, "leaf_entries": 40, "region_entries": 200, "tail_samples": 300, "catalogue_page_entries": 2}
+TINY = {
+    "page_bytes": 256,
+    "leaf_entries": 40,
+    "region_entries": 200,
+    "tail_samples": 300,
+    "catalogue_page_entries": 2,
+    "page_marks": 7,
+}
 
 
 @pytest.fixture(scope="session", autouse=True)
@@ -51,18 +59,27 @@ def build(tmp_path):
         whole=False,
         basis="fitted",
         store_type=CopyingStore,
-        rate=None,
-        start=None,
         bandpass=None,
-        **sizes,
+        **options,
     ):
-        store, series = store_type(next(folders)), read_series(data, whole)
-        build_index(
-            store, series, replace(choose_settings(series, windows, whole, basis, rate, bandpass), **sizes), start
-        )
+        reading = {name: options.pop(name) for name in list(options) if hasattr(ReadOptions, name)}
+        store, intake = store_type(next(folders)), read_series(data, whole, ReadOptions(**reading))
+        build_index(store, intake, replace(choose_settings(intake, windows, whole, basis, bandpass), **options))
         return lumberyard.open(store)
 
     return build
+
+
+@pytest.fixture
+def small_batches(monkeypatch):
+    """Reading goes a few rows at a time, and keeps nothing in memory."""
+    import lumberyard.readers.formats.delimited
+    import lumberyard.readers.formats.frames  # noqa: F401
+
+    sizes = {"CHUNK": 13, "BATCH_CELLS": 20, "_HELD_BYTES": 0, "_BUCKET_ROWS": 50, "_BLOCK": 300}
+    for module in [module for name, module in sys.modules.items() if name.startswith("lumberyard.")]:
+        for name in sizes.keys() & vars(module).keys():
+            monkeypatch.setattr(module, name, sizes[name])
 
 
 @pytest.fixture
@@ -70,8 +87,8 @@ def run(tmp_path, monkeypatch):
     """Run a command line in an empty folder."""
     monkeypatch.chdir(tmp_path)
 
-    def run(*arguments, fails=False):
-        result = CliRunner().invoke(main, [str(argument) for argument in arguments], catch_exceptions=False)
+    def run(*arguments, fails=False, stdin=None):
+        result = CliRunner().invoke(main, [str(argument) for argument in arguments], stdin, catch_exceptions=False)
         assert (result.exit_code != 0) == fails, result.output
         return result
 

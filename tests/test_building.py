@@ -85,7 +85,7 @@ def test_bad_data_is_refused_before_anything_is_written(tmp_path, data, options,
         ([1, 2, 3], {}, "from 4"),
         ([1, 2, np.inf, 4], {}, "inf at sample 2"),
         (np.ma.masked_equal([1, 2, 3, 4], 4), {}, "nan at sample 3"),
-        ("abcd", {}, "real numbers"),
+        (list("abcd"), {}, "real numbers"),
         (np.arange(101), {}, "longest series has 100"),
         (np.arange(9), {"k": 0}, "k must be"),
         (np.arange(9), {"k": 1.5}, "k must be"),
@@ -154,7 +154,7 @@ def test_many_files_are_neither_held_open_nor_copied(tmp_path, shape, whole):
         np.save(path, np.full(shape, number, np.int16))
     tracemalloc.start()
     with limited(resource.RLIMIT_NOFILE, 200):
-        series = read_series(paths, whole)
+        series = read_series(paths, whole).series
         held = tracemalloc.get_traced_memory()[0]
         tracemalloc.stop()
         assert lumberyard.build(tmp_path / "index", paths, None if whole else [], whole=whole).info().samples == 15e6

@@ -131,8 +131,8 @@ def test_bad_times_and_filters_are_refused(tmp_path, options, cause):
     ("whole", "mistake", "cause"),
     [
         (False, lambda index: index.append({"b": [1], "a": ["x"]}), "holds str"),
-        (False, lambda index: index.append({"a": [1]}, rate=3), "has 2 samples a second"),
-        (False, lambda index: index.append({"a": [1]}, start="1970-01-01"), "goes on at 1970-01-01T00:00:04.5Z"),
+        (False, lambda index: index.append({"a": [1]}, rate=3), "has a step of 500ms"),
+        (False, lambda index: index.append({"a": [1]}, start="1970-01-01"), "has other values stored"),
         (False, lambda index: index.append({"a": [1], "b": [1]}, name="c"), "One name"),
         (False, lambda index: index.remove("a", "nope"), "no series named 'nope'"),
         (False, lambda index: index.remove(before=19700101), "taken as a sample's number"),
@@ -175,7 +175,7 @@ def test_a_matrix_extends_its_own_channels_whatever_its_shape(tmp_path):
     for name in "ab":
         np.save(tmp_path / f"{name}.npy", np.zeros((9, 3)))
     index = lumberyard.build(tmp_path / "index", tmp_path / "a.npy")
-    assert index.append(tmp_path / "b.npy") == (27, range(3, 6))
+    assert index.append(tmp_path / "b.npy") == (27, range(3, 6), 0)
     for chunk in ([[1, 2, 3], [10, 20, 30]], [[4, 5, 6]], [[7], [8], [9]]):
         index.append({"a": chunk})
     assert index.read("a/1", 9).tolist() == [2, 20, 5, 8]

@@ -1,4 +1,5 @@
 import csv
+import gzip
 import io
 import json
 import sys
@@ -86,14 +87,10 @@ def test_a_missing_extra_names_its_install_command(run, values, monkeypatch):
 @pytest.mark.parametrize(
     ("name", "content", "cause"),
     [
-        ("a.txt", b"", "holds no numbers"),
+        ("a.txt", b"", "holds no table"),
         ("a.npy", b"", "is empty"),
         ("a.npy", b"1\n2\n3\n4\n5\n6\n", "not a whole .npy"),
         ("a.txt", b"1\n2\nthree\n4\n", "line 3: cannot read 'three'"),
-        ("a.txt", b"1,5\n2,5\n", "line 1: cannot read '1,5'"),
-        ("a.txt", b"n/a\n1\n2\n", "line 1"),
-        ("a.txt", b'Report\n""\n1\n2\n', "line 2"),
-        ("a.txt", b"1\n#N/A\n2\n", "line 2"),
         ("a.txt", "1\n2\n".encode("utf-16"), "UTF-8"),
     ],
 )
@@ -107,6 +104,27 @@ def test_bad_files(run, values, tmp_path, name, content, cause):
 def test_a_pickle_is_never_loaded(run, tmp_path):
     np.save("a.npy", np.array([1, {}], object))
     assert "not a whole .npy file of numbers" in run("build", "index", "a.npy", fails=True).stderr
+
+
+def test_build_says_what_it_understood(run, tmp_path):
+    rows = [f"2024-01-01 {hour:02}:00,{'' if hour == 3 else hour % 5},ok" for hour in range(24) if hour != 9]
+    (tmp_path / "a.csv").write_text("\n".join(["time,=flow\x1b,state", *rows]))
+    dry = run("build", "index", "a.csv", "--dry-run", "--zone", "Europe/Berlin")
+    row = ["=flow\\x1b", "23", "2", "1", "1h", "2023-12-31T23:00:00Z", "2024-01-01T22:00:00Z"]
+    assert (dry.stdout.splitlines()[1].split(), "ignored 'state'" in dry.stderr) == (row, True)
+    assert not (tmp_path / "index").exists()
+    assert dry.stdout in run("build", "index", "a.csv", "--zone", "Europe/Berlin").stderr
+    assert "Skipped 23 samples" in run("append", "index", "a.csv", "--zone", "Europe/Berlin").stderr
+    (tmp_path / "p.csv").write_text("time;x\n" + "".join(f"10:0{minute}:00;{minute},5\n" for minute in range(5)))
+    assert "step of 1min" in run("query", "index", "p.csv").stderr
+
+
+@pytest.mark.parametrize("pack", [bytes, gzip.compress])
+def test_standard_input(run, pack):
+    run("build", "index", "-", stdin=pack(b"put cpu 1700000000 1\nput cpu 1700000010 2\n"))
+    run("append", "index", "-", "--name", "cpu", stdin=pack(b"3\n4\n"))
+    answer = json.loads(run("query", "index", "-", "--format", "json", stdin=pack(b"2,4,6,8")).stdout)
+    assert answer["matches"][0]["time"] == "2023-11-14T22:13:20Z"
 
 
 def test_wrong_places(run, values):
@@ -166,7 +184,7 @@ def test_times_go_in_and_come_out(run, values):
     by_time = answer(run, "--like", "a:b:2024-01-01T01:00..2024-01-01 02:30:00Z", "--since", "2024-01-02")
     assert by_time["matches"] == answer(run, "--like", "a:b:60:90", "--since", 1440)["matches"]
     assert "2024-01-04T11:20:00Z" in run("query", "index", "pattern.txt", "--plot", "a.svg").stdout
-    assert "2024-01-14T21:20:00Z" in run("info", "index").stdout
+    assert "2024-01-14T21:19:00Z" in run("info", "index").stdout
     assert "SERIES:START:LENGTH" in run("query", "index", "--like", "a:b", fails=True).stderr
     assert "either" in run("query", "index", fails=True).stderr
 

@@ -41,6 +41,9 @@ class _ToStandardError(logging.Handler):
     context_settings={"help_option_names": ["-h", "--help"]},
 )
 @click.version_option(package_name="lumberyard")
-def main() -> None:
+@click.pass_context
+def main(context: click.Context) -> None:
     """Find where else a shape occurs in long time series, exactly."""
-    logging.getLogger("lumberyard").handlers = [_ToStandardError()]
+    log = logging.getLogger("lumberyard")
+    log.handlers = [_ToStandardError()]
+    log.setLevel(logging.WARNING if context.invoked_subcommand == "query" else logging.INFO)

@@ -3,7 +3,7 @@ from typing import Any
 
 import click
 
-from lumberyard.cli.parameters import series_options
+from lumberyard.cli.parameters import reading_options
 from lumberyard.cli.text import byte_size, counted, progress_bar, say
 
 
@@ -25,23 +25,42 @@ from lumberyard.cli.text import byte_size, counted, progress_bar, say
     default="fitted",
     help="Learn the symbols from the data (default), or use classic iSAX.",
 )
-@series_options
 @click.option("--bandpass", type=float, nargs=2, metavar="LO HI", help="Store the series filtered to this band, in Hz.")
 @click.option("--overwrite", is_flag=True, help="Replace an index at LOCATION.")
-def build(location: str, files: tuple[str, ...], windows: tuple[int, ...], **options: Any) -> None:
+@click.option("--dry-run", is_flag=True, help="Only print what the files were understood to hold.")
+@reading_options()
+def build(
+    location: str,
+    files: tuple[str, ...],
+    windows: tuple[int, ...],
+    dry_run: bool,
+    reading: dict[str, Any],
+    **options: Any,
+) -> None:
     """Store series in a new index.
 
-    A FILE is a .npy array, or text with one number a line. Its series is named after it.
+    A FILE is CSV, Parquet, xlsx, .npy, WAV, WFDB, miniSEED or the like; a folder or a glob of them; or - for
+    standard input.
 
     \b
+      lumberyard build plant.index 'logs/2026-*.csv' --zone Europe/Berlin --dry-run
       lumberyard build ecg.index 100_MLII.npy 101_MLII.npy --window 128 --window 256
       lumberyard build day.index day.npy --rate 100 --start 2010-09-01 --bandpass 2 15
     """
     import lumberyard
+    from lumberyard.cli.outlines import print_outlines
+    from lumberyard.store import store_at
+    from lumberyard.write.build import check_vacant
 
     began = time.perf_counter()
+    if not dry_run:
+        check_vacant(store_at(location), options["overwrite"])  # before a long read
+    intake = lumberyard.survey(files, whole=options["whole"], **reading)
+    print_outlines(intake, dry_run)
+    if dry_run:
+        return
     with progress_bar("Building") as progress:
-        info = lumberyard.build(location, files, windows or None, progress=progress, **options).info()
+        info = lumberyard.build(location, intake, windows or None, progress=progress, **options).info()
     say(
         f"Indexed {counted(info.samples, 'sample')} of {counted(info.series, 'series', 'series')} in "
         f"{time.perf_counter() - began:.1f} s: {byte_size(info.stored_bytes)} at {location}"

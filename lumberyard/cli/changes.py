@@ -4,29 +4,37 @@ from typing import Any
 
 import click
 
-from lumberyard.cli.parameters import as_moment, series_options
+from lumberyard.cli.parameters import as_moment, reading_options
 from lumberyard.cli.text import byte_size, counted, progress_bar, say
 
 
 @click.command()
 @click.argument("location")
 @click.argument("files", metavar="FILE...", nargs=-1, required=True)
-@series_options
-def append(location: str, files: tuple[str, ...], **options: Any) -> None:
+@click.option("--dry-run", is_flag=True, help="Only print what the files were understood to hold.")
+@reading_options()
+def append(location: str, files: tuple[str, ...], dry_run: bool, reading: dict[str, Any]) -> None:
     """Extend series, or add new ones.
 
-    Each FILE extends the series that has its name, or else becomes one.
+    Files are read as by 'build'. Samples with times go where they belong, and those already stored are skipped.
 
     \b
       lumberyard append plant.index tuesday.npy --name pump
     """
     import lumberyard
+    from lumberyard.cli.outlines import print_outlines
 
     with lumberyard.open(location) as index, progress_bar("Appending") as progress:
-        samples, new_ids = index.append(files, progress=progress, **options)
+        intake = index.survey(files, **reading)
+        print_outlines(intake, dry_run)
+        if dry_run:
+            return
+        samples, new_ids, skipped = index.append(intake, progress=progress)
         first = next((one.name for one in index.series(new_ids.start)), None) if new_ids else None
     added = f", with {counted(len(new_ids), 'new series', 'new series')}: {first}{', ...' * (len(new_ids) > 1)}"
     say(f"Appended {counted(samples, 'sample')}{added if new_ids else ' to existing series'}.")
+    if skipped:
+        say(f"Skipped {counted(skipped, 'sample')} already stored.")
 
 
 @click.command()

@@ -26,7 +26,7 @@ def demo(file: str | None, plot: str | None) -> None:
     from lumberyard.readers import read_series
 
     if file:
-        data = {one.name: np.asarray(one.values) for one in read_series(file, whole=False)}
+        data = {one.name: np.asarray(one.values) for one in read_series(file).series}
         name, values = next(iter(data.items()))
         start, length = liveliest_window(values)
         pattern = values[start : start + length]

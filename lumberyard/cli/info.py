@@ -45,19 +45,20 @@ def _print_summary(index: "Index", most: int | None) -> None:
     click.echo(table(rows, "<<") + "\n")
     listed = [_describe(one) for one in islice(index.series(), most)]
     columns = 7 if any(row[-1] for row in listed) else 4
-    heading = ("id", "name", "samples", "first", "Hz", "from", "until")
+    heading = ("id", "name", "samples", "first", "step", "from", "to")
     click.echo(table([row[:columns] for row in (heading, *listed)], "><>>><<"[:columns]))
     if len(listed) < info.series:
         click.echo(f"... and {info.series - len(listed):,} more; --all lists them")
 
 
 def _describe(series: "SeriesInfo") -> tuple[str, ...]:
+    from lumberyard.cli.outlines import step_text
     from lumberyard.times import iso_text
 
-    held, clock = series.samples, series.clock
-    times = (
-        (str(clock.rate), *(iso_text(clock.time_of(end)) for end in (held.start, held.stop))) if clock else ("",) * 3
-    )
+    held, timeline, times = series.samples, series.timeline, ("", "", "")
+    if timeline and held:
+        step = step_text(1 / timeline.clock.rate, timeline.clock.is_regular)
+        times = step, iso_text(timeline.time_of(held[0])), iso_text(timeline.time_of(held[-1]))
     return str(series.id), series.name, f"{len(held):,}", str(held.start), *times
 
 

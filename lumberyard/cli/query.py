@@ -1,9 +1,8 @@
-from pathlib import Path
 from typing import Any
 
 import click
 
-from lumberyard.cli.parameters import as_moment, as_stretch
+from lumberyard.cli.parameters import as_moment, as_stretch, reading_options
 from lumberyard.cli.text import say
 
 
@@ -45,6 +44,7 @@ from lumberyard.cli.text import say
 @click.option("--explain", is_flag=True, help="Show the work that the search did.")
 @click.option("--plot", metavar="FILE", help="Draw the matches to a .png, .svg or .pdf file.")
 @click.option("--format", "style", type=click.Choice(["table", "json", "csv"]), default="table")
+@reading_options("name", "name-by-file", "start")
 def query(
     location: str,
     pattern_file: str | None,
@@ -52,11 +52,12 @@ def query(
     explain: bool,
     plot: str | None,
     style: str,
+    reading: dict[str, Any],
     **flags: Any,
 ) -> None:
     """Find the places most like a pattern.
 
-    PATTERN_FILE is a .npy array, or text with one sample a line, of 4 samples or more.
+    PATTERN_FILE is any file that 'build' reads, with 4 samples or more of one series, or of one for each --channel.
 
     \b
       lumberyard query ecg.index beat.npy -k 5 --plot matches.png
@@ -69,7 +70,6 @@ def query(
     import lumberyard
     from lumberyard.cli import answers
     from lumberyard.plotting import plot_matches
-    from lumberyard.readers import read_numbers
 
     options: dict[str, Any] = {"exact": not flags.pop("approximate"), "normalize": not flags.pop("raw")}
     options |= {name: value for name, value in flags.items() if value != ()}
@@ -77,8 +77,7 @@ def query(
         if like:
             matches = index.search_like(*like, **options)
         else:
-            pattern = read_numbers(Path(str(pattern_file)), len(flags["channels"]) or 1)
-            matches = index.search(pattern, **options)
+            matches = index.search(lumberyard.survey(str(pattern_file), **reading), **options)
             if index.bandpass and not flags["filter_pattern"]:
                 say("The index is band-passed. If the pattern is not, add --filter-pattern.")
         answers.print_matches(matches, style)

@@ -19,7 +19,7 @@ from lumberyard.encoding.moments import moments
 from lumberyard.threads import parallel_map
 
 BLOCK = 16
-MIN_STRETCH = 64  # shorter flat or missing runs are not worth listing
+MIN_STRETCH = 64  # shorter flat runs are not worth listing
 _SAMPLES_A_TASK = 1 << 20
 _NO_BREAKPOINTS = np.zeros((WORD_LENGTH, MAX_CARDINALITY - 1))
 
@@ -70,16 +70,16 @@ def _summarize_blocks(samples: Samples, first_block: int, means: Floats, residua
             residuals[block] = norm / scale if norm == 0.0 or 1e-35 < norm / scale < 1e35 else math.inf
 
 
-def find_stretches(values: Array, means: Floats, residuals: Singles) -> tuple[Ints, Ints]:
-    """Long runs of one value, and long runs of missing samples, as rows of (start, stop) in whole blocks."""
-    blocks = values[: len(means) * BLOCK].reshape(-1, BLOCK)
-    missing = np.isnan(means)
-    flat = (residuals == 0) & ~missing
-    if missing.any():
-        missing = np.logical_not(np.isfinite(blocks).any(axis=1))
-    return _runs(flat[1:] & flat[:-1] & (blocks[1:, 0] == blocks[:-1, 0])), _runs(missing[1:] & missing[:-1])
-
-
-def _runs(joins_next: Array) -> Ints:
-    runs = intervals.runs(joins_next) + np.array([0, 1])
+def flat_stretches(values: Array, means: Floats, residuals: Singles) -> Ints:
+    """Long runs of one value, as rows of (start, stop) in whole blocks."""
+    firsts, flat = values[: len(means) * BLOCK : BLOCK], (residuals == 0) & ~np.isnan(means)
+    runs = intervals.runs(flat[1:] & flat[:-1] & (firsts[1:] == firsts[:-1])) + np.array([0, 1])
     return runs[runs[:, 1] - runs[:, 0] >= MIN_STRETCH // BLOCK] * BLOCK
+
+
+def missing_stretches(values: Array, means: Floats) -> Ints:
+    """The runs of missing samples, as rows of (start, stop)."""
+    tail = values[len(means) * BLOCK :]
+    if not np.isnan(means).any() and np.isfinite(tail).all():
+        return np.empty((0, 2), np.int64)
+    return intervals.runs(~np.isfinite(values))

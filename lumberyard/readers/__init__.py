@@ -1,6 +1,8 @@
-"""From users' arrays and files to series."""
+"""From users' arrays, tables and files to series in time order. Heavy libraries load only for their own formats."""
 
-from lumberyard.readers.files import read_numbers
-from lumberyard.readers.sources import Data, read_series
+from lumberyard.readers.intake import Data, read_series
+from lumberyard.readers.options import ReadOptions
+from lumberyard.readers.source import Source
+from lumberyard.readers.survey import Intake
 
-__all__ = ["Data", "read_numbers", "read_series"]
+__all__ = ["Data", "Intake", "ReadOptions", "Source", "read_series"]

@@ -2,7 +2,6 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from fractions import Fraction
 
 import numpy as np
 
@@ -11,6 +10,7 @@ from lumberyard.arrays import Array, Ints
 from lumberyard.errors import InputError
 from lumberyard.snapshot.catalogue import Catalogue, Listing
 from lumberyard.snapshot.snapshot import Snapshot
+from lumberyard.timing.clock import SAMPLE
 
 
 @dataclass(frozen=True)
@@ -57,7 +57,8 @@ def align(snapshot: Snapshot, columns: int, names: Sequence[str] | None, lags: S
     if snapshot.settings.whole and len(set(lags)) > 1:
         raise InputError("Whole series are compared from their first sample, so they take no lags.")
     offsets = [
-        [lag - lags[0] + _clock_offset(group[0], one) for one, lag in zip(group, lags, strict=True)] for group in groups
+        [lag - lags[0] + _clock_offset(snapshot, group[0], one) for one, lag in zip(group, lags, strict=True)]
+        for group in groups
     ]
     ids = [[listing.first_id for listing in group] for group in groups]
     clipped = [[min(max(offset, -snapshot.reach), snapshot.reach) for offset in row] for row in offsets]
@@ -71,7 +72,7 @@ def find_groups(catalogue: Catalogue, columns: int, names: Sequence[str] | None)
         if len(listings) != columns or any(listing.rows > 1 for listing in listings):
             raise InputError(
                 f"The pattern has {columns} columns. Name the series for each with --channel (channels=), "
-                "or use search_many if these are separate patterns."
+                "choose one with --value-column, or use search_many if these are separate patterns."
             )
         return [listings]
     if len(names) != columns:
@@ -90,13 +91,28 @@ def find_groups(catalogue: Catalogue, columns: int, names: Sequence[str] | None)
     return groups
 
 
-def _clock_offset(first: Listing, other: Listing) -> int:
-    """The number of the other series' sample that is nearest in time to the first's sample 0."""
-    if first.clock is None or other.clock is None:
+def _clock_offset(snapshot: Snapshot, first: Listing, other: Listing) -> int:
+    """What to add to a sample's number in the first series to get the other's sample that is nearest in time."""
+    ours, theirs = snapshot.timeline_of(first), snapshot.timeline_of(other)
+    if ours is None or theirs is None or first is other:
         return 0
-    if first.clock.rate != other.clock.rate:
-        raise InputError(f"Channels {first.name!r} and {other.name!r} have different rates. Resample one of them.")
-    return int((other.clock.position_of(first.clock.origin) + Fraction(1, 2)) // 1)
+    pair = f"Channels {first.name!r} and {other.name!r}"
+    if ours.clock.is_regular and theirs.clock.is_regular and ours.clock.rate != theirs.clock.rate:
+        raise InputError(f"{pair} have different rates. Build them with one --resample.")
+    held, also_held = snapshot.range_of(first.first_id), snapshot.range_of(other.first_id)
+    half_step = int(ours.clock.step // 2) if ours.clock.is_regular else 0
+    begun = np.maximum(ours.times_of(np.array([held.start])), theirs.times_of(np.array([also_held.start])))
+    sample = ours.samples_at(begun - half_step)
+    offset = int((theirs.samples_at(ours.times_of(sample) - half_step) - sample)[0])
+
+    # Between marks both clocks run evenly, so if they agree around each mark, they agree everywhere.
+    shared = np.array([max(held.start, also_held.start - offset), min(held.stop, also_held.stop - offset) - 1])
+    if shared[0] <= shared[1]:
+        marked = [ours.marks(SAMPLE, shared)[:, SAMPLE], theirs.marks(SAMPLE, shared + offset)[:, SAMPLE] - offset]
+        samples = np.concatenate([shared, *marked, *(samples - 1 for samples in marked)]).clip(*shared)
+        if (np.abs(ours.times_of(samples) - theirs.times_of(samples + offset)) > half_step + 1).any():
+            raise InputError(f"{pair} were not sampled at the same times. Build them with one --resample.")
+    return offset
 
 
 def read_aligned(snapshot: Snapshot, alignment: Alignment | None, length: int, series_id: int, start: int) -> Array:

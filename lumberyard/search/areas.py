@@ -93,7 +93,7 @@ def place_of(ranges: Ints, start: int) -> int:
 
 
 def find_areas(snapshot: Snapshot, length: int, traffic: Traffic) -> list[Area]:
-    """Every window of this length is in exactly one of the areas, unless it is known to have a missing sample."""
+    """Every window of this length is in exactly one of the areas, unless it spans a gap or has a missing sample."""
     areas, inside = [], [np.empty((0, 2), np.int64)]
     for segment in snapshot.segments:
         contents, spans = segment.contents(traffic), segment.spans(traffic)
@@ -113,6 +113,9 @@ def find_areas(snapshot: Snapshot, length: int, traffic: Traffic) -> list[Area]:
         )
         if len(seams):
             areas.append(_copied_area(snapshot, seams, length, traffic))
+    if len(snapshot.breaks):
+        unbroken = intervals.complement(snapshot.breaks[:, None] - np.array([length - 1, 0]))
+        areas = [area.restricted(unbroken) for area in areas]
     return without_empty(sorted(areas, key=lambda area: -area.count))  # the largest sets the best limit for the rest
 
 
@@ -135,4 +138,6 @@ def _copied_area(snapshot: Snapshot, starts: Ints, length: int, traffic: Traffic
     sizes = needed[:, 1] - needed[:, 0]
     positions = np.cumsum(sizes) - sizes
     ranges = np.column_stack([positions, positions + sizes - length + 1, starts[:, 0] - positions])
-    return Area(copy_as_samples(snapshot.read(needed, traffic)), length, ranges, ranges[:0])
+    values = snapshot.read(needed, traffic)
+    ranges = _within(ranges, intervals.complement(intervals.runs(~np.isfinite(values)) - np.array([length - 1, 0])))
+    return Area(copy_as_samples(values), length, ranges, ranges[:0])

@@ -1,6 +1,9 @@
 """A pattern, checked and z-normalised."""
 
 import math
+import os
+from fractions import Fraction
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -10,10 +13,39 @@ from lumberyard.compiled.jit import kernel
 from lumberyard.compiled.samples import LANES, Samples, as_samples
 from lumberyard.encoding.moments import moments
 from lumberyard.errors import InputError
+from lumberyard.readers import Intake, read_series
+from lumberyard.readers.intake import is_table
 from lumberyard.series import MIN_LENGTH
 
 MAX_LENGTH = 1 << 20
 _FLOAT64 = np.dtype(np.float64)
+
+
+class Given(NamedTuple):
+    """A checked pattern, and its own step in nanoseconds if it came with times."""
+
+    values: Floats
+    step: Fraction | None = None
+
+
+def as_pattern(data: Any) -> Given:
+    """From an array, a pandas or Polars object, a file, or what `survey` made of one."""
+    if type(data) is np.ndarray or not (isinstance(data, Intake | str | os.PathLike) or is_table(data)):
+        return Given(check_pattern(data))
+    intake = data if isinstance(data, Intake) else read_series(data)
+    placer, columns, step = intake.options.placer(), [], None
+    for series in intake.series:
+        clock, numbering = placed = placer.as_new(series)
+        if numbering.stop > MAX_LENGTH:
+            raise InputError(f"A pattern has up to {MAX_LENGTH:,} samples, but {series.name!r} has {numbering.stop:,}.")
+        (_, values), *others = placer.stretches(series.values, placed)
+        if others or len(numbering.breaks) or (len(numbering.runs) > 1 and not np.isfinite(values).all()):
+            raise InputError("The pattern has a gap in its times. Cut it there, or see --fill and --max-gap.")
+        columns.append(np.asarray(values))
+        step = clock.step if clock else None
+    if len({len(column) for column in columns}) > 1:
+        raise InputError("The series in the pattern differ in length. Choose one, as with --value-column.")
+    return Given(check_pattern(np.column_stack(columns)), step)
 
 
 def check_pattern(values: ArrayLike) -> Floats:

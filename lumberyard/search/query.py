@@ -22,6 +22,7 @@ _ENGINES = ("tree", "summary", "fft", "envelope", "direct", "flat")
 class Query:
     def __init__(self, pattern: Floats, findings: Findings, selection: Selection) -> None:
         self.pattern, self.findings, self._alignment = pattern, findings, selection.alignment
+        self._notes = selection.notes
         self.searches: dict[int, Search]  # those that the engines must run, by channel
         if selection.alignment is None:
             self.searches = {0: Search(Pattern(pattern), findings, findings.min_correlation)}
@@ -51,7 +52,7 @@ class Query:
         read = partial(read_aligned, snapshot, self._alignment, len(self.pattern))
         return Matches(
             ids, starts, distances, correlations, self.pattern, options.normalize, is_exact,
-            math.inf if unseen is None else unseen, factor, stats, snapshot.label_of, read,
+            math.inf if unseen is None else unseen, factor, stats, self._notes, snapshot.label_of, read,
         )  # fmt: skip
 
 

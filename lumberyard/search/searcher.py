@@ -1,10 +1,12 @@
 """From patterns and options to answers, on one snapshot."""
 
+import logging
 import math
 import time
 from collections import defaultdict
 from collections.abc import Sequence
-from itertools import chain
+from fractions import Fraction
+from itertools import chain, islice
 
 import numpy as np
 
@@ -16,23 +18,31 @@ from lumberyard.matches import Matches
 from lumberyard.search.alignment import align, read_aligned
 from lumberyard.search.crowding import is_crowded, run_in_rounds
 from lumberyard.search.options import Options
-from lumberyard.search.pattern import check_pattern
+from lumberyard.search.pattern import Given, check_pattern
 from lumberyard.search.query import Query, run
 from lumberyard.search.selection import Filters, Selector
 from lumberyard.search.state import Findings
 from lumberyard.snapshot.snapshot import Snapshot
-from lumberyard.times import exact_rate
+from lumberyard.times import duration_text, exact_rate
 
 
 class Searcher:
     def __init__(self, snapshot: Snapshot) -> None:
         self.snapshot = snapshot
         self._selector = Selector(snapshot)
+        self._last_told: tuple[str, ...] = ()
+
+    def _tell(self, notes: tuple[str, ...]) -> None:
+        """Log notes, but not the same ones for query after query."""
+        if notes and notes != self._last_told:
+            self._last_told = notes
+            for note in notes:
+                logging.getLogger("lumberyard").warning("%s", note)
 
     @interruptible
-    def search(self, patterns: Sequence[Floats], options: Options, own_place: int | None = None) -> list[Matches]:
-        """`patterns` have passed `check_pattern`. The zone around `own_place` is left out."""
-        began = time.perf_counter()
+    def search(self, given: Sequence[Given], options: Options, own_place: int | None = None) -> list[Matches]:
+        """The zone around `own_place` is left out."""
+        began, patterns = time.perf_counter(), [one.values for one in given]
         deadline = math.inf if options.time_budget is None else began + options.time_budget
         if options.filter_pattern:
             patterns = [self._filtered(pattern) for pattern in patterns]
@@ -44,8 +54,11 @@ class Searcher:
             found = self._search_alike([patterns[number] for number in numbers], options, own_place, deadline)
             answers.update(zip(numbers, found, strict=True))
         elapsed = time.perf_counter() - began
-        for answer in answers.values():
+        for number, answer in answers.items():
             answer.stats.seconds = elapsed / len(answers)
+            if step := given[number].step:
+                answer.notes += self._other_steps(step, answer)
+            self._tell(answer.notes)
         return [answers[number] for number in range(len(patterns))]
 
     def search_like(self, series_id: int, start: int, stop: int, options: Options) -> Matches:
@@ -57,8 +70,11 @@ class Searcher:
             alignment = align(snapshot, len(options.channels), options.channels, options.lags)
             if series_id not in alignment.ids[:, 0]:
                 raise InputError(f"Name the stretch by a series of the first channel, {options.channels[0]!r}.")
+        place = series_id * snapshot.pitch + start
+        if ((snapshot.breaks > place) & (snapshot.breaks < place + stop - start)).any():
+            raise InputError(f"Samples {start} up to {stop} span a gap in time. Choose a stretch on one side of it.")
         pattern = check_pattern(read_aligned(snapshot, alignment, stop - start, series_id, start))
-        return self.search([pattern], options, series_id * snapshot.pitch + start)[0]
+        return self.search([Given(pattern)], options, place)[0]
 
     def _search_alike(
         self, patterns: list[Floats], options: Options, own_place: int | None, deadline: float
@@ -80,6 +96,19 @@ class Searcher:
         run(queries, selection)
         is_rough = not options.exact or options.epsilon
         return [x.answer(snapshot, x.unseen_distance if is_rough or x.passed_over_any else None) for x in queries]
+
+    def _other_steps(self, step: Fraction, answer: Matches) -> tuple[str, ...]:
+        catalogue = self.snapshot.catalogue
+        listings = map(catalogue.listing_of, dict.fromkeys(answer.ids.tolist())) if answer else islice(catalogue, 1)
+        for name, clock in ((listing.name, listing.clock) for listing in listings):
+            if clock and abs(step / clock.step - 1) > (0.02 if clock.is_regular else 0.5):
+                theirs = duration_text(clock.step)
+                return (
+                    f"The pattern has a step of {duration_text(step)}, and {name!r} one of {theirs}, but they were "
+                    f"compared sample for sample. To compare them in time, read the pattern with --resample {theirs}"
+                    + (f" --fill {int(step // clock.step)}." if step > clock.step else "."),
+                )
+        return ()
 
     def _filtered(self, pattern: Floats) -> Floats:
         settings = self.snapshot.settings

@@ -10,7 +10,7 @@ from lumberyard.arrays import Ints
 from lumberyard.errors import InputError
 from lumberyard.search.alignment import Alignment, align
 from lumberyard.search.areas import Area, find_areas, window_starts, without_empty
-from lumberyard.snapshot.catalogue import samples_at
+from lumberyard.search.shortage import shortage_notes
 from lumberyard.snapshot.snapshot import Snapshot
 from lumberyard.store import Traffic
 from lumberyard.times import Moment
@@ -30,6 +30,7 @@ class Selection(NamedTuple):
     areas: list[list[Area]]  # for each channel
     alignment: Alignment | None
     traffic: Traffic  # that making it took, until a search counts it
+    notes: tuple[str, ...] = ()
 
     def without(self, keys: Ints, zone: int) -> "Selection":
         """Less the windows within `zone` of these, by their places in the first channel."""
@@ -64,17 +65,19 @@ class Selector:
             traffic = Traffic()
             areas = find_areas(snapshot, length, traffic)
             _check_length(snapshot, length)
-            return Selection([areas], None, traffic)
+            return Selection([areas], None, traffic, shortage_notes(snapshot, areas, length, intervals.EVERYTHING))
 
-        (everything,), _, traffic = self.select(length, 1, Filters())
+        (everything,), _, traffic, _ = self.select(length, 1, Filters())
         allowed = _allowed_starts(snapshot, length, filters)
         alignment = None
         per_channel = [allowed]
         if channels > 1 or filters.channels or filters.lags:
             alignment = align(snapshot, channels, filters.channels, filters.lags)
             per_channel = alignment.spread(allowed, window_starts(snapshot.extent, length))
+            allowed = intervals.union((alignment.ids.reshape(-1, 1) + np.arange(2)) * snapshot.pitch)
+        notes = shortage_notes(snapshot, everything, length, allowed)
         areas_by_channel = [without_empty([area.restricted(places) for area in everything]) for places in per_channel]
-        return Selection(areas_by_channel, alignment if channels > 1 else None, traffic)
+        return Selection(areas_by_channel, alignment if channels > 1 else None, traffic, notes)
 
 
 def _check_length(snapshot: Snapshot, length: int) -> None:
@@ -83,7 +86,8 @@ def _check_length(snapshot: Snapshot, length: int) -> None:
             f"This index compares whole series of {snapshot.pitch} samples, but the pattern has {length}. "
             "Resample the pattern, or build an index of windows."
         )
-    if len(snapshot.extent) and length > (longest := int(np.diff(snapshot.extent).max())):
+    hulls = intervals.union(snapshot.extent, bridge=snapshot.reach)
+    if len(hulls) and length > (longest := int(np.diff(hulls).max())):
         raise InputError(
             f"The pattern has {length:,} samples, but the longest series has {longest:,}. Use a shorter pattern."
         )
@@ -98,7 +102,7 @@ def _allowed_starts(snapshot: Snapshot, length: int, filters: Filters) -> Ints:
         listings = list(catalogue) if globs is None else [one for glob in globs for one in catalogue.matching(glob)]
         first_ids, rows = np.array([(one.first_id, one.rows) for one in listings], np.int64).reshape(-1, 2).T
         firsts, stops = (
-            np.array(samples_at(default if moment is None else moment, listings, pitch), np.int64)
+            np.array(snapshot.samples_at(default if moment is None else moment, listings, pitch), np.int64)
             for moment, default in ((filters.since, 0), (filters.until, pitch))
         )
         if (firsts > stops).any():

@@ -1,7 +1,6 @@
 """The series by id and by name. The list is paged, since there may be millions."""
 
 import fnmatch
-import itertools
 import json
 import re
 from bisect import bisect_right
@@ -17,7 +16,7 @@ from lumberyard.errors import InputError
 from lumberyard.series import split_row_name
 from lumberyard.store import Blob, Pages, Store, Traffic
 from lumberyard.store.manifest import CataloguePage
-from lumberyard.times import Clock, Moment, first_sample_at
+from lumberyard.timing.clock import Clock
 
 
 class Listing(NamedTuple):
@@ -43,15 +42,6 @@ class Listing(NamedTuple):
         if self.first_row is None:
             return self
         return self._replace(first_id=ids.start, first_row=self.first_row + ids.start - self.first_id, rows=len(ids))
-
-
-def samples_at(moment: Moment, listings: Sequence[Listing], most: int) -> list[int]:
-    """For each series, the number of its first sample at or after a moment, from 0 up to `most`."""
-    by_clock: dict[Clock | None, int] = {}
-    for listing in listings:
-        if listing.clock not in by_clock:
-            by_clock[listing.clock] = min(max(first_sample_at(moment, listing.clock, listing.name), 0), most)
-    return [by_clock[listing.clock] for listing in listings]
 
 
 def encode_listings(listings: Sequence[Listing]) -> Bytes:
@@ -106,10 +96,6 @@ class Catalogue:
         if listing is None:
             raise InputError(f"The index has no series named {name!r}. 'lumberyard info' lists those it has.")
         return listing
-
-    def channel_count(self, prefix: str) -> int:
-        """How many long series are named `prefix` + 0, 1, 2 and so on."""
-        return next(number for number in itertools.count() if f"{prefix}{number}" not in self.singles)
 
     def matching(self, glob: str) -> list[Listing]:
         """The series with this very name or, if there is none, those whose names fit it as a shell pattern."""

@@ -11,7 +11,7 @@ from lumberyard.snapshot.catalogue import Listing
 from lumberyard.snapshot.snapshot import Snapshot
 from lumberyard.store import Traffic
 from lumberyard.store.manifest import FORMAT
-from lumberyard.times import Clock
+from lumberyard.timing.clock import Timeline
 from lumberyard.tree.layout import LEAF
 
 
@@ -38,13 +38,14 @@ class Difference(NamedTuple):
 
     samples: int  # added or, if negative, removed
     new_ids: range
+    skipped: int = 0  # samples of an append that were stored already
 
 
 class SeriesInfo(NamedTuple):
     name: str
     id: int
-    samples: range  # their numbers
-    clock: Clock | None
+    samples: range  # their numbers, with those of any holes
+    timeline: Timeline | None
 
 
 class Node(NamedTuple):
@@ -57,11 +58,6 @@ class Node(NamedTuple):
     is_leaf: bool
 
 
-def difference(before: Snapshot, after: Snapshot) -> Difference:
-    sizes = [sum(segment.live_size for segment in snapshot.segments) for snapshot in (before, after)]
-    return Difference(sizes[1] - sizes[0], range(before.manifest.next_id, after.manifest.next_id))
-
-
 def describe(snapshot: Snapshot) -> Info:
     manifest, settings = snapshot.manifest, snapshot.settings
     sample_bytes = sum(segment.column.values.nbytes for segment in snapshot.segments)
@@ -72,7 +68,7 @@ def describe(snapshot: Snapshot) -> Info:
         basis=settings.basis,
         bandpass=settings.bandpass,
         series=sum(len(listing.ids) for listing in snapshot.catalogue),
-        samples=sum(segment.live_size for segment in snapshot.segments),
+        samples=snapshot.size,
         segments=len(manifest.segments),
         sample_bytes=sample_bytes,
         index_bytes=sum(blob.size for blob in manifest.blobs()) - sample_bytes,
@@ -86,7 +82,9 @@ def list_series(snapshot: Snapshot, first_id: int) -> Iterator[SeriesInfo]:
 
 
 def describe_series(snapshot: Snapshot, listing: Listing, series_id: int) -> SeriesInfo:
-    return SeriesInfo(listing.name_of(series_id), series_id, snapshot.range_of(series_id), listing.clock)
+    return SeriesInfo(
+        listing.name_of(series_id), series_id, snapshot.range_of(series_id), snapshot.timeline_of(listing)
+    )
 
 
 def list_nodes(snapshot: Snapshot, max_depth: int | None) -> Iterator[Node]:

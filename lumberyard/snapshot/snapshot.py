@@ -1,17 +1,23 @@
 """The state of an index that one manifest describes."""
 
-from functools import cached_property
+from collections.abc import Sequence
+from functools import cached_property, partial
 
 import numpy as np
 
 from lumberyard.arrays import Array, Ints
 from lumberyard.errors import DamagedIndexError, InputError
 from lumberyard.intervals import overlaps, union
-from lumberyard.snapshot.catalogue import Catalogue
+from lumberyard.snapshot.catalogue import Catalogue, Listing
+from lumberyard.snapshot.marks import MarkBook, marks_near
 from lumberyard.snapshot.segment import Segment, Spans
 from lumberyard.store import Store, Traffic
 from lumberyard.store.manifest import Manifest, load_manifest
-from lumberyard.times import Clock, Moment, first_sample_at, iso_text
+from lumberyard.times import Moment, iso_text
+from lumberyard.timing.clock import Clock, Timeline, first_sample_at
+from lumberyard.timing.holes import with_room_for_nan
+
+_MOST_ABSENT = 1 << 28  # samples in long holes that one read makes up as NaN
 
 
 class Snapshot:
@@ -29,6 +35,8 @@ class Snapshot:
         self.segments: list[Segment] = [
             opened.get(tuple(record.blobs())) or Segment(store, record, self.settings) for record in manifest.segments
         ]
+        books = dict(zip(earlier.manifest.marks, earlier.mark_books, strict=True)) if earlier else {}
+        self.mark_books: list[MarkBook] = [books.get(blob) or MarkBook(store.open(blob)) for blob in manifest.marks]
         self.reach = max((record.reach for record in manifest.segments), default=0)
         self.pitch = self.settings.whole_length or 3 * self.reach + 1
 
@@ -45,6 +53,11 @@ class Snapshot:
                     raise
         return earlier
 
+    @property
+    def size(self) -> int:
+        """How many samples it stores."""
+        return sum(segment.live_size for segment in self.segments)
+
     def places_of(self, spans: Spans) -> Ints:
         """A row of (start, stop) for each span."""
         firsts = spans.series * self.pitch + spans.starts
@@ -56,39 +69,60 @@ class Snapshot:
         spans = [self.places_of(segment.spans(Traffic())) for segment in self.segments]
         return union(np.concatenate([np.empty((0, 2), np.int64), *spans]))
 
+    @cached_property
+    def breaks(self) -> Ints:
+        """The places of the samples that follow a gap in an irregular series."""
+        pairs = np.concatenate([np.empty((0, 2), np.int64), *(book.directory.breaks for book in self.mark_books)])
+        return np.sort(pairs[:, 0] * self.pitch + pairs[:, 1])
+
+    def held_by(self, series_id: int) -> Ints:
+        """The numbers of the samples that a series stores, as a set of intervals. Long holes lie between them."""
+        first, (starts, stops) = series_id * self.pitch, self._extent_columns
+        rows = slice(stops.searchsorted(first, side="right"), starts.searchsorted(first + self.pitch))
+        return (self.extent[rows] - first).clip(0, self.pitch)
+
     def range_of(self, series_id: int) -> range:
-        """The numbers of the samples that a series holds."""
-        first, extent = series_id * self.pitch, self.extent
-        row = int(np.searchsorted(self._extent_stops, first, side="right"))
-        if row == len(extent) or extent[row, 0] >= first + self.pitch:
-            length = self.catalogue.listing_of(series_id).length
-            return range(length, length)
-        return range(max(int(extent[row, 0]) - first, 0), min(int(extent[row, 1]) - first, self.pitch))
+        """The numbers of a series' samples, from its first to its last."""
+        if len(held := self.held_by(series_id)):
+            return range(int(held[0, 0]), int(held[-1, 1]))
+        length = self.catalogue.listing_of(series_id).length
+        return range(length, length)
 
     @cached_property
-    def _extent_stops(self) -> Ints:
-        return self.extent[:, 1].copy()
+    def _extent_columns(self) -> Ints:
+        return self.extent.T.copy()
 
-    def label_of(self, series_id: int) -> tuple[str, Clock | None]:
+    def timeline_of(self, listing: Listing) -> Timeline | None:
+        return listing.clock and Timeline(listing.clock, partial(marks_near, self.mark_books, listing.first_id))
+
+    def label_of(self, series_id: int, sample: int) -> tuple[str, np.datetime64 | None]:
+        """A series' name, and a sample's time."""
         listing = self.catalogue.listing_of(series_id)
-        return listing.name_of(series_id), listing.clock
+        timeline = self.timeline_of(listing)
+        return listing.name_of(series_id), timeline.time_of(sample) if timeline else None
+
+    def samples_at(self, moment: Moment, listings: Sequence[Listing], most: int) -> list[int]:
+        """For each series, the number of its first sample at or after a moment, from 0 up to `most`."""
+        by_clock: dict[Clock | None, int] = {}
+        numbers = []
+        for listing in listings:
+            if listing.clock not in by_clock or (listing.clock and listing.clock.has_marks):
+                by_clock[listing.clock] = first_sample_at(moment, self.timeline_of(listing), listing.name)
+            numbers.append(min(max(by_clock[listing.clock], 0), most))
+        return numbers
 
     def stretch(self, name: str, start: Moment | None, stop: Moment | None) -> tuple[int, int, int]:
         """A series' id, and the numbers of the samples at two moments: by default, its ends."""
         listing = self.catalogue.get(name)
-        held = self.range_of(listing.first_id)
-        first = held.start if start is None else first_sample_at(start, listing.clock, name)
-        return listing.first_id, first, held.stop if stop is None else first_sample_at(stop, listing.clock, name)
+        held, timeline = self.range_of(listing.first_id), self.timeline_of(listing)
+        first = held.start if start is None else first_sample_at(start, timeline, name)
+        return listing.first_id, first, held.stop if stop is None else first_sample_at(stop, timeline, name)
 
     def samples_of(self, series_id: int, start: int, stop: int) -> Array:
         held = self.range_of(series_id)
         if not held.start <= start <= stop <= held.stop:
-            name, clock = self.label_of(series_id)
-            times = (
-                f", which is {iso_text(clock.time_of(held.start))} to {iso_text(clock.time_of(held.stop))}"
-                if clock
-                else ""
-            )
+            (name, first), (_, last) = (self.label_of(series_id, end) for end in (held.start, held.stop))
+            times = "" if first is None or last is None else f", which is {iso_text(first)} to {iso_text(last)}"
             raise InputError(
                 f"Samples {start} up to {stop} are not in {name!r}. It has {held.start} up to {held.stop}{times}."
             )
@@ -104,7 +138,7 @@ class Snapshot:
         return Spans(series, starts, pieces[:, 0] + shifts, pieces[:, 1] - pieces[:, 0]), rows
 
     def read(self, places: Ints, traffic: Traffic) -> Array:
-        """The samples in each row of (start, stop) places, end to end. All must exist."""
+        """The samples in each row of (start, stop) places, end to end. Those in a hole are NaN."""
         sizes = places[:, 1] - places[:, 0]
         shifts = np.cumsum(sizes) - sizes - places[:, 0]
         lowest, highest = places.min() // self.pitch, places.max() // self.pitch
@@ -117,9 +151,11 @@ class Snapshot:
                     segment.column.require_pieces(parts.positions, parts.lengths, traffic)
                     targets = self.places_of(parts)[:, 0] + shifts[rows]
                     copies.append((segment.column.values, np.column_stack([parts.positions, targets, parts.lengths])))
-        values = np.empty(
-            sizes.sum(), np.result_type(*{stored.dtype for stored, _ in copies} or {np.dtype(np.float64)})
-        )
+        dtype = np.result_type(*{stored.dtype for stored, _ in copies} or {np.dtype(np.float64)})
+        absent = sizes.sum() - sum(moves[:, 2].sum() for _, moves in copies)
+        if absent > _MOST_ABSENT:
+            raise InputError(f"{absent:,} of these samples lie in holes. Read the stretches between them one by one.")
+        values = np.full(sizes.sum(), np.nan, with_room_for_nan(dtype)) if absent else np.empty(sizes.sum(), dtype)
         for stored, moves in copies:
             for source, target, count in moves.tolist():
                 values[target : target + count] = stored[source : source + count]

@@ -21,7 +21,7 @@ class Settings:
     whole: bool = False
     basis: str = "fitted"
     rate: str | None = None  # a fraction, in Hz: for new series that are given none
-    is_dated: bool = False  # built with a start, so a new series that is given none cannot be dated 1970
+    is_dated: bool = False  # has real times, so a new series without any cannot be dated 1970
     bandpass: tuple[float, float] | None = None
     page_bytes: int = 1 << 14
     leaf_entries: int = 512
@@ -29,6 +29,7 @@ class Settings:
     segment_samples: int = 1 << 26
     tail_samples: int = 1 << 16  # appended samples get trees once there are this many
     catalogue_page_entries: int = 4096
+    page_marks: int = 2048
 
     @property
     def whole_length(self) -> int | None:
@@ -68,8 +69,10 @@ class Manifest:
     next_id: int = 0
     catalogue: tuple[CataloguePage, ...] = ()
     segments: tuple[SegmentRecord, ...] = ()  # oldest first
+    marks: tuple[Blob, ...] = ()  # the times that clocks do not give; oldest first
 
     def blobs(self) -> Iterator[Blob]:
+        yield from self.marks
         yield from dict.fromkeys(page.blob for page in self.catalogue)
         for segment in self.segments:
             yield from segment.blobs()
@@ -85,6 +88,7 @@ class Manifest:
             fields["next_id"],
             tuple(CataloguePage(first_id, Blob(*blob), number) for first_id, blob, number in fields["catalogue"]),
             tuple(SegmentRecord.from_json(segment) for segment in fields["segments"]),
+            tuple(Blob(*blob) for blob in fields["marks"]),
         )
 
 

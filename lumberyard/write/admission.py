@@ -1,76 +1,126 @@
-"""Giving incoming series their ids, times and filters, or the place where they continue a stored one."""
+"""Giving incoming series their ids, clocks and filters, or the place where they join a stored one."""
 
 import logging
-from collections.abc import Sequence
+from dataclasses import replace
 from fractions import Fraction
-from functools import cache, partial
 from typing import NamedTuple
 
 import numpy as np
 
 from lumberyard.bandpass import Bandpass
 from lumberyard.errors import InputError
+from lumberyard.readers import Intake
 from lumberyard.series import Series, split_row_name
 from lumberyard.snapshot.catalogue import Listing
 from lumberyard.snapshot.snapshot import Snapshot
 from lumberyard.store.manifest import Settings
-from lumberyard.times import Clock, Rate, Time, exact_rate, iso_text, nanoseconds
+from lumberyard.timing.placing import Placer
+from lumberyard.write.extension import Extension, extend
 from lumberyard.write.pieces import Piece
 
 _log = logging.getLogger("lumberyard")
 
 
 class Arrival(NamedTuple):
-    listing: Listing  # as it will be, but for the filter's state, which writing the piece advances
-    piece: Piece
+    listing: Listing  # as it will be, but for the filter's state, which writing the pieces advances
+    pieces: list[Piece]
+    extension: Extension
     is_new: bool
+    rows: int  # the samples that came
 
     def final_listing(self) -> Listing:
-        bandpass = self.piece.bandpass
+        bandpass = self.pieces[-1].bandpass if self.pieces else None
         return self.listing._replace(filter_state=bandpass.state) if bandpass else self.listing
 
 
-def admit(snapshot: Snapshot, series: Sequence[Series], rate: Rate | None, start: Time | None) -> list[Arrival]:
-    settings, next_id, arrivals = snapshot.settings, snapshot.manifest.next_id, []
-    if settings.bandpass and rate is not None and str(exact_rate(rate)) != settings.rate:
-        raise InputError(f"This index is band-passed at {settings.rate} Hz, not {rate}. Resample the data.")
-    new_clock = cache(partial(_new_clock, settings, rate, start))
-    for one in series:
+def admit(snapshot: Snapshot, intake: Intake) -> list[Arrival]:
+    settings, next_id, arrivals, placer = snapshot.settings, snapshot.manifest.next_id, [], intake.options.placer()
+    undated = []
+    for one in intake.series:
         stored = snapshot.catalogue.find(one.name) if one.values.ndim == 1 else None
-        if settings.whole:
-            _check_whole(one, stored, settings.windows[0])
+        if settings.whole and stored:
+            raise InputError(
+                f"{one.name!r} is a whole series, which cannot grow. Use another name, or remove it first."
+            )
+        if one.start is not None and one.rate is None:
+            one = replace(one, rate=_known_rate(settings, stored))
         if stored:
-            _check_continues(stored, rate, start)
-        listing = stored or _new_listing(snapshot, one, next_id, new_clock())
-        next_id += 0 if stored else one.count
-        bandpass = None
-        if settings.bandpass and settings.rate:
-            bandpass = Bandpass(settings.bandpass, Fraction(settings.rate), listing.filter_state)
-        values = np.array(one.values)[None] if settings.whole and one.values.ndim == 1 else one.values
-        piece = Piece(listing.first_id, listing.length, values, bandpass)
-        listing = listing._replace(length=listing.length + values.shape[-1])
-        if listing.clock:
-            listing.clock.time_of(0), listing.clock.time_of(listing.length)  # refuse times out of range now
-        arrivals.append(Arrival(listing, piece, not stored))
+            listing, extension = stored, extend(snapshot, stored, one, placer)
+        else:
+            undated += [one.name] if settings.is_dated and not one.is_dated else []
+            listing, extension = _new_listing(snapshot, one, next_id), _begin(settings, one, placer)
+            next_id += one.count
+        clock, length = extension.placed.clock, extension.placed.numbering.stop
+        pieces = _pieces(settings, listing, extension)
+        if clock:
+            clock.check_range(length)
+        arrivals.append(
+            Arrival(listing._replace(clock=clock, length=length), pieces, extension, not stored, one.values.size)
+        )
+    if undated:
+        if intake.options.rate is not None:
+            raise InputError("The other series are dated, so a new one needs its --start (start=) too.")
+        _log.warning("Series without a start, such as %r, get no times among dated ones.", undated[0])
+    if next_id * 3 * max(snapshot.reach, *(one.listing.length for one in arrivals), 1) > 2**61:
+        raise InputError("So many series of so many steps cannot be numbered. Check the times, or use --resample.")
     return arrivals
 
 
-def _new_clock(settings: Settings, rate: Rate | None, start: Time | None) -> Clock | None:
-    """Among dated series, one dated 1970 would silently fall to the next removal of old data."""
-    if start is None and settings.is_dated:
-        if rate is not None:
-            raise InputError("The series of this index are dated, so a new one needs its --start (start=) too.")
-        _log.warning("The new series have no times, since no start was given.")
-        return None
-    rate = settings.rate if rate is None else rate
-    if rate is None and start is not None:
+def _known_rate(settings: Settings, stored: Listing | None) -> Fraction:
+    if stored and stored.clock:
+        return stored.clock.rate
+    if settings.rate is None:
         raise InputError("A start needs a rate too. Give the samples a second with --rate (rate=).")
-    return None if rate is None else Clock.of(rate, start)
+    return Fraction(settings.rate)
 
 
-def _new_listing(snapshot: Snapshot, series: Series, first_id: int, clock: Clock | None) -> Listing:
+def _begin(settings: Settings, series: Series, placer: Placer) -> Extension:
+    if not series.is_dated:
+        # Among dated series, one dated 1970 would silently fall to the next removal of old data.
+        rate = series.rate or (Fraction(settings.rate) if settings.rate else None)
+        _check_filtered_rate(settings, series.name, rate)
+        series = replace(series, rate=None if settings.is_dated else rate)
+    placed = placer.as_new(series)
+    if series.is_dated and placed.clock:
+        _check_filtered_rate(settings, series.name, placed.clock.rate if placed.clock.is_regular else None)
+    if not settings.whole:
+        return Extension(placed, list(placer.stretches(series.values, placed)))
+    length = settings.windows[0]
+    if placed.numbering.stop != length or len(placed.numbering.breaks):
+        raise InputError(
+            f"This index holds whole series of {length} samples without a gap, and {series.name!r} has "
+            f"{placed.numbering.stop:,}, with {len(placed.numbering.breaks)} gaps. Resample it, or index its windows."
+        )
+    if series.values.ndim == 2:
+        return Extension(placed, [(0, series.values)])
+    stretches = list(placer.stretches(series.values, placed))
+    if len(stretches) > 1:
+        raise InputError(f"{series.name!r} has a long hole, so it cannot be compared whole. Use --fill, or windows.")
+    return Extension(placed, [(0, np.array(stretches[0][1])[None])])
+
+
+def _check_filtered_rate(settings: Settings, name: str, rate: Fraction | None) -> None:
+    if settings.bandpass and str(rate) != settings.rate:
+        raise InputError(
+            f"This index is band-passed at {settings.rate} Hz, and {name!r} has {rate or 'no steady rate'}. "
+            "Bring it to that rate with --resample."
+        )
+
+
+def _pieces(settings: Settings, listing: Listing, extension: Extension) -> list[Piece]:
+    pieces = []
+    for start, values in extension.stretches:
+        bandpass = None
+        if settings.bandpass and settings.rate:
+            state = listing.filter_state if start == listing.length else None  # it starts again after a hole
+            bandpass = Bandpass(settings.bandpass, Fraction(settings.rate), state)
+        pieces.append(Piece(listing.first_id, start, values, bandpass))
+    return pieces
+
+
+def _new_listing(snapshot: Snapshot, series: Series, first_id: int) -> Listing:
     if series.values.ndim == 1:
-        return Listing(first_id, series.name, 0, clock)
+        return Listing(first_id, series.name, 0)
     # Rows without a prefix are named by their ids. Others are numbered on from the last with that prefix.
     last = snapshot.catalogue.runs.get(series.name, [Listing(0, "", 0, first_row=0, rows=0)])[-1]
     first_row = (last.first_row or 0) + last.rows if series.name else first_id
@@ -78,31 +128,4 @@ def _new_listing(snapshot: Snapshot, series: Series, first_id: int, clock: Clock
         prefix, row = split_row_name(name)
         if prefix == series.name and row is not None and first_row <= row < first_row + series.count:
             raise InputError(f"One of the new rows would be named {name!r}, as a stored series is. Rename the rows.")
-    return Listing(first_id, series.name, 0, clock, None, first_row, series.count)
-
-
-def _check_whole(series: Series, stored: Listing | None, length: int) -> None:
-    if stored:
-        raise InputError(f"{series.name!r} is a whole series, which cannot grow. Use another name, or remove it first.")
-    if series.values.shape[-1] != length:
-        raise InputError(
-            f"This index holds whole series of {length} samples, and these have {series.values.shape[-1]}. "
-            "Resample them."
-        )
-
-
-def _check_continues(stored: Listing, rate: Rate | None, start: Time | None) -> None:
-    clock = stored.clock
-    if rate is None and start is None:
-        return
-    if clock is None:
-        raise InputError(f"Series {stored.name!r} was made without times. Leave out the rate and the start.")
-    if rate is not None and exact_rate(rate) != clock.rate:
-        raise InputError(
-            f"Series {stored.name!r} has {clock.rate} samples a second, not {rate}. Resample the new data."
-        )
-    if start is not None and abs(clock.position_of(nanoseconds(start)) - stored.length) > Fraction(1, 2):
-        raise InputError(
-            f"Series {stored.name!r} goes on at {iso_text(clock.time_of(stored.length))}, not at {start}. "
-            "Cut the overlap from the new data, or fill the gap with NaN."
-        )
+    return Listing(first_id, series.name, 0, None, None, first_row, series.count)

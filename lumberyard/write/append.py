@@ -3,16 +3,18 @@
 from collections.abc import Sequence
 from dataclasses import replace
 
+import numpy as np
+
 from lumberyard.progress import Progress, ProgressCallback
-from lumberyard.series import Series
 from lumberyard.snapshot.segment import Segment
 from lumberyard.snapshot.snapshot import Snapshot
 from lumberyard.store import Store
 from lumberyard.store.manifest import Manifest, Settings
-from lumberyard.times import Rate, Time
-from lumberyard.write.admission import admit
+from lumberyard.write.admission import Arrival
 from lumberyard.write.catalogue import write_catalogue
+from lumberyard.write.marks import write_marks
 from lumberyard.write.pieces import Piece, capacity, pieces_of, plan_segments, size_of
+from lumberyard.write.remove import without_places
 from lumberyard.write.segments import work_of, write_segment
 
 # A segment stays if it is this many times larger than all that follow. So their number grows as a logarithm,
@@ -21,18 +23,12 @@ _TIER_RATIO = 4
 
 
 def append(
-    store: Store,
-    snapshot: Snapshot,
-    series: Sequence[Series],
-    rate: Rate | None = None,
-    start: Time | None = None,
-    on_progress: ProgressCallback | None = None,
+    store: Store, snapshot: Snapshot, arrivals: Sequence[Arrival], on_progress: ProgressCallback | None = None
 ) -> Manifest:
     settings, manifest = snapshot.settings, snapshot.manifest
-    arrivals = admit(snapshot, series, rate, start)
-    kept = list(snapshot.segments)
+    kept = _making_way(store, snapshot, arrivals)
     planned: list[tuple[list[Piece], tuple[int, ...]]] = []
-    for pieces in plan_segments((arrival.piece for arrival in arrivals), settings):
+    for pieces in plan_segments((piece for arrival in arrivals for piece in arrival.pieces), settings):
         # Only the first of a dtype may absorb, or it would jump over the samples between.
         is_first = all(earlier[0].dtype != pieces[0].dtype for earlier, _ in planned)
         for segment in _absorbed(kept, pieces, settings) if is_first else ():
@@ -43,14 +39,40 @@ def append(
 
     progress = Progress(sum(work_of(size_of(pieces), windows) for pieces, windows in planned), on_progress)
     written = [write_segment(store, settings, pieces, windows, progress) for pieces, windows in planned]
+    segments = (*(segment.record for segment in kept), *written)
+    return replace(with_listings(store, snapshot, arrivals), segments=segments)
+
+
+def with_listings(store: Store, snapshot: Snapshot, arrivals: Sequence[Arrival]) -> Manifest:
+    """The manifest with all that the arrivals change but their samples."""
     added = [arrival.final_listing() for arrival in arrivals if arrival.is_new]
-    extended = {one.listing.first_id: [one.final_listing()] for one in arrivals if not one.is_new}
+    extended = {
+        listing.first_id: [listing]
+        for listing in (arrival.final_listing() for arrival in arrivals if not arrival.is_new)
+        if listing != snapshot.catalogue.listing_of(listing.first_id)
+    }
+    extensions = {arrival.listing.first_id: arrival.extension for arrival in arrivals}
+    marks = [(key, one.placed.numbering.marks, one.placed.numbering.breaks) for key, one in extensions.items()]
+    renumbered = {key: one.renumbered_from for key, one in extensions.items() if one.renumbered_from is not None}
     return replace(
-        manifest,
-        next_id=manifest.next_id + sum(listing.rows for listing in added),
+        snapshot.manifest,
+        next_id=snapshot.manifest.next_id + sum(listing.rows for listing in added),
         catalogue=write_catalogue(store, snapshot, extended, added),
-        segments=(*(segment.record for segment in kept), *written),
+        marks=write_marks(store, snapshot, marks, renumbered),
     )
+
+
+def _making_way(store: Store, snapshot: Snapshot, arrivals: Sequence[Arrival]) -> list[Segment]:
+    """The segments, less the samples that late ones replace."""
+    places = [
+        one.extension.replaced.clip(0, snapshot.pitch) + one.listing.first_id * snapshot.pitch
+        for one in arrivals
+        if len(one.extension.replaced)
+    ]
+    if not places:
+        return list(snapshot.segments)
+    records = without_places(store, snapshot, np.concatenate(places))
+    return Snapshot(store, replace(snapshot.manifest, segments=records), snapshot).segments
 
 
 def _absorbed(segments: list[Segment], pieces: list[Piece], settings: Settings) -> list[Segment]:

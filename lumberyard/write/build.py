@@ -1,7 +1,6 @@
 """Making a new index: an append to an empty one."""
 
-from collections.abc import Iterable, Sequence
-from dataclasses import replace
+from collections.abc import Iterable
 from typing import get_args
 
 from lumberyard.bandpass import Band
@@ -9,11 +8,11 @@ from lumberyard.encoding.basis import BasisKind
 from lumberyard.errors import InputError, LocationError
 from lumberyard.interrupts import interruptible
 from lumberyard.progress import ProgressCallback
-from lumberyard.series import Series
+from lumberyard.readers import Intake
 from lumberyard.snapshot.snapshot import Snapshot
 from lumberyard.store import Store
 from lumberyard.store.manifest import Manifest, Settings
-from lumberyard.times import Rate, Time, exact_rate
+from lumberyard.times import Rate, exact_rate
 from lumberyard.write.admission import admit
 from lumberyard.write.append import append
 from lumberyard.write.transaction import transaction
@@ -23,17 +22,13 @@ DEFAULT_WINDOWS = (256,)
 
 
 def choose_settings(
-    series: Sequence[Series],
-    windows: Iterable[int] | None,
-    whole: bool,
-    basis: str,
-    rate: Rate | None = None,
-    bandpass: Band | None = None,
+    intake: Intake, windows: Iterable[int] | None, whole: bool, basis: str, bandpass: Band | None = None
 ) -> Settings:
+    placer = intake.options.placer()
     if basis not in get_args(BasisKind):
         raise InputError(f"The basis is 'fitted' or 'paa', not {basis!r}.")
     if whole:
-        lengths = sorted({one.values.shape[-1] for one in series})
+        lengths = sorted({placer.as_new(one).numbering.stop for one in intake.series})
         if len(lengths) > 1:
             raise InputError(
                 f"Whole series must have one length, but these have from {lengths[0]} to {lengths[-1]} samples. "
@@ -43,15 +38,21 @@ def choose_settings(
             raise InputError("Whole series are compared at their own length. Leave out the windows.")
         windows = lengths
     lengths_with_trees = check_windows(DEFAULT_WINDOWS if windows is None else windows)
-    rate_text = None if rate is None else str(exact_rate(rate))
-    return Settings(lengths_with_trees, bool(whole), basis, rate_text, bandpass=_check_band(bandpass, rate))
+    rate = None if intake.options.rate is None else exact_rate(intake.options.rate)
+    if bandpass is not None and (clock := placer.as_new(intake.series[0]).clock) and clock.is_regular:
+        rate = clock.rate
+    is_dated = any(one.is_dated for one in intake.series)
+    rate_text = None if rate is None else str(rate)
+    return Settings(lengths_with_trees, bool(whole), basis, rate_text, is_dated, _check_band(bandpass, rate))
 
 
 def _check_band(band: Band | None, rate: Rate | None) -> Band | None:
     if band is None:
         return None
     if rate is None:
-        raise InputError("A band-pass is in Hz, so it needs the samples a second. Give them with --rate (rate=).")
+        raise InputError(
+            "A band-pass is in Hz, so it needs the samples a second. Give them with --rate (rate=), or use --resample."
+        )
     try:
         low, high = map(float, band)
     except (TypeError, ValueError) as error:
@@ -73,16 +74,15 @@ def check_vacant(store: Store, overwrite: bool) -> None:
 @interruptible
 def build_index(
     store: Store,
-    series: Sequence[Series],
+    intake: Intake,
     settings: Settings,
-    start: Time | None = None,
     overwrite: bool = False,
     on_progress: ProgressCallback | None = None,
 ) -> None:
-    empty = Snapshot(store, Manifest(replace(settings, is_dated=start is not None)))
+    empty = Snapshot(store, Manifest(settings))
     # Refuse what can be refused before the lease puts anything there.
-    admit(empty, series[:1], None, start)
+    arrivals = admit(empty, intake)
     check_vacant(store, overwrite)
     with transaction(store):
         check_vacant(store, overwrite)
-        store.publish(append(store, empty, series, None, start, on_progress).to_bytes())
+        store.publish(append(store, empty, arrivals, on_progress).to_bytes())

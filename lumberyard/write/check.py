@@ -44,7 +44,7 @@ def _damaged_blobs(store: Store, manifest: Manifest) -> Iterator[str]:
 
 
 def _inconsistencies(store: Store, snapshot: Snapshot, on_progress: ProgressCallback | None) -> Iterator[str]:
-    for blob in {page.blob for page in snapshot.manifest.catalogue}:
+    for blob in {*snapshot.manifest.marks, *(page.blob for page in snapshot.manifest.catalogue)}:
         store.open(blob).require_all()
     if fault := _catalogue_fault(snapshot):
         yield f"{store.manifest_name}: {fault}. Build the index again."
@@ -60,14 +60,14 @@ def _inconsistencies(store: Store, snapshot: Snapshot, on_progress: ProgressCall
 
 
 def _catalogue_fault(snapshot: Snapshot) -> str | None:
-    """Each listed series holds one unbroken run of samples up to its length, each once, and no others exist."""
+    """Each listed series holds samples up to its length, each once, and no others exist."""
     listed = 0
     for listing in snapshot.catalogue:
         for series_id in {listing.ids[0], listing.ids[-1]}:
             if snapshot.range_of(series_id).stop != listing.length:
                 return f"series {listing.name_of(series_id)!r} lacks some of its {listing.length:,} samples"
-        listed += len(snapshot.range_of(listing.first_id)) * listing.rows
-    stored = sum(segment.live_size for segment in snapshot.segments)
+        listed += int(np.diff(snapshot.held_by(listing.first_id)).sum()) * listing.rows
+    stored = snapshot.size
     return None if stored == listed else f"the segments hold {stored:,} samples, but the series have {listed:,}"
 
 

@@ -8,6 +8,7 @@ from lumberyard.snapshot.snapshot import Snapshot
 from lumberyard.store import Store
 from lumberyard.store.manifest import Manifest
 from lumberyard.write.catalogue import write_catalogue
+from lumberyard.write.marks import without_stale_marks
 from lumberyard.write.pieces import capacity, pieces_of
 from lumberyard.write.segments import work_of, write_segment
 from lumberyard.write.trees import with_trees
@@ -30,7 +31,8 @@ def compact(store: Store, snapshot: Snapshot, on_progress: ProgressCallback | No
     # A blob of the catalogue also holds the pages that were replaced, with the names of removed series.
     is_tidy = all(page.blob.pages == len(catalogue.pages) for page in catalogue.pages)
     rewritten = {} if is_tidy else {listing.first_id: [listing] for listing in catalogue}
-    return replace(snapshot.manifest, catalogue=write_catalogue(store, snapshot, rewritten), segments=tuple(records))
+    pages, marks = write_catalogue(store, snapshot, rewritten), without_stale_marks(store, snapshot)
+    return replace(snapshot.manifest, catalogue=pages, segments=tuple(records), marks=marks)
 
 
 def _neighbours(snapshot: Snapshot) -> list[list[Segment]]:

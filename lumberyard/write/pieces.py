@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from lumberyard.bandpass import Bandpass
-from lumberyard.series import Values
+from lumberyard.lazy import Values
 from lumberyard.snapshot.segment import Segment
 from lumberyard.store import Traffic
 from lumberyard.store.manifest import Settings

@@ -9,13 +9,14 @@ import numpy as np
 from lumberyard import intervals
 from lumberyard.arrays import Ints
 from lumberyard.errors import InputError
-from lumberyard.snapshot.catalogue import Listing, samples_at
+from lumberyard.snapshot.catalogue import Listing
 from lumberyard.snapshot.snapshot import Snapshot
 from lumberyard.store import Store, Traffic
 from lumberyard.store.manifest import Manifest, SegmentRecord
 from lumberyard.store.packing import pack
 from lumberyard.times import Moment
 from lumberyard.write.catalogue import write_catalogue
+from lumberyard.write.marks import write_marks
 from lumberyard.write.transaction import new_key
 
 
@@ -25,8 +26,10 @@ def remove_series(store: Store, snapshot: Snapshot, names: Sequence[str]) -> Man
     for series_id in ids.tolist():
         by_listing[snapshot.catalogue.listing_of(series_id).first_id].append(series_id)
     remains = {first: _without(snapshot.catalogue.listing_of(first), gone) for first, gone in by_listing.items()}
-    segments = _without_places(store, snapshot, np.column_stack([ids, ids + 1]) * snapshot.pitch)
-    return replace(snapshot.manifest, catalogue=write_catalogue(store, snapshot, remains), segments=segments)
+    segments = without_places(store, snapshot, np.column_stack([ids, ids + 1]) * snapshot.pitch)
+    marks = write_marks(store, snapshot, dropped_from=dict.fromkeys(ids.tolist(), 0))
+    catalogue = write_catalogue(store, snapshot, remains)
+    return replace(snapshot.manifest, catalogue=catalogue, segments=segments, marks=marks)
 
 
 def remove_before(store: Store, snapshot: Snapshot, names: Sequence[str], before: Moment) -> Manifest:
@@ -42,10 +45,11 @@ def remove_before(store: Store, snapshot: Snapshot, names: Sequence[str], before
         )
     firsts = [listing.first_id * snapshot.pitch for listing in listings]
     places = [
-        (first, first + stop) for first, stop in zip(firsts, samples_at(before, listings, snapshot.reach), strict=True)
+        (first, first + stop)
+        for first, stop in zip(firsts, snapshot.samples_at(before, listings, snapshot.reach), strict=True)
     ]
     dropped = np.array(places, np.int64).reshape(-1, 2)
-    return replace(snapshot.manifest, segments=_without_places(store, snapshot, dropped))
+    return replace(snapshot.manifest, segments=without_places(store, snapshot, dropped))
 
 
 def _without(listing: Listing, ids: list[int]) -> list[Listing]:
@@ -54,7 +58,7 @@ def _without(listing: Listing, ids: list[int]) -> list[Listing]:
     return [listing.part(range(start, stop)) for start, stop in runs.tolist()]
 
 
-def _without_places(store: Store, snapshot: Snapshot, places: Ints) -> tuple[SegmentRecord, ...]:
+def without_places(store: Store, snapshot: Snapshot, places: Ints) -> tuple[SegmentRecord, ...]:
     others, records = intervals.complement(places), []
     for segment in snapshot.segments:
         spans, _ = snapshot.locate(segment, others, Traffic())

@@ -7,7 +7,8 @@ import numpy as np
 
 from lumberyard.arrays import Array
 from lumberyard.compiled.samples import PADDING, as_samples
-from lumberyard.encoding.summaries import find_stretches, summarize
+from lumberyard.encoding.summaries import flat_stretches, missing_stretches, summarize
+from lumberyard.lazy import chunks
 from lumberyard.progress import Progress
 from lumberyard.snapshot.column import Column
 from lumberyard.snapshot.segment import Spans
@@ -17,8 +18,6 @@ from lumberyard.store.packing import pack, paginate
 from lumberyard.write.pieces import Piece, size_of
 from lumberyard.write.transaction import new_key
 from lumberyard.write.trees import write_trees
-
-_CHUNK = 1 << 20  # samples converted at a time
 
 
 def work_of(samples: int, windows: tuple[int, ...]) -> int:
@@ -32,15 +31,16 @@ def write_segment(
     """Store pieces of one dtype, with a tree for each of `windows`."""
     pieces = sorted(pieces, key=lambda piece: piece[:2])
     dtype, length, spans = pieces[0].dtype, size_of(pieces), _lay_out(pieces)
-    chunks = chain(_chunks(pieces, progress), [np.zeros(PADDING, np.uint8)])
-    samples_blob = store.write(new_key("samples"), paginate(chunks, settings.page_bytes))
+    content = chain(_chunks(pieces, progress), [np.zeros(PADDING, np.uint8)])
+    samples_blob = store.write(new_key("samples"), paginate(content, settings.page_bytes))
 
     # All else is derived from what was stored, so the caller's arrays may change or be slow to read.
     column = Column(store.open(samples_blob), dtype, length, settings.page_bytes)
     column.pages.require_all()
     levels, shapes = summarize(as_samples(column.pages.data, dtype), length, settings.whole_length)
     blocks = 0 if settings.whole else len(levels)
-    flat, missing = find_stretches(column.values, levels[:blocks], shapes[:blocks])
+    flat = flat_stretches(column.values, levels[:blocks], shapes[:blocks])
+    missing = flat if settings.whole else missing_stretches(column.values, levels)  # a row is never cut
     filler = np.zeros(-levels.nbytes % settings.page_bytes, np.uint8)
     contents = pack({"spans": np.array(spans), "flat": flat, "missing": missing})
     summaries_blob = store.write(
@@ -67,8 +67,6 @@ def _lay_out(pieces: list[Piece]) -> Spans:
 
 def _chunks(pieces: list[Piece], progress: Progress) -> Iterator[Array]:
     for piece in pieces:
-        rows = max(_CHUNK * len(piece.values) // piece.values.size, 1)
-        for first in range(0, len(piece.values), rows):
-            chunk = np.asarray(piece.values[first : first + rows])
+        for chunk in chunks(piece.values):
             progress.advance(chunk.size)
             yield piece.bandpass.apply(chunk) if piece.bandpass else chunk.astype(piece.dtype, copy=False)

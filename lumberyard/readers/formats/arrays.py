@@ -1,0 +1,77 @@
+"""NumPy's files. Nothing is ever unpickled."""
+
+import tokenize
+from collections.abc import Iterator
+from dataclasses import replace
+
+import numpy as np
+
+from lumberyard.arrays import Array
+from lumberyard.lazy import Lazy, Values
+from lumberyard.readers.matrices import series_in
+from lumberyard.readers.numbers import as_numbers
+from lumberyard.readers.paths import members
+from lumberyard.readers.source import Source
+from lumberyard.series import Series
+
+
+def read_npy(source: Source) -> Iterator[Series]:
+    stored = _mapped(source)
+    if stored.dtype.names:
+        return _as_table(source, {name: stored[name] for name in stored.dtype.names})
+    return series_in(source, _numbers(source, stored))
+
+
+def read_npz(source: Source) -> Iterator[Series]:
+    """Each array is named by its key. With an array of times among them, they are the columns of a table."""
+    arrays, keep = {}, source.reading.scratch.keep_all
+    for member, name in members(source):
+        stored, key = _mapped(member), name.removesuffix(".npy")
+        if stored.ndim == 0 or stored.dtype.kind in "US":
+            source.warn(f"ignored {key!r}, which is {'one value' if stored.ndim == 0 else 'text'}")
+        else:
+            arrays[key] = keep(stored if stored.dtype.kind == "M" else as_numbers(member.label, stored))
+    names = {key.lower() for key in arrays}
+    if source.options.time_column or any(one.dtype.kind == "M" for one in arrays.values()) or names & {"time", "t"}:
+        yield from _as_table(source, {key: np.asarray(values) for key, values in arrays.items()})
+        return
+    for key, values in arrays.items():
+        if key in source.options.value_column or not source.options.value_column:
+            is_unnamed = key == "arr_0" and len(arrays) == 1
+            yield from series_in(source if is_unnamed else replace(source, name=key, is_alone=False), values)
+
+
+def _as_table(source: Source, columns: dict[str, Array]) -> Iterator[Series]:
+    from lumberyard.readers.formats.frames import read_columns
+
+    if len({values.shape for values in columns.values()}) > 1 or any(one.ndim != 1 for one in columns.values()):
+        raise source.error("with times among them, its arrays must have one axis and one length.")
+    return read_columns(source, columns)
+
+
+def _numbers(source: Source, stored: Array) -> Values:
+    """The file is mapped only while it is read. A map holds a descriptor, and files may be many."""
+    values = as_numbers(source.label, stored)
+    shape, dtype = values.shape, values.dtype
+    if not values.size:
+        raise source.holds_nothing("holds no numbers. Save an array of numbers with numpy.save.")
+    if source.is_temporary:
+        return source.reading.scratch.keep_all(values)
+
+    def read(start: int, stop: int) -> Array:
+        now = np.asarray(_mapped(source))
+        if (now.shape, now.dtype) != (shape, dtype):
+            raise source.error("it changed while it was being read. Try again once it is complete.")
+        return now[start:stop]
+
+    return Lazy(read, shape, dtype)
+
+
+def _mapped(source: Source) -> Array:
+    try:
+        return np.lib.format.open_memmap(source.path, mode="r")
+    except OSError as error:
+        raise source.error(f"cannot read it: {error.strerror}. Check the path.") from error
+    except (ValueError, SyntaxError, tokenize.TokenError) as error:
+        fault = "is empty" if source.path.stat().st_size == 0 else f"is not a whole .npy file of numbers ({error})"
+        raise source.error(f"it {fault}. Save an array of numbers with numpy.save.") from error

@@ -1,0 +1,118 @@
+"""CSV, TSV and their kin."""
+
+import csv
+import io
+import re
+from collections.abc import Iterator
+from pathlib import Path
+
+import polars as pl
+
+from lumberyard.readers.source import Source
+from lumberyard.readers.tables.cells import Kind, kind_of
+from lumberyard.readers.tables.layout import Layout, Row, find_layout
+from lumberyard.readers.tables.table import BATCH_CELLS, Table, check_width, read_table
+from lumberyard.readers.tables.text import MAX_LINE, as_utf8, head_of, not_text, rewritten
+from lumberyard.series import Series
+
+_DELIMITERS = ",;\t|"
+_SNIFFED_LINES, _SNIFFED_LETTERS = 20, 4000
+
+
+def read_delimited(source: Source, is_labelled: bool | None = None) -> Iterator[Series]:
+    with as_utf8(source) as path:
+        head = head_of(source, path)
+        delimiter = source.options.delimiter or _sniff(head)
+        if delimiter == " " or (not delimiter and _is_aligned(head)):
+            with rewritten(source, path, _with_tabs) as tabbed:
+                yield from read_text_table(source, tabbed, "\t", is_labelled)
+        else:
+            yield from read_text_table(source, path, delimiter or "\x1f", is_labelled)
+
+
+def read_text_table(source: Source, path: Path, delimiter: str, is_labelled: bool | None = None) -> Iterator[Series]:
+    head = head_of(source, path)
+    layout = find_layout(source, _rows(source, head, delimiter))
+    if delimiter == "," and not source.options.delimiter and _has_decimal_commas(source, layout):
+        yield from read_text_table(source, path, "\x1f", is_labelled)
+        return
+    # Quotes that open no cell are only letters, as in 5" pipe.
+    has_quotes = '"' not in head or re.search(rf'(^|{re.escape(delimiter)}) *"', head, re.MULTILINE)
+    width = len(layout.names)
+
+    def batches(as_text: bool) -> Iterator[pl.DataFrame]:
+        kinds = [pl.String if as_text else kind for kind in layout.types]
+        frame = pl.scan_csv(
+            path.absolute(), has_header=False, separator=delimiter, quote_char='"' if has_quotes else None,
+            skip_lines=layout.first_line - 1, glob=False, missing_columns="insert", truncate_ragged_lines=True,
+            schema={**{str(number): kind for number, kind in enumerate(kinds)}, "beyond": pl.String},
+        ).with_row_index("line", layout.first_line)  # fmt: skip
+        for batch in frame.collect_batches(chunk_size=max(BATCH_CELLS // width, 1)):
+            if batch["beyond"].null_count() < len(batch):
+                _check_nothing_beyond(source, batch, width)
+            yield batch.drop("beyond")
+
+    table = Table(layout.names, batches, layout.has_header, layout.sample, layout.units, delimiter, is_labelled)
+    try:
+        yield from read_table(source, table)
+    except pl.exceptions.PolarsError as error:
+        if "utf-8" in str(error):
+            raise not_text(source) from error
+        cause = str(error).splitlines()[0][:100]
+        raise source.error(f"a quote is not closed, or is inside a cell that has none around it ({cause}).") from error
+
+
+def _sniff(head: str) -> str:
+    """The delimiter of the last lines, since titles and comments come first. Empty if there is only one column."""
+    lines = [line for line in head.splitlines() if re.search(r"\d", line) and not line.startswith("#")]
+    sample = "\n".join(line[:_SNIFFED_LETTERS] for line in lines[-_SNIFFED_LINES:][len(lines) > 2 :])
+    if not set(sample) & set(_DELIMITERS):
+        return ""
+    from clevercsv import Detector
+
+    dialect = Detector().detect(sample, delimiters=list(_DELIMITERS))
+    return dialect.delimiter or "" if dialect else ""
+
+
+def _is_aligned(head: str) -> bool:
+    last = next((line.strip() for line in reversed(head.splitlines()) if re.search(r"\d", line)), "")
+    return kind_of(last) is Kind.TEXT and Kind.NUMBER in map(kind_of, last.split()[1:]) and " " in last
+
+
+def _with_tabs(text: str) -> str:
+    return re.sub(r"[ \t]+", "\t", re.sub(r"(?m)^[ \t]*(#[ \t]+)?|[ \t]+$", lambda found: "#" * bool(found[1]), text))
+
+
+def _rows(source: Source, head: str, delimiter: str) -> list[Row]:
+    csv.field_size_limit(max(csv.field_size_limit(), MAX_LINE))
+    reader, rows, line = csv.reader(io.StringIO(head), delimiter=delimiter, skipinitialspace=True), [], 1
+    for cells in reader:
+        check_width(source, len(cells))
+        rows.append(Row(line, [cell.strip() for cell in cells]))
+        line = reader.line_num + 1
+    return rows
+
+
+def _has_decimal_commas(source: Source, layout: Layout) -> bool:
+    """Whether lines such as 12,5 are one number, and not two."""
+    if len(layout.names) != 2 or all(layout.names) or source.options.decimal == ".":
+        return False
+    lines = [",".join(filter(None, row)) for row in zip(*layout.sample, strict=True)]
+    if not all(re.fullmatch(r"[-+]?\d{1,7}(,\d+)?", line) for line in lines) or "," not in "".join(lines):
+        return False
+    if source.options.decimal == "," or (layout.has_header and layout.names[0]) or re.search(r",0\d", " ".join(lines)):
+        return True
+    if layout.has_header:
+        return False
+    raise source.error(
+        f"{lines[0]!r} could be one number or two. Say which with --decimal , or --delimiter ,", layout.first_line
+    )
+
+
+def _check_nothing_beyond(source: Source, batch: pl.DataFrame, width: int) -> None:
+    is_comment = pl.col("0").cast(pl.String).str.starts_with("#").fill_null(False)
+    if len(longer := batch.filter(pl.col("beyond").str.strip_chars() != "", ~is_comment)):
+        raise source.error(
+            f"it has more than the {width} cells of the rows before it. Mend it, or give the --delimiter.",
+            longer["line"][0],
+        )

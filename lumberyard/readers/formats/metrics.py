@@ -1,0 +1,66 @@
+"""What monitoring systems write: a Prometheus range query's answer, and OpenTSDB's `put` lines."""
+
+import json
+from collections.abc import Iterator, Mapping
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+import polars as pl
+
+from lumberyard.readers.source import Source
+from lumberyard.readers.tables.table import Table, read_table
+from lumberyard.readers.tables.text import line_batches, open_text
+from lumberyard.series import Series
+
+_PUT = r"^\s*(?:put\s+)?(?<metric>\S+)\s+(?<time>\d+(?:\.\d+)?)\s+(?<value>\S+)(?<tags>(?:\s+[^\s=]+=\S+)*)\s*$"
+
+
+def metric_name(metric: str, tags: Mapping[str, Any]) -> str:
+    """Such as cpu{host=a,mode=idle}."""
+    pairs = ",".join(f"{key}={value}" for key, value in sorted(tags.items()))
+    return f"{metric}{{{pairs}}}" if pairs else metric
+
+
+def read_prometheus(source: Source) -> Iterator[Series]:
+    try:
+        with open_text(source) as text:
+            answer = json.load(text)
+    except (json.JSONDecodeError, RecursionError) as error:
+        raise source.error(f"it is not whole JSON ({error}). Save the query's answer again.") from error
+    if isinstance(answer, dict) and answer.get("status") == "error":
+        raise source.error(f"it is Prometheus's report of a failure: {str(answer.get('error'))[:200]!r}. Query again.")
+    for key in ("data", "result"):
+        answer = answer.get(key, answer) if isinstance(answer, dict) else answer
+    try:
+        results = [(dict(one["metric"]), np.array(one["values"], np.float64).reshape(-1, 2)) for one in answer]
+    except (KeyError, TypeError, ValueError) as error:
+        raise source.holds_nothing("is not a Prometheus range query's answer. Save other tables as CSV.") from error
+    if not results:
+        raise source.holds_nothing("has no results. Query a range that has data.")
+    keep = source.reading.scratch.keep
+    for labels, pairs in results:
+        name = metric_name(labels.pop("__name__", ""), labels) or source.name
+        if not (np.abs(pairs[:, 0]) < 9e9).all():
+            raise source.error(f"the times of {name!r} are not seconds since 1970. Save the query's answer again.")
+        yield Series(name, keep(pairs[:, 1]), keep(np.rint(pairs[:, 0] * 1e6).astype(np.int64) * 1000))
+
+
+def read_opentsdb(source: Source) -> Iterator[Series]:
+    def batches(as_text: bool) -> Iterator[pl.DataFrame]:
+        for lines in line_batches(source):
+            rows = lines.select(pl.col("text").str.extract_groups(_PUT).struct.unnest(), "line", "text")
+            if len(bad := rows.filter(pl.col("metric").is_null())):
+                raise source.error(
+                    f"cannot read {bad['text'][0][:60]!r}. Write: put METRIC TIME VALUE TAG=VALUE...", bad["line"][0]
+                )
+            tags = pl.col("tags").str.extract_all(r"\S+").list.eval(pl.element().str.replace("=", "\0")).list.sort()
+            pairs = tags.list.join(",").str.replace_all("\0", "=", literal=True)
+            name = pl.when(pairs == "").then("metric").otherwise(pl.format("{}", "metric") + "{" + pairs + "}")
+            number = pl.col("time").cast(pl.Float64)  # as in OpenTSDB, more than 32 bits are milliseconds
+            time = pl.when(number < 2**32).then(number * 1000).otherwise(number).round().cast(pl.Int64)
+            yield rows.select(name.alias("0"), time.alias("1"), pl.col("value").alias("2"), "line")
+
+    roles = {"series_column": ["series"], "time_column": ["time"], "value_column": ["value"], "date_format": "ms"}
+    table = Table(["series", "time", "value"], batches, has_header=True)
+    return read_table(source, table, replace(source.options, **roles))  # type: ignore[arg-type]

@@ -1,0 +1,67 @@
+"""Workbooks. A sheet is written out as text, and then read like any other table."""
+
+import csv
+import tempfile
+import zipfile
+from collections.abc import Iterator
+from dataclasses import replace
+from datetime import datetime, time
+from pathlib import Path
+from typing import Any
+
+from python_calamine import CalamineError, CalamineWorkbook
+
+from lumberyard.readers.formats.delimited import read_text_table
+from lumberyard.readers.paths import check_expansion
+from lumberyard.readers.source import Source
+from lumberyard.series import Series
+
+_MAIN_SHARE = 0.9  # of a workbook's numbers. A sheet with more is the data, and the others are notes on it.
+
+
+def read_workbook(source: Source) -> Iterator[Series]:
+    if zipfile.is_zipfile(source.path):
+        with zipfile.ZipFile(source.path) as archive:
+            check_expansion(source, sum(entry.file_size for entry in archive.infolist()))
+    try:
+        with source.path.open("rb") as file, CalamineWorkbook.from_filelike(file) as book:
+            name = _chosen_sheet(source, book)
+            rows = _rows(book, name)
+    except CalamineError as error:
+        raise source.error(
+            f"it is not a whole workbook ({error}). Save it again as .xlsx, with no password."
+        ) from error
+    with tempfile.NamedTemporaryFile("w", encoding="utf-8", newline="") as text:
+        csv.writer(text, lineterminator="\n").writerows([_as_text(cell) for cell in row] for row in rows)
+        text.flush()
+        yield from read_text_table(replace(source, label=f"{source.label}, sheet {name}"), Path(text.name), ",")
+
+
+def _chosen_sheet(source: Source, book: CalamineWorkbook) -> str:
+    names, wanted = book.sheet_names, source.options.sheet
+    if wanted is not None:
+        by_number = {str(number): name for number, name in enumerate(names, 1)}
+        if chosen := (str(wanted) if str(wanted) in names else by_number.get(str(wanted))):
+            return chosen
+        raise source.error(f"it has no sheet {wanted!r}. Its sheets are {names}.")
+    if len(names) == 1:
+        return names[0]
+    counts = {name: sum(type(cell) in (int, float) for row in _rows(book, name) for cell in row) for name in names}
+    main, used = max(names, key=counts.__getitem__), [name for name in names if counts[name]]
+    if counts[main] < _MAIN_SHARE * sum(counts.values()):
+        raise source.error(f"sheets {used} all hold numbers. Choose one with --sheet.")
+    if len(used) > 1:
+        source.warn(f"read sheet {main!r}, and ignored {[name for name in used if name != main]}; see --sheet")
+    return main
+
+
+def _rows(book: CalamineWorkbook, name: str) -> list[list[Any]]:
+    return book.get_sheet_by_name(name, load_merged_cells=False).to_python(skip_empty_area=False)
+
+
+def _as_text(cell: Any) -> str:
+    if isinstance(cell, float):
+        return repr(cell).removesuffix(".0")
+    if isinstance(cell, datetime | time):
+        return cell.isoformat()
+    return " ".join(str(cell).splitlines())  # so that a line's number is its row's

@@ -1,0 +1,68 @@
+"""The series in an array that has no headings."""
+
+import itertools
+from collections.abc import Iterator
+from functools import partial
+
+import numpy as np
+
+from lumberyard.arrays import Array
+from lumberyard.errors import InputError
+from lumberyard.lazy import Lazy, Values
+from lumberyard.readers.source import Source
+from lumberyard.series import Series
+
+MAX_CHANNELS = 32  # a tall matrix with no more columns than this has one series a column
+
+
+def series_in(source: Source, values: Values) -> Iterator[Series]:
+    name, shape, reading = source.name, values.shape, source.reading
+    if reading.whole:
+        if len(shape) == 1 and not source.is_alone:
+            yield Series(name, values)
+        elif shape[0] or len(shape) == 1:
+            yield rows_of(source, values if len(shape) == 2 else np.asarray(values)[None])
+        return
+    channels = next(number for number in itertools.count() if not reading.is_stored(f"{name}/{number}"))
+    if channels > 1:
+        if len(shape) == 1 or shape.count(channels) != 1:
+            raise InputError(
+                f"{name!r} is stored as {channels} series, and shape {shape} does not say which samples go to which. "
+                f"Give each its own, under the names {name}/0 to {name}/{channels - 1}."
+            )
+        is_a_series_a_row = shape[0] == channels
+    elif len(shape) == 1 or 1 in shape:
+        yield Series(name, values if len(shape) == 1 else row(values, 0) if shape[0] == 1 else column(values, 0))
+        return
+    elif shape[0] > shape[1] > MAX_CHANNELS:
+        raise InputError(
+            f"{name!r} has {shape[0]:,} rows and {shape[1]:,} columns, and either could be its series. To compare the "
+            "rows whole, add --whole (whole=True). To search windows, give each series a name or a file of its own."
+        )
+    else:
+        is_a_series_a_row = shape[0] <= shape[1]
+    for number in range(shape[0] if is_a_series_a_row else shape[1]):
+        yield Series(f"{name}/{number}", (row if is_a_series_a_row else column)(values, number))
+
+
+def rows_of(source: Source, matrix: Values) -> Series:
+    """Whole series. With no name of their own, they are named by their ids."""
+    return Series("" if source.is_alone else f"{source.name}/", matrix)
+
+
+def row(matrix: Values, number: int) -> Values:
+    return matrix[number] if isinstance(matrix, np.ndarray) else _lazy(matrix, number, 1)
+
+
+def column(matrix: Values, number: int) -> Values:
+    return matrix[:, number] if isinstance(matrix, np.ndarray) else _lazy(matrix, number, 0)
+
+
+def _lazy(matrix: Values, number: int, axis: int) -> Values:
+    return Lazy(partial(_read, matrix, number, axis), (matrix.shape[axis],), matrix.dtype)
+
+
+def _read(matrix: Values, number: int, axis: int, start: int, stop: int) -> Array:
+    if axis:
+        return np.asarray(matrix[number : number + 1])[0, start:stop]
+    return np.asarray(matrix[start:stop])[:, number]

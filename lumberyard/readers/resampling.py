@@ -1,0 +1,40 @@
+"""Making a series regular, at a step of the user's choice."""
+
+from fractions import Fraction
+
+import numpy as np
+
+from lumberyard.errors import InputError
+from lumberyard.lazy import CHUNK, Scratch, count_below, end_to_end, item
+from lumberyard.series import Series
+from lumberyard.times import SECOND, exact_rate
+from lumberyard.timing.clock import Clock, Timeline
+from lumberyard.timing.placing import times_of
+
+
+def resampled(series: Series, step: Fraction, scratch: Scratch) -> Series:
+    """The mean of each step's samples, at the step's start. Steps are counted from 1970. An empty one is missing."""
+    rate = exact_rate(SECOND / step)
+    if series.values.ndim == 2 or (series.times is None and series.rate is None):
+        raise InputError(f"Series {series.name!r} has no times to resample by. Give it a --rate.")
+    if not len(series.values):
+        return series
+    times = times_of(series if series.is_dated else Series(series.name, series.values, None, series.rate, 0))
+    grid, first, parts = Timeline(Clock.of(rate)), 0, []
+    while first < len(times):
+        # A chunk goes on to the end of its last step.
+        border = grid.times_of(grid.samples_at(np.array([item(times, min(first + CHUNK, len(times)) - 1) + 1])))
+        rows = slice(first, count_below(times, int(border[0])))
+        steps, values = grid.samples_at(np.asarray(times[rows]) + 1) - 1, np.asarray(series.values[rows])
+        firsts, is_present = np.flatnonzero(np.diff(steps, prepend=steps[0] - 1)), np.isfinite(values)
+        sums = np.add.reduceat(np.where(is_present, values, 0), firsts, dtype=np.float64)
+        with np.errstate(invalid="ignore"):
+            means = sums / np.add.reduceat(is_present, firsts, dtype=np.int64)
+        parts.append((scratch.keep(means), scratch.keep(grid.times_of(steps[firsts]))))
+        first = rows.stop
+    all_means, starts = (end_to_end(column) for column in zip(*parts, strict=True))
+    if series.is_dated:
+        return Series(series.name, all_means, starts, rate)
+    if series.rate and rate > series.rate:
+        raise InputError(f"Series {series.name!r} can be brought to a higher rate only if it has a --start.")
+    return Series(series.name, all_means, rate=rate)

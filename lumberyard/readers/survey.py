@@ -1,0 +1,60 @@
+"""What was understood of some data, before it is stored."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+from fractions import Fraction
+from typing import NamedTuple
+
+import numpy as np
+
+from lumberyard.lazy import Values, chunks, item
+from lumberyard.readers.options import ReadOptions
+from lumberyard.series import Series
+from lumberyard.times import SECOND
+from lumberyard.timing.clock import Timeline
+from lumberyard.timing.placing import Placer
+
+
+class Outline(NamedTuple):
+    name: str
+    series: int  # more than 1 for the rows of a matrix, compared whole
+    samples: int  # the rows that were read
+    step: Fraction | None  # in seconds; an irregular series' median
+    is_regular: bool
+    first: np.datetime64 | None
+    last: np.datetime64 | None
+    gaps: int  # places where steps are skipped, or where a step is above the maximum
+    missing: int  # samples, with skipped steps, after any filling
+
+
+@dataclass(frozen=True)
+class Intake:
+    """Series with distinct names, each in time order."""
+
+    series: list[Series]
+    options: ReadOptions = field(default_factory=ReadOptions)
+
+    def outlines(self) -> Iterator[Outline]:
+        placer = self.options.placer()
+        return (_outline(series, placer) for series in self.series)
+
+
+def _outline(series: Series, placer: Placer) -> Outline:
+    clock, numbering = placed = placer.as_new(series)
+    present = sum(_count_present(values) for _, values in placer.stretches(series.values, placed))
+    first = last = None
+    if series.times is not None and numbering.rows:
+        first, last = (np.datetime64(item(series.times, row), "ns") for row in (0, -1))
+    elif clock:
+        first, last = map(Timeline(clock).time_of, (0, numbering.rows - 1))
+    return Outline(
+        series.name or "(rows)", series.count, series.values.size, clock and clock.step / SECOND,
+        clock is None or clock.is_regular, first, last, len(numbering.runs) - 1 + len(numbering.breaks),
+        numbering.stop * series.count - present,
+    )  # fmt: skip
+
+
+def _count_present(values: Values) -> int:
+    if values.dtype.kind != "f":
+        return values.size
+    return sum(int(np.count_nonzero(np.isfinite(chunk))) for chunk in chunks(values))

@@ -1,0 +1,79 @@
+"""What the text in a cell is, and the numbers in a column of text."""
+
+import re
+from collections.abc import Iterable, Sequence
+from enum import Enum
+from functools import lru_cache
+
+import numpy as np
+import polars as pl
+
+from lumberyard.arrays import Array, Floats
+from lumberyard.readers.tables.dates import format_of
+
+_MISSING = r"(?i)^(|na|n/a|n\.a\.?|[-+]?nan|nat|null|none|nil|missing|mm|<na>|\\n|\?|\.|[-–—*]+|#\S*)$"  # noqa: RUF001
+_GAPS = "[ '’\u00a0\u202f]"  # between thousands  # noqa: RUF001
+_NUMBER = re.compile(rf"(?i)[-+−]?((\d+|\d{{1,3}}(([.,]|{_GAPS})\d{{3}})+)([.,]\d*)?(e[-+]?\d+)?|[.,]\d+|inf(inity)?)")  # noqa: RUF001
+# A mark that is not followed by exactly three digits, or follows the other mark, cannot stand between thousands.
+_DECIMAL = r"{0}(\d{{1,2}}|\d{{4,}}|\d+e.*)$|({1}|^\D*0|\d{{4}})\d*{0}\d+$"
+
+
+class Kind(Enum):
+    EMPTY = "empty"
+    MISSING = "missing"
+    NUMBER = "number"
+    TIME = "time"
+    TEXT = "text"
+    OTHER = "other"  # a typed column of lists or bytes
+
+
+@lru_cache(maxsize=4096)
+def kind_of(cell: str) -> Kind:
+    if not cell:
+        return Kind.EMPTY
+    if len(cell) > 64:
+        return Kind.TEXT
+    if re.match(_MISSING, cell):
+        return Kind.MISSING
+    if _NUMBER.fullmatch(cell):
+        return Kind.NUMBER
+    return Kind.TIME if format_of(cell, "day-first") else Kind.TEXT
+
+
+def decimal_mark(cells: Iterable[str]) -> str | None:
+    """The one that these cells prove, if any."""
+    numbers = "\n".join(cell for cell in cells if kind_of(cell) is Kind.NUMBER)
+    for mark, other in (".,", ",."):
+        if mark in numbers and re.search(_DECIMAL.format(re.escape(mark), re.escape(other)), numbers, re.M | re.I):
+            return mark
+    return None
+
+
+def is_missing(cells: pl.Series, markers: Sequence[str]) -> pl.Series:
+    stripped = cells.str.strip_chars()
+    return (stripped.str.contains(_MISSING) | stripped.is_in(markers)).fill_null(True)
+
+
+def to_numbers(cells: pl.Series, mark: str | None, markers: Sequence[str]) -> tuple[Floats, Array | None]:
+    """The numbers, with NaN for the rest; and which cells are neither numbers nor missing, if any are.
+
+    Separators between thousands are taken only where the decimal `mark` is known.
+    """
+    numbers = cells.cast(pl.Float64, strict=False)
+    is_left = (
+        numbers.is_null() | (cells.str.contains(".", literal=True) if mark == "," else False)
+    ) & cells.is_not_null()
+    if not is_left.any():
+        return numbers.to_numpy(), None
+    left, rows = cells.filter(is_left), is_left.arg_true().to_numpy()
+    text = left.str.strip_chars(' \t"').str.replace("−", "-", literal=True)  # noqa: RUF001
+    if mark:
+        between = f"(?:{re.escape(',.'[mark == ','])}|{_GAPS})"
+        is_grouped = text.str.contains(rf"^[-+]?[1-9]\d{{0,2}}({between}\d{{3}})+({re.escape(mark)}\d*)?$")
+        text = text.str.replace_all(between, "").zip_with(is_grouped, text) if is_grouped.any() else text
+    found = (text.str.replace(",", ".", literal=True) if mark == "," else text).cast(pl.Float64, strict=False)
+    values, is_bad = numbers.to_numpy(writable=True), np.zeros(len(cells), np.bool_)
+    values[rows] = found.to_numpy()
+    unread = found.is_null()
+    is_bad[rows[unread.to_numpy()]] = ~is_missing(text.filter(unread), markers).to_numpy()
+    return values, is_bad if is_bad.any() else None

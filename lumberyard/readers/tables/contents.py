@@ -1,0 +1,148 @@
+"""One pass over a table's rows, which keeps their times, values and keys. No row is left out without a word."""
+
+from dataclasses import dataclass, field
+
+import numpy as np
+import polars as pl
+
+from lumberyard.arrays import Array
+from lumberyard.lazy import Lazy, Values, end_to_end
+from lumberyard.readers.options import ReadOptions
+from lumberyard.readers.source import Source
+from lumberyard.readers.tables.cells import decimal_mark, to_numbers
+from lumberyard.readers.tables.keys import Key
+from lumberyard.readers.tables.roles import Column, Roles
+from lumberyard.readers.tables.timestamps import TimeReader
+
+_SUSPECT_MARKERS = (-999, -9999, -999.9, -99999, -999.25)
+
+
+@dataclass(eq=False)
+class Measured:
+    """A column that should hold numbers."""
+
+    column: Column
+    mark: str | None
+    parts: list[Values] = field(default_factory=list)
+    has_numbers: bool = False
+    first_bad: tuple[int, str] | None = None
+
+
+class Contents:
+    def __init__(
+        self, source: Source, options: ReadOptions, roles: Roles, reader: TimeReader | None, delimiter: str | None
+    ) -> None:
+        self._source, self._options, self._reader, self._is_text = source, options, reader, delimiter is not None
+        own_marks = [options.decimal or decimal_mark(column.cells) for column in roles.values]
+        has_commas = delimiter == ";" and any("," in cell for column in roles.values for cell in column.cells)
+        usual = next(filter(None, own_marks), "," if has_commas else None)
+        self.measured = [Measured(column, own or usual) for column, own in zip(roles.values, own_marks, strict=True)]
+        self.keys = [Key(column, bool(options.series_column)) for column in roles.keys]
+        self._markers = to_numbers(pl.Series(options.missing, dtype=pl.String), usual or ".", ())[0]
+        self._times: list[Values] = []
+        self._lines: list[Values] = []
+        self._left_out: dict[str, tuple[int, int]] = {}  # by kind of row: how many, and the first one's line
+        self._has_warned = False
+
+    @property
+    def times(self) -> Values:
+        return end_to_end(self._times)
+
+    @property
+    def lines(self) -> Values:
+        return end_to_end(self._lines)
+
+    def add(self, batch: pl.DataFrame) -> None:
+        read = [self._numbers(one, batch[str(one.column.number)]) for one in self.measured]
+        times, is_timeless = self._reader.read(batch) if self._reader else (None, None)
+        is_kept = self._rows_to_keep(batch, read, is_timeless)
+        rows = slice(None) if is_kept is None else is_kept
+        lines, scratch = batch["line"].to_numpy()[rows], self._source.reading.scratch
+        if not len(lines):
+            return
+        for one, (values, is_bad) in zip(self.measured, read, strict=True):
+            if is_bad is not None and not one.first_bad and is_bad[rows].any():
+                row = int((is_bad if is_kept is None else is_bad & is_kept).argmax())
+                one.first_bad = batch["line"][row], batch[str(one.column.number)][row]
+            one.has_numbers = one.has_numbers or not np.isnan(values[rows]).all()
+            one.parts.append(scratch.keep(values[rows]))
+        for key in self.keys:
+            cells = batch[str(key.column.number)]
+            key.add(cells if is_kept is None else cells.filter(is_kept), scratch)
+        if times is not None:
+            self._times.append(scratch.keep(times[rows]))
+        is_unbroken = lines[-1] - lines[0] == len(lines) - 1
+        self._lines.append(
+            Lazy(np.arange, lines.shape, np.int64, int(lines[0])) if is_unbroken else scratch.keep(lines)
+        )
+
+    def finish(self) -> None:
+        for kind, (count, line) in self._left_out.items():
+            self._source.warn(f"passed over {count:,} {kind.format(s='s' * (count > 1))}, from line {line} on")
+        for one in self.measured:
+            if one.first_bad and (one.has_numbers or self._options.value_column or one.column.is_numeric):
+                line, cell = one.first_bad
+                is_doubtful = "," in cell and set(cell.strip()) <= set("+-0123456789.,")
+                raise self._source.error(
+                    f"cannot read {cell[:40]!r} in {one.column.label} as a number. "
+                    + ("Name the decimal mark with --decimal. " if is_doubtful else "")
+                    + "If it stands for no value, add it with --missing. To leave the column out, name the others with "
+                    "--value-column.",
+                    line,
+                )
+        if not self._lines:
+            raise self._source.holds_nothing("has no rows of data.")
+        if self._reader:
+            self._reader.finish()
+
+    def _numbers(self, one: Measured, cells: pl.Series) -> tuple[Array, Array | None]:
+        values, is_bad = (
+            to_numbers(cells, one.mark, self._options.missing) if cells.dtype == pl.String else (cells.to_numpy(), None)
+        )
+        if len(self._markers) and (is_marker := np.isin(values, self._markers)).any():
+            values = np.where(is_marker, np.nan, values)
+        if self._is_text and not self._has_warned and (lowest := np.fmin.reduce(values)) in _SUSPECT_MARKERS:
+            self._source.warn(f"took {lowest:g} as a value; if it stands for none, add --missing {lowest:g}")
+            self._has_warned = True
+        return values, is_bad
+
+    def _rows_to_keep(
+        self, batch: pl.DataFrame, read: list[tuple[Array, Array | None]], is_timeless: Array | None
+    ) -> Array | None:
+        """None stands for all."""
+        if is_timeless is None and (self._reader or not self._is_text or not np.isnan(read[0][0]).any()):
+            return None
+        has_numbers = ~np.logical_and.reduce([np.isnan(values) for values, _ in read])
+        cells = pl.exclude("line").cast(pl.String).str.strip_chars()
+        # In one column, pandas writes a missing value as "".
+        is_blank = cells.is_null() if batch.width == 2 else cells.fill_null("") == ""
+        is_empty = batch.select(pl.all_horizontal(is_blank)).to_series().to_numpy()
+        if batch.width == 2:
+            is_empty = is_empty | batch["0"].cast(pl.String).str.contains(r"^\s+$").fill_null(False).to_numpy()
+        is_comment = batch["0"].cast(pl.String).str.contains(r"^\s*(#\s|//)").fill_null(False).to_numpy()
+        if self._reader and is_timeless is not None:
+            kinds = {"row{s} of text": is_timeless & ~is_empty & (~has_numbers | is_comment)}
+            kinds["row{s} with values but no time"] = is_timeless & has_numbers & ~is_comment
+            self._check_times(batch, kinds["row{s} with values but no time"] & ~self._reader.is_marker(batch))
+            self._check_times(batch, kinds["row{s} of text"] & self._reader.looks_like_time(batch))
+            is_kept = ~is_timeless
+        else:
+            kinds = {"comment{s}": is_comment}
+            if "" not in self._options.missing:
+                kinds["empty row{s} (if they are missing samples, add --missing '')"] = is_empty
+            is_kept = ~np.logical_or.reduce(list(kinds.values()))
+        for kind, is_one in kinds.items():
+            if is_one.any():
+                count, line = self._left_out.get(kind, (0, batch["line"][int(is_one.argmax())]))
+                self._left_out[kind] = count + int(is_one.sum()), line
+        return is_kept
+
+    def _check_times(self, batch: pl.DataFrame, is_bad: Array) -> None:
+        if self._reader and is_bad.any():
+            row = int(is_bad.argmax())
+            raise self._source.error(
+                f"cannot read {str(self._reader.cells(batch)[row])[:40]!r} in {self._reader.label} as a time. Give the "
+                "--date-format, or another --time-column (or none). To pass over such rows, add their text with "
+                "--missing.",
+                batch["line"][row],
+            )

@@ -1,0 +1,77 @@
+"""What columns' names say about them."""
+
+import re
+
+from lumberyard.times import UNIT_WORDS, ZONE_LETTERS
+
+_TIME_WORDS = (
+    "date|time|datetime|timestamp|stamp|epoch|unix|unixtime|utc|gmt|local|timer|elapsed|ts|ds|"
+    "datum|zeit|uhrzeit|zeitstempel|fecha|hora|heure|horodatage"
+)
+_SERIES = "series|series id|series name|unique id|item id|id|name|metric|variable|parameter|tag|symbol|ticker|key"
+_PLACES = "sensor|device|location|station|site|host|instance|channel|meter|machine|asset|patient|subject|store"
+_VALUES = "values?|val|y|v|reading|measurement|target|observation"
+_COUNTERS = "|#|no|nr|index|row|record|position|sample|line|unnamed 0"
+_PARTS = ["year|yr|yy|yyyy", "month|mon|mo|mm", "day|dy|dd", "hour|hr|hh|hhmm", "minute|min|mn|mm", "second|sec|ss"]
+
+
+def _words(name: str) -> str:
+    return " ".join(re.findall(r"[^\W_]+|#", re.sub(r"(?<=[a-z])(?=[A-Z])", " ", name).lower()))
+
+
+def is_time_heading(name: str) -> bool:
+    """Such as "Date & Time", "time_ms" or "t [s]"; but not "time_to_failure" or "T [°C]"."""
+    words = _words(re.sub(r"[(\[].*", "", name)).split()
+    if words[:1] == ["t"]:
+        return name == "t" or time_unit(name) is not None
+    are_units = [word in UNIT_WORDS for word in words]
+    is_bare_unit = words in (["seconds"], ["millis"], ["milliseconds"])
+    others = " ".join(word for word, is_unit in zip(words, are_units, strict=True) if not is_unit)
+    return is_bare_unit or bool(re.fullmatch(rf"(({_TIME_WORDS}) ?)+", others))
+
+
+def time_unit(name: str) -> int | None:
+    """In nanoseconds."""
+    return next((UNIT_WORDS[word] for word in _words(name).split() if word in UNIT_WORDS), None)
+
+
+def zone_in(name: str) -> str | None:
+    if found := re.search(r"(?:GMT|UTC) ?[-+]\d\d?(:?\d\d)?", name):
+        return found[0]
+    zones = [word for word in _words(name).upper().split() if word in ZONE_LETTERS and word != "Z"]
+    return None if len(zones) != 1 else f"{ZONE_LETTERS[zones[0]]:+03}:00"
+
+
+def date_order_in(name: str) -> str | None:
+    found = re.search(r"(?i)\b(dd?\W?mm?|tt\W?mm|mm?\W?dd?)\W?(yy|jj)", name)
+    return None if not found else "month-first" if found[1][0] in "mM" else "day-first"
+
+
+def date_parts(names: list[str]) -> list[int]:
+    """The columns of a year, a month, a day and so on, if they stand in that order."""
+    words = [_words(name) for name in names]
+    first = next((column for column, word in enumerate(words) if re.fullmatch(_PARTS[0], word)), len(words))
+    fits = [bool(re.fullmatch(part, word)) for part, word in zip(_PARTS, words[first:], strict=False)]
+    return list(range(first, first + [*fits, False].index(False)))
+
+
+def is_hour_heading(name: str) -> bool:
+    return bool(re.fullmatch(_PARTS[3], _words(name)))
+
+
+def key_rank(name: str) -> int:
+    """2 if a column surely names series, 1 if it names where they were measured, and otherwise 0."""
+    words = _words(name)
+    return 2 if re.fullmatch(_SERIES, words) else int(bool(re.fullmatch(rf"({_PLACES})( (id|name))?", words)))
+
+
+def is_value_heading(name: str) -> bool:
+    return bool(re.fullmatch(_VALUES, _words(name)))
+
+
+def is_identifier(name: str) -> bool:
+    return bool(re.fullmatch(r"(.+ )?(id|serial( number| no)?)", _words(name))) or key_rank(name) > 0
+
+
+def is_counter_heading(name: str) -> bool:
+    return bool(re.fullmatch(_COUNTERS, _words(name)))

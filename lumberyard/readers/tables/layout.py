@@ -1,0 +1,142 @@
+"""Where a table is among the first rows of a file: titles and comments, a header, perhaps units, then the data."""
+
+import re
+from collections import Counter
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import polars as pl
+
+from lumberyard.readers.source import Source
+from lumberyard.readers.tables.cells import Kind, kind_of
+from lumberyard.readers.tables.headings import is_time_heading
+
+_SAMPLED_ROWS, _SAMPLED_CELLS = 32, 20_000
+_DATA = (Kind.NUMBER, Kind.TIME)
+
+
+class Row(NamedTuple):
+    line: int
+    cells: list[str]
+
+    def kind(self, column: int) -> Kind:
+        return kind_of(self.cells[column]) if column < len(self.cells) else Kind.EMPTY
+
+    @property
+    def has_data(self) -> bool:
+        return not re.match(r"#\s|#\w+[.:]", "".join(self.cells[:1])) and any(kind_of(x) in _DATA for x in self.cells)
+
+
+class Layout(NamedTuple):
+    names: list[str]
+    has_header: bool
+    units: list[str]  # whatever is between each column's name and its data
+    first_line: int
+    sample: list[list[str]]  # some cells of each column
+    types: list[type[pl.DataType]]  # that the sampled cells can be read as, with no more ado
+
+
+def find_layout(source: Source, rows: list[Row]) -> Layout:
+    given, rows = source.options.header_row, [row for row in rows if any(row.cells)]
+    below = [row for row in rows if row.line > (given or 0)]
+    body = _sampled(below[len(below) // 2 :])
+    if len(body) < min(len(below) // 4, 8) or not body:
+        body = _sampled(below[-3:])
+    if not body:
+        raise source.holds_nothing("holds no table of numbers. Check the file, or name its --input-format.")
+    width = max(len(row.cells) for row in body)
+    kinds = [_usual_kind(body, column) for column in range(width)]
+    first = _first_data_row(below, kinds, source.options.missing, given is None)
+    above = rows[: rows.index(first)]
+    header = _header(above, kinds) if given is None else next((row for row in rows if row.line == given), None)
+    if given and not header:
+        raise source.error("it is empty, so it cannot be the header row.", given)
+    if above := [row for row in above if row is not header]:
+        lines = f"line {above[0].line}" if len(above) == 1 else f"lines {above[0].line} to {above[-1].line}"
+        is_routine = all(not row.has_data or (header and row.line < header.line) for row in above)
+        (source.note if is_routine else source.warn)(f"passed over {lines}, above the data")
+    if given is None and first.cells == ["0"] and not header and all("." in row.cells[0] for row in body):
+        source.warn("took the 0 on the first line as a sample; if it is a heading, add --header-row 1")
+
+    body = _sampled(below[below.index(first) :]) or body
+    names = [re.sub(r"^#+\s*(?=.)", "", name) for name in header.cells] if header else []
+    width = max(len(names), *(len(row.cells) for row in body))
+    sample = [[_cell(row, column) for row in body] for column in range(width)]
+    units = [" ".join(_cell(x, column) for x in above if header and x.line > header.line) for column in range(width)]
+    return Layout(
+        [*names, *[""] * (width - len(names))], bool(header), units, first.line, sample, [*map(_type, sample)]
+    )
+
+
+def _cell(row: Row, column: int) -> str:
+    return row.cells[column] if column < len(row.cells) else ""
+
+
+def _sampled(rows: list[Row]) -> list[Row]:
+    """Rows with data: the first few, and others from all over."""
+    count = max(min(_SAMPLED_ROWS, _SAMPLED_CELLS // len(rows[-1].cells)), 4) if rows else 1
+    if len(rows) > count:
+        rest = rows[count // 2 :]
+        rows = rows[: count // 2] + rest[:: -(-2 * len(rest) // count)]
+    return [row for row in rows if row.has_data]
+
+
+def _usual_kind(rows: list[Row], column: int) -> Kind:
+    counts = Counter(row.kind(column) for row in rows)
+    return max(
+        (Kind.EMPTY, Kind.NUMBER, Kind.TIME, Kind.TEXT), key=lambda kind: counts[kind] * (kind is not Kind.EMPTY)
+    )
+
+
+def _first_data_row(rows: list[Row], kinds: list[Kind], markers: Sequence[str], may_be_header: bool) -> Row:
+    times, numbers = ([column for column, own in enumerate(kinds) if own is kind] for kind in (Kind.TIME, Kind.NUMBER))
+
+    def is_data(number: int) -> bool:
+        row = rows[number]
+        own = [Kind.MISSING if _cell(row, column) in markers else row.kind(column) for column in numbers]
+        if times:  # a date alone may be a title
+            has_more = Kind.NUMBER in own or number + 1 == len(rows) or rows[number + 1].kind(times[0]) is Kind.TIME
+            return row.kind(times[0]) is Kind.TIME and has_more
+        if Kind.NUMBER not in own:
+            return Kind.MISSING in own and Kind.TEXT not in own and len(row.cells) > numbers[-1]
+        is_counting = len(kinds) > 1 and [*filter(None, row.cells)] == [
+            *map(str, range(len(kinds) - (not row.cells[0])))
+        ]
+        if is_counting and may_be_header and not number and len(rows) > 1:  # as pandas heads unnamed columns
+            return bool(row.cells[0]) and all(cell.lstrip("-").isdecimal() for cell in rows[1].cells)
+        is_wide_enough = 2 * len(row.cells) > len(kinds)
+        return is_wide_enough and own[0] is not Kind.TEXT and own.count(Kind.NUMBER) >= own.count(Kind.TEXT)
+
+    return next((row for number, row in enumerate(rows) if is_data(number)), rows[-1])
+
+
+def _header(above: list[Row], kinds: list[Kind]) -> Row | None:
+    """Of the unbroken run of rows before the data, the first that names the time and tells the most columns apart."""
+    numbers = [column for column, kind in enumerate(kinds) if kind is Kind.NUMBER]
+    run = [
+        row
+        for back, row in enumerate(reversed(above))
+        if row.line >= above[-1].line - back - _breaks(above[-1 - back :])
+    ]
+
+    def merit(row: Row) -> tuple[int, bool, int]:
+        distinct = {_cell(row, column) for column in numbers} - {""}
+        is_wide_enough = len(row.cells) > max(numbers, default=0) and 2 * len(distinct) >= min(len(numbers), 2)
+        names_time = any(map(is_time_heading, row.cells))
+        return is_wide_enough * len(distinct), names_time, -row.line
+
+    best = max(run, key=merit, default=None)
+    # A lone heading above two columns is kept, since it shows that their comma is a decimal one.
+    return best if best and (merit(best)[0] or (len(kinds) == 2 and best.line == len(above) == 1)) else None
+
+
+def _breaks(rows: list[Row]) -> int:
+    """Line breaks inside cells."""
+    return sum(cell.count("\n") for row in rows for cell in row.cells)
+
+
+def _type(cells: list[str]) -> type[pl.DataType]:
+    text = " ".join(filter(None, cells)) + " "
+    if re.fullmatch(r"([1-9]\d{15,18} )+", text):  # nanoseconds do not fit a float
+        return pl.Int64
+    return pl.Float64 if re.fullmatch(r"(?ai)(?:(?>[-+]?\d+\.?\d*(?:e[-+]?\d+)?|nan) )+", text) else pl.String

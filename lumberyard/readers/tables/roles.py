@@ -1,0 +1,141 @@
+"""Which columns hold the time, the values and the names of series."""
+
+import re
+from collections import Counter
+from collections.abc import Sequence
+from itertools import pairwise
+from typing import NamedTuple
+
+from lumberyard.readers.options import ReadOptions
+from lumberyard.readers.source import Source
+from lumberyard.readers.tables import headings
+from lumberyard.readers.tables.cells import Kind, kind_of
+from lumberyard.readers.tables.dates import format_of, has_clock, has_date
+
+_EPOCH = re.compile(r"(9|[12]\d)\d{8}(\d{3}){0,3}(\.\d*)?")  # from 1998 to 2065, in seconds to nanoseconds
+
+
+class Column(NamedTuple):
+    number: int
+    name: str
+    units: str
+    cells: list[str]  # a sample, as text
+    kind: Kind
+
+    @classmethod
+    def of(cls, number: int, name: str, units: str, cells: list[str], kind: Kind | None = None) -> "Column":
+        counts = Counter(map(kind_of, cells))
+        usual = max((Kind.NUMBER, Kind.TIME, Kind.TEXT), key=counts.__getitem__)
+        return cls(number, name, units, cells, kind or (usual if counts[usual] else Kind.EMPTY))
+
+    @property
+    def label(self) -> str:
+        return repr(self.name) if self.name else f"column {self.number + 1}"
+
+    @property
+    def time_format(self) -> str:
+        return next(filter(None, (format_of(cell, "day-first") for cell in self.cells)), "")
+
+    @property
+    def is_numeric(self) -> bool:
+        return self.kind is Kind.NUMBER
+
+    @property
+    def is_whole(self) -> bool:
+        return self.kind is Kind.NUMBER and all(re.fullmatch(r"\d*(\.0)?", cell) for cell in self.cells)
+
+    @property
+    def is_epoch(self) -> bool:
+        return self.kind is Kind.NUMBER and all(_EPOCH.fullmatch(cell) for cell in self.cells if cell)
+
+
+class Roles(NamedTuple):
+    time: list[Column]  # several if it is split
+    values: list[Column]
+    keys: list[Column]  # those that name series, or that may
+    ignored: list[Column]
+
+
+def assign_roles(source: Source, options: ReadOptions, columns: list[Column], has_header: bool) -> Roles:
+    values, keys = (_chosen(source, columns, names) for names in (options.value_column, options.series_column))
+    taken = {column.number for column in values + keys}
+    time = _chosen(source, columns, options.time_column)
+    if not options.time_column:
+        time = _time_columns([column for column in columns if column.number not in taken], has_header, options)
+    taken |= {column.number for column in time}
+    rest = [column for column in columns if column.number not in taken]
+
+    labels = {
+        one.number for one in rest if one.kind is Kind.TEXT or (one.is_whole and headings.is_identifier(one.name))
+    }
+    if not values:
+        values = [one for one in rest if one.number not in labels and _is_measured(one, time, columns, has_header)]
+        values = values or [one for one in rest if one.kind is Kind.NUMBER][-1:]
+    measured = {column.number for column in values}
+    rest = [column for column in rest if column.number not in measured]
+    if not options.series_column:
+        keys = [column for column in rest if column.number in labels]
+    return Roles(time, values, keys, rest)
+
+
+def _chosen(source: Source, columns: list[Column], names: Sequence[str]) -> list[Column]:
+    """By name, or by number from 1. "none" stands for no column."""
+    chosen = []
+    for name in names:
+        found = (
+            [one for one in columns if one.name == name]
+            or [one for one in columns if one.name.casefold() == name.strip().casefold()]
+            or [one for one in columns if str(one.number + 1) == name]
+        )
+        if not found and name != "none":
+            listed = ", ".join(one.label for one in columns[:30])
+            raise source.error(f"it has no column {name!r}. It has {listed}. If those are no names, see --header-row.")
+        chosen += found[:1]
+    return chosen
+
+
+def _time_columns(columns: list[Column], has_header: bool, options: ReadOptions) -> list[Column]:
+    written = sorted((one for one in columns if one.kind is Kind.TIME), key=lambda one: not _names_time(one))
+    dates = [one for one in written if has_date(one.time_format)]
+    clocks = [one for one in written if not has_date(one.time_format)]
+    numbers = [one for one in columns if one.kind is Kind.NUMBER]
+    if dates:
+        is_midnight = all(re.search(r"^[^:]*$|[ T]00:00(:00(\.0*)?)?$", cell) for cell in dates[0].cells)
+        if has_clock(dates[0].time_format) and not (is_midnight and clocks):
+            return dates[:1]
+        full = [one for one in dates if has_clock(one.time_format) and not clocks]
+        hours = [one for one in numbers if one.is_whole and headings.is_hour_heading(one.name)]
+        return full[:1] or dates[:1] + (clocks or hours)[:1]
+    parts = [numbers[place] for place in headings.date_parts([one.name for one in numbers])]
+    if len(parts) > 1 or (parts and not clocks and not any(map(_names_time, numbers))):
+        return parts + (clocks[:1] if len(parts) == 3 else [])
+    named = [one for one in columns if _names_time(one) and one.kind is not Kind.EMPTY and one.kind is not Kind.TIME]
+    epochs = [one for one in numbers if one.is_epoch and (_names_time(one) or _is_leading_time(one, len(columns)))]
+    if epochs or clocks:
+        days = [one for one in named if all(re.fullmatch(r"\d{8}", cell) for cell in one.cells)]
+        return epochs[:1] or days[:1] + clocks[:1]
+    if options.date_format and not named:
+        named = [one for one in columns if one.kind is Kind.TEXT or "%" not in options.date_format]
+    return named[:1] if len(columns) > 1 or options.value_column else []
+
+
+def _names_time(column: Column) -> bool:
+    return headings.is_time_heading(column.name)
+
+
+def _is_leading_time(column: Column, width: int) -> bool:
+    """A counter of bytes may be as large as a time, so the column must also come first, or be named like one."""
+    return width > 1 and (
+        (column.number < 2 and not column.name) or bool(re.search(r"(?i)time|date|_at$", column.name))
+    )
+
+
+def _is_measured(column: Column, time: list[Column], columns: list[Column], has_header: bool) -> bool:
+    if column.kind in (Kind.TIME, Kind.OTHER) or (time and _names_time(column)):
+        return False
+    if has_header and column.is_whole and headings.is_counter_heading(column.name):
+        counts = [int(float(cell)) for cell in column.cells[:8] if cell]
+        is_counting = all(later == one + 1 for one, later in pairwise(counts))
+        is_first = column.number == 0 and len(columns) > 1
+        return not (is_first and (not column.name or is_counting or bool(time)))
+    return True

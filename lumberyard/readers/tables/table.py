@@ -1,0 +1,203 @@
+"""The series in a table: a column each if it is wide, a name each if it is long, or a row each."""
+
+import re
+from collections import Counter
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from dataclasses import dataclass
+
+import numpy as np
+import polars as pl
+
+from lumberyard.lazy import Values, chunks, end_to_end
+from lumberyard.readers.matrices import rows_of, series_in
+from lumberyard.readers.options import ReadOptions
+from lumberyard.readers.source import Source
+from lumberyard.readers.tables import headings
+from lumberyard.readers.tables.cells import Kind
+from lumberyard.readers.tables.contents import Contents, Measured
+from lumberyard.readers.tables.keys import Key, groups, telling_keys
+from lumberyard.readers.tables.roles import Column, Roles, assign_roles
+from lumberyard.readers.tables.timestamps import OtherOrderError, TimeReader
+from lumberyard.readers.tables.zones import Calendar
+from lumberyard.series import Series
+
+MAX_COLUMNS = 1 << 17
+BATCH_CELLS = 1 << 20
+_SAMPLED_ROWS = 32
+
+
+@dataclass(frozen=True)
+class Table:
+    names: Sequence[str]
+    # Columns "0", "1" and so on, and "line". A text file's numbers come parsed, unless it is asked for text.
+    batches: Callable[[bool], Iterable[pl.DataFrame]]
+    has_header: bool
+    sample: list[list[str]] | None = None  # of each column
+    units: Sequence[str] = ()
+    delimiter: str | None = None  # of a text file
+    is_labelled: bool | None = None  # whether each row is a class label and a series, if that is known
+
+
+def check_width(source: Source, columns: int) -> None:
+    if columns > MAX_COLUMNS:
+        raise source.error(f"it has over {MAX_COLUMNS:,} columns. Put one sample on each row, or save it as .npy.")
+
+
+def read_table(source: Source, table: Table, options: ReadOptions | None = None) -> Iterator[Series]:
+    options = options or source.options
+    check_width(source, len(table.names))
+    columns = _columns(source, table)
+    is_labelled = _has_labels(source, table, columns)
+    if is_labelled:
+        source.note("each row is a series, and its first cell a class label, which is ignored")
+        roles = Roles([], columns[1:], [], [])
+    else:
+        roles = assign_roles(source, options, columns, table.has_header)
+    if not roles.values:
+        example = next((f", such as {one.cells[0][:40]!r}" for one in roles.ignored if one.kind is Kind.TEXT), "")
+        raise source.holds_nothing(f"holds no column of numbers, only times or text{example}. See --value-column.")
+    contents, reader = _read_rows(source, options, table, roles)
+
+    # An empty column of a matrix keeps its place, and one that was asked for is not second-guessed.
+    keeps_all = not (roles.time or table.has_header) or bool(options.value_column) or table.delimiter is None
+    measured = [one for one in contents.measured if one.has_numbers or (keeps_all and not one.first_bad)]
+    while measured and not (measured[-1].has_numbers or measured[-1].column.name):  # a delimiter ends each line
+        measured.pop()
+    if not measured:
+        raise source.holds_nothing("holds no numbers.")
+    keys = _keys(source, options, contents, measured, bool(reader))
+    used = {one.number for one in [*roles.time, *(one.column for one in measured), *(key.column for key in keys)]}
+    if ignored := [
+        one.label for one in columns[is_labelled:] if one.number not in used and (one.name or any(one.cells))
+    ]:
+        source.note(f"ignored {', '.join(list(dict.fromkeys(ignored))[:20])}{', ...' * (len(set(ignored)) > 20)}")
+
+    if not reader and not keys and len(measured) > 1 and (is_labelled or source.reading.whole or not table.has_header):
+        yield from _from_matrix(source, _side_by_side(source, measured), is_labelled)
+        return
+    calendar = Calendar(source, options, reader) if reader else None
+    names = _names(source, measured, table, bool(reader))
+    rows = [contents.lines, *([contents.times] if reader else []), *(end_to_end(one.parts) for one in measured)]
+    if not (reader or keys) and len(measured) == 1 and names == [source.name]:
+        yield from series_in(source, rows[-1])
+        return
+    for key, (lines, *rest) in groups(keys, rows, source.reading.scratch) if keys else [(None, rows)]:
+        times = calendar.to_utc(rest.pop(0), lines) if calendar else None
+        for name, values in zip(names, rest, strict=True):
+            if key is not None:
+                name = key or "(no name)" if len(names) == 1 else f"{key}/{name}"
+            yield Series(name, values, times, lines=lines)
+
+
+def _columns(source: Source, table: Table) -> list[Column]:
+    units = table.units or [""] * len(table.names)
+    if table.sample:
+        return [
+            Column.of(number, *one) for number, one in enumerate(zip(table.names, units, table.sample, strict=True))
+        ]
+    first = next((batch for batch in table.batches(True) if len(batch)), None)
+    if first is None:
+        raise source.holds_nothing("has no rows of data.")
+    columns = []
+    for number, name in enumerate(table.names):
+        cells = first[str(number)]
+        if cells.dtype.is_nested() or cells.dtype in (pl.Binary, pl.Object):
+            columns.append(Column(number, name, "", [], Kind.OTHER))
+            continue
+        kind = Kind.NUMBER if cells.dtype.is_numeric() else Kind.TIME if cells.dtype.is_temporal() else None
+        head = cells.head(100 * _SAMPLED_ROWS).drop_nulls().head(_SAMPLED_ROWS)
+        texts = ["00:00:01"] if cells.dtype == pl.Duration else [text.strip() for text in head.cast(pl.String)]
+        columns.append(Column.of(number, name.strip(), "", texts, kind))
+    return columns
+
+
+def _has_labels(source: Source, table: Table, columns: list[Column]) -> bool:
+    """The archive's files are known by their names, or by a few whole numbers before many that are not."""
+    if table.is_labelled is not None or table.has_header or source.options.value_column or len(columns) < 5:
+        return bool(table.is_labelled)
+    try:
+        labels, others = ([float(cell or 0) for cell in column.cells] for column in columns[:2])
+    except ValueError:
+        return False
+    if not all(label.is_integer() and abs(label) < 10_000 for label in labels):
+        return False
+    is_different = len(set(labels)) < len(labels) and not all(value.is_integer() for value in others)
+    return bool(re.search(r"_(TRAIN|TEST)\b", source.label)) or (len(columns) > 16 and is_different)
+
+
+def _read_rows(source: Source, options: ReadOptions, table: Table, roles: Roles) -> tuple[Contents, TimeReader | None]:
+    """Polars parses plain numbers itself, which is quickest. A cell that is anything else makes it start again."""
+    order, as_text = None, bool(options.decimal or options.series_column)
+    while True:
+        reader = TimeReader(source, options, roles.time, order) if roles.time else None
+        contents = Contents(source, options, roles, reader, table.delimiter)
+        as_text = as_text or any(one.mark == "," for one in contents.measured)
+        try:
+            for batch in table.batches(as_text):
+                if not as_text and table.delimiter and batch.width == 2 and batch["0"].has_nulls():
+                    raise pl.exceptions.ComputeError('an empty line and "" differ only as text')
+                if len(batch):
+                    contents.add(batch)
+        except OtherOrderError as error:
+            order = str(error)
+        except pl.exceptions.ComputeError:
+            if as_text or not table.delimiter:
+                raise
+            as_text = True
+        else:
+            contents.finish()
+            return contents, reader
+
+
+def _keys(
+    source: Source, options: ReadOptions, contents: Contents, measured: list[Measured], has_times: bool
+) -> list[Key]:
+    if options.series_column:
+        return contents.keys
+    keys = telling_keys(contents.keys, contents.times) if has_times else []
+    if not keys:
+        # With no repeated times to show it, the headings must: (series, time, value), or a series that is stored.
+        is_plain = len(measured) == 1 and headings.is_value_heading(measured[0].column.name)
+        suffix = "" if len(measured) == 1 else f"/{measured[0].column.name}"
+        rows = len(contents.lines)
+        for key in sorted(contents.keys, key=lambda key: -key.rank):
+            is_naming = key.rank == 2 or (key.rank == 1 and len(key.codes) > 1)
+            is_repeating = len(key.codes) <= max(rows // 2, 1) or (key.rank == 2 and key.column.kind is Kind.TEXT)
+            if (is_plain and is_naming and is_repeating) or source.reading.is_stored(next(iter(key.codes)) + suffix):
+                keys = [key]
+                break
+    if keys:
+        source.note(f"series are named by {' and '.join(key.column.label for key in keys)}; see --series-column")
+    return keys
+
+
+def _names(source: Source, measured: list[Measured], table: Table, has_times: bool) -> list[str]:
+    """A lone column of a file without times is named after the file, as a .npy array is."""
+    if len(measured) == 1 and (not measured[0].column.name or (table.delimiter and not has_times)):
+        name = measured[0].column.name
+        return [name if name and source.reading.is_stored(name) else source.name]
+    names, seen = [], Counter[str]()
+    for number, one in enumerate(measured):
+        name = " ".join(one.column.name.splitlines()) or f"{source.name}/{number}"
+        seen[name] += 1
+        names.append(name if seen[name] == 1 else f"{name} ({seen[name]})")
+    return names
+
+
+def _side_by_side(source: Source, measured: list[Measured]) -> Values:
+    def stacked(parts: tuple[Values, ...]) -> Values:
+        return source.reading.scratch.keep(np.column_stack([np.asarray(part) for part in parts]))
+
+    return end_to_end([stacked(parts) for parts in zip(*(one.parts for one in measured), strict=True)])
+
+
+def _from_matrix(source: Source, matrix: Values, is_labelled: bool) -> Iterator[Series]:
+    if not is_labelled:
+        yield from series_in(source, matrix)
+    elif source.reading.whole:
+        yield rows_of(source, matrix)
+    else:  # the archive pads short series with NaN
+        rows = (row for chunk in chunks(matrix) for row in chunk)
+        for number, row in enumerate(rows):
+            length = len(row) - int(np.isnan(row)[::-1].argmin())
+            yield Series(f"{source.name}/{number}", source.reading.scratch.keep(row[:length]))

@@ -1,0 +1,93 @@
+"""Text files: UTF-8 unless the user names another encoding."""
+
+import tempfile
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import TextIO
+
+import polars as pl
+
+from lumberyard.errors import InputError
+from lumberyard.readers.source import Source
+
+MAX_LINE = 1 << 24  # letters
+_BLOCK = 1 << 22
+_HEAD_LINES = 1000
+
+
+def not_text(source: Source) -> InputError:
+    encoding = source.options.encoding or "UTF-8"
+    return source.error(
+        f"it is not {encoding} text. Name its encoding, as in --encoding cp1252 (Western Windows) or --encoding utf-16."
+    )
+
+
+@contextmanager
+def open_text(source: Source, path: Path | None = None) -> Iterator[TextIO]:
+    """The source's file or, given its `path`, a copy in UTF-8."""
+    encoding = "utf-8-sig" if path or not source.options.encoding else source.options.encoding
+    try:
+        file = (path or source.path).open(encoding=encoding)
+    except LookupError as error:
+        raise InputError(f"There is no text encoding {encoding!r}. Name one such as cp1252 or utf-16.") from error
+    with file:
+        try:
+            yield file
+        except UnicodeError as error:
+            raise not_text(source) from error
+
+
+def head_of(source: Source, path: Path) -> str:
+    lines, size = list[str](), 0
+    with open_text(source, path) as file:
+        while len(lines) < _HEAD_LINES and (size < _BLOCK or len(lines) < 8) and (line := _next_line(source, file)):
+            lines.append(line)
+            size += len(line)
+    if "\0" in "".join(lines[:1]):
+        raise not_text(source)
+    return "".join(lines)
+
+
+@contextmanager
+def as_utf8(source: Source) -> Iterator[Path]:
+    """The file as Polars needs it: in UTF-8, and with a line feed at the end of each line."""
+    with source.path.open("rb") as file:
+        start = file.read(1 << 16)
+    if source.options.encoding or start.count(b"\r") > start.count(b"\r\n") + start.endswith(b"\r"):
+        with rewritten(source, None, str) as path:
+            yield path
+    else:
+        yield source.path
+
+
+@contextmanager
+def rewritten(source: Source, path: Path | None, change: Callable[[str], str]) -> Iterator[Path]:
+    with tempfile.NamedTemporaryFile("w", encoding="utf-8", newline="") as copy:
+        copy.writelines(map(change, _blocks(source, path)))
+        copy.flush()
+        yield Path(copy.name)
+
+
+def line_batches(source: Source) -> Iterator[pl.DataFrame]:
+    """The `line` number and the `text` of each line that is neither empty nor a comment."""
+    line = 1
+    for block in _blocks(source, None):
+        texts = pl.Series("text", [block.removesuffix("\n")]).str.split("\n")[0].str.strip_chars()
+        batch = texts.alias("text").to_frame().with_row_index("line", line)
+        yield batch.filter(pl.col("text") != "", ~pl.col("text").str.starts_with("#"))
+        line += len(texts)
+
+
+def _blocks(source: Source, path: Path | None) -> Iterator[str]:
+    """Whole lines, a few million letters at a time."""
+    with open_text(source, path) as file:
+        while block := file.read(_BLOCK):
+            yield block + _next_line(source, file)
+
+
+def _next_line(source: Source, file: TextIO) -> str:
+    line = file.readline(MAX_LINE + 1)
+    if len(line) > MAX_LINE:
+        raise source.error(f"a line has over {MAX_LINE:,} letters. Put one sample on each line, or save it as .npy.")
+    return line

@@ -1,0 +1,208 @@
+"""The times in a table's columns."""
+
+import re
+
+import polars as pl
+
+from lumberyard.arrays import Array, Ints
+from lumberyard.readers.options import ReadOptions
+from lumberyard.readers.source import AmbiguousDatesError, Source
+from lumberyard.readers.tables import headings
+from lumberyard.readers.tables.cells import Kind, decimal_mark, is_missing, to_numbers
+from lumberyard.readers.tables.dates import TIDYING, format_of, has_date, hours_east
+from lumberyard.readers.tables.roles import Column
+from lumberyard.readers.tables.split_times import put_together, side_by_side
+from lumberyard.times import DAY, SECOND, UNIT_WORDS, UNITS
+
+ORDERS = ("day-first", "month-first")
+_LIMIT = 9.2e18  # nanoseconds to either side of 1970
+_EXCEL_EPOCH = -25_569 * DAY
+_MOST_FORMATS = 12
+
+
+class OtherOrderError(Exception):
+    """Day and month are the other way round, so the table must be read again."""
+
+
+class TimeReader:
+    """Turns batches into nanoseconds, and learns on the way what kind of times they are."""
+
+    def __init__(self, source: Source, options: ReadOptions, columns: list[Column], order: str | None = None) -> None:
+        self._source, self._options, self._columns = source, options, columns
+        self.label = " and ".join(column.label for column in columns)
+        self.heading = " ".join(f"{column.name} {column.units}" for column in columns)
+        self.has_zone: bool | None = None  # whether the cells say it
+        self.has_date = True
+        self.is_time_of_day = False
+        self.has_unit = True
+
+        given = options.date_format or ""
+        self._formats = [re.sub(r"\.%f", "%.f", given)] if "%" in given else []
+        if given and not self._formats and given not in (*ORDERS, *UNIT_WORDS, "excel"):
+            raise source.error(
+                f"a date format is like %d/%m/%Y, day-first, month-first, s, ms or excel; not {given!r}."
+            )
+        stated = ORDERS[given.find("%m") < given.find("%d")] if "%d" in given and "%m" in given else None
+        stated = given if given in ORDERS else stated or headings.date_order_in(self.heading)
+        self._may_swap = not (stated or order)
+        self._order = stated or order or source.reading.date_order or ORDERS[0]
+        self._is_proved = bool(stated)
+        self._doubtful: tuple[int, str] | None = None  # a line and a date that could be read both ways
+        self._scale: tuple[int, int] | None = None  # of numbers: their unit and their zero
+
+    def read(self, batch: pl.DataFrame) -> tuple[Ints, Array | None]:
+        """The times, and which rows have none, if any do not."""
+        cells, first = self.cells(batch), self._columns[0]
+        if cells.dtype == pl.Duration:
+            self.has_date, times = False, cells.dt.total_nanoseconds()
+        elif cells.dtype.is_temporal():
+            self._note_zone(getattr(cells.dtype, "time_zone", None) is not None, batch["line"][0])
+            is_fine = getattr(cells.dtype, "time_unit", None) == "ns"
+            times = cells.dt.epoch("ns") if is_fine else self._checked(cells.dt.epoch("us"), 1000, batch)
+        elif len(self._columns) == 1 and first.kind is Kind.NUMBER and not self._is_written_date(first):
+            times = self._from_numbers(cells, batch)
+        else:
+            times = self._from_text(cells, batch)
+        return times.fill_null(0).to_numpy(), times.is_null().to_numpy() if times.has_nulls() else None
+
+    def cells(self, batch: pl.DataFrame) -> pl.Series:
+        """The time's columns as one."""
+        first, columns = batch[str(self._columns[0].number)], self._columns
+        if len(columns) == 1 and first.dtype != pl.Time and not self._is_written_date(columns[0]):
+            return first
+        return (side_by_side if self._formats else put_together)(batch, columns)
+
+    def finish(self) -> None:
+        reading = self._source.reading
+        if self._is_proved:
+            reading.date_order = reading.date_order or self._order
+        elif self._doubtful and reading.date_order != self._order:
+            line, text = self._doubtful
+            raise AmbiguousDatesError(
+                f"{self._source.label}, line {line}: {text!r} could have the day or the month first, and no other date "
+                "shows which. Add --date-format day-first or --date-format month-first."
+            )
+
+    def _is_written_date(self, column: Column) -> bool:
+        """Whether numbers are years, or dates such as 20240131."""
+        if column.kind is not Kind.NUMBER or (self._options.date_format and not self._formats):
+            return False
+        pattern = r"(19|20)\d\d(0\d|1[012])[0-3]\d" + r"|(1[7-9]|2[01])\d\d" * bool(headings.date_parts([column.name]))
+        return bool(self._formats) or all(re.fullmatch(rf"({pattern})(\.0)?", cell) for cell in column.cells if cell)
+
+    def _from_numbers(self, cells: pl.Series, batch: pl.DataFrame) -> pl.Series:
+        if cells.dtype == pl.String:
+            whole = cells.str.strip_chars().cast(pl.Int64, strict=False)
+            mark = self._options.decimal or decimal_mark(self._columns[0].cells)
+            floats = pl.Series(to_numbers(cells, mark, ())[0]).fill_nan(None)
+            cells = whole if whole.null_count() <= floats.null_count() else floats
+        self._scale = self._scale or self._scale_of(cells, batch)
+        unit, zero = self._scale
+        if cells.dtype.is_integer():
+            return self._checked(cells.cast(pl.Int64), unit, batch) + zero
+        # A float holds seconds since 1970 to a microsecond, and a spreadsheet's days to a millisecond.
+        grain = min(10**6 if zero else 1000 if self.has_date else 1, unit)
+        return self._checked((cells.cast(pl.Float64).fill_nan(None) * (unit // grain)).round(), grain, batch) + zero
+
+    def _scale_of(self, cells: pl.Series, batch: pl.DataFrame) -> tuple[int, int]:
+        sizes = cells.cast(pl.Float64).abs().fill_nan(None)
+        given, size, smallest = self._options.date_format or "", sizes.median() or 0, sizes.min() or 0
+        assert isinstance(size, float | int) and isinstance(smallest, float | int)
+        unit = UNIT_WORDS.get(given) or headings.time_unit(self.heading)
+        if given == "excel" or (not unit and 20_000 < smallest <= size < 60_000):
+            if given == "excel" or re.search(r"(?i)dat(e|um)", self.heading):
+                return DAY, _EXCEL_EPOCH
+            raise self._source.error(
+                f"{cells[0]} could be a spreadsheet's date, or seconds. Add --date-format excel or --date-format s.",
+                batch["line"][0],
+            )
+        epochs = [one for one in (SECOND, 10**6, 1000, 1) if 3e17 < size * one < _LIMIT]  # from 1979 on
+        self.has_unit, unit = bool(unit or epochs), unit or (epochs or [SECOND])[0]
+        self.has_date = self.has_zone = size * unit > 3e17
+        return unit, 0
+
+    def _from_text(self, cells: pl.Series, batch: pl.DataFrame) -> pl.Series:
+        """The format of the first cell is tried on all, then that of the first cell left, and so on."""
+        times, left = pl.repeat(None, len(cells), dtype=pl.Int64, eager=True), cells.is_not_null().arg_true()
+        rest, tried = cells.gather(left) if cells.has_nulls() else cells, set[str]()
+        while len(left) and len(tried) < _MOST_FORMATS:
+            derived = (format_of(cell, self._order) for cell in rest.head(1000))
+            time_format = next((one for one in self._formats if one not in tried), None)
+            time_format = time_format or next((one for one in derived if one and one not in tried), None)
+            if time_format is None:
+                break
+            found = self._parsed(rest, time_format, batch, left)
+            if len(left) == len(cells) and not found.has_nulls():
+                return found
+            if not tried:
+                rest = rest.str.strip_chars()
+                for pattern, replacement in TIDYING.items():
+                    rest = rest.str.replace_all(pattern, replacement)
+                found = self._parsed(rest, time_format, batch, left)
+            times.scatter(left, found)
+            rest, left = rest.filter(found.is_null()), left.filter(found.is_null())
+            tried.add(time_format)
+        other = ORDERS[self._order == ORDERS[0]]
+        if self._may_swap and not self._is_proved:
+            for cell in rest.head(1000):
+                swapped = format_of(cell, other)
+                if swapped != format_of(cell, self._order):
+                    raise OtherOrderError(other)
+        return times
+
+    def _parsed(self, cells: pl.Series, time_format: str, batch: pl.DataFrame, rows: pl.Series) -> pl.Series:
+        is_dated, east = has_date(time_format), hours_east(time_format)
+        text, full = (cells, time_format) if is_dated else ("1970-01-01 " + cells, "%Y-%m-%d " + time_format)
+        if re.search("%[HI]", full) and "%M" not in full:  # Polars takes no hour without its minute
+            text, full = text + " 00", full + " %M"
+        try:
+            parse = pl.first().str.to_datetime(full, time_unit="us", strict=False, cache=False)
+            parsed = text.to_frame().select(parse).to_series()
+        except pl.exceptions.PolarsError as error:
+            raise self._source.error(
+                f"cannot use the date format {time_format!r}: {str(error).splitlines()[0]}"
+            ) from error
+        if (is_short := parsed.dt.epoch("us") < -5e16).any():  # %Y takes 24 for the year 24
+            parsed = parsed.set(is_short, None)
+        if parsed.null_count() == len(parsed):
+            return parsed.dt.epoch("us")
+        if not is_dated:
+            self.has_date, self.is_time_of_day = False, True
+        line = batch["line"][rows[parsed.is_not_null().arg_max() or 0]]
+        self._note_zone(east is not None or "z" in time_format, line)
+        if not self._is_proved and re.search(r"(?<!%Y.)%[dm](.)%[dm]\1%[yY]", time_format):
+            self._look_for_proof(cells, time_format, batch["line"].gather(rows), parsed)
+        times = self._checked(parsed.dt.epoch("us"), 1000, batch.gather(rows) if len(rows) < len(batch) else batch)
+        if re.search(r"%\.9?f", time_format):
+            finer = cells.str.extract(r"\.\d{6}(\d{1,3})").str.pad_end(3, "0").cast(pl.Int64)
+            times += finer.fill_null(0)
+        return times - east * UNITS["h"] if east else times
+
+    def _look_for_proof(self, cells: pl.Series, time_format: str, lines: pl.Series, parsed: pl.Series) -> None:
+        """Dates with points have the day first, wherever they are written."""
+        pairs = cells.str.extract_groups(r"(\d+)[-/.](\d+)[-/.]").struct.unnest().cast(pl.Int8, strict=False)
+        day, month = pairs.get_columns()[:: 1 if self._order == ORDERS[0] else -1]
+        is_read = parsed.is_not_null()
+        self._is_proved = (is_read & (day > 12)).any() or ("%d.%m" in time_format and is_read.all())
+        if not self._doubtful and (differs := (is_read & (day != month)).fill_null(False)).any():
+            row = differs.arg_max() or 0
+            self._doubtful = lines[row], cells[row]
+
+    def _note_zone(self, has_zone: bool, line: int) -> None:
+        if self.has_zone not in (None, has_zone):
+            raise self._source.error("some times have a zone and some have none. Write them all alike.", line)
+        self.has_zone = has_zone
+
+    def _checked(self, counts: pl.Series, unit: int, batch: pl.DataFrame) -> pl.Series:
+        if max(abs(float(end or 0)) for end in (counts.min(), counts.max())) * unit > _LIMIT:  # type: ignore[arg-type]
+            line = batch["line"][counts.cast(pl.Float64).abs().arg_max() or 0]
+            raise self._source.error("its time is outside the years 1678 to 2261. Mend it, or see --date-format.", line)
+        return counts.cast(pl.Int64) * unit
+
+    def is_marker(self, batch: pl.DataFrame) -> Array:
+        """Which rows say that they have no time."""
+        return is_missing(batch[str(self._columns[0].number)].cast(pl.String), self._options.missing).to_numpy()
+
+    def looks_like_time(self, batch: pl.DataFrame) -> Array:
+        text = batch[str(self._columns[0].number)].cast(pl.String)
+        return text.str.contains(r"^\s*\d+[-/.:]\d+[-/.:]\d").fill_null(False).to_numpy()

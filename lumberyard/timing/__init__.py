@@ -1,0 +1,1 @@
+"""From the times of rows to the numbers of samples, and back."""

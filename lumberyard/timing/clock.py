@@ -1,0 +1,117 @@
+"""When a series' samples were taken.
+
+A clock is a start and a step. Where the real times leave it, a *mark* pairs a sample's number with its time, and the
+clock runs on from there. So a regular series has no marks, or one for each time its logger was restarted, and an
+irregular series may have one for each sample.
+"""
+
+from collections.abc import Callable
+from fractions import Fraction
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from lumberyard.arrays import Ints
+from lumberyard.compiled.jit import helper
+from lumberyard.errors import InputError
+from lumberyard.times import SECOND, Moment, nanoseconds
+
+SAMPLE, TIME = 0, 1  # the columns of marks
+# Given a column and two values: the marks from the last at or below the first value to the first above the second.
+MarksNear = Callable[[int, int, int], Ints]
+
+_LATEST = 9_214_646_400 * SECOND  # 2262-01-01
+
+
+class Clock(NamedTuple):
+    origin: int  # the time of sample 0
+    samples: int  # taken in this many...
+    seconds: int  # ...a fraction, so 30 Hz does not drift
+    precision: int = 0  # if times were written too coarsely for the step, the unit of their last digit
+    max_gap: int | None = None  # for an irregular series: the longest step that is no gap
+    has_marks: bool = False
+
+    @classmethod
+    def of(cls, rate: Fraction, origin: int = 0) -> "Clock":
+        return cls(origin, *rate.as_integer_ratio())
+
+    @property
+    def rate(self) -> Fraction:
+        return Fraction(self.samples, self.seconds)
+
+    @property
+    def step(self) -> Fraction:
+        return Fraction(self.seconds * SECOND, self.samples)
+
+    @property
+    def is_regular(self) -> bool:
+        return self.max_gap is None
+
+    @property
+    def pace(self) -> tuple[int, int, int, int]:
+        """For `time_after`: the step as a whole number and a fraction, and what to round to."""
+        return *divmod(self.seconds * SECOND, self.samples), self.samples, self.precision or 1
+
+    def check_range(self, length: int) -> None:
+        if not -_LATEST < self.origin <= self.origin + length * self.step < _LATEST:
+            raise InputError("The samples would fall outside the years 1678 to 2261. Check the rate and start.")
+
+
+@helper
+def time_after(time: Any, steps: Any, pace: tuple[int, int, int, int]) -> Any:
+    """For numbers and for arrays, in Python and in kernels."""
+    whole, numerator, denominator, unit = pace
+    time = time + steps * whole
+    if numerator:
+        time = time + steps // denominator * numerator + steps % denominator * numerator // denominator
+    return (time + unit // 2) // unit * unit if unit > 1 else time
+
+
+class Timeline:
+    """A clock with its marks."""
+
+    def __init__(self, clock: Clock, marks_near: MarksNear | None = None) -> None:
+        self.clock, self._marks_near = clock, marks_near if clock.has_marks else None
+
+    def time_of(self, sample: int) -> np.datetime64:
+        if self._marks_near:
+            return np.datetime64(int(self.times_of(np.array([sample]))[0]), "ns")
+        return np.datetime64(min(max(time_after(self.clock.origin, sample, self.clock.pace), -_LATEST), _LATEST), "ns")
+
+    def times_of(self, samples: Ints) -> Ints:
+        marks = self.marks(SAMPLE, samples)
+        firsts, times = marks[(marks[:, SAMPLE].searchsorted(samples, "right") - 1).clip(0)].T
+        return time_after(times, samples - firsts, self.clock.pace)
+
+    def samples_at(self, times: Ints) -> Ints:
+        """The number of the first sample taken at or after each time."""
+        pace, step = self.clock.pace, float(self.clock.step)
+        marks = self.marks(TIME, np.concatenate([times - pace[3] - 1, times + pace[3]]))
+        rows = (time_after(marks[:, TIME], 0, pace).searchsorted(times) - 1).clip(0)
+        firsts, anchors = marks[rows].T
+        steps = np.floor((times - anchors.astype(np.float64) - 4096 - pace[3]) / step).clip(-(2**62), 2**62)
+        steps = steps.astype(np.int64)
+        while (is_early := time_after(anchors, steps, pace) < times).any():
+            steps += is_early
+        return np.minimum(firsts + steps, np.append(marks[1:, SAMPLE], 2**62)[rows])
+
+    def marks(self, column: int, values: Ints) -> Ints:
+        """Those that bear on these samples or times, after the clock's own start."""
+        start = np.array([[0, self.clock.origin]])
+        if not self._marks_near or not len(values):
+            return start
+        return np.concatenate([start, self._marks_near(column, int(values.min()), int(values.max()))])
+
+
+def first_sample_at(moment: Moment, timeline: Timeline | None, series: str) -> int:
+    """The number of the first sample taken at or after a moment."""
+    if isinstance(moment, bool | float):
+        raise InputError(f"{moment!r} is neither a time nor a sample's number, which is a whole number.")
+    if isinstance(moment, int | np.integer):
+        return int(moment)
+    time = min(max(nanoseconds(moment), -_LATEST), _LATEST)
+    if timeline is None:
+        raise InputError(
+            f"Series {series!r} has no times. Give a sample's number, or build it with a rate and a start."
+        )
+    return int(timeline.samples_at(np.array([time]))[0])

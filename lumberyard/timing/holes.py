@@ -1,0 +1,66 @@
+"""Laying rows out at their samples' numbers. A short hole is stored as NaN, and a long one takes no room."""
+
+from collections.abc import Iterator
+from itertools import pairwise
+
+import numpy as np
+
+from lumberyard.arrays import Array, Floats, Ints
+from lumberyard.intervals import count_up, overlaps, runs
+from lumberyard.lazy import Lazy, Values
+from lumberyard.timing.numbering import Numbering
+
+_LONGEST_STORED = 64
+
+
+def with_room_for_nan(dtype: np.dtype) -> np.dtype:
+    return np.promote_types(dtype, np.float32)
+
+
+def stretches(values: Values, numbering: Numbering, bridged: int = 0) -> Iterator[tuple[int, Values]]:
+    """The first sample and the samples of each stretch between holes that are long, and longer than `bridged`."""
+    rows, starts = np.append(numbering.runs[:, 0], numbering.rows), numbering.runs[:, 1]
+    stops = starts + np.diff(rows)
+    borders = np.flatnonzero(starts[1:] - stops[:-1] > max(_LONGEST_STORED, bridged)) + 1
+    for first, stop in pairwise([0, *borders.tolist(), len(starts)]):
+        own = values[int(rows[first]) : int(rows[stop])]
+        held = np.column_stack([starts[first:stop], stops[first:stop]]) - starts[first]
+        yield int(starts[first]), own if stop - first == 1 else _spread(own, held, rows[first:stop] - rows[first])
+
+
+def _spread(values: Values, held: Ints, rows: Ints) -> Values:
+    """The values at the samples in `held`, whose intervals begin at these rows, with NaN between."""
+    dtype, bounds = with_room_for_nan(values.dtype), held[:, 1].copy()
+
+    def read(start: int, stop: int) -> Array:
+        samples, first = np.full(stop - start, np.nan, dtype), int(bounds.searchsorted(start, "right"))
+        parts, _ = overlaps(np.array([[start, stop]]), held[first : bounds.searchsorted(stop) + 1])
+        if len(parts):
+            places = count_up(parts[:, 0] - start, parts[:, 1] - parts[:, 0])
+            row = int(rows[first] + parts[0, 0] - held[first, 0])
+            samples[places] = values[row : row + len(places)]
+        return samples
+
+    return Lazy(read, (int(bounds[-1]),), dtype)
+
+
+def filled(values: Values, longest: int, breaks: Ints) -> Values:
+    """With a straight line through each hole of up to `longest` samples that has a sample on both sides.
+
+    `breaks` are the rows that follow a gap. No line crosses one.
+    """
+    if values.dtype.kind != "f":
+        return values
+
+    def read(start: int, stop: int) -> Floats:
+        first = max(start - longest - 1, 0)
+        samples = np.array(values[first : stop + longest + 1])
+        holes = runs(~np.isfinite(samples))
+        is_short = (holes[:, 1] - holes[:, 0] <= longest) & (holes[:, 0] > 0) & (holes[:, 1] < len(samples))
+        is_unbroken = breaks.searchsorted(holes[:, 0] + first) == breaks.searchsorted(holes[:, 1] + first, "right")
+        if len(holes := holes[is_short & is_unbroken]):
+            missing, ends = count_up(holes[:, 0], holes[:, 1] - holes[:, 0]), np.unique(holes - np.array([1, 0]))
+            samples[missing] = np.interp(missing, ends, samples[ends])
+        return samples[start - first : stop - first]
+
+    return Lazy(read, values.shape, values.dtype)

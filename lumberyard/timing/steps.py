@@ -1,0 +1,88 @@
+"""Finding the clock behind a column of times."""
+
+import math
+from fractions import Fraction
+
+import numpy as np
+
+from lumberyard.arrays import Ints
+from lumberyard.lazy import CHUNK, Values, chunks, item
+from lumberyard.times import SECOND, exact_rate
+from lumberyard.timing.clock import Clock, time_after
+
+_REGULAR_SHARE = 0.9
+_GAP_STEPS = 10
+_MICROSECOND = 1000
+
+
+def clock_for(times: Values, rate: Fraction | None = None, max_gap: int | None = None) -> Clock:
+    """The clock of times that never fall. If their source states a `rate`, they are regular."""
+    first, steps = item(times, 0), _sampled_steps(times)
+    forward = steps[steps > 0]
+    if rate is not None:
+        return Clock.of(rate, first)
+    if not len(forward):
+        return Clock(first, 1, 1, max_gap=max_gap or _GAP_STEPS * SECOND)
+    middle = int(np.partition(forward, len(forward) // 2)[len(forward) // 2])
+    unit = _unit_written(forward, first, middle)
+    is_equal = _equal_steps(steps, middle, unit)
+    if np.count_nonzero(is_equal) < _REGULAR_SHARE * len(steps):
+        limit = max_gap or min(int(_GAP_STEPS * np.median(forward)), 2**62)
+        return Clock.of(_rate_of(Fraction(middle)), first)._replace(max_gap=limit)
+    equal = steps[is_equal]
+    if equal.min() == equal.max():
+        return Clock.of(_rate_of(Fraction(middle)), first)
+    # The rounding errors in a run of steps cancel, but for one unit.
+    runs = int(np.count_nonzero(is_equal[1:] > is_equal[:-1])) + 1 + (len(times) - 1) // CHUNK
+    step = _simplest(middle + Fraction(int((equal - middle).sum()), len(equal)), Fraction(unit * runs, len(equal)))
+    clock = Clock.of(_rate_of(step), first)
+    return started_at(clock._replace(precision=unit), times) if unit < SECOND and step > 2 * unit else clock
+
+
+def _sampled_steps(times: Values) -> Ints:
+    """All of them or, beyond a million, runs from all over."""
+    run = max(CHUNK // max(math.ceil(len(times) / CHUNK), 1), 1000)
+    parts = [np.diff(times[first : first + run + 1]) for first in range(0, len(times), CHUNK)]
+    return np.concatenate(parts if len(times) > CHUNK else [np.diff(chunk) for chunk in chunks(times)])
+
+
+def _unit_written(steps: Ints, first: int, typical: int) -> int:
+    """The last digit's unit, up to a second. Below a microsecond, digits are mostly the noise of floats."""
+    common = math.gcd(int(np.gcd.reduce(steps[:10_000])), first, SECOND)
+    unit = 1
+    while common % (10 * unit) == 0 or 10 * unit <= min(_MICROSECOND, typical // 100):
+        unit *= 10
+    return unit
+
+
+def _equal_steps(steps: Ints, typical: int, unit: int) -> np.ndarray:
+    """A step that was rounded takes two neighbouring values. A step of one unit cannot have been."""
+    if typical < 2 * unit:
+        return steps == typical
+    lower, upper = ((steps >= low) & (steps <= low + unit) for low in (typical - unit, typical))
+    return lower | upper if typical >= 100 * unit else max(lower, upper, key=np.count_nonzero)
+
+
+def _simplest(step: Fraction, error: Fraction) -> Fraction:
+    """A simple fraction of a second that is this near."""
+    for denominator in (2**power for power in range(30)):
+        near = (step / SECOND).limit_denominator(denominator) * SECOND
+        if abs(near - step) < error:
+            return near
+    return step
+
+
+def _rate_of(step: Fraction) -> Fraction:
+    rate = SECOND / step
+    return rate if rate.numerator <= SECOND else exact_rate(rate)
+
+
+def started_at(clock: Clock, times: Values) -> Clock:
+    """The clock with the start that, once rounded like these times, gives them back."""
+    head, unit = np.asarray(times[:1000]), clock.precision or 1
+    on_its_grid = clock.origin + int(round((int(head[0]) - clock.origin) / clock.step) * clock.step)
+    if on_its_grid != head[0] and time_after(on_its_grid, 0, clock.pace) == head[0]:
+        return clock._replace(origin=on_its_grid, has_marks=False)
+    errors = head - time_after(head[0], np.arange(len(head)), clock._replace(precision=0).pace)
+    shift = int(np.clip(errors[np.abs(errors) < unit].mean(), -((unit - 1) // 2), (unit - 1) // 2))
+    return clock._replace(origin=int(head[0]) + shift, has_marks=False)

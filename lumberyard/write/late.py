@@ -1,0 +1,88 @@
+"""Timestamped samples that are no later than their series' end: repeats, contradictions, and late arrivals."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from lumberyard import intervals
+from lumberyard.arrays import Array, Ints
+from lumberyard.errors import InputError
+from lumberyard.lazy import CHUNK, Values, count_below
+from lumberyard.snapshot.catalogue import Listing
+from lumberyard.snapshot.snapshot import Snapshot
+from lumberyard.store import Traffic
+from lumberyard.times import iso_text
+from lumberyard.timing.clock import Timeline
+
+_JITTER = 10  # in a regular series, times within this fraction of a step are the same
+
+
+class Late(NamedTuple):
+    rows: int  # how many of the incoming rows are not after the end
+    skipped: int
+    times: Ints  # of those that are news
+    values: Array
+    samples: Ints  # the missing sample that each one is, or -1 if it comes between two samples or before the first
+
+
+def sort_out(snapshot: Snapshot, listing: Listing, timeline: Timeline, times: Values, values: Values) -> Late:
+    """Refuses values that differ from stored ones."""
+    clock, held = timeline.clock, snapshot.range_of(listing.first_id)
+    jitter = max(int(clock.step // _JITTER), clock.precision) if clock.is_regular else 0
+    first_time, last_time = timeline.times_of(np.array([held.start, listing.length - 1])).tolist()
+    rows = count_below(times, last_time + jitter + 1) if listing.length else 0
+    news, clashes = [(np.empty(0, np.int64), np.asarray(values[:0]), np.empty(0, np.int64))], []
+    for first in range(0, rows, CHUNK):
+        own_times, own = (np.asarray(column[first : min(first + CHUNK, rows)]) for column in (times, values))
+        # Rows with one time go with the stored samples of that time, in order.
+        repeats = np.arange(len(own)) - own_times.searchsorted(own_times)
+        repeats[own_times == own_times[0]] += first - count_below(times, own_times[0])
+        exact = _samples_within(timeline, own_times, repeats, clock.precision, listing.length)
+        samples = np.where(exact < 0, _samples_within(timeline, own_times, repeats, jitter, listing.length), exact)
+        samples[1:][samples[1:] <= np.maximum.accumulate(samples)[:-1]] = -1
+        if clock.has_marks:
+            samples[own_times < first_time - jitter] = -1  # the marks of trimmed samples may be gone
+
+        stored = np.full(len(own), np.nan)
+        is_different = np.zeros(len(own), np.bool_)
+        if (is_known := samples >= 0).any():
+            stored[is_known] = theirs = _read(snapshot, listing, samples[is_known])
+            with np.errstate(over="ignore"):
+                ours = own[is_known].astype(theirs.dtype) if theirs.dtype.kind == "f" else own[is_known]
+            is_different[is_known] = ours != theirs
+        is_present, is_given = np.isfinite(stored), np.isfinite(own)
+        if len(clash := np.flatnonzero(is_different & is_present & is_given)):
+            clashes.append((len(clash), own_times[clash[0]], own_times[clash[-1]], stored[clash[0]], own[clash[0]]))
+        is_new = ~is_present & (is_given | ~is_known)
+        news.append((own_times[is_new], own[is_new], np.where(samples == exact, samples, -1)[is_new]))
+    if clashes:
+        (_, start, _, old, new), count = clashes[0], sum(clash[0] for clash in clashes)
+        raise InputError(
+            f"Series {listing.name!r} has other values stored for {count:,} of these times, from {iso_text(start)} to "
+            f"{iso_text(clashes[-1][2])}: first {old:g}, not {new:g}. Leave those rows out, or use another series "
+            "with --name or --name-by-file. To replace the series, remove it first."
+        )
+    new_times, new_values, new_samples = map(np.concatenate, zip(*news, strict=True))
+    return Late(rows, rows - len(new_times), new_times, new_values, new_samples)
+
+
+def stored_from(snapshot: Snapshot, listing: Listing, timeline: Timeline, first: int) -> tuple[Ints, Array]:
+    """The times and values of a series from a sample on. A regular one's inner holes follow from the times."""
+    held, _ = intervals.overlaps(snapshot.held_by(listing.first_id), np.array([[first, listing.length]]))
+    samples = intervals.count_up(held[:, 0], held[:, 1] - held[:, 0])
+    values = _read(snapshot, listing, samples) if len(samples) else np.empty(0, np.uint8)
+    is_kept = np.isfinite(values) | (not timeline.clock.is_regular) | np.isin(samples, (0, listing.length - 1))
+    return timeline.times_of(samples[is_kept]), values[is_kept]
+
+
+def _samples_within(timeline: Timeline, times: Ints, repeats: Ints, tolerance: int, length: int) -> Ints:
+    samples = timeline.samples_at(times - tolerance) + repeats
+    is_near = np.abs(timeline.times_of(samples.clip(0, length - 1)) - times) <= tolerance
+    return np.where(is_near & (samples >= 0) & (samples < length), samples, -1)
+
+
+def _read(snapshot: Snapshot, listing: Listing, samples: Ints) -> Array:
+    if samples[-1] >= snapshot.pitch:  # all of the series has been trimmed
+        return np.full(len(samples), np.nan)
+    places = intervals.union(samples[:, None] + np.arange(2)) + listing.first_id * snapshot.pitch
+    return snapshot.read(places, Traffic())
