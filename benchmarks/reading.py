@@ -71,9 +71,7 @@ def many(folder):
     harness.heading("input", "count", "build, s", "ms each")
     for count in (10_000, 100_000):
         times = np.tile(np.arange(100) * 60_000, count).astype("datetime64[ms]")
-        frame = pl.DataFrame(
-            {"series": np.arange(count).repeat(100), "time": times, "value": random.random(len(times))}
-        )
+        frame = pl.DataFrame({"series": np.arange(count).repeat(100), "time": times, "y": random.random(len(times))})
         frame.with_columns(series=pl.format("s{}", "series")).write_csv(path := folder / "long.csv")
         _, seconds = harness.timed(lambda: lumberyard.build(folder / "index", path, [32], overwrite=True))
         harness.row("series of 100 samples in one CSV", f"{count:,}", f"{seconds:.1f}", f"{seconds / count * 1e3:.2f}")

@@ -11,6 +11,7 @@ import signals
 
 import lumberyard
 from lumberyard.cli import main
+from lumberyard.readers import ReadOptions
 
 ROOT = Path(__file__).parent.parent
 
@@ -19,7 +20,10 @@ def blocks(page, language):
     return re.findall(rf"^```{language}\n(.*?)^```", (ROOT / page).read_text(), re.DOTALL | re.MULTILINE)
 
 
-@pytest.mark.parametrize("pages", [["README.md"], ["docs/searching.md", "docs/indexes.md"], ["docs/encoding.md"]])
+@pytest.mark.parametrize(
+    "pages",
+    [["README.md"], ["docs/searching.md", "docs/indexes.md"], ["docs/encoding.md"], ["docs/input.md", "docs/time.md"]],
+)
 def test_python_examples(pages, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     examples, names = [block for page in pages for block in blocks(page, "python")], {}
@@ -42,5 +46,13 @@ def test_the_readmes_commands(run, random):
 def test_every_keyword_and_command_is_documented():
     manual = "".join(path.read_text() for path in (ROOT / "docs").glob("*.md"))
     keywords = {*inspect.signature(lumberyard.Index.search).parameters, *inspect.signature(lumberyard.build).parameters}
-    for name in {*keywords, *main.commands} - {"self", "pattern", "location", "data", "demo", "query"}:
+    for name in {*keywords, *vars(ReadOptions()), *main.commands} - {
+        "reading",
+        "self",
+        "pattern",
+        "location",
+        "data",
+        "demo",
+        "query",
+    }:
         assert f"`{name}" in manual, name

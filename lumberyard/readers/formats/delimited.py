@@ -16,7 +16,7 @@ from lumberyard.readers.tables.text import MAX_LINE, as_utf8, head_of, not_text,
 from lumberyard.series import Series
 
 _DELIMITERS = ",;\t|"
-_SNIFFED_LINES, _SNIFFED_LETTERS = 20, 4000
+_SNIFFED_LINES, _SNIFFED_LETTERS = 12, 4000
 
 
 def read_delimited(source: Source, is_labelled: bool | None = None) -> Iterator[Series]:

@@ -9,7 +9,7 @@ import numpy as np
 import polars as pl
 
 from lumberyard.arrays import Array, Floats
-from lumberyard.readers.tables.dates import format_of
+from lumberyard.readers.tables.dates import format_of, shape_of
 
 _MISSING = r"(?i)^(|na|n/a|n\.a\.?|[-+]?nan|nat|null|none|nil|missing|mm|<na>|\\n|\?|\.|[-–—*]+|#\S*)$"  # noqa: RUF001
 _GAPS = "[ '’\u00a0\u202f]"  # between thousands  # noqa: RUF001
@@ -27,12 +27,14 @@ class Kind(Enum):
     OTHER = "other"  # a typed column of lists or bytes
 
 
-@lru_cache(maxsize=4096)
 def kind_of(cell: str) -> Kind:
+    return Kind.TEXT if len(cell) > 64 else _kind_of_shape(shape_of(cell))
+
+
+@lru_cache(maxsize=4096)
+def _kind_of_shape(cell: str) -> Kind:
     if not cell:
         return Kind.EMPTY
-    if len(cell) > 64:
-        return Kind.TEXT
     if re.match(_MISSING, cell):
         return Kind.MISSING
     if _NUMBER.fullmatch(cell):

@@ -5,6 +5,7 @@ from functools import lru_cache
 
 from lumberyard.times import ZONE_LETTERS
 
+_ZEROS = str.maketrans("123456789", "0" * 9)
 _MONTH = r"(?i:jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)[a-zA-Z]*"
 _YEAR = r"(?P<year>\d{4}|\d\d)(?![\d:])"
 # Each is tried once, in this order, and replaces what it finds. A list holds alternatives.
@@ -30,9 +31,18 @@ _WHOLE = re.compile(rf"(%(\.[369]?f|#z|[A-Za-z])|[-/.:, T_])+(?P<zone>{'|'.join(
 TIDYING = {r"^(\d{4}-[^/]+)/\d{4}-.*$": r"${1}", r"\s+": " ", r"(:\d\d),(\d+)": r"${1}.${2}"}
 
 
-@lru_cache(maxsize=4096)
+def shape_of(cell: str) -> str:
+    """The cell with every digit a 0. A column has few shapes, so what follows from them is worth remembering."""
+    return cell.translate(_ZEROS)
+
+
 def format_of(cell: str, order: str) -> str | None:
     """`order` is "day-first" or "month-first", for dates that begin with neither a year nor a month's name."""
+    return _format_of_shape(shape_of(cell), order)
+
+
+@lru_cache(maxsize=4096)
+def _format_of_shape(cell: str, order: str) -> str | None:
     for pattern, replacement in TIDYING.items():
         cell = re.sub(pattern, re.sub(r"\$\{(\d)\}", r"\\\1", replacement), cell)
     if "%" in cell:
