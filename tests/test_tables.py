@@ -168,6 +168,7 @@ def test_the_message_names_the_option_that_settles_it(saved, content, cause, opt
         ('a,b\n"1,234",1\n"2,345",2\n', "line 2.*--decimal"),
         ("1,5\n2,5\n", "line 1: '1,5' could be one number or two"),
         ("time,v\n45362.25,1\n45362.5,2\n", "line 2.*--date-format excel"),
+        ("v\nabout 1.5\n2\n3\n", "line 2: cannot read 'about 1.5'"),
         ("1\n2\nthree\n4\n", "line 3: cannot read 'three'"),
         ("x," * 140_000 + "\n" + "1," * 140_000, "over 131,072 columns"),
         ("1" * (1 << 24) + "1\n", "over 16,777,216 letters"),
@@ -202,6 +203,7 @@ def test_a_number_is_a_marker_only_on_request(saved, caplog):
         (ORDINARY["text"], "ignored 'site', 'note'"),
         (ORDINARY["units"], "passed over line 2"),
         ("1\n2\n\n3\n", "1 empty row"),
+        (ORDINARY["long"].replace("pump", "Pump.", 1), "'Pump.' and 'pump' look alike"),
     ],
 )
 def test_nothing_is_dropped_without_a_word(saved, caplog, content, said):

@@ -1,5 +1,6 @@
 """Long tables: which columns name the series, and the rows of each."""
 
+import unicodedata
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 from itertools import pairwise
@@ -34,13 +35,22 @@ class Key:
     def is_free_text(self) -> bool:
         return not self.is_chosen and len(self.codes) > _MOST_NAMES * (64 if self.rank else 1)
 
+    def lookalikes(self) -> tuple[str, str] | None:
+        """Two words that differ only in case, width, spaces or a full stop."""
+        seen: dict[str, str] = {}
+        for word in self.codes:
+            other = seen.setdefault("".join(unicodedata.normalize("NFKC", word).casefold().split()).rstrip("."), word)
+            if other != word:
+                return other, word
+        return None
+
     def add(self, cells: pl.Series, scratch: Scratch) -> None:
         if self.is_free_text:
             return
         distinct = cells.unique(maintain_order=True)
         words = distinct.cast(pl.String).str.strip_chars().fill_null("")
         words = words.str.strip_suffix(".0") if cells.dtype.is_float() else words
-        codes = [self.codes.setdefault(word, len(self.codes)) for word in words]
+        codes = [self.codes.setdefault(word, len(self.codes)) for word in words.str.normalize("NFC")]
         if len(codes) == 1:
             self.parts.append(np.broadcast_to(np.uint32(codes[0]), len(cells)))
         else:

@@ -66,6 +66,8 @@ def read_table(source: Source, table: Table, options: ReadOptions | None = None)
     if not measured:
         raise source.holds_nothing("holds no numbers.")
     keys = _keys(source, options, contents, measured, bool(reader))
+    for pair in filter(None, (key.lookalikes() for key in keys)):
+        source.warn("{!r} and {!r} look alike, but were taken as two series".format(*pair))
     used = {one.number for one in [*roles.time, *(one.column for one in measured), *(key.column for key in keys)]}
     if ignored := [
         one.label for one in columns[is_labelled:] if one.number not in used and (one.name or any(one.cells))
