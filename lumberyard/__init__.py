@@ -7,10 +7,17 @@
 import importlib
 from typing import TYPE_CHECKING, Any
 
-from lumberyard.errors import DamagedIndexError, InputError, LocationError, LumberyardError, MissingExtraError
+from lumberyard.errors import (
+    DamagedIndexError,
+    InputError,
+    LocationError,
+    LumberyardError,
+    MissingExtraError,
+    ScanLimitError,
+)
 
 if TYPE_CHECKING:
-    from lumberyard.index import Index, build, check, open, survey
+    from lumberyard.index import Index, build, check, copy, open, survey
     from lumberyard.matches import Match, Matches, Stats
 
 __all__ = [
@@ -22,9 +29,11 @@ __all__ = [
     "Match",
     "Matches",
     "MissingExtraError",
+    "ScanLimitError",
     "Stats",
     "build",
     "check",
+    "copy",
     "open",
     "survey",
 ]
@@ -34,6 +43,7 @@ _HOMES = {
     "Index": "index",
     "build": "index",
     "check": "index",
+    "copy": "index",
     "open": "index",
     "survey": "index",
     "Match": "matches",

@@ -13,6 +13,10 @@ class LocationError(LumberyardError):
     """A location holds no index, holds something else, or cannot be read or written."""
 
 
+class ScanLimitError(LumberyardError):
+    """A search would pull more from a remote store than it is allowed to."""
+
+
 class DamagedIndexError(LumberyardError):
     """Stored bytes are missing or differ from what was written."""
 

@@ -2,6 +2,7 @@
 
 import threading
 from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import replace
 from functools import partial
 from itertools import chain
 from typing import Any, Self
@@ -16,7 +17,7 @@ from lumberyard.matches import Matches
 from lumberyard.progress import ProgressCallback
 from lumberyard.readers import Data, Intake, ReadOptions, read_series
 from lumberyard.readers.paths import FilePath
-from lumberyard.search.options import Options, Range
+from lumberyard.search.options import DEFAULT_SCAN_LIMIT, Options, Range
 from lumberyard.search.pattern import as_pattern
 from lumberyard.search.searcher import Searcher
 from lumberyard.snapshot.description import (
@@ -40,6 +41,7 @@ from lumberyard.write.append import append
 from lumberyard.write.build import build_index, check_vacant, choose_settings
 from lumberyard.write.check import find_damage
 from lumberyard.write.compact import compact
+from lumberyard.write.copy import copy_index
 from lumberyard.write.remove import remove_before, remove_series
 from lumberyard.write.transaction import Change, commit
 from lumberyard.write.windows import change_windows
@@ -78,6 +80,7 @@ class Index:
         epsilon: float | None = None,
         time_budget: float | None = None,
         filter_pattern: bool = False,
+        scan_limit: float = DEFAULT_SCAN_LIMIT,
     ) -> Matches:
         """The windows nearest to `pattern`, best first. By default: exactly, by z-normalised Euclidean distance.
 
@@ -101,10 +104,11 @@ class Index:
             epsilon: Stop once each distance is proved within a factor of `1 + epsilon` of the exact answer's.
             time_budget: Stop after about this many seconds.
             filter_pattern: Pass the pattern through the band-pass that the index was built with.
+            scan_limit: The most megabytes that one search may pull from HBase.
         """
         options = Options(
             k, radius, min_correlation, exclusion, dtw, normalize, level, amplitude, series, since, until,
-            channels, lags, exact, epsilon, time_budget, filter_pattern,
+            channels, lags, exact, epsilon, time_budget, filter_pattern, scan_limit,
         )  # fmt: skip
         return self._searcher.search([as_pattern(pattern)], options)[0]
 
@@ -203,18 +207,18 @@ class Index:
             known = self._searcher.snapshot
             newest = Snapshot.newest(self._store, known)
             if newest is not known:
-                self._open_searcher = Searcher(newest)
+                self._move_to(newest)
             return newest is not known
 
     def preload(self) -> None:
         """Read and verify every page now, so that no search is the first to touch one."""
-        for segment in self._searcher.snapshot.segments:
-            for pages in segment.blobs:
-                pages.require_all()
+        self._searcher.preload()
 
     def close(self) -> None:
         """Let go of the index's files. They are unmapped once no `Matches` from it is left."""
-        self._open_searcher = None
+        searcher, self._open_searcher = self._open_searcher, None
+        if searcher:
+            searcher.retire()
 
     def __enter__(self) -> Self:
         return self
@@ -225,10 +229,14 @@ class Index:
     def __repr__(self) -> str:
         return f"<Index at {self._store.location}>"
 
+    def _move_to(self, snapshot: Snapshot) -> None:
+        old, self._open_searcher = self._searcher, Searcher(snapshot)
+        old.retire()
+
     def _commit(self, change: Change) -> tuple[Snapshot, Snapshot]:
         with self._moving:
             before, after = commit(self._store, change, self._searcher.snapshot)
-            self._open_searcher = Searcher(after)
+            self._move_to(after)
         return before, after
 
     @property
@@ -240,7 +248,7 @@ class Index:
 
 
 def open(location: Location) -> Index:
-    """Open the index in a folder."""
+    """Open the index in a folder, or at hbase://host:port/name."""
     return Index(location)
 
 
@@ -259,7 +267,7 @@ def build(
     """Store series in a new index, and open it.
 
     Args:
-        location: A folder that is new or empty.
+        location: A folder that is new or empty, or hbase://host:port/name.
         data: A mapping from names to arrays, one array, a DataFrame, or the paths of files and folders.
         windows: The pattern lengths that get a tree, which makes them faster. The default is [256].
         whole: Compare series whole. Each row of a matrix is one.
@@ -272,7 +280,8 @@ def build(
     store = store_at(location)
     check_vacant(store, overwrite)
     intake = data if isinstance(data, Intake) else survey(data, whole=whole, **reading)
-    build_index(store, intake, choose_settings(intake, windows, whole, basis, bandpass), overwrite, progress)
+    settings = replace(choose_settings(intake, windows, whole, basis, bandpass), page_bytes=store.page_bytes)
+    build_index(store, intake, settings, overwrite, progress)
     return Index(store)
 
 
@@ -285,6 +294,15 @@ def survey(data: Data, *, whole: bool = False, **reading: Any) -> Intake:
 
 def _read_for(snapshot: Snapshot, data: Data, options: ReadOptions) -> Intake:
     return read_series(data, snapshot.settings.whole, options, lambda name: name in snapshot.catalogue.singles)
+
+
+def copy(
+    source: Location, target: Location, *, overwrite: bool = False, progress: ProgressCallback | None = None
+) -> Index:
+    """Copy an index to another location, in either store, and open the copy."""
+    store = store_at(target)
+    copy_index(store_at(source), store, overwrite, progress)
+    return Index(store)
 
 
 def check(location: Location, progress: ProgressCallback | None = None) -> list[str]:

@@ -6,9 +6,11 @@ from lumberyard.store import FolderStore, Pages, Traffic
 
 
 class CopyingStore(FolderStore):
+    cache_bytes = 10**9
+
     def __init__(self, folder):
         super().__init__(folder)
-        self.round_trips = self.bytes_copied = 0
+        self.traffic = Traffic()
 
     def open(self, blob):
         return _CopiedPages(self, super().open(blob))
@@ -18,15 +20,27 @@ class _CopiedPages(Pages):
     def __init__(self, store, source):
         self._store, self._source = store, source
         # Rubbish, so that reading a page without asking for it gives a wrong answer.
-        self._copy = np.random.default_rng(0).integers(256, size=len(source.data), dtype=np.uint8)
-        super().__init__(self._copy, source.edges)
+        self._copy = np.frombuffer(np.random.default_rng(0).bytes(len(source.data)), np.uint8).copy()
+        super().__init__(source.blob, self._copy)
+
+    @property
+    def edges(self):
+        return self._source.edges
+
+    def addresses(self, numbers):
+        return self._source.addresses(numbers)
 
     def notice_changes(self):
         self._source.notice_changes()
 
-    def fetch(self, numbers):
-        self._store.round_trips += 1
-        for number in numbers:
-            page = self._source.page(number, Traffic())
-            self._copy[self.edges[number] : self.edges[number + 1]] = page
-            self._store.bytes_copied += len(page)
+    @classmethod
+    def fetch(cls, wants, traffic):
+        size = 0
+        for pages, numbers in wants:
+            for number in numbers:
+                page = pages._source.page(number, Traffic())
+                pages._copy[pages.edges[number] : pages.edges[number + 1]] = page
+                size += len(page)
+        for counter in (traffic, wants[0][0]._store.traffic):
+            counter.round_trips += 1
+            counter.bytes_fetched += size

@@ -7,7 +7,7 @@ from typing import Any
 import click
 
 from lumberyard.cli.build import build
-from lumberyard.cli.changes import append, compact, remove, windows
+from lumberyard.cli.changes import append, compact, copy, remove, windows
 from lumberyard.cli.check import check
 from lumberyard.cli.demo import demo
 from lumberyard.cli.info import info
@@ -37,7 +37,7 @@ class _ToStandardError(logging.Handler):
 
 @click.group(
     cls=_Commands,
-    commands=[build, query, info, demo, append, remove, compact, windows, check],
+    commands=[build, query, info, demo, append, remove, compact, windows, check, copy],
     context_settings={"help_option_names": ["-h", "--help"]},
 )
 @click.version_option(package_name="lumberyard")

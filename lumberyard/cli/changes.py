@@ -92,3 +92,20 @@ def windows(location: str, add: tuple[int, ...], drop: tuple[int, ...]) -> None:
             index.change_windows(add, drop, progress)
         lengths = index.info().windows
     click.echo(" ".join(map(str, lengths)))
+
+
+@click.command()
+@click.argument("source", metavar="FROM")
+@click.argument("target", metavar="TO")
+@click.option("--overwrite", is_flag=True, help="Replace an index at TO.")
+def copy(source: str, target: str, overwrite: bool) -> None:
+    """Copy an index, within a store or to the other.
+
+    \b
+      lumberyard copy ecg.index hbase://localhost:9090/ecg
+    """
+    import lumberyard
+
+    with progress_bar("Copying") as progress:
+        info = lumberyard.copy(source, target, overwrite=overwrite, progress=progress).info()
+    say(f"Copied {counted(info.samples, 'sample')}: {byte_size(info.stored_bytes)} at {target}")

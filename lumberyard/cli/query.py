@@ -41,6 +41,7 @@ from lumberyard.cli.text import say
 @click.option("--epsilon", type=float, metavar="E", help="Stop once distances are proved within 1 + E of the best.")
 @click.option("--time-budget", type=float, metavar="SECONDS", help="Stop after about this long.")
 @click.option("--filter-pattern", is_flag=True, help="Pass the pattern through the index's band-pass.")
+@click.option("--scan-limit", type=float, metavar="MB", help="The most to pull from HBase. Default: 1000.")
 @click.option("--explain", is_flag=True, help="Show the work that the search did.")
 @click.option("--plot", metavar="FILE", help="Draw the matches to a .png, .svg or .pdf file.")
 @click.option("--format", "style", type=click.Choice(["table", "json", "csv"]), default="table")

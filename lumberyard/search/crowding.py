@@ -34,7 +34,7 @@ def run_in_rounds(query: Query, selection: Selection) -> float | None:
         if is_crowded(selection, wanted, best.zone, len(query.pattern)):
             k = _round_size(selection, best.zone)
         options = replace(findings.options, k=k, exact=True, epsilon=None)
-        own = Findings(options, query.pattern.size, best.zone, findings.deadline)
+        own = Findings(options, query.pattern.size, best.zone, findings.deadline, findings.is_remote)
         own.stats, own.engines = findings.stats, findings.engines
         this_round = Query(query.pattern, own, selection)
         run([this_round], selection)

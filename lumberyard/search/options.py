@@ -13,6 +13,7 @@ from lumberyard.errors import InputError
 from lumberyard.times import Moment
 
 DEFAULT_K = 10
+DEFAULT_SCAN_LIMIT = 1000.0  # megabytes
 
 Range = tuple[float | None, float | None]  # inclusive; None leaves that end open
 
@@ -36,10 +37,11 @@ class Options:
     epsilon: float | None = None
     time_budget: float | None = None
     filter_pattern: bool = False
+    scan_limit: float = DEFAULT_SCAN_LIMIT
 
     def __post_init__(self) -> None:
         """Values become plain numbers and tuples: NumPy's can overflow, and some are keys of a cache."""
-        plain: dict[str, Any] = {"normalize": bool(self.normalize)}
+        plain: dict[str, Any] = {"normalize": bool(self.normalize), "scan_limit": DEFAULT_SCAN_LIMIT}
         for name, value in vars(self).items():
             if value is None:
                 continue
@@ -77,6 +79,7 @@ _NUMBERS: dict[str, tuple[type, float, float, str]] = {
     "exclusion": (Integral, 0, math.inf, "a whole number of samples, 0 or more"),
     "dtw": (Integral, 0, math.inf, "a whole number of samples, 0 or more"),
     "epsilon": (Real, 0, 1e6, "a number from 0 to a million, such as 0.1"),
+    "scan_limit": (Real, 0, math.inf, "a number of megabytes, 0 or more"),
     "time_budget": (Real, 0, math.inf, "a number of seconds, 0 or more"),
 }
 

@@ -1,8 +1,7 @@
 """One pattern's way through the engines, and the answer that comes of it."""
 
 import math
-from collections.abc import Sequence
-from functools import partial
+from collections.abc import Callable, Sequence
 
 import numpy as np
 
@@ -39,20 +38,21 @@ class Query:
         """A window that was not measured was passed over in every channel that was searched."""
         return math.hypot(*(min(one.unseen_bound * one.metric.scale, one.reach) for one in self.searches.values()))
 
-    def answer(self, snapshot: Snapshot, unseen: float | None) -> Matches:
-        """`unseen` is None if no window that could match was passed over."""
+    def answer(self, current: Callable[[], Snapshot], unseen: float | None) -> Matches:
+        """`unseen` is None if no window that could match was passed over. The answer outlives the `current` pages."""
         options, best, stats = self.findings.options, self.findings.best, self.findings.stats
         distances, places, correlations = best.matches()
-        ids, starts = np.divmod(places, snapshot.pitch)
+        ids, starts = np.divmod(places, current().pitch)
         stats.engine = "+".join([name for name in _ENGINES if name in self.findings.engines])
         factor, is_full = 1.0, len(distances) == best.k
         if unseen is not None and (distances[-1] if is_full else best.limit[0]) > unseen * (1 + 1e-9):
             factor = float(distances[-1]) / unseen if unseen and is_full else math.inf
         is_exact = unseen is None and bool(options.exact) and not options.epsilon
-        read = partial(read_aligned, snapshot, self._alignment, len(self.pattern))
+        alignment, length = self._alignment, len(self.pattern)
         return Matches(
             ids, starts, distances, correlations, self.pattern, options.normalize, is_exact,
-            math.inf if unseen is None else unseen, factor, stats, self._notes, snapshot.label_of, read,
+            math.inf if unseen is None else unseen, factor, stats, self._notes,
+            lambda *place: current().label_of(*place), lambda *place: read_aligned(current(), alignment, length, *place),
         )  # fmt: skip
 
 

@@ -20,17 +20,43 @@ from lumberyard.search.crowding import is_crowded, run_in_rounds
 from lumberyard.search.options import Options
 from lumberyard.search.pattern import Given, check_pattern
 from lumberyard.search.query import Query, run
-from lumberyard.search.selection import Filters, Selector
+from lumberyard.search.selection import Filters, Selection, Selector
 from lumberyard.search.state import Findings
 from lumberyard.snapshot.snapshot import Snapshot
 from lumberyard.times import duration_text, exact_rate
 
+_REMOTE_BATCH = 32  # patterns between two looks at the size of the cache
+
 
 class Searcher:
     def __init__(self, snapshot: Snapshot) -> None:
-        self.snapshot = snapshot
         self._selector = Selector(snapshot)
         self._last_told: tuple[str, ...] = ()
+
+    @property
+    def snapshot(self) -> Snapshot:
+        return self.current()
+
+    def current(self) -> Snapshot:
+        """The same state always, but with no pages once it has held too many. Running searches keep theirs."""
+        snapshot = self._selector.snapshot
+        if snapshot.is_over_budget:
+            self._selector = Selector(snapshot := Snapshot(snapshot.store, snapshot.manifest, snapshot))
+        return snapshot
+
+    def preload(self) -> None:
+        snapshot = self.snapshot
+        size, budget = sum(blob.size for blob in snapshot.manifest.blobs()), snapshot.store.cache_bytes
+        if budget is not None and size * 1.05 > budget:
+            raise InputError(f"The index does not fit its cache. Add ?cache={size * 2.2e-6:.0f} to its location.")
+        for pages in snapshot.blobs():
+            pages.require_all()
+
+    def retire(self) -> None:
+        """Let go of a remote store's pages, since answers that are still around keep this alive."""
+        snapshot = self._selector.snapshot
+        if snapshot.store.is_remote:
+            self._selector = Selector(Snapshot(snapshot.store, snapshot.manifest, snapshot, keeps_pages=False))
 
     def _tell(self, notes: tuple[str, ...]) -> None:
         """Log notes, but not the same ones for query after query."""
@@ -50,7 +76,10 @@ class Searcher:
         for number, pattern in enumerate(patterns):
             by_shape[pattern.shape].append(number)
         answers: dict[int, Matches] = {}
-        for numbers in by_shape.values():
+        size = _REMOTE_BATCH if self.snapshot.store.is_remote else len(patterns)
+        for numbers in (
+            alike[first : first + size] for alike in by_shape.values() for first in range(0, len(alike), size)
+        ):
             found = self._search_alike([patterns[number] for number in numbers], options, own_place, deadline)
             answers.update(zip(numbers, found, strict=True))
         elapsed = time.perf_counter() - began
@@ -76,26 +105,30 @@ class Searcher:
         pattern = check_pattern(read_aligned(snapshot, alignment, stop - start, series_id, start))
         return self.search([Given(pattern)], options, place)[0]
 
+    def select(self, pattern: Floats, options: Options) -> tuple[Selection, int]:
+        """What patterns of this shape may match, and their exclusion zone."""
+        snapshot, length = self.snapshot, len(pattern)
+        zone = min(-(-length // 4) if options.exclusion is None else options.exclusion, snapshot.reach)
+        filters = Filters(options.series, options.since, options.until, options.channels, options.lags)
+        selection = self._selector.select(length, pattern.size // length, filters)
+        for area in chain.from_iterable(selection.areas):
+            area.notice_changes()
+        return selection, 0 if snapshot.settings.whole else zone
+
     def _search_alike(
         self, patterns: list[Floats], options: Options, own_place: int | None, deadline: float
     ) -> list[Matches]:
-        snapshot, length, channels = self.snapshot, len(patterns[0]), patterns[0].size // len(patterns[0])
-        zone = min(-(-length // 4) if options.exclusion is None else options.exclusion, snapshot.reach)
-        zone = 0 if snapshot.settings.whole else zone
-        filters = Filters(options.series, options.since, options.until, options.channels, options.lags)
-        selection = self._selector.select(length, channels, filters)
+        selection, zone = self.select(patterns[0], options)
         if own_place is not None:
             selection = selection.without(np.array([own_place]), zone)
-
-        for area in chain.from_iterable(selection.areas):
-            area.notice_changes()
-        queries = [Query(pattern, Findings(options, pattern.size, zone, deadline), selection) for pattern in patterns]
+        is_remote = self._selector.snapshot.store.is_remote
+        queries = [Query(one, Findings(options, one.size, zone, deadline, is_remote), selection) for one in patterns]
         selection.traffic.move_to(queries[0].findings.stats)
-        if is_crowded(selection, options.most_matches, zone, length):
-            return [query.answer(snapshot, run_in_rounds(query, selection)) for query in queries]
+        if is_crowded(selection, options.most_matches, zone, len(patterns[0])):
+            return [query.answer(self.current, run_in_rounds(query, selection)) for query in queries]
         run(queries, selection)
         is_rough = not options.exact or options.epsilon
-        return [x.answer(snapshot, x.unseen_distance if is_rough or x.passed_over_any else None) for x in queries]
+        return [x.answer(self.current, x.unseen_distance if is_rough or x.passed_over_any else None) for x in queries]
 
     def _other_steps(self, step: Fraction, answer: Matches) -> tuple[str, ...]:
         catalogue = self.snapshot.catalogue

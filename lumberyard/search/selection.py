@@ -10,6 +10,7 @@ from lumberyard.arrays import Ints
 from lumberyard.errors import InputError
 from lumberyard.search.alignment import Alignment, align
 from lumberyard.search.areas import Area, find_areas, window_starts, without_empty
+from lumberyard.search.remote import fetch_overviews
 from lumberyard.search.shortage import shortage_notes
 from lumberyard.snapshot.snapshot import Snapshot
 from lumberyard.store import Traffic
@@ -47,8 +48,9 @@ class Selector:
     """Remembers recent selections, since most programs ask again with another pattern."""
 
     def __init__(self, snapshot: Snapshot) -> None:
-        self._snapshot = snapshot
+        self.snapshot = snapshot
         self._recent: dict[tuple[int, int, Filters], Selection] = {}
+        self._areas: dict[int, list[Area]] = {}
 
     def select(self, length: int, channels: int, filters: Filters) -> Selection:
         key = length, channels, filters
@@ -59,15 +61,22 @@ class Selector:
             self._recent = {**dict(list(recent.items())[-_REMEMBERED:]), key: selection}
         return selection
 
+    def _unfiltered(self, length: int, traffic: Traffic) -> list[Area]:
+        if (areas := self._areas.get(length)) is None:
+            areas = find_areas(self.snapshot, length, traffic)
+            _check_length(self.snapshot, length)
+            self._areas = {**dict(list(self._areas.items())[-_REMEMBERED:]), length: areas}
+        return areas
+
     def _make(self, length: int, channels: int, filters: Filters) -> Selection:
-        snapshot = self._snapshot
+        snapshot, traffic = self.snapshot, Traffic()
+        if snapshot.store.is_remote:
+            fetch_overviews(snapshot, length, filters != Filters(), traffic)
         if channels == 1 and filters == Filters():
-            traffic = Traffic()
-            areas = find_areas(snapshot, length, traffic)
-            _check_length(snapshot, length)
+            areas = self._unfiltered(length, traffic)
             return Selection([areas], None, traffic, shortage_notes(snapshot, areas, length, intervals.EVERYTHING))
 
-        (everything,), _, traffic, _ = self.select(length, 1, Filters())
+        everything = self._unfiltered(length, traffic)
         allowed = _allowed_starts(snapshot, length, filters)
         alignment = None
         per_channel = [allowed]

@@ -5,6 +5,7 @@ import time
 from collections.abc import Callable
 from functools import cached_property
 
+from lumberyard.errors import ScanLimitError
 from lumberyard.matches import Stats
 from lumberyard.search.best import LAST_PLACE, Best, Found, Limit, rounded
 from lumberyard.search.dtw import Warper
@@ -16,8 +17,10 @@ from lumberyard.search.pattern import Pattern
 class Findings:
     """What a query has found so far, and at what cost. All its channels share one."""
 
-    def __init__(self, options: Options, samples: int, zone: int, deadline: float = math.inf) -> None:
-        self.options, self.deadline = options, deadline
+    def __init__(
+        self, options: Options, samples: int, zone: int, deadline: float = math.inf, is_remote: bool = False
+    ) -> None:
+        self.options, self.deadline, self.is_remote = options, deadline, is_remote
         self.min_correlation = -math.inf if options.min_correlation is None else options.min_correlation - 1e-12
         self.widest, radius = math.inf, math.inf if options.radius is None else options.radius
         if options.normalize:
@@ -71,10 +74,24 @@ class Search:
 
     def gives_up(self, bound: float | Callable[[], float] = 0.0) -> bool:
         """Whether time has run out. If so, the caller passes over windows with bounds down to this one."""
+        if self.findings.is_remote:
+            self.check_traffic(0)
         if self.findings.deadline == math.inf or time.perf_counter() < self.findings.deadline:
             return False
         self.pass_over(bound() if callable(bound) else bound)
         return True
+
+    def check_traffic(self, coming: int) -> None:
+        """Refuse to pull more from a remote store than the limit."""
+        total, limit = (self.stats.bytes_fetched + coming) / 1e6, self.options.scan_limit
+        if total > limit:
+            length = self.pattern.length
+            raise ScanLimitError(
+                f"This search would pull {'about' if coming else 'over'} {total:,.1f} MB from the store, and the limit is "
+                f"{limit:,g} MB. Run it on the cluster with 'spark-submit jobs/search.py'; give its length a tree, if it "
+                f"has none, with 'lumberyard windows LOCATION --add {length}'; narrow it with --series, --since or "
+                "--until; or raise --scan-limit (scan_limit=)."
+            )
 
     def pass_over(self, bound: float) -> None:
         with self.best.lock:

@@ -16,6 +16,7 @@ from lumberyard.errors import InputError
 from lumberyard.series import split_row_name
 from lumberyard.store import Blob, Pages, Store, Traffic
 from lumberyard.store.manifest import CataloguePage
+from lumberyard.store.pages import Want
 from lumberyard.timing.clock import Clock
 
 
@@ -57,19 +58,24 @@ class Catalogue:
     def __init__(self, store: Store, pages: Sequence[CataloguePage], earlier: "Catalogue | None") -> None:
         self.pages = pages
         self._first_ids = [page.first_id for page in pages]
-        opened, parsed = (earlier._blobs, earlier._parsed) if earlier else ({}, {})
-        self._blobs: dict[Blob, Pages] = {
-            blob: opened.get(blob) or store.open(blob) for blob in {x.blob for x in pages}
-        }
+        opened, parsed = (earlier.blobs, earlier._parsed) if earlier else ({}, {})
+        self.blobs: dict[Blob, Pages] = {blob: opened.get(blob) or store.open(blob) for blob in {x.blob for x in pages}}
         self._parsed: dict[CataloguePage, list[Listing]] = {page: parsed[page] for page in pages if page in parsed}
 
     def __iter__(self) -> Iterator[Listing]:
         for page in self.pages:
             yield from self.listings_on(page)
 
+    def overview(self, is_all_needed: bool) -> list[Want]:
+        """The pages to fetch before a search: all if it must go through them, or if they are few."""
+        unread = (
+            [page for page in self.pages if page not in self._parsed] if is_all_needed or len(self.pages) < 3 else []
+        )
+        return [(self.blobs[page.blob], slice(page.number, page.number + 1)) for page in unread]
+
     def listings_on(self, page: CataloguePage) -> list[Listing]:
         if page not in self._parsed:
-            blob = self._blobs[page.blob]
+            blob = self.blobs[page.blob]
             blob.notice_changes()
             self._parsed[page] = _decode_listings(blob.page(page.number, Traffic()))
         return self._parsed[page]

@@ -8,6 +8,7 @@ from lumberyard.arrays import Array, Ints
 from lumberyard.compiled.jit import kernel
 from lumberyard.intervals import count_up
 from lumberyard.store import Pages, Traffic
+from lumberyard.store.pages import Want
 
 
 class Column:
@@ -23,9 +24,12 @@ class Column:
             first, last = start // self._per_page, (stop - 1) // self._per_page
             self.pages.require(slice(self._first_page + first, self._first_page + last + 1), traffic)
 
-    def require_pieces(self, starts: Ints, counts: Ints, traffic: Traffic) -> None:
+    def pages_of(self, starts: Ints, counts: Ints) -> Want:
         firsts, lasts = starts // self._per_page, (starts + counts - 1) // self._per_page
-        self.pages.require(self._first_page + count_up(firsts, lasts - firsts + 1), traffic)
+        return self.pages, self._first_page + count_up(firsts, lasts - firsts + 1)
+
+    def require_pieces(self, starts: Ints, counts: Ints, traffic: Traffic) -> None:
+        self.pages.require(self.pages_of(starts, counts)[1], traffic)
 
     def require_each(self, starts: Ints, length: int, traffic: Traffic) -> None:
         """The same for pieces of one length, and all but free when their pages are ready."""

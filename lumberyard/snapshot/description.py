@@ -89,9 +89,8 @@ def describe_series(snapshot: Snapshot, listing: Listing, series_id: int) -> Ser
 
 def list_nodes(snapshot: Snapshot, max_depth: int | None) -> Iterator[Node]:
     for number, segment in enumerate(snapshot.segments):
-        for window, tree in segment.trees.items():
-            directory = tree.guide(Traffic()).directory
-            nodes = directory.nodes
+        for window, tree in snapshot.passing(segment).trees.items():
+            directory, nodes = tree.guide(Traffic()).directory, tree.nodes()
             words = Word(nodes.symbols, 256).reduce(2 ** nodes.bits.astype(np.int64))
             regions = directory.region_starts.searchsorted(nodes.starts, side="right") - 1
             for row in np.flatnonzero(nodes.depths <= (np.inf if max_depth is None else max_depth)):

@@ -43,7 +43,7 @@ class MarkBook:
 
     def __iter__(self) -> Iterator[Ints]:
         self.pages.require_all()
-        return map(self._read_page, range(len(self.pages.ready) - 1))
+        return map(self._read_page, range(self.pages.blob.pages - 1))
 
     def near(self, series: int, column: int, low: int, high: int) -> list[Ints]:
         """A series' marks on the pages from that of the last at or below `low` to that of the first above `high`."""

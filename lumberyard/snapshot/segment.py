@@ -12,6 +12,7 @@ from lumberyard.snapshot.tree import Tree
 from lumberyard.store import Pages, Store, Traffic
 from lumberyard.store.manifest import SegmentRecord, Settings
 from lumberyard.store.packing import unpack
+from lumberyard.store.pages import LAST_PAGE, Want
 from lumberyard.tree.layout import Shape
 
 
@@ -58,6 +59,10 @@ class Segment:
         """How many of its samples have not been removed."""
         return int(self.spans(Traffic()).lengths.sum()) if self._remaining else self.record.length
 
+    def overview(self) -> list[Want]:
+        """The pages that `contents` and `spans` read."""
+        return [(pages, LAST_PAGE) for pages in (self._summaries, self._remaining) if pages]
+
     def notice_changes(self) -> None:
         for pages in self.blobs:
             pages.notice_changes()
@@ -66,7 +71,7 @@ class Segment:
         if self._contents is None:
             self._summaries.notice_changes()
             arrays = unpack(self._summaries.page(-1, traffic))
-            self._contents = Contents(Spans(*arrays["spans"]), arrays["flat"], arrays["missing"])
+            self._contents = Contents(Spans(*arrays["spans"]), arrays["flat"], arrays["missing"].astype(np.int64))
         return self._contents
 
     def spans(self, traffic: Traffic) -> Spans:

@@ -11,8 +11,9 @@ from lumberyard.intervals import overlaps, union
 from lumberyard.snapshot.catalogue import Catalogue, Listing
 from lumberyard.snapshot.marks import MarkBook, marks_near
 from lumberyard.snapshot.segment import Segment, Spans
-from lumberyard.store import Store, Traffic
+from lumberyard.store import Pages, Store, Traffic
 from lumberyard.store.manifest import Manifest, load_manifest
+from lumberyard.store.pages import require_together
 from lumberyard.times import Moment, iso_text
 from lumberyard.timing.clock import Clock, Timeline, first_sample_at
 from lumberyard.timing.holes import with_room_for_nan
@@ -27,9 +28,17 @@ class Snapshot:
     zone, and follow each other without a gap, as they do in a segment.
     """
 
-    def __init__(self, store: Store, manifest: Manifest, earlier: "Snapshot | None" = None) -> None:
-        self.manifest, self.settings = manifest, manifest.settings
+    def __init__(
+        self, store: Store, manifest: Manifest, earlier: "Snapshot | None" = None, keeps_pages: bool = True
+    ) -> None:
+        self.store, self.manifest, self.settings = store, manifest, manifest.settings
         self.catalogue: Catalogue = Catalogue(store, manifest.catalogue, earlier.catalogue if earlier else None)
+        if earlier and (earlier.is_over_budget or not keeps_pages):
+            earlier = None
+        # What had been fetched before any of the pages that this holds.
+        self._fetched_before: int = (
+            earlier._fetched_before if earlier else store.traffic.bytes_fetched if store.is_remote else 0
+        )
         # Segments that have not changed keep what they have read and verified.
         opened = {tuple(segment.record.blobs()): segment for segment in earlier.segments} if earlier else {}
         self.segments: list[Segment] = [
@@ -54,6 +63,23 @@ class Snapshot:
         return earlier
 
     @property
+    def is_over_budget(self) -> bool:
+        """Whether it may hold more of a remote store's pages than it should. One made after it starts with none.
+
+        Pages are never taken from a snapshot, since a kernel may be reading them.
+        """
+        budget = self.store.cache_bytes
+        return budget is not None and self.store.traffic.bytes_fetched - self._fetched_before > budget
+
+    def passing(self, segment: Segment) -> Segment:
+        """The segment, for work that reads all of it once. A remote store's pages then go when the work is done."""
+        return Segment(self.store, segment.record, self.settings) if self.store.is_remote else segment
+
+    def blobs(self) -> list[Pages]:
+        own = [pages for segment in self.segments for pages in segment.blobs]
+        return [*own, *self.catalogue.blobs.values(), *(book.pages for book in self.mark_books)]
+
+    @property
     def size(self) -> int:
         """How many samples it stores."""
         return sum(segment.live_size for segment in self.segments)
@@ -66,6 +92,8 @@ class Snapshot:
     @cached_property
     def extent(self) -> Ints:
         """The places of all samples, as a set of intervals."""
+        if self.store.is_remote:
+            require_together((want for segment in self.segments for want in segment.overview()), Traffic())
         spans = [self.places_of(segment.spans(Traffic())) for segment in self.segments]
         return union(np.concatenate([np.empty((0, 2), np.int64), *spans]))
 
@@ -142,15 +170,16 @@ class Snapshot:
         sizes = places[:, 1] - places[:, 0]
         shifts = np.cumsum(sizes) - sizes - places[:, 0]
         lowest, highest = places.min() // self.pitch, places.max() // self.pitch
-        copies = []
+        copies, wants = [], []
         for segment in self.segments:
             if segment.record.series[0] <= highest and lowest < segment.record.series[1]:
                 parts, rows = self.locate(segment, places, traffic)
                 if len(rows):
                     segment.column.pages.notice_changes()
-                    segment.column.require_pieces(parts.positions, parts.lengths, traffic)
+                    wants.append(segment.column.pages_of(parts.positions, parts.lengths))
                     targets = self.places_of(parts)[:, 0] + shifts[rows]
                     copies.append((segment.column.values, np.column_stack([parts.positions, targets, parts.lengths])))
+        require_together(wants, traffic)
         dtype = np.result_type(*{stored.dtype for stored, _ in copies} or {np.dtype(np.float64)})
         absent = sizes.sum() - sum(moves[:, 2].sum() for _, moves in copies)
         if absent > _MOST_ABSENT:

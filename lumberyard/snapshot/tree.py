@@ -8,15 +8,16 @@ from lumberyard.arrays import Array, Bytes, Ints
 from lumberyard.encoding.basis import TIER
 from lumberyard.store import Pages, Traffic
 from lumberyard.store.packing import unpack
-from lumberyard.tree.layout import GROUP, GROUP_BYTES, LEAF, Directory, Shape
+from lumberyard.tree.layout import GROUP, GROUP_BYTES, LEAF, Directory, Nodes, Shape
+from lumberyard.tree.nodes import from_records
 
 
 class Routes(NamedTuple):
     """What it takes to follow a word from the root to its leaf."""
 
-    letters: Ints
-    bits: Bytes
-    second_children: Ints
+    letters: Array
+    split_bits: Bytes
+    second_children: Array
     leaf_numbers: Ints
 
 
@@ -26,6 +27,8 @@ class Guide(NamedTuple):
     directory: Directory
     routes: Routes
     leaf_sizes: Ints
+    leaf_pages: Ints
+    leaf_offsets: Ints
     grid: Array  # (tiers, 2, group) int16: the step of each byte, and the most that rounding adds to its gap
 
 
@@ -38,12 +41,17 @@ class Tree:
     def guide(self, traffic: Traffic) -> Guide:
         if self._guide is None:
             directory = Directory.from_arrays(unpack(self.pages.page(-1, traffic)))
-            nodes = directory.nodes
-            is_leaf = nodes.letters == LEAF
-            # A second child is the first node that starts where the first child stops.
-            second_children = np.searchsorted(nodes.starts, np.roll(nodes.stops, -1))
-            routes = Routes(nodes.letters, nodes.bits, second_children, np.cumsum(is_leaf) - 1)
+            leaf_numbers = np.cumsum(directory.letters == LEAF) - 1
+            routes = Routes(directory.letters, directory.split_bits, directory.second_children, leaf_numbers)
             steps = directory.basis.steps.reshape(-1, 1, TIER // 2, 1, 2).repeat(GROUP, axis=3)
             grid = np.concatenate([steps, steps // 2 + 1], axis=1).reshape(-1, 2, GROUP_BYTES).astype(np.int16)
-            self._guide = Guide(directory, routes, (nodes.stops - nodes.starts)[is_leaf], grid)
+            sizes, pages = directory.leaf_sizes.astype(np.int64), directory.leaf_pages.astype(np.int64)
+            self._guide = Guide(directory, routes, sizes, pages, self.pages.edges[pages], grid)
         return self._guide
+
+    def nodes(self) -> Nodes:
+        """All of them, from the inner nodes' pages."""
+        guide = self.guide(Traffic())
+        inner = np.setdiff1d(np.arange(self.pages.blob.pages - 1), guide.leaf_pages)
+        self.pages.require(inner, Traffic())
+        return from_records([guide.directory.root, *(self.pages.page(number, Traffic()) for number in inner.tolist())])

@@ -4,17 +4,23 @@ import os
 from pathlib import Path
 
 from lumberyard.errors import LocationError
-from lumberyard.store.base import Blob, Pages, Store, Traffic
+from lumberyard.store.base import Store
 from lumberyard.store.folder import FolderStore
+from lumberyard.store.pages import Blob, NamedPage, Page, Pages, Traffic
 
 Location = str | os.PathLike[str] | Store
 
-__all__ = ["Blob", "FolderStore", "Location", "Pages", "Store", "Traffic", "store_at"]
+__all__ = ["Blob", "FolderStore", "Location", "NamedPage", "Page", "Pages", "Store", "Traffic", "store_at"]
 
 
 def store_at(location: Location) -> Store:
     if isinstance(location, Store):
         return location
-    if not isinstance(location, str | os.PathLike) or not os.fspath(location) or "://" in os.fspath(location):
-        raise LocationError(f"{location!r:.80} is not a folder's path. Give the folder of an index.")
-    return FolderStore(Path(location))
+    text = os.fspath(location) if isinstance(location, str | os.PathLike) else ""
+    if text.lower().startswith("hbase:"):
+        from lumberyard.store.hbase.store import HBaseStore
+
+        return HBaseStore(text)
+    if not text or "://" in text:
+        raise LocationError(f"{location!r:.80} is no location. Give a folder, or hbase://host:port/name.")
+    return FolderStore(Path(text))

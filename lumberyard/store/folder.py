@@ -4,17 +4,31 @@ import errno
 import fcntl
 import mmap
 import os
+import secrets
 import time
 from array import array
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager, suppress
+from itertools import chain
 from pathlib import Path
+from typing import Self
 
 import numpy as np
 
-from lumberyard.arrays import Bytes, Ints
+from lumberyard.arrays import Ints
 from lumberyard.errors import DamagedIndexError, LocationError
-from lumberyard.store.base import Blob, Pages, Store, page_checksum
+from lumberyard.store.base import Store
+from lumberyard.store.pages import (
+    NAME_BYTES,
+    NO_NAME,
+    Blob,
+    Page,
+    Pages,
+    Traffic,
+    addresses_of,
+    page_checksum,
+    with_names,
+)
 
 _MANIFEST = "lumberyard.json"
 _DRAFT = "lumberyard.draft"
@@ -27,6 +41,10 @@ class FolderStore(Store):
     def __init__(self, folder: Path) -> None:
         self.location, self.manifest_name = str(folder), str(folder / _MANIFEST)
         self._folder = folder.absolute()
+
+    @property
+    def address(self) -> str:
+        return str(self._folder)
 
     def read_manifest(self) -> bytes | None:
         with self._reporting("read"):
@@ -61,7 +79,7 @@ class FolderStore(Store):
                 deadline = time.monotonic() + patience
                 while not _try_lock(lock.fileno()):
                     if time.monotonic() >= deadline:
-                        raise LocationError(f"Another writer is changing {self.location}. Try again when it ends.")
+                        raise self.busy()
                     time.sleep(0.002)
             with self._reporting("write"):
                 if self.read_manifest() is None:
@@ -71,20 +89,29 @@ class FolderStore(Store):
             finally:
                 fcntl.flock(lock, fcntl.LOCK_UN)  # closing is not enough if the process has forked
 
-    def write(self, key: str, pages: Iterable[Bytes]) -> Blob:
-        edges, checksums = array("q", [0]), array("Q")
+    def write(self, key: str, pages: Iterable[Page]) -> Blob:
+        edges, checksums, names = array("q", [0]), array("Q"), bytearray()
         with (
             self._reporting("write"),
             (self._folder / (key + _BLOB_SUFFIX)).open("xb", buffering=1 << 21) as file,
         ):
-            for page in pages:
-                file.write(page.data)
-                checksums.append(page_checksum(key, len(checksums), page))
-                edges.append(edges[-1] + len(page))
-            file.write(bytes(-edges[-1] % 8) + edges.tobytes() + checksums.tobytes())
+            for name, content in with_names(pages):
+                file.write(content.data)
+                checksums.append(page_checksum(key, len(checksums) if name == NO_NAME else name, content))
+                edges.append(edges[-1] + len(content))
+                names += name
+            has_names = names.count(0) < len(names)
+            file.write(bytes(-edges[-1] % 8) + edges.tobytes() + checksums.tobytes() + names * has_names)
             file.flush()
             os.fsync(file.fileno())
-        return Blob(key, edges[-1], len(checksums))
+        return Blob(key, edges[-1], len(checksums), has_names)
+
+    def write_part(self, key: str, first: int, pages: Iterable[Page]) -> Blob:
+        """Each attempt has a file of its own, so two at once cannot spoil each other's."""
+        return self.write(f"{key}-{secrets.token_hex(4)}", pages)
+
+    def join(self, key: str, parts: Sequence[Blob], rest: Iterable[Page]) -> Blob:
+        return self.write_part(key, 0, chain(chain.from_iterable(map(self.open, parts)), rest))
 
     def publish(self, manifest: bytes) -> None:
         with self._reporting("write"):
@@ -145,12 +172,12 @@ def _sync_folder(folder: Path) -> None:
 
 
 class _MappedPages(Pages):
-    """The file holds the pages, padding to 8 bytes, then the pages' edges and their checksums."""
+    """The file holds the pages, padding to 8 bytes, then the pages' edges, their checksums and any names."""
 
     def __init__(self, path: Path, blob: Blob) -> None:
-        self._path, self._key = str(path), blob.key
+        self._path = str(path)
         tables = blob.size + -blob.size % 8
-        self._file_size = tables + 8 * (2 * blob.pages + 1)
+        self._file_size = tables + 8 * (2 * blob.pages + 1) + NAME_BYTES * blob.pages * blob.has_names
         try:
             with path.open("rb") as file:
                 status = os.fstat(file.fileno())
@@ -160,9 +187,17 @@ class _MappedPages(Pages):
         except FileNotFoundError:
             raise self._damaged("is missing") from None
         content = np.frombuffer(self._map, np.uint8)
-        edges, checksums = np.split(content[tables:], [8 * (blob.pages + 1)])
-        self._checksums = checksums.view(np.uint64)
-        super().__init__(content[: blob.size], edges.view(np.int64))
+        edges, checksums, names = np.split(content[tables:], [8 * (blob.pages + 1), 8 * (2 * blob.pages + 1)])
+        self._edges, self._checksums = edges.view(np.int64), checksums.view(np.uint64)
+        self._names = names.reshape(-1, NAME_BYTES) if blob.has_names else None
+        super().__init__(blob, content[: blob.size])
+
+    @property
+    def edges(self) -> Ints:
+        return self._edges
+
+    def addresses(self, numbers: Ints) -> Sequence[int | bytes]:
+        return addresses_of(numbers, self._names)
 
     def notice_changes(self) -> None:
         try:
@@ -174,13 +209,20 @@ class _MappedPages(Pages):
             self._check_size(self._map.size())  # touching the lost end of a mapped file would kill the process
             self._modified = status.st_mtime_ns
 
-    def fetch(self, numbers: Ints) -> None:
+    @classmethod
+    def fetch(cls, wants: Sequence[tuple[Self, Ints]], traffic: Traffic) -> None:
+        traffic.round_trips += 1
+        traffic.bytes_fetched += sum(pages._verify(numbers) for pages, numbers in wants)
+
+    def _verify(self, numbers: Ints) -> int:
         self._check_size(self._map.size())
-        columns = (numbers, self.edges[numbers], self.edges[numbers + 1], self._checksums[numbers])
-        for number, start, stop, checksum in zip(*(column.tolist() for column in columns), strict=True):
+        starts, stops = self._edges[numbers], self._edges[numbers + 1]
+        columns = (column.tolist() for column in (numbers, starts, stops, self._checksums[numbers]))
+        for address, number, start, stop, checksum in zip(self.addresses(numbers), *columns, strict=True):
             in_range = 0 <= start <= stop <= len(self.data)
-            if not in_range or page_checksum(self._key, number, self.data[start:stop]) != checksum:
+            if not in_range or page_checksum(self.blob.key, address, self.data[start:stop]) != checksum:
                 raise self._damaged(f"fails the checksum of page {number}")
+        return int((stops - starts).sum())
 
     def _check_size(self, size: int) -> None:
         if size != self._file_size:

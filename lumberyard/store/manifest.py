@@ -1,14 +1,15 @@
 """The manifest: the one mutable thing in an index. It names every blob, and carries the format's version."""
 
 import json
-from collections.abc import Iterator
-from dataclasses import dataclass
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass, replace
 from typing import Any, NamedTuple
 
 import xxhash
 
 from lumberyard.errors import DamagedIndexError, LocationError
-from lumberyard.store.base import Blob, Store
+from lumberyard.store.base import Store
+from lumberyard.store.pages import Blob
 
 FORMAT = 1
 
@@ -23,7 +24,7 @@ class Settings:
     rate: str | None = None  # a fraction, in Hz: for new series that are given none
     is_dated: bool = False  # has real times, so a new series without any cannot be dated 1970
     bandpass: tuple[float, float] | None = None
-    page_bytes: int = 1 << 14
+    page_bytes: int = Store.page_bytes
     leaf_entries: int = 512
     region_entries: int = 1 << 17
     segment_samples: int = 1 << 26
@@ -49,6 +50,11 @@ class SegmentRecord:
 
     def blobs(self) -> Iterator[Blob]:
         return filter(None, (self.samples, self.summaries, *self.trees.values(), self.remaining))
+
+    def with_blobs(self, new: Mapping[Blob, Blob]) -> "SegmentRecord":
+        trees = {window: new[blob] for window, blob in self.trees.items()}
+        remaining = self.remaining and new[self.remaining]
+        return replace(self, samples=new[self.samples], summaries=new[self.summaries], trees=trees, remaining=remaining)
 
     @classmethod
     def from_json(cls, fields: dict[str, Any]) -> "SegmentRecord":
@@ -77,6 +83,11 @@ class Manifest:
         for segment in self.segments:
             yield from segment.blobs()
 
+    def with_blobs(self, new: Mapping[Blob, Blob]) -> "Manifest":
+        catalogue = tuple(page._replace(blob=new[page.blob]) for page in self.catalogue)
+        segments = tuple(segment.with_blobs(new) for segment in self.segments)
+        return replace(self, catalogue=catalogue, segments=segments, marks=tuple(new[blob] for blob in self.marks))
+
     def to_bytes(self) -> bytes:
         index = json.dumps(self, default=vars)
         return f'{{"format": {FORMAT}, "checksum": "{_checksum(index)}", "index": {index}}}'.encode()
@@ -103,7 +114,7 @@ def _checksum(index: str) -> str:
 def load_manifest(store: Store) -> Manifest:
     content = store.read_manifest()
     if content is None:
-        raise LocationError(f"There is no index at {store.location}. Check the path, or make one with 'build'.")
+        raise LocationError(f"There is no index at {store.location}. Check the location, or make one with 'build'.")
     try:
         document = json.loads(content)
         if document["format"] > FORMAT:

@@ -1,4 +1,4 @@
-"""Where things are in a tree's blob: one page a leaf, then one page with the directory.
+"""Where things are in a tree's blob: one page a node, then one page with the directory.
 
 A group is one tier of 16 codes, shaped (8 pairs of coordinates, 16 codes, 2), so that one instruction handles two
 coordinates of all 16. A box is the lowest and the highest value of each coordinate in the first tier.
@@ -11,7 +11,7 @@ A leaf's page holds, in order:
 
 from typing import NamedTuple
 
-from lumberyard.arrays import Bytes, Codes, Floats, Ints
+from lumberyard.arrays import Array, Bytes, Codes, Ints
 from lumberyard.compiled.jit import helper
 from lumberyard.encoding.basis import MAX_CODE, TIER, Basis
 
@@ -62,21 +62,22 @@ class Directory(NamedTuple):
     """All that a search needs before it reads a leaf."""
 
     basis: Basis
-    nodes: Nodes
+    root: Bytes  # its record
+    letters: Codes  # of all nodes, in preorder, as are the next two
+    split_bits: Bytes  # how many bits of that letter its children have
+    second_children: Array
+    leaf_sizes: Array
+    leaf_pages: Array
     region_starts: Ints  # each region's first entry
     boxes: Codes  # (groups of leaves, lows and highs, group)
     centres: Codes  # (groups of leaves, group): the mean code of each leaf
 
-    def to_arrays(self) -> dict[str, Bytes | Codes | Ints | Floats]:
-        own = {name: getattr(self, name) for name in self._fields[2:]}
-        return {**self.basis._asdict(), **self.nodes._asdict(), **own}
+    def to_arrays(self) -> dict[str, Array]:
+        return {**self.basis._asdict(), **dict(zip(self._fields[1:], self[1:], strict=True))}
 
     @classmethod
-    def from_arrays(cls, arrays: dict[str, Bytes]) -> "Directory":
-        def pick(names: tuple[str, ...]) -> list:  # type: ignore[type-arg]
-            return [arrays[name] for name in names]
-
-        return cls(Basis(*pick(Basis._fields)), Nodes(*pick(Nodes._fields)), *pick(cls._fields[2:]))
+    def from_arrays(cls, arrays: dict[str, Array]) -> "Directory":
+        return cls(Basis._make(arrays[name] for name in Basis._fields), *(arrays[name] for name in cls._fields[1:]))
 
 
 @helper

@@ -1,6 +1,10 @@
-"""A tree is built in regions: ranges of iSAX words of about equal weight, each independent of the others."""
+"""A tree is built in regions: ranges of iSAX words of about equal weight, each independent of the others.
 
-from collections.abc import Iterator
+`plan_tree` grows the top of the tree, `build_region` each region below it, and `last_pages` ties them together.
+Threads call them here, and Spark's tasks call the same.
+"""
+
+from collections.abc import Iterator, Sequence
 from itertools import pairwise
 from typing import NamedTuple
 
@@ -9,68 +13,100 @@ import numpy as np
 from lumberyard.arrays import Bytes, Codes, Ints
 from lumberyard.encoding.basis import WORD_LENGTH, Basis
 from lumberyard.encoding.codes import Entries
+from lumberyard.store import NamedPage, Page
 from lumberyard.store.packing import pack
 from lumberyard.threads import CORES, parallel_map
 from lumberyard.tree.layout import LEAF, Directory, Nodes
 from lumberyard.tree.leaves import as_groups, pack_leaves
+from lumberyard.tree.nodes import ABOVE_REGIONS, inner_pages, names_of, second_children, to_records
 from lumberyard.tree.splitting import grow
 
 _ROOTS_A_REGION = 4  # at least; more would even out the weights further
 
 
+class Plan(NamedTuple):
+    top: Nodes  # its leaves are the roots of the regions' subtrees
+    borders: Ints  # region i has the roots from borders[i] up to borders[i + 1]
+
+    @property
+    def roots(self) -> Ints:
+        return np.flatnonzero(self.top.letters == LEAF)
+
+    @property
+    def region_edges(self) -> Ints:
+        """In entries."""
+        return np.append(self.top.starts[self.roots], self.top.stops[0])[self.borders]
+
+
 class Region(NamedTuple):
-    subtrees: list[Nodes]  # one for each of its roots, each counting entries and depths from 0
-    pages: list[Bytes]
+    """What is left to know of a region once its pages are written."""
+
+    nodes: Nodes
     outlines: Codes
 
 
-def build_region(entries: Entries, root_edges: Ints, root_bits: Bytes, basis: Basis, leaf_entries: int) -> Region:
-    """Grow and pack the subtrees of one region. Root i holds the entries between edges i and i + 1."""
-    order = np.arange(len(entries.positions))
-    subtrees, leaf_edges = [], [np.zeros(1, np.int64)]
-    for (start, stop), bits in zip(pairwise(root_edges), root_bits, strict=True):
-        nodes = grow(entries.symbols, order[start:stop], bits, basis.breakpoints, leaf_entries)
-        subtrees.append(nodes)
-        leaf_edges.append(start + nodes.stops[nodes.letters == LEAF])
-    pages, page_edges, outlines = pack_leaves(entries, order, np.concatenate(leaf_edges))
-    return Region(subtrees, np.split(pages, page_edges[1:-1]), outlines)
-
-
-def tree_pages(entries: Entries, kept: Ints, basis: Basis, leaf_entries: int, region_entries: int) -> Iterator[Bytes]:
-    """The pages of the tree over the `kept` entries. Only a few regions are in memory at a time."""
+def plan_tree(symbols: Bytes, order: Ints, basis: Basis, leaf_entries: int, region_entries: int) -> Plan:
+    """The entries in `order` are rearranged so that each root's are together, and otherwise keep their order."""
     root_entries = max(region_entries // _ROOTS_A_REGION, leaf_entries)
-    top = grow(entries.symbols, kept, np.zeros(WORD_LENGTH, np.uint8), basis.breakpoints, root_entries)
-    roots = np.flatnonzero(top.letters == LEAF)
-    edges = np.append(top.starts[roots], len(kept))
-    shares = np.linspace(0, len(kept), -(-len(kept) // region_entries) + 1)
-    borders = np.unique(np.searchsorted(edges, shares))
+    top = grow(symbols, order, np.zeros(WORD_LENGTH, np.uint8), basis.breakpoints, root_entries)
+    edges = np.append(top.starts[top.letters == LEAF], len(order))
+    shares = np.linspace(0, len(order), -(-len(order) // region_entries) + 1)
+    return Plan(top, np.unique(np.searchsorted(edges, shares)))
 
-    def build(border: tuple[int, int]) -> Region:
-        first, last = border
-        members = entries.select(kept[edges[first] : edges[last]])
-        own_edges = edges[first : last + 1] - edges[first]
-        return build_region(members, own_edges, top.bits[roots[first:last]], basis, leaf_entries)
 
-    subtrees, outlines = [], []
-    tasks = list(pairwise(borders))
-    for first in range(0, len(tasks), 4 * CORES):
-        for region in parallel_map(build, tasks[first : first + 4 * CORES]):
-            subtrees += region.subtrees
-            outlines.append(region.outlines)
-            yield from region.pages
+def build_region(
+    plan: Plan, number: int, entries: Entries, basis: Basis, leaf_entries: int
+) -> tuple[Region, list[Page]]:
+    """Grow and pack the subtrees of one region, from its entries in the plan's order. Its leaves' pages come first."""
+    top, roots = plan.top, plan.roots[plan.borders[number] : plan.borders[number + 1]]
+    order, first, subtrees = np.arange(len(entries.positions)), top.starts[roots[0]], []
+    for root in roots:
+        start, members = top.starts[root], order[top.starts[root] - first : top.stops[root] - first]
+        own = grow(entries.symbols, members, top.bits[root], basis.breakpoints, leaf_entries)
+        subtrees.append(Nodes(own.starts + start, own.stops + start, own.depths + top.depths[root], *own[3:]))
+    nodes = _end_to_end(subtrees)
+    leaves = np.flatnonzero(nodes.letters == LEAF)
+    content, edges, outlines = pack_leaves(entries, order, np.append(0, nodes.stops[leaves] - first))
+    leaf_pages = map(NamedPage, names_of(nodes, number, leaves), np.split(content, edges[1:-1]))
+    return Region(nodes, outlines), [*leaf_pages, *inner_pages(nodes, number, np.flatnonzero(nodes.letters != LEAF))]
 
-    lows, highs, centres = map(as_groups, np.concatenate(outlines).swapaxes(0, 1))
-    directory = Directory(basis, _graft(top, subtrees), edges[borders[:-1]], np.stack([lows, highs], axis=1), centres)
+
+def last_pages(plan: Plan, regions: Sequence[Region], basis: Basis) -> Iterator[Page]:
+    """The nodes above the regions, then the directory."""
+    above = Nodes._make(column[plan.top.letters != LEAF] for column in plan.top)
+    unsorted = _end_to_end([above, *(region.nodes for region in regions)])
+    order = np.lexsort((unsorted.depths, unsorted.starts))
+    nodes = Nodes._make(column[order] for column in unsorted)
+    yield from inner_pages(nodes, ABOVE_REGIONS, np.flatnonzero(order < len(above.starts)))
+
+    firsts = np.cumulative_sum([len(region.nodes.starts) for region in regions], include_initial=True)
+    leaf_pages = np.concatenate(
+        [first + np.arange(len(one.outlines)) for first, one in zip(firsts, regions, strict=False)]
+    )
+    lows, highs, centres = map(as_groups, np.concatenate([region.outlines for region in regions]).swapaxes(0, 1))
+    split_bits = np.roll(nodes.bits, -1, axis=0)[np.arange(len(order)), nodes.letters.clip(0)]
+    directory = Directory(
+        basis, to_records(nodes)[0], nodes.letters.astype(np.int8), split_bits, second_children(nodes).astype(np.uint32),
+        (nodes.stops - nodes.starts)[nodes.letters == LEAF].astype(np.uint16), leaf_pages.astype(np.uint32),
+        plan.region_edges[:-1], np.stack([lows, highs], axis=1), centres,
+    )  # fmt: skip
     yield pack(directory.to_arrays())
 
 
-def _graft(top: Nodes, subtrees: list[Nodes]) -> Nodes:
-    """Replace each leaf of `top` by its subtree."""
-    parts, remaining = [], iter(subtrees)
-    for node, (start, depth, letter) in enumerate(zip(top.starts, top.depths, top.letters, strict=True)):
-        if letter == LEAF:
-            nodes = next(remaining)
-            parts.append(Nodes(nodes.starts + start, nodes.stops + start, nodes.depths + depth, *nodes[3:]))
-        else:
-            parts.append(Nodes._make(column[node : node + 1] for column in top))
+def tree_pages(entries: Entries, kept: Ints, basis: Basis, leaf_entries: int, region_entries: int) -> Iterator[Page]:
+    """The pages of the tree over the `kept` entries. Only a few regions are in memory at a time."""
+    plan = plan_tree(entries.symbols, kept, basis, leaf_entries, region_entries)
+    members, regions = [kept[start:stop] for start, stop in pairwise(plan.region_edges)], []
+
+    def build(number: int) -> tuple[Region, list[Page]]:
+        return build_region(plan, number, entries.select(members[number]), basis, leaf_entries)
+
+    for first in range(0, len(members), 4 * CORES):
+        for region, pages in parallel_map(build, range(first, min(first + 4 * CORES, len(members)))):
+            regions.append(region)
+            yield from pages
+    yield from last_pages(plan, regions, basis)
+
+
+def _end_to_end(parts: Sequence[Nodes]) -> Nodes:
     return Nodes._make(np.concatenate(column) for column in zip(*parts, strict=True))

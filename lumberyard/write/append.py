@@ -33,7 +33,7 @@ def append(
         is_first = all(earlier[0].dtype != pieces[0].dtype for earlier, _ in planned)
         for segment in _absorbed(kept, pieces, settings) if is_first else ():
             kept.remove(segment)
-            pieces += pieces_of(segment, settings)
+            pieces += pieces_of(snapshot.passing(segment), settings)
         is_tail = manifest.next_id > 0 and size_of(pieces) < settings.tail_samples
         planned.append((pieces, () if is_tail else settings.windows))
 

@@ -1,6 +1,6 @@
 """Making a new index: an append to an empty one."""
 
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from typing import get_args
 
 from lumberyard.bandpass import Band
@@ -68,7 +68,7 @@ def check_vacant(store: Store, overwrite: bool) -> None:
                 "(overwrite=True), or choose another location."
             )
     elif store.holds_other_data():
-        raise LocationError(f"{store.location} holds something that is not an index. Choose a new or empty folder.")
+        raise LocationError(f"{store.location} holds something that is not an index. Choose a new or empty one.")
 
 
 @interruptible
@@ -82,7 +82,11 @@ def build_index(
     empty = Snapshot(store, Manifest(settings))
     # Refuse what can be refused before the lease puts anything there.
     arrivals = admit(empty, intake)
+    publish_new(store, overwrite, lambda: append(store, empty, arrivals, on_progress))
+
+
+def publish_new(store: Store, overwrite: bool, write: Callable[[], Manifest]) -> None:
     check_vacant(store, overwrite)
     with transaction(store):
         check_vacant(store, overwrite)
-        store.publish(append(store, empty, arrivals, on_progress).to_bytes())
+        store.publish(write().to_bytes())

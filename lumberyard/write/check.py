@@ -26,8 +26,6 @@ def find_damage(store: Store, on_progress: ProgressCallback | None = None) -> li
             return [str(error)]
         try:
             snapshot = Snapshot(store, manifest)
-            blobs = [pages for segment in snapshot.segments for pages in segment.blobs]
-            parallel_map(lambda pages: pages.require_all(), blobs)
             return list(_inconsistencies(store, snapshot, on_progress))
         except DamagedIndexError as error:
             faults = list(_damaged_blobs(store, manifest)) or [str(error)]
@@ -49,8 +47,9 @@ def _inconsistencies(store: Store, snapshot: Snapshot, on_progress: ProgressCall
     if fault := _catalogue_fault(snapshot):
         yield f"{store.manifest_name}: {fault}. Build the index again."
     progress = Progress(sum(one.record.length * (1 + len(one.trees)) for one in snapshot.segments), on_progress)
-    for segment in snapshot.segments:
+    for segment in map(snapshot.passing, snapshot.segments):
         record = segment.record
+        parallel_map(lambda pages: pages.require_all(), segment.blobs)
         if not _summaries_agree(segment, snapshot.settings):
             yield f"{record.summaries.key} does not summarise {record.samples.key}. Build the index again."
         progress.advance(record.length)

@@ -42,7 +42,7 @@ def write_segment(
     flat = flat_stretches(column.values, levels[:blocks], shapes[:blocks])
     missing = flat if settings.whole else missing_stretches(column.values, levels)  # a row is never cut
     filler = np.zeros(-levels.nbytes % settings.page_bytes, np.uint8)
-    contents = pack({"spans": np.array(spans), "flat": flat, "missing": missing})
+    contents = pack({"spans": np.array(spans), "flat": flat, "missing": missing.astype(np.uint32)})
     summaries_blob = store.write(
         new_key("summaries"), chain(paginate([levels, filler, shapes], settings.page_bytes), [contents])
     )

@@ -22,16 +22,22 @@ _LEAVES_A_TASK = 64
 
 
 def tree_fault(segment: Segment, tree: Tree, settings: Settings, progress: Progress) -> str | None:
-    directory, routes, sizes, _ = tree.guide(Traffic())
-    nodes, leaf_nodes = directory.nodes, np.flatnonzero(directory.nodes.letters == LEAF)
-    if len(sizes) != len(tree.pages.ready) - 1 or not _nodes_nest(nodes, routes.second_children):
+    directory, _, sizes, leaf_pages, _, _ = tree.guide(Traffic())
+    nodes = tree.nodes()
+    leaf_nodes = np.flatnonzero(nodes.letters == LEAF)
+    is_listed_alike = np.array_equal(nodes.letters, directory.letters) and np.array_equal(
+        (nodes.stops - nodes.starts)[leaf_nodes], sizes
+    )
+    if not is_listed_alike or not _nodes_nest(nodes, directory.second_children.astype(np.int64)):
         return "its nodes do not divide their entries and words between their children"
     leaf_lows, leaf_highs = (from_groups(directory.boxes[:, side]) for side in (0, 1))
     expected = entry_positions(segment.contents(Traffic()).spans, tree.shape, settings.whole)
     is_listed = np.zeros(len(expected), np.bool_)
 
     def leaf_fault(leaves: range) -> str | None:
-        unpacked = [unpack_leaf(tree.pages.page(leaf, Traffic()), sizes[leaf], tree.shape.tiers) for leaf in leaves]
+        unpacked = [
+            unpack_leaf(tree.pages.page(leaf_pages[leaf], Traffic()), sizes[leaf], tree.shape.tiers) for leaf in leaves
+        ]
         positions, codes, lows, highs = map(np.concatenate, zip(*unpacked, strict=True))
         progress.advance(segment.record.length * len(leaves) / len(sizes))
         owners = np.repeat(leaves, sizes[leaves])

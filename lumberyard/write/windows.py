@@ -41,7 +41,7 @@ def change_windows(
     settings = replace(settings, windows=tuple(sorted(set(settings.windows) - dropped | added)))
     progress, records = Progress(len(new) * sum(one.record.length for one in snapshot.segments), on_progress), []
     for segment in snapshot.segments:
-        record = with_trees(store, settings, segment, new, progress)
+        record = with_trees(store, settings, snapshot.passing(segment), new, progress)
         records.append(
             replace(record, trees={key: blob for key, blob in record.trees.items() if key in settings.windows})
         )

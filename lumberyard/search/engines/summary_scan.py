@@ -31,6 +31,10 @@ class SummaryScan:
             if self._outline.axis[-1] ** 2 < _MAX_RESIDUAL_SHARE:
                 self._failed_at = _MAX_SHAPE_CUTOFF
 
+    @property
+    def applies(self) -> bool:
+        return self._failed_at > 0
+
     def screen(self, chunk: Chunk) -> tuple[Singles, Ints] | None:
         search, area, cutoff = self._search, self._area, self._search.cutoff
         if cutoff >= 0.9 * self._failed_at or not area.segment:

@@ -86,8 +86,8 @@ def _own_leaf(routes: Routes, symbols: Bytes) -> int:
     node = 0
     while routes.letters[node] != LEAF:
         letter = routes.letters[node]
-        is_high = letter != PAGED and symbols[letter] >> (8 - routes.bits[node + 1, letter]) & 1 == 1
-        node = routes.second_children[node] if is_high else node + 1
+        is_high = letter != PAGED and symbols[letter] >> (8 - routes.split_bits[node]) & 1 == 1
+        node = np.int64(routes.second_children[node]) if is_high else node + 1
     return routes.leaf_numbers[node]
 
 
@@ -122,7 +122,7 @@ def _misfit(squared_gaps: Vector, share: float) -> Vector:
 @kernel
 def screen_leaves(
     data: Codes,
-    edges: Ints,
+    offsets: Ints,
     sizes: Ints,
     grid: Array,
     leaves: Ints,
@@ -147,16 +147,16 @@ def screen_leaves(
             applied = shortlist.cutoff[0]
             _set_radii(radii, applied, parts.shares)
         if turn + 2 < len(leaves):
-            _prefetch(data, edges[leaves[turn + 2]], BOXES_BYTES)
+            _prefetch(data, offsets[leaves[turn + 2]], BOXES_BYTES)
         if turn < len(leaves):
             codes += sizes[leaves[turn]]
-            groups_read += 2 + 2 * _pick_blocks(data, edges[leaves[turn]], parts, radii, picks[turn % _STAGES])
+            groups_read += 2 + 2 * _pick_blocks(data, offsets[leaves[turn]], parts, radii, picks[turn % _STAGES])
         if 0 <= turn - 1 < len(leaves):
             leaf, picked = leaves[turn - 1], picks[(turn - 1) % _STAGES]
-            groups_read += (tiers - 1) * _pick_groups(data, edges[leaf], sizes[leaf], parts, radii, picked)
+            groups_read += (tiers - 1) * _pick_groups(data, offsets[leaf], sizes[leaf], parts, radii, picked)
         if turn >= 2:
             leaf, picked = leaves[turn - 2], picks[(turn - 2) % _STAGES]
-            _pick_codes(data, edges[leaf], sizes[leaf], grid, parts, radii, picked, first_offset, ranges, shortlist)
+            _pick_codes(data, offsets[leaf], sizes[leaf], grid, parts, radii, picked, first_offset, ranges, shortlist)
     count = shortlist.size[0]
     return (
         (shortlist.bounds[:count], shortlist.items[:count], horizon(shortlist)),

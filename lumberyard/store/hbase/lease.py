@@ -1,0 +1,58 @@
+"""The right to write. It is a cell beside the manifest, so that one atomic step can check it and publish."""
+
+import secrets
+import threading
+import time
+from contextlib import suppress
+
+from lumberyard.errors import LocationError
+from lumberyard.store.hbase.client import Client
+
+HEAD = b"\0head"
+MANIFEST, _LEASE, _CLOCK = b"d:manifest", b"d:lease", b"d:clock"
+
+
+def server_time(client: Client) -> int:
+    """In milliseconds. Writers' own clocks may disagree."""
+    client.put({HEAD: {_CLOCK: b"now"}})
+    return client.get_cell(HEAD, _CLOCK)[1]
+
+
+class Lease:
+    """Its cell holds a token and a number of seconds. It runs out that long after the cell was last written."""
+
+    def __init__(self, client: Client, seconds: float) -> None:
+        self._client, self._seconds = client, seconds
+        self._token = secrets.token_hex(8).encode()
+        self._value = b"%s %f" % (self._token, seconds)
+        self._has_ended = threading.Event()
+
+    def acquire(self, patience: float) -> bool:
+        deadline, pause = time.monotonic() + patience, 0.002
+        while True:
+            value, written = self._client.get_cell(HEAD, _LEASE)
+            seconds = float(value.split()[1]) if value else 0
+            is_free = not seconds or server_time(self._client) > written + 1000 * seconds
+            if value == self._value or (is_free and self._client.put_if(HEAD, _LEASE, value, _LEASE, self._value)):
+                threading.Thread(target=self._keep_alive, name="lumberyard-lease", daemon=True).start()
+                return True
+            if not is_free and time.monotonic() >= deadline:
+                return False
+            time.sleep(pause * (0.5 + secrets.randbelow(100) / 100))
+            pause = min(2 * pause, 0.1)
+
+    def put_if_held(self, column: bytes, value: bytes) -> bool:
+        return self._client.put_if(HEAD, _LEASE, self._value, column, value)
+
+    def renew(self) -> bool:
+        return self.put_if_held(_LEASE, self._value)
+
+    def release(self) -> None:
+        self._has_ended.set()
+        with suppress(LocationError):  # then it runs out
+            self.put_if_held(_LEASE, self._token + b" 0")
+
+    def _keep_alive(self) -> None:
+        while not self._has_ended.wait(self._seconds / 5):
+            with suppress(LocationError):
+                self.renew()

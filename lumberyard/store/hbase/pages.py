@@ -1,0 +1,104 @@
+"""Fetching pages: a few multi-gets at once, into memory that is taken only as pages arrive."""
+
+import mmap
+from collections import deque
+from collections.abc import Sequence
+from itertools import islice
+from typing import NamedTuple, Self
+
+import numpy as np
+
+from lumberyard.arrays import Ints
+from lumberyard.errors import DamagedIndexError
+from lumberyard.store.hbase.client import CALLS_AT_ONCE, Cells, Client, call_pool
+from lumberyard.store.hbase.rows import TABLE, PageTable, Rows
+from lumberyard.store.pages import Blob, Pages, Traffic, addresses_of
+
+_FEWEST_BYTES, _MOST_BYTES, _MOST_ROWS = 1 << 19, 1 << 22, 1000  # of one multi-get
+
+
+class _Request(NamedTuple):
+    pages: "FetchedPages"
+    number: int  # or -1 for the table
+    address: int | bytes
+    row: bytes
+
+
+class FetchedPages(Pages):
+    def __init__(self, client: Client, blob: Blob, location: str, traffic: Traffic) -> None:
+        self._client, self._location, self._all_traffic = client, location, traffic
+        self._memory = mmap.mmap(-1, max(blob.size, 1), mmap.MAP_PRIVATE | mmap.MAP_ANONYMOUS)
+        if hasattr(mmap, "MADV_NOHUGEPAGE"):
+            self._memory.madvise(mmap.MADV_NOHUGEPAGE)  # or one page would take 2 MiB
+        self.rows = Rows(blob.key)
+        self._table: tuple[Ints, PageTable] | None = None
+        super().__init__(blob, np.frombuffer(self._memory, np.uint8)[: blob.size])
+
+    @property
+    def edges(self) -> Ints:
+        return (self._table or self._known_table(Traffic()))[0]
+
+    def addresses(self, numbers: Ints, traffic: Traffic | None = None) -> Sequence[int | bytes]:
+        is_last = len(numbers) == 1 and numbers[0] == self.blob.pages - 1
+        has_names = self.blob.has_names and not is_last
+        return addresses_of(numbers, self._known_table(traffic or Traffic())[1].names if has_names else None)
+
+    def notice_changes(self) -> None:
+        """The bytes are this process's own."""
+
+    @classmethod
+    def fetch(cls, wants: Sequence[tuple[Self, Ints]], traffic: Traffic) -> None:
+        """A blob's table comes with the first of its pages, unless it is needed to name them."""
+        requests, size = list[_Request](), 0
+        for pages, numbers in wants:
+            addresses = pages.addresses(numbers, traffic) if len(numbers) else []
+            requests += map(pages._request, numbers.tolist(), addresses)
+            size += len(numbers) * pages.blob.size // pages.blob.pages
+        tables = [pages._request(-1, TABLE) for pages in dict(wants) if pages._table is None]
+        calls = max(min(size // _FEWEST_BYTES, CALLS_AT_ONCE), size // _MOST_BYTES, len(requests) // _MOST_ROWS, 1)
+        share, first = -(-len(requests) // calls) or 1, wants[0][0]
+        groups = [requests[start : start + share] for start in range(0, len(requests), share)] or [[]]
+        groups[0] = tables + groups[0]
+
+        def get(own: list[_Request]) -> dict[bytes, Cells]:
+            return first._client.get([request.row for request in own])
+
+        # This thread copies each answer in while the next few are on their way.
+        fetched, later = 0, iter(groups[1:])
+        coming = deque(call_pool().submit(get, own) for own in islice(later, CALLS_AT_ONCE - 1))
+        for own in groups:
+            found = get(own) if own is groups[0] else coming.popleft().result()
+            coming.extend(call_pool().submit(get, one) for one in islice(later, 1))
+            fetched += sum(request.pages._keep(request, found.get(request.row)) for request in own)
+        for counter in (traffic, first._all_traffic):
+            counter.round_trips += 1
+            counter.bytes_fetched += fetched
+
+    def _request(self, number: int, address: int | bytes) -> _Request:
+        return _Request(self, number, address, self.rows.key_of(address))
+
+    def _known_table(self, traffic: Traffic) -> tuple[Ints, PageTable]:
+        if self._table is None:
+            self.fetch([(self, np.empty(0, np.int64))], traffic)
+        assert self._table
+        return self._table
+
+    def _keep(self, request: _Request, cells: Cells | None) -> int:
+        content = None if cells is None else self.rows.content_of(request.address, cells)
+        if content is None:
+            what = f"{self._location}: {'page ' + str(request.number) if request.number >= 0 else 'the table'}"
+            if cells is None:
+                raise DamagedIndexError(
+                    f"{what} of {self.blob.key} is missing. If the index has changed since it was opened, refresh it or "
+                    "open it again. Otherwise restore it from a copy, or build it again."
+                )
+            raise DamagedIndexError(
+                f"{what} of {self.blob.key} fails its checksum. Restore the index from a copy, or build it again."
+            )
+        if request.number < 0:
+            table = PageTable.from_page(content)
+            self._table = np.cumulative_sum(table.sizes, include_initial=True), table
+        else:
+            start = int(self.edges[request.number])
+            self._memory[start : start + len(content)] = content
+        return len(content)

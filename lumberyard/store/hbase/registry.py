@@ -1,0 +1,84 @@
+"""Which blobs exist, and deleting those that nobody needs.
+
+A blob is listed before its first row is written. One that was never published goes at once. One that was goes after
+a grace period, since a reader may still hold the manifest that named it.
+"""
+
+import secrets
+from collections.abc import Iterator
+
+import numpy as np
+
+from lumberyard.store.hbase.client import Client
+from lumberyard.store.hbase.lease import Lease, server_time
+from lumberyard.store.hbase.rows import FAMILY, TABLE, PageTable, Rows
+from lumberyard.store.pages import addresses_of
+
+_BLOBS, _RETIRED = b"\0blobs", b"\0retired/"
+_WRITING, _PUBLISHED = b"writing", b"published"
+_HAS_INDEX = b"d:"  # tells a first build's leftovers from an index that lost its manifest
+_ROWS_A_CALL = 5000
+
+
+class Registry:
+    def __init__(self, client: Client, grace: float) -> None:
+        self._client, self._grace = client, grace
+
+    def add(self, key: str) -> None:
+        """A task that runs again after its blob was published does not change that."""
+        self._client.put_if(_BLOBS, _column(key), None, _column(key), _WRITING)
+
+    def before_publishing(self, manifest: bytes) -> None:
+        listed = self._listed()
+        named = {column: _PUBLISHED for column, state in listed.items() if state == _WRITING and column[2:] in manifest}
+        self._client.put({_BLOBS: named} if named else {})
+
+    def has_had_an_index(self) -> bool:
+        return _HAS_INDEX in self._listed()
+
+    def discard_all_but(self, keys: set[str], lease: Lease) -> None:
+        listed, wanted = self._listed(), {_HAS_INDEX, *map(_column, keys)}
+        unwanted = {column: state for column, state in listed.items() if column not in wanted}
+        # If the lease still holds now, none of what was listed belongs to a later writer.
+        if not lease.renew():
+            return
+        now = server_time(self._client)
+        if retiring := {column: b"" for column, state in unwanted.items() if state == _PUBLISHED}:
+            self._client.put({_RETIRED + b"%016x%s" % (now, secrets.token_hex(4).encode()): retiring})
+        for column in unwanted.keys() - retiring.keys():
+            self._delete(column)
+        unlisted = dict.fromkeys(wanted - listed.keys() if keys else (), _PUBLISHED)
+        if unwanted or unlisted:
+            self._client.put({_BLOBS: {**dict.fromkeys(unwanted), **unlisted}})
+        for row, columns in self._client.scan(
+            _RETIRED, _RETIRED + b"%016x" % int(max(now - 1000 * self._grace + 1, 0))
+        ).items():
+            for column in columns.keys() - wanted:
+                self._delete(column)
+            self._client.put({row: {FAMILY: None}})
+
+    def _listed(self) -> dict[bytes, bytes]:
+        return self._client.get([_BLOBS]).get(_BLOBS, {})
+
+    def _delete(self, column: bytes) -> None:
+        for rows in self._rows_of(Rows(column[2:].decode())):
+            self._client.put({row: {FAMILY: None} for row in rows})
+
+    def _rows_of(self, rows: Rows) -> Iterator[list[bytes]]:
+        """By the blob's table, which comes last. An unfinished blob has none, so its rows are searched for."""
+        table_row = rows.key_of(TABLE)
+        if content := rows.content_of(TABLE, self._client.get([table_row]).get(table_row, {})):
+            sizes, names = PageTable.from_page(content)
+            keys = [*map(rows.key_of, addresses_of(np.arange(len(sizes)), names if len(names) else None))]
+            yield from (keys[first : first + _ROWS_A_CALL] for first in range(0, len(keys), _ROWS_A_CALL))
+            yield [table_row]
+            return
+        for prefix in rows.prefixes:
+            start = prefix
+            while found := list(self._client.scan(start, prefix[:-1] + b"0", _ROWS_A_CALL, has_values=False)):
+                yield found
+                start = found[-1] + b"\0"
+
+
+def _column(key: str) -> bytes:
+    return b"d:" + key.encode()

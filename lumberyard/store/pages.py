@@ -1,0 +1,140 @@
+"""Blobs of pages, and reading them."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from typing import NamedTuple, Self
+
+import numpy as np
+import xxhash
+
+from lumberyard.arrays import Bytes, Ints
+
+NAME_BYTES = 32
+NO_NAME = bytes(NAME_BYTES)
+
+
+class Blob(NamedTuple):
+    """How the manifest refers to a run of pages. A key is never used twice."""
+
+    key: str
+    size: int
+    pages: int
+    has_names: bool = False
+
+
+class NamedPage(NamedTuple):
+    """A page that a store may file under a name instead of its number. A blob's last page has none."""
+
+    name: bytes
+    content: Bytes
+
+
+Page = Bytes | NamedPage
+
+
+def with_names(pages: Iterable[Page]) -> Iterator[NamedPage]:
+    return (page if isinstance(page, NamedPage) else NamedPage(NO_NAME, page) for page in pages)
+
+
+def page_checksum(key: str, address: int | bytes, content: Bytes | memoryview) -> int:
+    """Depends on the page's address too, so that a sound page in the wrong place is noticed."""
+    place = address if isinstance(address, int) else xxhash.xxh32_intdigest(address)
+    return xxhash.xxh3_64_intdigest(content, seed=xxhash.xxh32_intdigest(key.encode()) << 32 | place)  # type: ignore[arg-type]
+
+
+@dataclass
+class Traffic:
+    """Requests for pages that were not at hand, and the bytes they brought. Requests sent at once are one trip."""
+
+    round_trips: int = 0
+    bytes_fetched: int = 0
+
+    def move_to(self, other: "Traffic") -> None:
+        if self.round_trips:
+            other.round_trips += self.round_trips
+            other.bytes_fetched += self.bytes_fetched
+            self.round_trips = self.bytes_fetched = 0
+
+
+class Pages(ABC):
+    """An open blob: one array of bytes, of which only the pages asked for may be used.
+
+    Kernels address `data` directly. A folder maps its file there, and a remote store copies pages into it.
+    """
+
+    def __init__(self, blob: Blob, data: Bytes) -> None:
+        self.blob, self.data = blob, data.view()
+        self.data.flags.writeable = False
+        self.complete = False
+
+    @property
+    @abstractmethod
+    def edges(self) -> Ints:
+        """Page i is `data[edges[i] : edges[i + 1]]`."""
+
+    @abstractmethod
+    def addresses(self, numbers: Ints) -> Sequence[int | bytes]:
+        """Each page's name or, if it has none, its number."""
+
+    @classmethod
+    @abstractmethod
+    def fetch(cls, wants: Sequence[tuple[Self, Ints]], traffic: Traffic) -> None:
+        """Make these pages of one store's blobs usable and verify them, in one round trip, or raise."""
+
+    @abstractmethod
+    def notice_changes(self) -> None:
+        """If the bytes behind `data` may have been altered since they were verified, `forget` them, or raise."""
+
+    @cached_property
+    def ready(self) -> np.ndarray:
+        return np.zeros(self.blob.pages, np.bool_)
+
+    def forget(self) -> None:
+        self.complete = False
+        self.ready[:] = False
+
+    def lacking(self, numbers: Ints | slice) -> Ints:
+        wanted = np.arange(*numbers.indices(self.blob.pages)) if isinstance(numbers, slice) else np.unique(numbers)
+        return wanted[~self.ready[wanted]]
+
+    def require(self, numbers: Ints | slice, traffic: Traffic) -> None:
+        if not (self.complete or self.ready[numbers].all()):
+            require_together([(self, numbers)], traffic)
+
+    def require_all(self) -> None:
+        self.require(slice(None), Traffic())
+
+    def page(self, number: int, traffic: Traffic) -> Bytes:
+        number %= self.blob.pages
+        self.require(slice(number, number + 1), traffic)
+        return self.data[self.edges[number] : self.edges[number + 1]]
+
+    def __iter__(self) -> Iterator[Page]:
+        """All pages, as they were written."""
+        self.require_all()
+        for number, address in enumerate(self.addresses(np.arange(self.blob.pages))):
+            content = self.page(number, Traffic())
+            yield content if isinstance(address, int) else NamedPage(address, content)
+
+
+Want = tuple[Pages, Ints | slice]
+LAST_PAGE = slice(-1, None)
+
+
+def require_together(wants: Iterable[Want], traffic: Traffic) -> None:
+    lacking = [(pages, own) for pages, numbers in wants if not pages.complete and len(own := pages.lacking(numbers))]
+    if lacking:
+        type(lacking[0][0]).fetch(lacking, traffic)
+    for pages, numbers in lacking:
+        pages.ready[numbers] = True
+        pages.complete = bool(pages.ready.all())
+
+
+def addresses_of(numbers: Ints, names: Bytes | None) -> Sequence[int | bytes]:
+    """`names` has a row for each page of the blob."""
+    if names is None:
+        return numbers.tolist()
+    own = names[numbers].view(f"V{NAME_BYTES}").ravel().tolist()
+    return [number if name == NO_NAME else name for number, name in zip(numbers.tolist(), own, strict=True)]
