@@ -2,7 +2,6 @@
 
 import threading
 from collections.abc import Iterable, Iterator, Sequence
-from dataclasses import replace
 from functools import partial
 from itertools import chain
 from typing import Any, Self
@@ -36,9 +35,9 @@ from lumberyard.store import Location, Store, store_at
 from lumberyard.store.manifest import Manifest
 from lumberyard.times import Moment
 from lumberyard.warmup import ensure_compiled
-from lumberyard.write.admission import Arrival, admit
-from lumberyard.write.append import append
-from lumberyard.write.build import build_index, check_vacant, choose_settings
+from lumberyard.write.admission import Arrival, admit, as_for_append
+from lumberyard.write.append import append, difference
+from lumberyard.write.build import build_index, check_vacant, choose_settings, fitted_to
 from lumberyard.write.check import find_damage
 from lumberyard.write.compact import compact
 from lumberyard.write.copy import copy_index
@@ -163,12 +162,9 @@ class Index:
 
         def read_and_append(store: Store, snapshot: Snapshot) -> Manifest:
             arrivals[:] = admit(snapshot, data if isinstance(data, Intake) else _read_for(snapshot, data, options))
-            return append(store, snapshot, arrivals, progress)
+            return append(snapshot, arrivals, on_progress=progress)
 
-        before, after = self._commit(read_and_append)
-        rows = sum(one.rows for one in arrivals)
-        skipped = sum(one.extension.skipped for one in arrivals)
-        return Difference(rows - skipped, range(before.manifest.next_id, after.manifest.next_id), skipped)
+        return difference(*self._commit(read_and_append), arrivals)
 
     def survey(self, data: Data, **reading: Any) -> Intake:
         """Read data as `append` would, and store nothing. `append` takes the result."""
@@ -280,7 +276,7 @@ def build(
     store = store_at(location)
     check_vacant(store, overwrite)
     intake = data if isinstance(data, Intake) else survey(data, whole=whole, **reading)
-    settings = replace(choose_settings(intake, windows, whole, basis, bandpass), page_bytes=store.page_bytes)
+    settings = fitted_to(store, choose_settings(intake, windows, whole, basis, bandpass))
     build_index(store, intake, settings, overwrite, progress)
     return Index(store)
 
@@ -293,7 +289,7 @@ def survey(data: Data, *, whole: bool = False, **reading: Any) -> Intake:
 
 
 def _read_for(snapshot: Snapshot, data: Data, options: ReadOptions) -> Intake:
-    return read_series(data, snapshot.settings.whole, options, lambda name: name in snapshot.catalogue.singles)
+    return read_series(data, snapshot.settings.whole, as_for_append(snapshot, options), snapshot.catalogue.singles)
 
 
 def copy(

@@ -2,8 +2,9 @@
 
 import os
 import threading
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import contextmanager
 from functools import cache
 from typing import TypeVar
 
@@ -39,6 +40,16 @@ def free_cores() -> int:
     return 1 if _this_thread.sharing_work else CORES
 
 
+@contextmanager
+def one_core() -> Iterator[None]:
+    """For work that is already one of many at once."""
+    before, _this_thread.sharing_work = _this_thread.sharing_work, True
+    try:
+        yield
+    finally:
+        _this_thread.sharing_work = before
+
+
 def scratch(size: int) -> Singles:
     """Room, aligned to cache lines, that is this thread's until it asks again. Fresh memory is slow to touch."""
     room = _this_thread.scratch
@@ -63,12 +74,11 @@ def parallel_map(work: Callable[[Task], Result], tasks: Sequence[Task]) -> list[
     unclaimed = iter(range(len(tasks)))
 
     def drain() -> None:
-        _this_thread.sharing_work = True
         try:
-            for number in unclaimed:
-                results[number] = work(tasks[number])
+            with one_core():
+                for number in unclaimed:
+                    results[number] = work(tasks[number])
         finally:
-            _this_thread.sharing_work = False
             for _ in unclaimed:  # after an error, leave nothing for the others
                 pass
 

@@ -1,4 +1,5 @@
 import os
+import shutil
 import sys
 from dataclasses import replace
 from itertools import count
@@ -9,6 +10,7 @@ import pytest
 import xxhash
 from click.testing import CliRunner
 from copying_store import CopyingStore
+from hbase_server import HBase
 
 import lumberyard
 from lumberyard.cli import main
@@ -43,13 +45,36 @@ def random(request):
     )
 
 
-@pytest.fixture(params=[FolderStore, CopyingStore])
+def need(is_there, what):
+    if not is_there:
+        (pytest.fail if os.getenv("CI") else pytest.skip)(f"{what} is not here")
+
+
+@pytest.fixture(scope="session")
+def hbase(tmp_path_factory):
+    """A real server, of this test run's own."""
+    need(shutil.which("java") and shutil.which("mvn"), "Java with Maven, which HBase needs,")
+    server = HBase(tmp_path_factory.mktemp("hbase"))
+    server.run("start")
+    yield server
+    server.run("stop")
+
+
+@pytest.fixture(params=["folder", "copying", "hbase"])
 def store_type(request):
-    return request.param
+    """Makes a store for a path. The same path gives the same index."""
+    if request.param == "hbase":
+        return request.getfixturevalue("hbase").store
+    return FolderStore if request.param == "folder" else CopyingStore
 
 
 @pytest.fixture
-def build(tmp_path):
+def usual_store():
+    return CopyingStore
+
+
+@pytest.fixture
+def build(tmp_path, usual_store):
     """Build an index with any sizes. By default it is read through the store that punishes unrequested reads."""
     folders = (tmp_path / f"index{number}" for number in count())
 
@@ -58,7 +83,7 @@ def build(tmp_path):
         windows=None,
         whole=False,
         basis="fitted",
-        store_type=CopyingStore,
+        store_type=usual_store,
         bandpass=None,
         **options,
     ):
@@ -98,6 +123,5 @@ def run(tmp_path, monkeypatch):
 @pytest.fixture(scope="session")
 def shared_data():
     folder = Path(__file__).parents[2] / "shared" / "data"
-    if not folder.is_dir():
-        (pytest.fail if os.getenv("CI") else pytest.skip)("the real data in ../shared/data is not here")
+    need(folder.is_dir(), "the real data in ../shared/data")
     return folder

@@ -10,10 +10,13 @@ class CopyingStore(FolderStore):
 
     def __init__(self, folder):
         super().__init__(folder)
-        self.traffic = Traffic()
+        self.traffic, self._files = Traffic(), {}
 
     def open(self, blob):
-        return _CopiedPages(self, super().open(blob))
+        """Files stay open, which stands in for a remote store's grace period."""
+        if blob not in self._files:
+            self._files[blob] = super().open(blob)
+        return _CopiedPages(self, self._files[blob])
 
 
 class _CopiedPages(Pages):

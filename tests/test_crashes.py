@@ -15,7 +15,7 @@ from conftest import TINY
 
 import lumberyard
 from lumberyard import LocationError
-from lumberyard.store import FolderStore
+from lumberyard.store import FolderStore, store_at
 from lumberyard.write import transaction
 
 pytestmark = pytest.mark.filterwarnings("ignore:.*fork.*:DeprecationWarning")
@@ -27,6 +27,15 @@ TRUTH = signals.walk(np.random.default_rng(0), 2_000_000)
 def folder(build, tmp_path):
     build({"a": TRUTH[:1000], "b": TRUTH[:1000]}, [32], store_type=FolderStore, **TINY)
     return tmp_path / "index0"
+
+
+@pytest.fixture(params=["folder", "hbase"])
+def location(request, folder):
+    if request.param == "folder":
+        return folder
+    location = request.getfixturevalue("hbase").location(folder, lease=0.25)
+    lumberyard.copy(folder, location)
+    return location
 
 
 def state_of(folder):
@@ -66,28 +75,33 @@ def write_forever(folder, step, state, acknowledged):
         acknowledged.send(step)
 
 
-def test_a_writer_is_killed_at_200_random_moments(folder, random):
-    step, state = 0, state_of(folder)
-    for _ in range(200):
+def test_a_writer_is_killed_at_random_moments(location, random, request):
+    is_remote, step, state = isinstance(location, str), 0, state_of(location)
+    for _ in range(60 if is_remote else 200):
         reports, acknowledged = FORK.Pipe(duplex=False)
-        writer = FORK.Process(target=write_forever, args=(folder, step, state, acknowledged))
+        writer = FORK.Process(target=write_forever, args=(location, step, state, acknowledged))
         writer.start()
         assert reports.poll(30)
-        time.sleep(random.uniform(0, 0.04))
+        time.sleep(random.uniform(0.2, 0.5) if is_remote else random.uniform(0, 0.04))
         writer.kill()
         writer.join()
+        time.sleep(0.05 * is_remote)  # for a call that had already been sent
         assert writer.exitcode == -9
         while reports.poll():
             for done in range(step, reports.recv()):
                 state, step = change(done, state), done + 1
-        found = state_of(folder)
+        found = state_of(location)
         if found != state:
             state, step = change(step, state), step + 1
             assert found == state
     assert step > 20, "the writer hardly ran"
-    index = lumberyard.open(folder)
+    index = lumberyard.open(f"{location}&grace=0" if is_remote else location)
     index.compact()
-    assert len(list(folder.glob("*.lumber"))) == len(list(index._searcher.snapshot.manifest.blobs()))
+    folder = request.getfixturevalue("folder")
+    keys = (
+        request.getfixturevalue("hbase").blob_keys(folder) if is_remote else {x.stem for x in folder.glob("*.lumber")}
+    )
+    assert keys == {blob.key for blob in index._searcher.snapshot.manifest.blobs()}
 
 
 class FullDisk:
@@ -159,10 +173,10 @@ def test_nothing_is_published_or_deleted_before_it_is_safe_from_a_power_cut(fold
     assert events.index(".lumber") > published + 1
 
 
-def test_readers_see_whole_states_while_another_process_writes(folder):
-    state, (reports, acknowledged) = state_of(folder), FORK.Pipe(duplex=False)
-    pinned, follower = lumberyard.open(folder), lumberyard.open(folder)
-    writer = FORK.Process(target=write_forever, args=(folder, 0, state, acknowledged))
+def test_readers_see_whole_states_while_another_process_writes(location):
+    state, (reports, acknowledged) = state_of(location), FORK.Pipe(duplex=False)
+    pinned, follower = lumberyard.open(location), lumberyard.open(location)
+    writer = FORK.Process(target=write_forever, args=(location, 0, state, acknowledged))
     writer.start()
     try:
         seen, step = set(), 0
@@ -170,7 +184,7 @@ def test_readers_see_whole_states_while_another_process_writes(folder):
             assert reports.poll(30)
             while reports.poll():
                 step = reports.recv()
-            for index in (lumberyard.open(folder), follower):
+            for index in (lumberyard.open(location), follower):
                 index.refresh()
                 held = index.series_info("a").samples
                 assert index.search(TRUTH[held.stop - 40 : held.stop])[0][:3] == ("a", held.stop - 40, 0)
@@ -182,19 +196,19 @@ def test_readers_see_whole_states_while_another_process_writes(folder):
     assert [match[:3] for match in pinned.search(TRUTH[:32], k=2)] == [("a", 0, 0), ("b", 0, 0)]
 
 
-def test_writers_at_once_take_turns_and_lose_nothing(folder):
+def test_writers_at_once_take_turns_and_lose_nothing(location):
     def write(name):
-        index = lumberyard.open(folder)
+        index = lumberyard.open(location)
         for start in range(0, 500, 50):
             index.append({name: TRUTH[start : start + 50]})
 
     with ThreadPoolExecutor(4) as threads:
         list(threads.map(write, "wxyz"))
-    state_of(folder)
-    assert [len(lumberyard.open(folder).read(name)) for name in "wxyz"] == [500] * 4
+    state_of(location)
+    assert [len(lumberyard.open(location).read(name)) for name in "wxyz"] == [500] * 4
 
 
-def test_a_writer_that_waits_too_long_is_told(folder, monkeypatch):
+def test_a_writer_that_waits_too_long_is_told(location, monkeypatch):
     monkeypatch.setattr(transaction, "PATIENCE", 0.05)
-    with FolderStore(folder).lease(0), pytest.raises(LocationError, match="Another writer"):
-        lumberyard.open(folder).append({"a": [1.0]})
+    with store_at(location).lease(0), pytest.raises(LocationError, match="Another writer"):
+        lumberyard.open(location).append({"a": [1.0]})

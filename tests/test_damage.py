@@ -140,7 +140,7 @@ def edit_directory(name, change):
         ("tree", edit_directory("boxes", lambda boxes: boxes // 2), "outside its box"),
         ("tree", edit_directory("vectors", np.negative), "does not describe its window"),
         ("tree", edit_directory("breakpoints", lambda cuts: cuts + 0.1), "does not have its word"),
-        ("tree", edit_directory("bits", lambda bits: bits[::-1]), "do not divide"),
+        ("tree", edit_directory("second_children", lambda nodes: nodes[::-1]), "do not divide"),
     ],
 )
 def test_check_finds_what_a_faulty_writer_would_store(folder, kind, edit, fault):

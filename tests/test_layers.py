@@ -5,7 +5,20 @@ from pathlib import Path
 
 import lumberyard
 
-LAYERS = ["compiled", "encoding", "store", "timing", "readers", "tree", "snapshot", "write", "search", "index", "cli"]
+LAYERS = [
+    "compiled",
+    "encoding",
+    "store",
+    "timing",
+    "readers",
+    "tree",
+    "snapshot",
+    "write",
+    "search",
+    "index",
+    "spark",
+    "cli",
+]
 
 
 def test_each_folder_imports_only_from_those_before_it():

@@ -15,6 +15,11 @@ from lumberyard.search import crowding
 ORDINARY = [kind for kind in signals.KINDS if kind is not signals.extreme_scales]
 
 
+@pytest.fixture(params=["copying", "hbase"])
+def usual_store(request, usual_store):
+    return request.getfixturevalue("hbase").store if request.param == "hbase" else usual_store
+
+
 def random_question(random, values, length):
     """Keywords that mean the same to the index and to the oracle."""
     finite = values[np.isfinite(values)].astype(float)

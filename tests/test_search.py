@@ -12,6 +12,11 @@ from conftest import TINY
 import lumberyard
 
 
+@pytest.fixture(params=["copying", "hbase"])
+def usual_store(request, usual_store):
+    return request.getfixturevalue("hbase").store if request.param == "hbase" else usual_store
+
+
 def check(index, data, pattern, **options):
     matches = index.search(pattern, **options)
     naive.check(matches, dict(enumerate(data.values() if isinstance(data, dict) else data)), pattern, **options)
@@ -166,11 +171,11 @@ def test_a_batch_equals_its_single_searches(build, random):
     assert index.search_many([]) == []
 
 
-def test_eight_threads_share_one_index(build, random, store_type):
+def test_eight_threads_share_one_index(build, random):
     values = signals.walk(random, 300_000)
     patterns = [signals.walk(random, length) for length in [128, 30, 400, 128] * 20]
     expected = [list(matches) for matches in build({"a": values}, [128]).search_many(patterns)]
-    index = build({"a": values}, [128], store_type=store_type, segment_samples=200_000)
+    index = build({"a": values}, [128], segment_samples=200_000)
     with ThreadPoolExecutor(8) as threads:
         assert list(threads.map(lambda pattern: list(index.search(pattern)), patterns)) == expected
 

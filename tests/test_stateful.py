@@ -6,12 +6,20 @@ from pathlib import Path
 
 import naive
 import numpy as np
+import pytest
 import signals
 from conftest import TINY
 from copying_store import CopyingStore
 from hypothesis import HealthCheck, settings
 from hypothesis import strategies as st
-from hypothesis.stateful import RuleBasedStateMachine, initialize, invariant, precondition, rule
+from hypothesis.stateful import (
+    RuleBasedStateMachine,
+    initialize,
+    invariant,
+    precondition,
+    rule,
+    run_state_machine_as_test,
+)
 
 import lumberyard
 from lumberyard.readers import read_series
@@ -36,9 +44,16 @@ class Series:
 
 
 class Machine(RuleBasedStateMachine):
+    def __init__(self, store_type):
+        super().__init__()
+        self.store_type = store_type
+
+    def opened(self):
+        return lumberyard.open(self.store_type(Path(self.folder.name)))
+
     def create(self, data, windows, whole):
         self.folder = getattr(self, "folder", None) or tempfile.TemporaryDirectory()
-        store, series = CopyingStore(Path(self.folder.name)), read_series(data, whole)
+        store, series = self.store_type(Path(self.folder.name)), read_series(data, whole)
         chosen = replace(choose_settings(series, windows, whole, "fitted"), segment_samples=3200, **TINY)
         build_index(store, series, chosen, overwrite=True)
         self.index = lumberyard.open(store)
@@ -56,7 +71,7 @@ class Machine(RuleBasedStateMachine):
 
     @rule()
     def reopen(self):
-        self.index = lumberyard.open(CopyingStore(Path(self.folder.name)))
+        self.index = self.opened()
 
 
 class LongSeries(Machine):
@@ -104,7 +119,7 @@ class LongSeries(Machine):
 
     @rule()
     def pin_a_reader(self):
-        self.pinned = lumberyard.open(self.folder.name), dict(self.model)
+        self.pinned = self.opened(), dict(self.model)
 
     @rule(length=st.sampled_from([5, 16, 70, 170]), seed=SEEDS, question=QUESTIONS)
     def query(self, length, seed, question):
@@ -154,5 +169,8 @@ class WholeSeries(Machine):
         assert [info[:2] for info in self.index.series()] == [(str(number), number) for number in self.model]
 
 
-TestLongSeries, TestWholeSeries = LongSeries.TestCase, WholeSeries.TestCase
-TestLongSeries.settings, TestWholeSeries.settings = SETTINGS, settings(SETTINGS, max_examples=8)
+@pytest.mark.parametrize(("machine", "examples"), [(LongSeries, 25), (WholeSeries, 8)])
+@pytest.mark.parametrize("store_type", ["copying", "hbase"], indirect=True)
+def test_any_order_of_changes(machine, examples, store_type):
+    examples = examples if store_type is CopyingStore else examples // 2
+    run_state_machine_as_test(lambda: machine(store_type), settings=settings(SETTINGS, max_examples=examples))

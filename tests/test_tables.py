@@ -39,9 +39,9 @@ CLEAN = {"pump": (PUMP, nanoseconds(TIMES)), "temp": (TEMP, nanoseconds(TIMES))}
 
 
 def table(header="time,pump,temp", row="{t:%Y-%m-%d %H:%M:%S},{a},{b}", rows=range(ROWS), change=str):
-    """In a row: n is its number, t the time, s seconds since 1970, and a and b the values."""
+    """In a row: n and r are its number from 0 and 1, t the time, s seconds since 1970, and a and b the values."""
     seconds = [int(time.replace(tzinfo=UTC).timestamp()) for time in TIMES]
-    lines = [change(row.format(n=n, t=TIMES[n], s=seconds[n], a=PUMP[n], b=TEMP[n])) for n in rows]
+    lines = [change(row.format(n=n, r=n + 1, t=TIMES[n], s=seconds[n], a=PUMP[n], b=TEMP[n])) for n in rows]
     return "\n".join([header, *lines] if header else lines) + "\n"
 
 
@@ -92,6 +92,17 @@ ORDINARY = {
     "time and date": table("pump,clock,day,temp", "{a},{t:%I:%M:%S %p},{t:%m/%d/%y},{b}"),
     "date and hour": table("date,hour,pump,temp", "{t:%Y-%m-%d},{t.hour},{a},{b}"),
     "parts": table("year,month,day,hour,pump,temp", "{t.year},{t.month},{t.day},{t.hour},{a},{b}"),
+    "parts in any order": table("Day,Month,Year,Time,pump,temp", "{t.day},{t.month},{t.year},{t:%H%M},{a},{b}"),
+    "day of the year": table("Year,DOY,Hour,Minute,pump,temp", "{t.year},{t:%j},{t.hour},0,{a},{b}"),
+    "all digits": table("timestamp,pump,temp", "{t:%Y%m%d%H},{a},{b}"),
+    "digits in two": table("date,time,pump,temp", "{t:%Y%m%d},{t:%H%M%S},{a},{b}"),
+    "24:00": table().replace("2024-10-18 00:00:00", "2024-10-17 24:00"),
+    "local and UTC": table("local time,UTC time,pump,temp", "{t:%Y-%m-%d} 01:00," + ISO + ",{a},{b}"),
+    "a title as wide as the table": "Plant, Berlin, north\n" + table("when,pump,temp"),
+    "R": table('"time" "pump" "temp"'.replace(" ", "\t"), "{r}\t" + ISO + "\t{a}\t{b}"),
+    "aligned, with a space in the time": table("time pump temp", "{t:%Y-%m-%d %H:%M} {a} {b}"),
+    "saved twice by pandas": table(",Unnamed: 0,time,pump,temp", "{n},{n}," + ISO + ",{a},{b}"),
+    "epochs under any name": table("recorded,pump,temp", "{s:.18e},{a},{b}"),
     "compact dates": table("date,time,pump,temp", "{t:%Y%m%d},{t:%H:%M},{a},{b}"),
     "day first": table(row="{t:%d/%m/%Y %H:%M},{a},{b}"),
     "month first": table(row="{t.month}/{t.day}/{t:%Y} {t.hour}:00,{a},{b}"),
@@ -169,6 +180,8 @@ def test_the_message_names_the_option_that_settles_it(saved, content, cause, opt
         ("1,5\n2,5\n", "line 1: '1,5' could be one number or two"),
         ("time,v\n45362.25,1\n45362.5,2\n", "line 2.*--date-format excel"),
         ("v\nabout 1.5\n2\n3\n", "line 2: cannot read 'about 1.5'"),
+        ("Zeit;kWh\n01.03.2024;995\n02.03.2024;1.005\n", "--decimal"),
+        ("t,a,b\n" + "1,2,No Data\n" * 1100 + "".join(f"1,2,{n}.5\n" for n in range(99)), "'No Data'.*--missing"),
         ("1\n2\nthree\n4\n", "line 3: cannot read 'three'"),
         ("x," * 140_000 + "\n" + "1," * 140_000, "over 131,072 columns"),
         ("1" * (1 << 24) + "1\n", "over 16,777,216 letters"),
@@ -253,6 +266,8 @@ def test_a_time_that_the_clocks_skipped(saved):
         ("t,v\n0,1\n2,2\n", {"date_format": "h", "start": "2024-05-01"}, ["2024-05-01", "2024-05-01T02"]),
         ("t,v\n0,1\n2,2\n", {}, None),
         ("date,v\n45362,1\n45362.25,2\n", {}, ["2024-03-11", "2024-03-11T06"]),
+        ("date,v\n01/13/65,1\n01/13/05,2\n", {}, ["1965-01-13", "2005-01-13"]),
+        ("Time (Europe/Berlin),v\n2024-01-01,1\n2024-07-01,2\n", {}, ["2023-12-31T23", "2024-06-30T22"]),
         ("Year,v\n1990,1\n1991,2\n", {}, ["1990", "1991"]),
         ("month,v\n1990-01,1\n1990-02,2\n", {}, ["1990-01", "1990-02"]),
         ("t,v\n2024-01-01 00:00:00.123456789,1\n2024-01-01 00:00:01,2\n", {},
@@ -271,6 +286,9 @@ def test_other_kinds_of_time(saved, content, options, times):
         ("volts\n1,5\n-2\n3,25\n", {"a": [1.5, -2, 3.25]}),
         ("1, 2, 3, 4\n", {"a": [1, 2, 3, 4]}),
         ("x,y\n1,2\n3,4\n", {"x": [1, 3], "y": [2, 4]}),
+        ("a,b\nmm,mm\n1,2\n3,4\n", {"a": [1, 3], "b": [2, 4]}),
+        (",101,102\n0,1,2\n1,3,4\n", {"101": [1, 3], "102": [2, 4]}),
+        ("a;b\n" + "0;1\n" * 1100 + "0,2;1\n", {"a": [0] * 1100 + [0.2], "b": [1] * 1101}),
         ("x,x\n1,2\n3,4\n", {"x": [1, 3], "x (2)": [2, 4]}),
         ("1.5 2\n3 4\n5 6\n", {"a/0": [1.5, 3, 5], "a/1": [2, 4, 6]}),
         (",0\n0,1.5\n1,2.5\n", {"a": [1.5, 2.5]}),
@@ -373,3 +391,27 @@ def test_several_keys_and_values(saved):
     found = contents(saved("time,site,kind,lo,hi\n" + rows))
     assert list(found) == [f"{site}/{kind}/{value}" for site in "xy" for kind in "ab" for value in ("lo", "hi")]
     assert found["y/a/hi"][0] == [-1, -2]
+
+
+def test_sensors_that_are_not_in_step_are_not_mixed(saved):
+    rows = "".join(f"2024-01-01 00:{minute:02},{'ab'[minute % 2]},{minute}\n" for minute in range(6))
+    assert {name: one[0] for name, one in contents(saved("time,sensor,temp\n" + rows)).items()} == {
+        "a": [0, 2, 4], "b": [1, 3, 5]
+    }  # fmt: skip
+
+
+def test_what_one_file_shows_holds_for_all(saved, tmp_path):
+    header = "time;host;metric;kWh\n"
+    both = "".join(f"2024-01-02;{host};{metric};1.002,5\n" for host in "ab" for metric in "xy")
+    paths = [saved(header + "2024-01-01;a;x;1.001\n", "1.csv"), saved(header + both, "2.csv"), saved(header, "3.csv")]
+    index = lumberyard.build(tmp_path / "index", paths)
+    index.append(saved(header + "2024-01-03;a;x;7\n"))
+    assert [one.name for one in index.series()] == ["a/x", "a/y", "b/x", "b/y"]
+    assert index.read("a/x").tolist() == [1001, 1002.5, 7]
+
+
+def test_other_times_that_pandas_holds():
+    day, minutes = pd.Timestamp("2024-01-01"), pd.to_timedelta([1, 2], "min")
+    expected = {"a": ([1, 2], nanoseconds(day + minutes))}
+    assert contents(pd.DataFrame({"day": day, "time": minutes, "a": [1, 2]})) == expected
+    assert contents(pd.Series([2, 1], [1704067320, 1704067260], name="a")) == expected

@@ -271,3 +271,28 @@ def test_an_envelope_has_each_columns_extremes(build, random, small_batches):
         assert (edges[0], edges[-1], len(lows)) == (max(start, 0), min(stop, len(values)), min(columns, stop - start))
         np.testing.assert_array_equal(lows, np.fmin.reduceat(values[: edges[-1]], edges[:-1]))
         np.testing.assert_array_equal(highs, np.fmax.reduceat(values[: edges[-1]], edges[:-1]))
+
+
+def test_an_append_reads_local_times_in_the_builds_zone(build):
+    rows = timed(START + np.arange(20) * 3600 * SECOND, np.arange(20))
+    index = build(rows[:10], zone="America/New_York")
+    index.append(rows[10:])
+    assert index.read("a").tolist() == list(range(20))
+
+
+def test_another_sensors_rows_are_not_merged_in(build):
+    index = build(timed(START + np.arange(40) * 60 * SECOND, np.arange(40)))
+    with pytest.raises(InputError, match="take turns"):
+        index.append(timed(START + (np.arange(40) * 60 + 30) * SECOND, np.arange(40)))
+
+
+def test_a_growing_log_can_be_resampled_again_and_again(build):
+    rows = timed(np.arange(70) * 60 * SECOND, np.arange(70.0))
+    index = build(rows[:35], resample="10min")
+    index.append(rows[15:], resample="10min")
+    assert index.read("a").tolist() == [4.5 + 10 * step for step in range(7)]
+
+
+def test_a_patterns_headings_choose_its_channels(build, random):
+    frame = pd.DataFrame(signals.walk(random, 400).reshape(-1, 2), columns=["a", "b"])
+    assert build(frame).search(frame[["b", "a"]][9:30])[0][:3] == ("b", 9, 0)

@@ -6,6 +6,7 @@ from typing import Any
 
 import click
 
+from lumberyard.cli.batch import batch
 from lumberyard.cli.build import build
 from lumberyard.cli.changes import append, compact, copy, remove, windows
 from lumberyard.cli.check import check
@@ -37,7 +38,7 @@ class _ToStandardError(logging.Handler):
 
 @click.group(
     cls=_Commands,
-    commands=[build, query, info, demo, append, remove, compact, windows, check, copy],
+    commands=[build, query, batch, info, demo, append, remove, compact, windows, check, copy],
     context_settings={"help_option_names": ["-h", "--help"]},
 )
 @click.version_option(package_name="lumberyard")

@@ -21,7 +21,7 @@ def print_matches(matches: Matches, style: str) -> None:
     if style == "json":
         click.echo(json.dumps(matches.to_dict()))
     elif style == "csv":
-        click.echo(_as_csv(matches), nl=False)
+        click.echo(as_csv(matches), nl=False)
     elif matches:
         click.echo(_as_table(matches))
     else:
@@ -69,16 +69,22 @@ def _as_table(matches: Matches) -> str:
     return table([row[:3] + row[4:] for row in rows], "><>>><")
 
 
-def _as_csv(matches: Matches) -> str:
-    text = io.StringIO()
-    writer = csv.writer(text, lineterminator="\n")
-    writer.writerow(["series", "start", "distance", "correlation", "time"])
-    for match in matches:
-        # A spreadsheet would run a cell that begins like a formula.
-        name = printable(match.series)
-        name = "'" + name if name.lstrip().startswith(("=", "+", "-", "@")) else name
-        writer.writerow([name, match.start, match.distance, match.correlation, _time_of(match)])
+def as_csv(answers: Matches | dict[str, Matches]) -> str:
+    """Answers that come by their patterns' names get a column for that."""
+    text, by_pattern = io.StringIO(), answers if isinstance(answers, dict) else {"": answers}
+    writer, columns = csv.writer(text, lineterminator="\n"), slice(not isinstance(answers, dict), None)
+    writer.writerow(["pattern", "series", "start", "distance", "correlation", "time"][columns])
+    for pattern, matches in by_pattern.items():
+        for match in matches:
+            names = map(_inert, (pattern, match.series))
+            writer.writerow([*names, match.start, match.distance, match.correlation, _time_of(match)][columns])
     return text.getvalue()
+
+
+def _inert(name: str) -> str:
+    """A spreadsheet would run a cell that begins like a formula."""
+    name = printable(name)
+    return "'" + name if name.lstrip().startswith(("=", "+", "-", "@")) else name
 
 
 def _what_was_proved(matches: Matches) -> str:

@@ -3,7 +3,7 @@ from typing import Any
 
 import click
 
-from lumberyard.cli.parameters import reading_options
+from lumberyard.cli.parameters import reading_options, spark_option
 from lumberyard.cli.text import byte_size, counted, progress_bar, say
 
 
@@ -28,12 +28,14 @@ from lumberyard.cli.text import byte_size, counted, progress_bar, say
 @click.option("--bandpass", type=float, nargs=2, metavar="LO HI", help="Store the series filtered to this band, in Hz.")
 @click.option("--overwrite", is_flag=True, help="Replace an index at LOCATION.")
 @click.option("--dry-run", is_flag=True, help="Only print what the files were understood to hold.")
+@spark_option
 @reading_options()
 def build(
     location: str,
     files: tuple[str, ...],
     windows: tuple[int, ...],
     dry_run: bool,
+    master: str | None,
     reading: dict[str, Any],
     **options: Any,
 ) -> None:
@@ -55,12 +57,19 @@ def build(
     began = time.perf_counter()
     if not dry_run:
         check_vacant(store_at(location), options["overwrite"])  # before a long read
-    intake = lumberyard.survey(files, whole=options["whole"], **reading)
-    print_outlines(intake, dry_run)
-    if dry_run:
-        return
     with progress_bar("Building") as progress:
-        info = lumberyard.build(location, intake, windows or None, progress=progress, **options).info()
+        if master is None or dry_run:
+            intake = lumberyard.survey(files, whole=options["whole"], **reading)
+            print_outlines(list(intake.outlines()), dry_run)
+            if dry_run:
+                return
+            index = lumberyard.build(location, intake, windows or None, progress=progress, **options)
+        else:
+            from lumberyard import spark
+
+            options |= {"spark": spark.session(master), "on_read": print_outlines, **reading}
+            index = spark.build(location, files, windows or None, progress=progress, **options)
+    info = index.info()
     say(
         f"Indexed {counted(info.samples, 'sample')} of {counted(info.series, 'series', 'series')} in "
         f"{time.perf_counter() - began:.1f} s: {byte_size(info.stored_bytes)} at {location}"

@@ -4,7 +4,7 @@ from typing import Any
 
 import click
 
-from lumberyard.cli.parameters import as_moment, reading_options
+from lumberyard.cli.parameters import as_moment, reading_options, spark_option
 from lumberyard.cli.text import byte_size, counted, progress_bar, say
 
 
@@ -12,8 +12,9 @@ from lumberyard.cli.text import byte_size, counted, progress_bar, say
 @click.argument("location")
 @click.argument("files", metavar="FILE...", nargs=-1, required=True)
 @click.option("--dry-run", is_flag=True, help="Only print what the files were understood to hold.")
+@spark_option
 @reading_options()
-def append(location: str, files: tuple[str, ...], dry_run: bool, reading: dict[str, Any]) -> None:
+def append(location: str, files: tuple[str, ...], dry_run: bool, master: str | None, reading: dict[str, Any]) -> None:
     """Extend series, or add new ones.
 
     Files are read as by 'build'. Samples with times go where they belong, and those already stored are skipped.
@@ -25,11 +26,18 @@ def append(location: str, files: tuple[str, ...], dry_run: bool, reading: dict[s
     from lumberyard.cli.outlines import print_outlines
 
     with lumberyard.open(location) as index, progress_bar("Appending") as progress:
-        intake = index.survey(files, **reading)
-        print_outlines(intake, dry_run)
-        if dry_run:
-            return
-        samples, new_ids, skipped = index.append(intake, progress=progress)
+        if master is None or dry_run:
+            intake = index.survey(files, **reading)
+            print_outlines(list(intake.outlines()), dry_run)
+            if dry_run:
+                return
+            samples, new_ids, skipped = index.append(intake, progress=progress)
+        else:
+            from lumberyard import spark
+
+            options = {"spark": spark.session(master), "on_read": print_outlines, **reading}
+            samples, new_ids, skipped = spark.append(location, files, progress=progress, **options)
+            index.refresh()
         first = next((one.name for one in index.series(new_ids.start)), None) if new_ids else None
     added = f", with {counted(len(new_ids), 'new series', 'new series')}: {first}{', ...' * (len(new_ids) > 1)}"
     say(f"Appended {counted(samples, 'sample')}{added if new_ids else ' to existing series'}.")

@@ -5,15 +5,15 @@ from fractions import Fraction
 import click
 
 from lumberyard.cli.text import counted, table
-from lumberyard.readers.survey import Intake, Outline
+from lumberyard.readers.survey import Outline
 from lumberyard.times import SECOND, duration_text, iso_text
 
 _LISTED, _LISTED_IN_DRY_RUN = 20, 1000
 
 
-def print_outlines(intake: Intake, is_the_result: bool) -> None:
+def print_outlines(outlines: list[Outline], is_the_result: bool = False) -> None:
     """In a dry run this is the result, and goes to standard output."""
-    outlines, most = list(intake.outlines()), _LISTED_IN_DRY_RUN if is_the_result else _LISTED
+    most = _LISTED_IN_DRY_RUN if is_the_result else _LISTED
     rows = [("series", "samples", "missing", "gaps", "step", "from", "to"), *map(_cells, outlines[:most])]
     width = 7 if any(outline.step for outline in outlines[:most]) else 3
     lines = [table([row[:width] for row in rows], "<>>>><<"[:width])]

@@ -3,11 +3,9 @@
 import re
 from collections.abc import Callable
 from functools import wraps
-from typing import Any, TypeVar
+from typing import Any
 
 import click
-
-Command = TypeVar("Command", bound=Callable[..., Any])
 
 _MOMENT = r"\d+|\d{4}-\d\d-\d\d[^/]*?"
 
@@ -51,19 +49,71 @@ _READING = [
 _REPEATABLE = ("missing", "time-column", "value-column", "series-column")
 
 
-def reading_options(*without: str) -> Callable[[Command], Command]:
+def reading_options(*without: str) -> Callable[[Any], Any]:
     """The command gets them together, as `reading`."""
-    flags = [flag for flag in _READING if flag[0] not in without]
+    options = [
+        click.option(
+            f"--{name}", help=text, metavar=takes, multiple=name in _REPEATABLE, type=int if takes == "N" else None
+        )
+        if takes
+        else click.option(f"--{name}", help=text, is_flag=True)
+        for name, takes, text in _READING
+        if name not in without
+    ]
+    return _together("reading", options, dict)
 
+
+def _together(keyword: str, options: list[Any], convert: Callable[[dict[str, Any]], Any]) -> Callable[[Any], Any]:
     def decorate(command: Any) -> Any:
         @wraps(command)
         def gathered(**arguments: Any) -> Any:
-            names = [name.replace("-", "_") for name, _, _ in flags]
-            return command(reading={name: arguments.pop(name) for name in names}, **arguments)
+            return command(**{keyword: convert({name: arguments.pop(name) for name in names})}, **arguments)
 
-        for name, takes, text in reversed(flags):
-            kind: dict[str, Any] = {"metavar": takes, "multiple": name in _REPEATABLE} if takes else {"is_flag": True}
-            click.option(f"--{name}", help=text, type=int if takes == "N" else None, **kind)(gathered)
+        for option in reversed(options):
+            option(gathered)
+        names = [parameter.name for parameter in gathered.__click_params__[-len(options) :]]  # type: ignore[attr-defined]
         return gathered
 
     return decorate
+
+
+def _as_search_keywords(flags: dict[str, Any]) -> dict[str, Any]:
+    keywords = {"exact": not flags.pop("approximate"), "normalize": not flags.pop("raw")}
+    return keywords | {name: value for name, value in flags.items() if value != ()}
+
+
+_SEARCHING = [
+    click.option("-k", type=int, metavar="N", help="The most matches to list. Default: 10, or all within a limit."),
+    click.option("--radius", type=float, metavar="R", help="The largest distance that matches."),
+    click.option("--min-correlation", type=float, metavar="C", help="The lowest correlation that matches."),
+    click.option(
+        "--exclusion",
+        type=int,
+        metavar="N",
+        help="Skip starts within N of a better match. Default: a quarter of the pattern.",
+    ),
+    click.option("--dtw", type=int, metavar="R", help="Warp time: pair samples up to R apart."),
+    click.option("--raw", is_flag=True, help="Compare values as they are, not z-normalised."),
+    click.option("--level", type=float, nargs=2, metavar="LO HI", help="Limits on a match's mean; inf for none."),
+    click.option("--amplitude", type=float, nargs=2, metavar="LO HI", help="Limits on its standard deviation."),
+    click.option("--series", multiple=True, metavar="GLOB", help="Search only these series; repeatable."),
+    click.option("--since", type=as_moment, metavar="TIME", help="Search from this time, or sample number, on."),
+    click.option("--until", type=as_moment, metavar="TIME", help="Search only before this one."),
+    click.option(
+        "--channel", "channels", multiple=True, metavar="SERIES", help="The series for the pattern's next column."
+    ),
+    click.option(
+        "--lag", "lags", type=int, multiple=True, metavar="N", help="Samples by which the next channel starts later."
+    ),
+    click.option(
+        "--approximate", is_flag=True, help="Read only the tree's nearest leaves, and say what that may miss."
+    ),
+    click.option("--epsilon", type=float, metavar="E", help="Stop once distances are proved within 1 + E of the best."),
+    click.option("--time-budget", type=float, metavar="SECONDS", help="Stop after about this long."),
+    click.option("--filter-pattern", is_flag=True, help="Pass the pattern through the index's band-pass."),
+    click.option("--scan-limit", type=float, metavar="MB", help="The most to pull from HBase. Default: 1000."),
+]
+search_options = _together("options", _SEARCHING, _as_search_keywords)
+spark_option = click.option(
+    "--spark", "master", metavar="MASTER", help="Run on Spark, at a master such as local[4] or spark://host:7077."
+)

@@ -1,7 +1,8 @@
 """What `build` and `append` accept, and how each series gets its name."""
 
 import os
-from collections.abc import Callable, Iterable, Iterator, Mapping
+from collections.abc import Container, Iterable, Iterator, Mapping
+from contextlib import suppress
 from dataclasses import replace
 from typing import Any
 
@@ -15,7 +16,7 @@ from lumberyard.readers.numbers import as_numbers
 from lumberyard.readers.options import ReadOptions
 from lumberyard.readers.paths import FilePath, Found, as_plain_file, find_files, members, split_name
 from lumberyard.readers.resampling import resampled
-from lumberyard.readers.source import AmbiguousDatesError, NoSeriesError, Reading, Source
+from lumberyard.readers.source import AmbiguousError, NoSeriesError, Reading, Source
 from lumberyard.readers.survey import Intake
 from lumberyard.series import Series, split_row_name
 from lumberyard.times import duration_of, exact_rate
@@ -26,23 +27,30 @@ _UNNAMED = "series"
 
 
 def read_series(
-    data: Data, whole: bool = False, options: ReadOptions | None = None, is_stored: Callable[[str], bool] | None = None
+    data: Data, whole: bool = False, options: ReadOptions | None = None, stored_names: Container[str] | None = None
 ) -> Intake:
-    """For an append, `is_stored` says whether the index has a long series of some name."""
-    options = options or ReadOptions()
-    reading = Reading(options, whole, is_stored) if is_stored else Reading(options, whole)
-    items = [data] if isinstance(data, str | os.PathLike) else list(data) if isinstance(data, Iterator) else data
-    if isinstance(items, list | tuple) and items and all(isinstance(item, str | os.PathLike) for item in items):
-        parts = _read_files(find_files(items), reading)
-    else:
-        parts = list(_read_objects(items, reading))
+    """For an append, `stored_names` are those of the index's long series."""
+    reading = Reading(options or ReadOptions(), whole, stored_names)
+    items = list(data) if isinstance(data, Iterator) else data
+    paths = as_paths(items)
+    parts = read_files(find_files(paths), reading) if paths else list(read_objects(items, reading))
+    intake = put_in_order(parts, reading)
+    check_series(intake.series, reading.is_appending)
+    return intake
+
+
+def as_paths(data: Any) -> list[FilePath]:
+    """Empty unless the data is one path or several."""
+    items = data if isinstance(data, list | tuple) else [data]
+    return list(items) if all(isinstance(item, str | os.PathLike) for item in items) else []
+
+
+def put_in_order(parts: list[Part], reading: Reading) -> Intake:
+    options = reading.options
     series = join([Part(_with_given_times(*part), part.source) for part in parts], reading)
     if options.resample is not None:
         series = [resampled(one, duration_of(options.resample), reading.scratch) for one in series]
     reading.log_notes()
-    if not is_stored and not any(one.values.size for one in series):
-        raise InputError("There are no samples to index. Give at least one series that is not empty.")
-    _check_row_names(series)
     return Intake(series, options)
 
 
@@ -50,7 +58,7 @@ def is_table(data: Any) -> bool:
     return type(data).__module__.partition(".")[0] in ("pandas", "polars")
 
 
-def _read_objects(data: Any, reading: Reading) -> Iterator[Part]:
+def read_objects(data: Any, reading: Reading) -> Iterator[Part]:
     given, is_mapping = reading.options.name, isinstance(data, Mapping)
     if is_mapping and given is not None and len(data) != 1:
         raise InputError(f"One name cannot serve {len(data)} series. Give them one at a time.")
@@ -65,35 +73,37 @@ def _read_objects(data: Any, reading: Reading) -> Iterator[Part]:
             yield from _named(source, series_in(source, as_numbers(source.label, item)), False)
 
 
-def _read_files(files: list[Found], reading: Reading) -> list[Part]:
-    """A file whose dates could be read both ways waits for another to show which is right."""
+def read_files(files: list[Found], reading: Reading, are_all: bool = True) -> list[Part]:
+    """A file is read again if others have since shown how. Unless these `are_all`, more are being read elsewhere."""
+    is_alone = are_all and len(files) == 1
+
+    def read(file: Found) -> list[Part]:
+        source = Source(file.label, "", reading, file.path, is_alone=is_alone)
+        reading.notes.pop(file.label, None)
+        return _read_source(source, file.name, file.is_named, may_be_empty=not is_alone or not file.is_named)
+
     parts: dict[Found, list[Part]] = {}
     for file in files:
-        try:
-            parts[file] = _read_file(file, reading, len(files) == 1)
-        except AmbiguousDatesError:
-            if len(files) == 1:
-                raise
-    return [part for file in files for part in (parts[file] if file in parts else _read_file(file, reading, False))]
+        with suppress(*() if is_alone else (AmbiguousError,)):
+            parts[file] = read(file)
+    for file in files:
+        if file not in parts or any(is_outdated() for is_outdated in reading.doubts.pop(file.label, ())):
+            parts[file] = read(file)
+    return [part for file in files for part in parts[file]]
 
 
-def _read_file(file: Found, reading: Reading, is_alone: bool) -> list[Part]:
-    label = file.name if file.name == "stdin" else str(file.path)
-    return _read_source(Source(label, "", reading, file.path, is_alone=is_alone), file.name, file.is_named)
-
-
-def _read_source(source: Source, file_name: str, is_named: bool) -> list[Part]:
+def _read_source(source: Source, file_name: str, is_named: bool, may_be_empty: bool) -> list[Part]:
     options, (stem, suffix) = source.options, split_name(file_name)
     name, is_alone = (stem, source.is_alone) if options.name is None else (str(options.name), False)
     with as_plain_file(replace(source, name=name, is_alone=is_alone), file_name) as plain:
         if suffix == ".zip":
-            return [part for one in members(replace(plain, is_alone=False)) for part in _read_source(*one, False)]
+            return [part for one in members(replace(plain, is_alone=False)) for part in _read_source(*one, False, True)]
         try:
             if not (series := list(reader_for(plain, suffix, is_named)(plain))):
                 raise plain.holds_nothing("holds no series.")
             return _named(plain, series, options.name_by_file or options.name is not None)
         except NoSeriesError as error:
-            if is_named:
+            if not may_be_empty:
                 raise
             source.warn(f"passed over, since it {str(error).removeprefix(source.label + ' ').partition('. ')[0]}")
             return []
@@ -122,7 +132,9 @@ def _with_given_times(series: Series, source: Source) -> Series:
     return replace(series, rate=rate, start=options.first_time())
 
 
-def _check_row_names(series: list[Series]) -> None:
+def check_series(series: list[Series], may_be_empty: bool) -> None:
+    if not may_be_empty and not any(one.values.size for one in series):
+        raise InputError("There are no samples to index. Give at least one series that is not empty.")
     rows = {one.name: one.count for one in series if one.values.ndim == 2}
     for one in series if rows else ():
         prefix, row = split_row_name(one.name)

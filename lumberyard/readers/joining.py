@@ -149,8 +149,8 @@ class _Table:
             remedy += " If the clocks went back then, give the --zone."
         return InputError(
             f"{labels[0]}, {places[0]} and {places[1]}: {name!r} has two values for {iso_text(time)}, "
-            f"{values[first]:g} and {values[second]:g}. {remedy} If a column tells series apart, name it with "
-            "--series-column."
+            f"{values[first]} and {values[second]}. {remedy} If a column tells series apart, name it with "
+            "--series-column; if the time is split over more columns, name each with --time-column."
         )
 
     def _check_turns(self, rows: list[Array], is_first: Array) -> None:

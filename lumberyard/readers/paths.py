@@ -31,6 +31,10 @@ class Found(NamedTuple):
     name: str  # with its suffixes, and the folders below the one that was named
     is_named: bool  # not just met in a folder
 
+    @property
+    def label(self) -> str:
+        return self.name if str(self.path) == STANDARD_INPUT else str(self.path)
+
 
 def find_files(given: Iterable[FilePath]) -> list[Found]:
     found = []

@@ -2,8 +2,9 @@
 
 import logging
 from collections import defaultdict
-from collections.abc import Callable
+from collections.abc import Callable, Container, Hashable
 from dataclasses import dataclass, field
+from itertools import islice
 from pathlib import Path
 
 from lumberyard.errors import InputError
@@ -17,28 +18,42 @@ class NoSeriesError(InputError):
     """A file is not of time series at all. In a folder, it is passed over."""
 
 
-class AmbiguousDatesError(InputError):
-    """A file's dates could have the day or the month first."""
+class AmbiguousError(InputError):
+    """A file could be read in two ways, and another may show which is right."""
 
 
 @dataclass
 class Reading:
     options: ReadOptions
     whole: bool = False
-    is_stored: Callable[[str], bool] = lambda name: False  # for an append
+    stored_names: Container[str] | None = None  # of the index's long series, for an append
     scratch: Scratch = field(default_factory=Scratch)
-    date_order: str | None = None  # "day-first" or "month-first", once a file has proved it
-    notes: dict[tuple[int, str], list[str]] = field(default_factory=lambda: defaultdict(list))
+    # What one file has proved holds for the others.
+    date_order: str | None = None
+    decimal: str | None = None
+    key_columns: dict[Hashable, set[int]] = field(default_factory=lambda: defaultdict(set))  # by a table's headings
+    doubts: dict[str, list[Callable[[], bool]]] = field(default_factory=lambda: defaultdict(list))  # by label
+    notes: dict[str, list[tuple[int, str]]] = field(default_factory=lambda: defaultdict(list))
+
+    @property
+    def is_appending(self) -> bool:
+        return self.stored_names is not None
+
+    def is_stored(self, name: str) -> bool:
+        return name in (self.stored_names or ())
 
     def log_notes(self) -> None:
         """One line for what many files have in common."""
         log = logging.getLogger("lumberyard")
         for level in (logging.INFO, logging.WARNING):
-            notes = [(text, labels) for (own_level, text), labels in self.notes.items() if own_level == level]
-            for text, (label, *others) in notes[:_MOST_NOTES]:
+            labels: dict[str, dict[str, None]] = defaultdict(dict)
+            for label, notes in self.notes.items():
+                for text in (text for own_level, text in notes if own_level == level):
+                    labels[text][label] = None
+            for text, (label, *others) in islice(labels.items(), _MOST_NOTES):
                 log.log(level, "%s%s: %s", label, f" and {len(others):,} more" if others else "", text)
-            if len(notes) > _MOST_NOTES:
-                log.log(level, "There are %s more such notes.", f"{len(notes) - _MOST_NOTES:,}")
+            if len(labels) > _MOST_NOTES:
+                log.log(level, "There are %s more such notes.", f"{len(labels) - _MOST_NOTES:,}")
 
 
 @dataclass(frozen=True)
@@ -56,11 +71,15 @@ class Source:
 
     def note(self, text: str) -> None:
         """Say what was understood."""
-        self.reading.notes[logging.INFO, text].append(self.label)
+        self.reading.notes[self.label].append((logging.INFO, text))
 
     def warn(self, text: str) -> None:
         """Say what was left out or assumed."""
-        self.reading.notes[logging.WARNING, text].append(self.label)
+        self.reading.notes[self.label].append((logging.WARNING, text))
+
+    def read_again_if(self, is_outdated: Callable[[], bool]) -> None:
+        """This is asked once all files have been read."""
+        self.reading.doubts[self.label].append(is_outdated)
 
     def error(self, text: str, line: int | None = None) -> InputError:
         return InputError(f"{self.label}{'' if line is None else f', line {line}'}: {text}")

@@ -55,10 +55,19 @@ class Best:
         """Whether the windows so far give k matches."""
         return self.k is not None and (self.limit[1] != LAST_PLACE or len(self.matches()[0]) == self.k)
 
+    def within_limit(self) -> Found:
+        return within(self._found, self.limit[0])
+
     def matches(self) -> Found:
         distances, places, correlations = _joined(self._found)
         chosen = _choose(distances, places, self.limit[0], self.zone, self.k or len(places))
         return distances[chosen], places[chosen], correlations[chosen]
+
+
+def within(parts: list[Found], limit: float) -> Found:
+    distances, places, correlations = _joined(parts)
+    rows = distances <= limit
+    return distances[rows], places[rows], correlations[rows]
 
 
 def _joined(parts: list[Found]) -> Found:

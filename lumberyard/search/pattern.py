@@ -26,6 +26,7 @@ class Given(NamedTuple):
 
     values: Floats
     step: Fraction | None = None
+    headings: tuple[str, ...] = ()
 
 
 def as_pattern(data: Any) -> Given:
@@ -45,7 +46,18 @@ def as_pattern(data: Any) -> Given:
         step = clock.step if clock else None
     if len({len(column) for column in columns}) > 1:
         raise InputError("The series in the pattern differ in length. Choose one, as with --value-column.")
-    return Given(check_pattern(np.column_stack(columns)), step)
+    return Given(check_pattern(np.column_stack(columns)), step, tuple(one.name for one in intake.series))
+
+
+def named_patterns(intake: Intake) -> dict[str, Any]:
+    """Each series, and each row of a matrix, as a pattern of its own."""
+    patterns: dict[str, Any] = {}
+    for series in intake.series:
+        if series.values.ndim == 2:
+            patterns |= {f"{series.name}{number}": row for number, row in enumerate(np.asarray(series.values))}
+        else:
+            patterns[series.name] = Intake([series], intake.options)
+    return patterns
 
 
 def check_pattern(values: ArrayLike) -> Floats:

@@ -23,12 +23,12 @@ _SCOUTED_LEAVES = 96
 
 
 def fetch_overviews(snapshot: Snapshot, length: int, is_filtered: bool, traffic: Traffic) -> None:
-    """What comes before any leaf. Filters may rule out most of many segments, and their trees' directories wait."""
+    """What comes before any leaf. Of many segments only a few may be searched, so their directories wait."""
     wants = [*snapshot.catalogue.overview(is_filtered), *((book.pages, LAST_PAGE) for book in snapshot.mark_books)]
     for segment in snapshot.segments:
         wants += segment.overview()
         window = fitting_window(segment, length)
-        if window and not (is_filtered and len(snapshot.segments) > _FEW_SEGMENTS):
+        if window and len(snapshot.segments) <= _FEW_SEGMENTS:
             wants.append((segment.trees[window].pages, LAST_PAGE))
     require_together(wants, traffic)
 
@@ -97,8 +97,8 @@ def _fetch_windows(search: Search, found: Sequence[tuple[Area, Ints]]) -> None:
     require_together(wants, search.stats)
 
 
-def _measure_best(search: Search, visits: Sequence[tuple[TreeSearch, Ints]], fetches_all: bool) -> None:
-    if search.gives_up() or not _fetch_leaves(search, visits):
+def _measure_best(search: Search, visits: Sequence[tuple[TreeSearch, Ints]], is_last: bool) -> None:
+    if search.gives_up() or (not _fetch_leaves(search, visits) and is_last):
         return
     screened = [(engine.area, *engine.screen(leaves, engine.budget)) for engine, leaves in visits]
     bounds, count = np.concatenate([own for _, own, _, _ in screened]), 128 + 16 * search.wanted
@@ -107,7 +107,7 @@ def _measure_best(search: Search, visits: Sequence[tuple[TreeSearch, Ints]], fet
     _fetch_windows(search, best)
     for area, starts in best:
         measure(search, area, starts)
-    if fetches_all:  # unless a tree has so many candidates that it will give way to a scan
+    if is_last:  # unless a tree has so many candidates that it will give way to a scan
         cutoff = search.cutoff
         rest = [
             (area, starts[own <= cutoff]) for area, own, starts, horizon in screened if horizon > search.shape_cutoff

@@ -5,6 +5,7 @@ import math
 import time
 from collections import defaultdict
 from collections.abc import Sequence
+from dataclasses import replace
 from fractions import Fraction
 from itertools import chain, islice
 
@@ -58,20 +59,13 @@ class Searcher:
         if snapshot.store.is_remote:
             self._selector = Selector(Snapshot(snapshot.store, snapshot.manifest, snapshot, keeps_pages=False))
 
-    def _tell(self, notes: tuple[str, ...]) -> None:
-        """Log notes, but not the same ones for query after query."""
-        if notes and notes != self._last_told:
-            self._last_told = notes
-            for note in notes:
-                logging.getLogger("lumberyard").warning("%s", note)
-
     @interruptible
     def search(self, given: Sequence[Given], options: Options, own_place: int | None = None) -> list[Matches]:
         """The zone around `own_place` is left out."""
-        began, patterns = time.perf_counter(), [one.values for one in given]
+        began = time.perf_counter()
         deadline = math.inf if options.time_budget is None else began + options.time_budget
-        if options.filter_pattern:
-            patterns = [self._filtered(pattern) for pattern in patterns]
+        given, options = self.prepared(given, options)
+        patterns = [one.values for one in given]
         by_shape = defaultdict(list)
         for number, pattern in enumerate(patterns):
             by_shape[pattern.shape].append(number)
@@ -83,12 +77,29 @@ class Searcher:
             found = self._search_alike([patterns[number] for number in numbers], options, own_place, deadline)
             answers.update(zip(numbers, found, strict=True))
         elapsed = time.perf_counter() - began
-        for number, answer in answers.items():
+        for answer in answers.values():
             answer.stats.seconds = elapsed / len(answers)
-            if step := given[number].step:
-                answer.notes += self._other_steps(step, answer)
-            self._tell(answer.notes)
-        return [answers[number] for number in range(len(patterns))]
+        return [self.with_notes(answers[number], one) for number, one in enumerate(given)]
+
+    def prepared(self, given: Sequence[Given], options: Options) -> tuple[list[Given], Options]:
+        """The patterns as they are compared, and the options with the channels that their headings name."""
+        headings = given[0].headings if given else ()
+        if len(headings) > 1 and not options.channels and all(one.headings == headings for one in given):
+            is_stored = all(map(self.snapshot.catalogue.find, headings))
+            options = replace(options, channels=headings if is_stored else None)
+        return [
+            one._replace(values=self._filtered(one.values)) if options.filter_pattern else one for one in given
+        ], options
+
+    def with_notes(self, answer: Matches, given: Given) -> Matches:
+        """Notes are logged too, but not the same ones for query after query."""
+        if given.step:
+            answer.notes += self._other_steps(given.step, answer)
+        if answer.notes and answer.notes != self._last_told:
+            self._last_told = answer.notes
+            for note in answer.notes:
+                logging.getLogger("lumberyard").warning("%s", note)
+        return answer
 
     def search_like(self, series_id: int, start: int, stop: int, options: Options) -> Matches:
         """Search for a stretch of the index, anywhere but there."""

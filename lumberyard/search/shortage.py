@@ -36,7 +36,8 @@ def shortage_notes(snapshot: Snapshot, areas: list[Area], length: int, allowed: 
     ]
     if len(short) > _NAMED_SERIES:
         notes.append(f"The same goes for {len(short) - _NAMED_SERIES:,} more series.")
-    return (*notes, "Use a shorter pattern, or build with --fill, --max-gap or --resample.") if notes else ()
+    remedy = "--fill, --max-gap or --resample" if len(snapshot.breaks) else "--fill or --resample"
+    return (*notes, f"Use a shorter pattern, or build with {remedy}.") if notes else ()
 
 
 def _present(snapshot: Snapshot) -> Ints:

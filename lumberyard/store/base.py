@@ -17,7 +17,6 @@ class Store(ABC):
 
     location: str
     manifest_name: str  # for messages
-    page_bytes = 1 << 14  # for a new index's samples
     # For a store whose pages are copied to this process: how many bytes of them to keep, and all that were fetched.
     cache_bytes: int | None = None
     traffic: Traffic

@@ -24,7 +24,8 @@ class Settings:
     rate: str | None = None  # a fraction, in Hz: for new series that are given none
     is_dated: bool = False  # has real times, so a new series without any cannot be dated 1970
     bandpass: tuple[float, float] | None = None
-    page_bytes: int = Store.page_bytes
+    zone: str | None = None  # of the times that were read without one; the default for appends
+    page_bytes: int = 1 << 14
     leaf_entries: int = 512
     region_entries: int = 1 << 17
     segment_samples: int = 1 << 26
@@ -93,7 +94,8 @@ class Manifest:
         return f'{{"format": {FORMAT}, "checksum": "{_checksum(index)}", "index": {index}}}'.encode()
 
     @classmethod
-    def from_json(cls, fields: dict[str, Any]) -> "Manifest":
+    def from_bytes(cls, content: bytes, store: Store) -> "Manifest":
+        fields = _verified(content, store)
         return cls(
             Settings(**_with_tuples(fields["settings"])),
             fields["next_id"],
@@ -115,6 +117,10 @@ def load_manifest(store: Store) -> Manifest:
     content = store.read_manifest()
     if content is None:
         raise LocationError(f"There is no index at {store.location}. Check the location, or make one with 'build'.")
+    return Manifest.from_bytes(content, store)
+
+
+def _verified(content: bytes, store: Store) -> dict[str, Any]:
     try:
         document = json.loads(content)
         if document["format"] > FORMAT:
@@ -128,4 +134,4 @@ def load_manifest(store: Store) -> Manifest:
         raise DamagedIndexError(
             f"{store.manifest_name} is damaged ({error}). Restore the index from a copy, or build it again."
         ) from error
-    return Manifest.from_json(document["index"])
+    return document["index"]

@@ -9,7 +9,7 @@ import numpy as np
 
 from lumberyard.bandpass import Bandpass
 from lumberyard.errors import InputError
-from lumberyard.readers import Intake
+from lumberyard.readers import Intake, ReadOptions
 from lumberyard.series import Series, split_row_name
 from lumberyard.snapshot.catalogue import Listing
 from lumberyard.snapshot.snapshot import Snapshot
@@ -33,6 +33,11 @@ class Arrival(NamedTuple):
         return self.listing._replace(filter_state=bandpass.state) if bandpass else self.listing
 
 
+def as_for_append(snapshot: Snapshot, options: ReadOptions) -> ReadOptions:
+    """Local times that were read as UTC by oversight would land hours off, and look fine."""
+    return replace(options, zone=options.zone or snapshot.settings.zone)
+
+
 def admit(snapshot: Snapshot, intake: Intake) -> list[Arrival]:
     settings, next_id, arrivals, placer = snapshot.settings, snapshot.manifest.next_id, [], intake.options.placer()
     undated = []
@@ -45,7 +50,7 @@ def admit(snapshot: Snapshot, intake: Intake) -> list[Arrival]:
         if one.start is not None and one.rate is None:
             one = replace(one, rate=_known_rate(settings, stored))
         if stored:
-            listing, extension = stored, extend(snapshot, stored, one, placer)
+            listing, extension = stored, extend(snapshot, stored, one, placer, intake.options.resample is not None)
         else:
             undated += [one.name] if settings.is_dated and not one.is_dated else []
             listing, extension = _new_listing(snapshot, one, next_id), _begin(settings, one, placer)
@@ -57,6 +62,9 @@ def admit(snapshot: Snapshot, intake: Intake) -> list[Arrival]:
         arrivals.append(
             Arrival(listing._replace(clock=clock, length=length), pieces, extension, not stored, one.values.size)
         )
+    regular = (one for one in arrivals if one.listing.clock and len(one.extension.placed.numbering.runs) > 1)
+    if placer.max_gap and (holed := next(regular, None)):
+        _log.warning("--max-gap is for irregular series. %r is regular, so see --fill.", holed.listing.name)
     if undated:
         if intake.options.rate is not None:
             raise InputError("The other series are dated, so a new one needs its --start (start=) too.")

@@ -1,15 +1,16 @@
 """Adding samples. They go into new segments, which absorb the small ones before them."""
 
 from collections.abc import Sequence
-from dataclasses import replace
+from dataclasses import dataclass, replace
 
 import numpy as np
 
 from lumberyard.progress import Progress, ProgressCallback
+from lumberyard.snapshot.description import Difference
 from lumberyard.snapshot.segment import Segment
 from lumberyard.snapshot.snapshot import Snapshot
 from lumberyard.store import Store
-from lumberyard.store.manifest import Manifest, Settings
+from lumberyard.store.manifest import Manifest, SegmentRecord, Settings
 from lumberyard.write.admission import Arrival
 from lumberyard.write.catalogue import write_catalogue
 from lumberyard.write.marks import write_marks
@@ -22,28 +23,52 @@ from lumberyard.write.segments import work_of, write_segment
 _TIER_RATIO = 4
 
 
+Planned = tuple[list[Piece], tuple[int, ...]]  # a segment's pieces, and the windows that get trees
+
+
+@dataclass
+class Builder:
+    """Writes segments, with this process's threads."""
+
+    store: Store
+    settings: Settings
+
+    def pieces_of(self, segment: Segment) -> list[Piece]:
+        return pieces_of(segment, self.settings)
+
+    def write(self, planned: Sequence[Planned], progress: Progress) -> list[SegmentRecord]:
+        return [write_segment(self.store, self.settings, pieces, windows, progress) for pieces, windows in planned]
+
+
 def append(
-    store: Store, snapshot: Snapshot, arrivals: Sequence[Arrival], on_progress: ProgressCallback | None = None
+    snapshot: Snapshot,
+    arrivals: Sequence[Arrival],
+    builder: Builder | None = None,
+    on_progress: ProgressCallback | None = None,
 ) -> Manifest:
-    settings, manifest = snapshot.settings, snapshot.manifest
-    kept = _making_way(store, snapshot, arrivals)
-    planned: list[tuple[list[Piece], tuple[int, ...]]] = []
+    store, settings, manifest = snapshot.store, snapshot.settings, snapshot.manifest
+    builder, kept = builder or Builder(store, settings), _making_way(store, snapshot, arrivals)
+    planned: list[Planned] = []
     for pieces in plan_segments((piece for arrival in arrivals for piece in arrival.pieces), settings):
         # Only the first of a dtype may absorb, or it would jump over the samples between.
         is_first = all(earlier[0].dtype != pieces[0].dtype for earlier, _ in planned)
         for segment in _absorbed(kept, pieces, settings) if is_first else ():
             kept.remove(segment)
-            pieces += pieces_of(snapshot.passing(segment), settings)
+            pieces += builder.pieces_of(snapshot.passing(segment))
         is_tail = manifest.next_id > 0 and size_of(pieces) < settings.tail_samples
         planned.append((pieces, () if is_tail else settings.windows))
 
     progress = Progress(sum(work_of(size_of(pieces), windows) for pieces, windows in planned), on_progress)
-    written = [write_segment(store, settings, pieces, windows, progress) for pieces, windows in planned]
-    segments = (*(segment.record for segment in kept), *written)
-    return replace(with_listings(store, snapshot, arrivals), segments=segments)
+    segments = (*(segment.record for segment in kept), *builder.write(planned, progress))
+    return replace(_with_listings(store, snapshot, arrivals), segments=segments)
 
 
-def with_listings(store: Store, snapshot: Snapshot, arrivals: Sequence[Arrival]) -> Manifest:
+def difference(before: Snapshot, after: Snapshot, arrivals: Sequence[Arrival]) -> Difference:
+    rows, skipped = sum(one.rows for one in arrivals), sum(one.extension.skipped for one in arrivals)
+    return Difference(rows - skipped, range(before.manifest.next_id, after.manifest.next_id), skipped)
+
+
+def _with_listings(store: Store, snapshot: Snapshot, arrivals: Sequence[Arrival]) -> Manifest:
     """The manifest with all that the arrivals change but their samples."""
     added = [arrival.final_listing() for arrival in arrivals if arrival.is_new]
     extended = {

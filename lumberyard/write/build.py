@@ -1,6 +1,7 @@
 """Making a new index: an append to an empty one."""
 
 from collections.abc import Callable, Iterable
+from dataclasses import replace
 from typing import get_args
 
 from lumberyard.bandpass import Band
@@ -19,6 +20,7 @@ from lumberyard.write.transaction import transaction
 from lumberyard.write.windows import check_windows
 
 DEFAULT_WINDOWS = (256,)
+_REMOTE_PAGE_BYTES = 1 << 12
 
 
 def choose_settings(
@@ -43,7 +45,14 @@ def choose_settings(
         rate = clock.rate
     is_dated = any(one.is_dated for one in intake.series)
     rate_text = None if rate is None else str(rate)
-    return Settings(lengths_with_trees, bool(whole), basis, rate_text, is_dated, _check_band(bandpass, rate))
+    return Settings(
+        lengths_with_trees, bool(whole), basis, rate_text, is_dated, _check_band(bandpass, rate), intake.options.zone
+    )
+
+
+def fitted_to(store: Store, settings: Settings) -> Settings:
+    """Over a network, each of a window search's many candidates costs a page. Whole series have few."""
+    return replace(settings, page_bytes=_REMOTE_PAGE_BYTES) if store.is_remote and not settings.whole else settings
 
 
 def _check_band(band: Band | None, rate: Rate | None) -> Band | None:
@@ -82,7 +91,7 @@ def build_index(
     empty = Snapshot(store, Manifest(settings))
     # Refuse what can be refused before the lease puts anything there.
     arrivals = admit(empty, intake)
-    publish_new(store, overwrite, lambda: append(store, empty, arrivals, on_progress))
+    publish_new(store, overwrite, lambda: append(empty, arrivals, on_progress=on_progress))
 
 
 def publish_new(store: Store, overwrite: bool, write: Callable[[], Manifest]) -> None:

@@ -34,7 +34,7 @@ class Extension:
     skipped: int = 0
 
 
-def extend(snapshot: Snapshot, listing: Listing, series: Series, placer: Placer) -> Extension:
+def extend(snapshot: Snapshot, listing: Listing, series: Series, placer: Placer, is_resampled: bool) -> Extension:
     timeline = snapshot.timeline_of(listing)
     if timeline is None and series.is_dated:
         raise InputError(
@@ -44,7 +44,7 @@ def extend(snapshot: Snapshot, listing: Listing, series: Series, placer: Placer)
     if timeline:
         _check_step(listing, timeline.clock, series)
     if timeline and series.is_dated and len(series.values):
-        extension = _by_time(snapshot, listing, timeline, series, placer)
+        extension = _by_time(snapshot, listing, timeline, series, placer, is_resampled)
     else:
         placed = Placed(listing.clock, Numbering.consecutive(listing.length, len(series.values)))
         extension = Extension(placed, list(placer.stretches(series.values, placed)))
@@ -73,14 +73,16 @@ def _check_step(listing: Listing, clock: Clock, series: Series) -> None:
         )
 
 
-def _by_time(snapshot: Snapshot, listing: Listing, timeline: Timeline, series: Series, placer: Placer) -> Extension:
+def _by_time(
+    snapshot: Snapshot, listing: Listing, timeline: Timeline, series: Series, placer: Placer, is_resampled: bool
+) -> Extension:
     times, values, clock = times_of(series), series.values, timeline.clock
     if snapshot.settings.bandpass and item(times, 0) <= (end := _position(timeline, listing.length - 1)).time:
         raise InputError(
             f"Series {listing.name!r} is stored filtered up to {iso_text(end.time)}, so earlier samples can be neither "
             "compared nor added. Leave them out."
         )
-    late = sort_out(snapshot, listing, timeline, times, values)
+    late = sort_out(snapshot, listing, timeline, times, values, is_resampled)
     times, values = times[late.rows :], values[late.rows :]
     has_no_step = listing.length == 1 and not clock.is_regular
     if (late.samples < 0).any() or (has_no_step and len(times)):

@@ -1,5 +1,6 @@
 """Timestamped samples that are no later than their series' end: repeats, contradictions, and late arrivals."""
 
+import logging
 from typing import NamedTuple
 
 import numpy as np
@@ -14,6 +15,8 @@ from lumberyard.store import Traffic
 from lumberyard.times import iso_text
 from lumberyard.timing.clock import Timeline
 
+_log = logging.getLogger("lumberyard")
+_MOST_TURNS = 8
 _JITTER = 10  # in a regular series, times within this fraction of a step are the same
 
 
@@ -25,8 +28,10 @@ class Late(NamedTuple):
     samples: Ints  # the missing sample that each one is, or -1 if it comes between two samples or before the first
 
 
-def sort_out(snapshot: Snapshot, listing: Listing, timeline: Timeline, times: Values, values: Values) -> Late:
-    """Refuses values that differ from stored ones."""
+def sort_out(
+    snapshot: Snapshot, listing: Listing, timeline: Timeline, times: Values, values: Values, is_resampled: bool
+) -> Late:
+    """Refuses values that differ from stored ones. But the means of steps that were cut short are bound to."""
     clock, held = timeline.clock, snapshot.range_of(listing.first_id)
     jitter = max(int(clock.step // _JITTER), clock.precision) if clock.is_regular else 0
     first_time, last_time = timeline.times_of(np.array([held.start, listing.length - 1])).tolist()
@@ -47,10 +52,14 @@ def sort_out(snapshot: Snapshot, listing: Listing, timeline: Timeline, times: Va
         is_different = np.zeros(len(own), np.bool_)
         if (is_known := samples >= 0).any():
             stored[is_known] = theirs = _read(snapshot, listing, samples[is_known])
-            with np.errstate(over="ignore"):
-                ours = own[is_known].astype(theirs.dtype) if theirs.dtype.kind == "f" else own[is_known]
-            is_different[is_known] = ours != theirs
+            with np.errstate(over="ignore"):  # a float32 may come back as its shortest text
+                is_different[is_known] = (own[is_known] != theirs) & (own[is_known].astype(np.float32) != theirs)
         is_present, is_given = np.isfinite(stored), np.isfinite(own)
+        if is_resampled:
+            is_different[0] &= first > 0 or samples[0] == listing.length - 1
+            if (is_redone := is_different & is_present & is_given & (samples == listing.length - 1)).any():
+                _log.warning("%r: the new rows' mean replaces that of its last step.", listing.name)
+                is_present &= ~is_redone
         if len(clash := np.flatnonzero(is_different & is_present & is_given)):
             clashes.append((len(clash), own_times[clash[0]], own_times[clash[-1]], stored[clash[0]], own[clash[0]]))
         is_new = ~is_present & (is_given | ~is_known)
@@ -59,11 +68,24 @@ def sort_out(snapshot: Snapshot, listing: Listing, timeline: Timeline, times: Va
         (_, start, _, old, new), count = clashes[0], sum(clash[0] for clash in clashes)
         raise InputError(
             f"Series {listing.name!r} has other values stored for {count:,} of these times, from {iso_text(start)} to "
-            f"{iso_text(clashes[-1][2])}: first {old:g}, not {new:g}. Leave those rows out, or use another series "
+            f"{iso_text(clashes[-1][2])}: first {old}, not {new}. Values that --fill made count as stored. Check the --zone, leave those rows out, or use another series "
             "with --name or --name-by-file. To replace the series, remove it first."
         )
     new_times, new_values, new_samples = map(np.concatenate, zip(*news, strict=True))
+    if clock.is_regular:
+        _check_turns(snapshot, listing, timeline, new_times[new_samples < 0])
     return Late(rows, rows - len(new_times), new_times, new_values, new_samples)
+
+
+def _check_turns(snapshot: Snapshot, listing: Listing, timeline: Timeline, times: Ints) -> None:
+    """Rows that fall between the samples of a regular series, again and again, are another sensor's."""
+    following = np.unique(timeline.samples_at(times))
+    following = following[(following > 0) & (following < listing.length)]
+    if len(following) > _MOST_TURNS and np.isfinite(_read(snapshot, listing, following)).sum() > _MOST_TURNS:
+        raise InputError(
+            f"The new rows of {listing.name!r} take turns with the stored ones, from {iso_text(times[0])} to "
+            f"{iso_text(times[-1])}. If they are another series, add --name or --name-by-file; otherwise --resample."
+        )
 
 
 def stored_from(snapshot: Snapshot, listing: Listing, timeline: Timeline, first: int) -> tuple[Ints, Array]:

@@ -60,17 +60,22 @@ def plan_segments(pieces: Iterable[Piece], settings: Settings) -> Iterator[list[
     for group in by_dtype.values():
         rows = sum(len(piece.values) for piece in group)
         count = -(-rows // (capacity(settings) // (settings.whole_length or 1)))
-        segment, room = [], -(-rows // count)
-        for piece in group:
-            while len(piece.values):
-                taken = min(room, len(piece.values))
-                segment.append(piece._replace(values=piece.values[:taken]))
-                piece, room = piece.skip(taken), room - taken
-                if not room:
-                    yield segment
-                    segment, room = [], -(-rows // count)
-        if segment:
-            yield segment
+        yield from in_groups(group, -(-rows // count))
+
+
+def in_groups(pieces: Iterable[Piece], rows: int) -> Iterator[list[Piece]]:
+    """Cut pieces into groups of this many samples or, for whole series, rows. The last may have fewer."""
+    group, room = [], rows
+    for piece in pieces:
+        while len(piece.values):
+            taken = min(room, len(piece.values))
+            group.append(piece._replace(values=piece.values[:taken]))
+            piece, room = piece.skip(taken), room - taken
+            if not room:
+                yield group
+                group, room = [], rows
+    if group:
+        yield group
 
 
 def size_of(pieces: Iterable[Piece]) -> int:

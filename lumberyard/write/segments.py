@@ -1,18 +1,20 @@
 """Writing one segment."""
 
 from collections.abc import Iterator
+from dataclasses import replace
 from itertools import chain
+from typing import NamedTuple
 
 import numpy as np
 
-from lumberyard.arrays import Array
-from lumberyard.compiled.samples import PADDING, as_samples
+from lumberyard.arrays import Array, Bytes, Floats, Ints, Singles
+from lumberyard.compiled.samples import PADDING, Samples, as_samples
 from lumberyard.encoding.summaries import flat_stretches, missing_stretches, summarize
 from lumberyard.lazy import chunks
 from lumberyard.progress import Progress
 from lumberyard.snapshot.column import Column
 from lumberyard.snapshot.segment import Spans
-from lumberyard.store import Store
+from lumberyard.store import Blob, Store
 from lumberyard.store.manifest import SegmentRecord, Settings
 from lumberyard.store.packing import pack, paginate
 from lumberyard.write.pieces import Piece, size_of
@@ -25,36 +27,55 @@ def work_of(samples: int, windows: tuple[int, ...]) -> int:
     return samples * (1 + len(windows))
 
 
+class Summary(NamedTuple):
+    levels: Floats
+    shapes: Singles
+    flat: Ints
+    missing: Ints
+
+    @classmethod
+    def of(cls, samples: Samples, values: Array, settings: Settings) -> "Summary":
+        """`samples` and `values` are the same."""
+        levels, shapes = summarize(samples, len(values), settings.whole_length)
+        if settings.whole:  # a row is never cut
+            return cls(levels, shapes, *np.empty((2, 0, 2), np.int64))
+        return cls(levels, shapes, flat_stretches(values, levels, shapes), missing_stretches(values, levels))
+
+    def level_pages(self, page_bytes: int) -> Iterator[Bytes]:
+        return paginate([self.levels, np.zeros(-self.levels.nbytes % page_bytes, np.uint8)], page_bytes)
+
+
 def write_segment(
     store: Store, settings: Settings, pieces: list[Piece], windows: tuple[int, ...], progress: Progress
 ) -> SegmentRecord:
     """Store pieces of one dtype, with a tree for each of `windows`."""
-    pieces = sorted(pieces, key=lambda piece: piece[:2])
-    dtype, length, spans = pieces[0].dtype, size_of(pieces), _lay_out(pieces)
-    content = chain(_chunks(pieces, progress), [np.zeros(PADDING, np.uint8)])
-    samples_blob = store.write(new_key("samples"), paginate(content, settings.page_bytes))
+    (pieces, spans), page_bytes = lay_out(pieces), settings.page_bytes
+    content = chain(converted(pieces, progress), [np.zeros(PADDING, np.uint8)])
+    samples = store.write(new_key("samples"), paginate(content, page_bytes))
 
     # All else is derived from what was stored, so the caller's arrays may change or be slow to read.
-    column = Column(store.open(samples_blob), dtype, length, settings.page_bytes)
+    column = Column(store.open(samples), pieces[0].dtype, size_of(pieces), page_bytes)
     column.pages.require_all()
-    levels, shapes = summarize(as_samples(column.pages.data, dtype), length, settings.whole_length)
-    blocks = 0 if settings.whole else len(levels)
-    flat = flat_stretches(column.values, levels[:blocks], shapes[:blocks])
-    missing = flat if settings.whole else missing_stretches(column.values, levels)  # a row is never cut
-    filler = np.zeros(-levels.nbytes % settings.page_bytes, np.uint8)
-    contents = pack({"spans": np.array(spans), "flat": flat, "missing": missing.astype(np.uint32)})
-    summaries_blob = store.write(
-        new_key("summaries"), chain(paginate([levels, filler, shapes], settings.page_bytes), [contents])
-    )
+    summary = Summary.of(as_samples(column.pages.data, column.values.dtype), column.values, settings)
+    contents = contents_page(spans, summary.flat, summary.missing)
+    pages = chain(summary.level_pages(page_bytes), paginate([summary.shapes], page_bytes), [contents])
+    record = record_of(pieces, settings, samples, store.write(new_key("summaries"), pages))
+    return replace(record, trees=write_trees(store, settings, windows, column, spans, progress))
 
-    trees = write_trees(store, settings, windows, column, spans, progress)
+
+def contents_page(spans: Spans, flat: Ints, missing: Ints) -> Bytes:
+    return pack({"spans": np.array(spans), "flat": flat, "missing": missing.astype(np.uint32)})
+
+
+def record_of(pieces: list[Piece], settings: Settings, samples: Blob, summaries: Blob) -> SegmentRecord:
     ids = (pieces[0].series, pieces[-1].series + (len(pieces[-1].values) if settings.whole else 1))
     reach = max(piece.start + piece.values.shape[-1] for piece in pieces)
-    return SegmentRecord(dtype.str, length, ids, reach, samples_blob, summaries_blob, trees)
+    return SegmentRecord(pieces[0].dtype.str, size_of(pieces), ids, reach, samples, summaries, {})
 
 
-def _lay_out(pieces: list[Piece]) -> Spans:
-    """A piece that continues the one before it joins its span."""
+def lay_out(pieces: list[Piece]) -> tuple[list[Piece], Spans]:
+    """The pieces in order, and their spans. A piece that continues the one before it joins its span."""
+    pieces = sorted(pieces, key=lambda piece: piece[:2])
     rows: list[list[int]] = []
     position, end = 0, None
     for piece in pieces:
@@ -62,10 +83,10 @@ def _lay_out(pieces: list[Piece]) -> Spans:
             rows.append([piece.series, piece.start, position, 0])
         rows[-1][3] += piece.values.size
         position, end = position + piece.values.size, piece.skip(len(piece.values))[:2]
-    return Spans(*np.array(rows).T.copy())
+    return pieces, Spans(*np.array(rows).T.copy())
 
 
-def _chunks(pieces: list[Piece], progress: Progress) -> Iterator[Array]:
+def converted(pieces: list[Piece], progress: Progress) -> Iterator[Array]:
     for piece in pieces:
         for chunk in chunks(piece.values):
             progress.advance(chunk.size)

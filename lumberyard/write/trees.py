@@ -8,7 +8,7 @@ import numpy as np
 
 from lumberyard.arrays import Ints
 from lumberyard.compiled.samples import as_samples
-from lumberyard.encoding.basis import BasisKind, fit_basis
+from lumberyard.encoding.basis import TIER, Basis, BasisKind, fit_basis
 from lumberyard.encoding.codes import Entries, encode
 from lumberyard.intervals import count_up
 from lumberyard.progress import Progress
@@ -53,30 +53,42 @@ def entry_positions(spans: Spans, shape: Shape, whole: bool) -> Ints:
     return count_up(firsts, np.maximum((lasts - firsts) // step + 1, 0), step)
 
 
-def _write_tree(
-    store: Store, settings: Settings, window: int, column: Column, spans: Spans, progress: Progress
-) -> Blob | None:
-    values, shape = column.values, Shape.of(window, settings.whole)
-    positions = entry_positions(spans, shape, settings.whole)
-    if not len(positions):
-        progress.advance(len(values))
-        return None
-    count = min(_FITTED_WINDOWS, _FITTED_SAMPLES // window, len(positions))
+def basis_for(column: Column, positions: Ints, window: int, settings: Settings) -> Basis:
+    shape, count = Shape.of(window, settings.whole), min(_FITTED_WINDOWS, _FITTED_SAMPLES // window, len(positions))
     chosen = np.sort(np.random.default_rng(0).choice(positions, count, replace=False))
-    examples = np.lib.stride_tricks.sliding_window_view(values, shape.length)[chosen]
-    basis = fit_basis(examples, cast(BasisKind, settings.basis), shape.tiers)
+    column.require_each(chosen, shape.length, Traffic())
+    examples = np.lib.stride_tricks.sliding_window_view(column.values, shape.length)[chosen]
+    return fit_basis(examples, cast(BasisKind, settings.basis), shape.tiers)
 
-    samples, entries = as_samples(column.pages.data, values.dtype), Entries.empty(positions, shape.tiers)
+
+def encoded(column: Column, positions: Ints, basis: Basis, progress: Progress) -> tuple[Entries, Ints]:
+    """The entries at these positions, and the rows of those without a missing sample."""
+    samples, entries = (
+        as_samples(column.pages.data, column.values.dtype),
+        Entries.empty(positions, len(basis.steps) // TIER),
+    )
 
     def encode_from(first: int) -> Ints:
         part = entries.select(slice(first, first + _ENTRIES_A_TASK))
-        progress.advance(len(values) / 2 * len(part.positions) / len(positions))
+        progress.advance(len(column.values) / 2 * len(part.positions) / len(positions))
         return first + encode(samples, basis, part)
 
-    kept = np.concatenate(parallel_map(encode_from, range(0, len(positions), _ENTRIES_A_TASK)))
-    blob = None
+    return entries, np.concatenate(
+        [positions[:0], *parallel_map(encode_from, range(0, len(positions), _ENTRIES_A_TASK))]
+    )
+
+
+def _write_tree(
+    store: Store, settings: Settings, window: int, column: Column, spans: Spans, progress: Progress
+) -> Blob | None:
+    positions = entry_positions(spans, Shape.of(window, settings.whole), settings.whole)
+    if not len(positions):
+        progress.advance(len(column.values))
+        return None
+    basis, blob = basis_for(column, positions, window, settings), None
+    entries, kept = encoded(column, positions, basis, progress)
     if len(kept):
         pages = tree_pages(entries, kept, basis, settings.leaf_entries, settings.region_entries)
         blob = store.write(new_key(f"tree{window}"), pages)
-    progress.advance(len(values) / 2)
+    progress.advance(len(column.values) / 2)
     return blob

@@ -3,20 +3,25 @@
 import tokenize
 from collections.abc import Iterator
 from dataclasses import replace
+from functools import partial
+from pathlib import Path
+from typing import Any
 
 import numpy as np
 
 from lumberyard.arrays import Array
+from lumberyard.errors import InputError
 from lumberyard.lazy import Lazy, Values
 from lumberyard.readers.matrices import series_in
 from lumberyard.readers.numbers import as_numbers
 from lumberyard.readers.paths import members
 from lumberyard.readers.source import Source
+from lumberyard.readers.tables.headings import is_time_heading
 from lumberyard.series import Series
 
 
 def read_npy(source: Source) -> Iterator[Series]:
-    stored = _mapped(source)
+    stored = _mapped(source.path, source.label)
     if stored.dtype.names:
         return _as_table(source, {name: stored[name] for name in stored.dtype.names})
     return series_in(source, _numbers(source, stored))
@@ -26,13 +31,16 @@ def read_npz(source: Source) -> Iterator[Series]:
     """Each array is named by its key. With an array of times among them, they are the columns of a table."""
     arrays, keep = {}, source.reading.scratch.keep_all
     for member, name in members(source):
-        stored, key = _mapped(member), name.removesuffix(".npy")
+        stored, key = _mapped(member.path, member.label), name.removesuffix(".npy")
         if stored.ndim == 0 or stored.dtype.kind in "US":
             source.warn(f"ignored {key!r}, which is {'one value' if stored.ndim == 0 else 'text'}")
         else:
             arrays[key] = keep(stored if stored.dtype.kind == "M" else as_numbers(member.label, stored))
-    names = {key.lower() for key in arrays}
-    if source.options.time_column or any(one.dtype.kind == "M" for one in arrays.values()) or names & {"time", "t"}:
+    if (
+        source.options.time_column
+        or any(one.dtype.kind == "M" for one in arrays.values())
+        or any(map(is_time_heading, arrays))
+    ):
         yield from _as_table(source, {key: np.asarray(values) for key, values in arrays.items()})
         return
     for key, values in arrays.items():
@@ -58,20 +66,21 @@ def _numbers(source: Source, stored: Array) -> Values:
     if source.is_temporary:
         return source.reading.scratch.keep_all(values)
 
-    def read(start: int, stop: int) -> Array:
-        now = np.asarray(_mapped(source))
-        if (now.shape, now.dtype) != (shape, dtype):
-            raise source.error("it changed while it was being read. Try again once it is complete.")
-        return now[start:stop]
-
-    return Lazy(read, shape, dtype)
+    return Lazy(partial(_read_rows, source.path.absolute(), source.label, shape, dtype), shape, dtype)
 
 
-def _mapped(source: Source) -> Array:
+def _read_rows(path: Path, label: str, shape: tuple[int, ...], dtype: np.dtype[Any], start: int, stop: int) -> Array:
+    now = np.asarray(_mapped(path, label))
+    if (now.shape, now.dtype) != (shape, dtype):
+        raise InputError(f"{label} changed while it was being read. Try again once it is complete.")
+    return now[start:stop]
+
+
+def _mapped(path: Path, label: str) -> Array:
     try:
-        return np.lib.format.open_memmap(source.path, mode="r")
+        return np.lib.format.open_memmap(path, mode="r")
     except OSError as error:
-        raise source.error(f"cannot read it: {error.strerror}. Check the path.") from error
+        raise InputError(f"Cannot read {label}: {error.strerror}. Check the path.") from error
     except (ValueError, SyntaxError, tokenize.TokenError) as error:
-        fault = "is empty" if source.path.stat().st_size == 0 else f"is not a whole .npy file of numbers ({error})"
-        raise source.error(f"it {fault}. Save an array of numbers with numpy.save.") from error
+        fault = "is empty" if path.stat().st_size == 0 else f"is not a whole .npy file of numbers ({error})"
+        raise InputError(f"{label} {fault}. Save an array of numbers with numpy.save.") from error

@@ -1,6 +1,7 @@
 """Tables whose columns have types: Parquet files, and pandas and Polars objects."""
 
 from collections.abc import Iterable, Iterator, Mapping
+from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -14,10 +15,21 @@ from lumberyard.series import Series
 
 def read_parquet(source: Source) -> Iterator[Series]:
     try:
-        frame = pl.scan_parquet(source.path.absolute(), glob=False, hive_partitioning=False)
-        yield from _read_lazily(source, frame.rename({"__index_level_0__": ""}, strict=False))
+        yield from _read_lazily(source, _scan(source.path).rename({"__index_level_0__": ""}, strict=False))
     except pl.exceptions.PolarsError as error:
         raise source.error(f"it is not a whole Parquet file ({str(error).splitlines()[0]}). Save it again.") from error
+
+
+def parquet_columns(path: Path) -> list[str]:
+    """None, if it is not a whole Parquet file."""
+    try:
+        return _scan(path).collect_schema().names()
+    except (pl.exceptions.PolarsError, OSError):
+        return []
+
+
+def _scan(path: Path) -> pl.LazyFrame:
+    return pl.scan_parquet(path.absolute(), glob=False, hive_partitioning=False)
 
 
 def read_frame(source: Source, data: Any) -> Iterator[Series]:
@@ -64,7 +76,7 @@ def _from_pandas(data: Any) -> Iterator[pl.Series]:
     levels = (
         [data.index.get_level_values(level) for level in range(data.index.nlevels)] if hasattr(data, "index") else []
     )
-    named = [(level.name or "", level) for level in levels if level.name is not None or level.dtype.kind not in "iuf"]
+    named = [(level.name or "", level) for level in levels if level.name is not None or not _counts_rows(level)]
     for name, column in [*named, *(data.items() if hasattr(data, "columns") else [(data.name or "", data)])]:
         text, values = "/".join(map(str, name)) if isinstance(name, tuple) else str(name), column.array
         if hasattr(values, "to_timestamp"):
@@ -79,6 +91,10 @@ def _from_pandas(data: Any) -> Iterator[pl.Series]:
             )
         else:
             yield _from_numpy(text, values.to_numpy(object, na_value=None))
+
+
+def _counts_rows(level: Any) -> bool:
+    return level.dtype.kind in "iuf" and not (len(level) and level.min() > 9e8)  # more are times since 1970
 
 
 def _from_numpy(name: str, values: Array) -> pl.Series:

@@ -5,7 +5,7 @@ import tempfile
 import zipfile
 from collections.abc import Iterator
 from dataclasses import replace
-from datetime import datetime, time
+from datetime import datetime, time, timedelta
 from pathlib import Path
 from typing import Any
 
@@ -56,12 +56,20 @@ def _chosen_sheet(source: Source, book: CalamineWorkbook) -> str:
 
 
 def _rows(book: CalamineWorkbook, name: str) -> list[list[Any]]:
-    return book.get_sheet_by_name(name, load_merged_cells=False).to_python(skip_empty_area=False)
+    """A cell that is merged downwards holds for each of its rows."""
+    sheet = book.get_sheet_by_name(name, load_merged_cells=True)
+    rows: list[list[Any]] = sheet.to_python(skip_empty_area=False)
+    for (top, left), (bottom, _) in sheet.merged_cell_ranges or ():
+        for row in rows[top + 1 : bottom + 1]:
+            row[left : left + 1] = rows[top][left : left + 1]
+    return rows
 
 
 def _as_text(cell: Any) -> str:
     if isinstance(cell, float):
         return repr(cell).removesuffix(".0")
+    if isinstance(cell, timedelta):
+        cell = datetime(1970, 1, 1) + cell
     if isinstance(cell, datetime | time):
         return cell.isoformat()
     return " ".join(str(cell).splitlines())  # so that a line's number is its row's

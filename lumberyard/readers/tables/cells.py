@@ -11,7 +11,7 @@ import polars as pl
 from lumberyard.arrays import Array, Floats
 from lumberyard.readers.tables.dates import format_of, shape_of
 
-_MISSING = r"(?i)^(|na|n/a|n\.a\.?|[-+]?nan|nat|null|none|nil|missing|mm|<na>|\\n|\?|\.|[-–—*]+|#\S*)$"  # noqa: RUF001
+_MISSING = r"(?i)^(|na|n/a|n\.a\.?|[-+]?nan|nat|null|none|nil|missing|(?-i:MM)|<na>|\\n|\?|\.|[-–—*]+|#\S*)$"  # noqa: RUF001
 _GAPS = "[ '’\u00a0\u202f]"  # between thousands  # noqa: RUF001
 _NUMBER = re.compile(rf"(?i)[-+−]?((\d+|\d{{1,3}}(([.,]|{_GAPS})\d{{3}})+)([.,]\d*)?(e[-+]?\d+)?|[.,]\d+|inf(inity)?)")  # noqa: RUF001
 # A mark that is not followed by exactly three digits, or follows the other mark, cannot stand between thousands.

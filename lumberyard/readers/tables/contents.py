@@ -1,5 +1,6 @@
 """One pass over a table's rows, which keeps their times, values and keys. No row is left out without a word."""
 
+import re
 from dataclasses import dataclass, field
 
 import numpy as np
@@ -8,7 +9,7 @@ import polars as pl
 from lumberyard.arrays import Array
 from lumberyard.lazy import Lazy, Values, end_to_end
 from lumberyard.readers.options import ReadOptions
-from lumberyard.readers.source import Source
+from lumberyard.readers.source import AmbiguousError, Source
 from lumberyard.readers.tables.cells import decimal_mark, to_numbers
 from lumberyard.readers.tables.keys import Key
 from lumberyard.readers.tables.roles import Column, Roles
@@ -34,8 +35,10 @@ class Contents:
     ) -> None:
         self._source, self._options, self._reader, self._is_text = source, options, reader, delimiter is not None
         own_marks = [options.decimal or decimal_mark(column.cells) for column in roles.values]
-        has_commas = delimiter == ";" and any("," in cell for column in roles.values for cell in column.cells)
-        usual = next(filter(None, own_marks), "," if has_commas else None)
+        usual = next(filter(None, own_marks), None)
+        source.reading.decimal = source.reading.decimal or (usual if self._is_text else None)
+        if not usual and self._is_text:
+            usual = self._mark_without_proof(roles.values, delimiter)
         self.measured = [Measured(column, own or usual) for column, own in zip(roles.values, own_marks, strict=True)]
         self.keys = [Key(column, bool(options.series_column)) for column in roles.keys]
         self._markers = to_numbers(pl.Series(options.missing, dtype=pl.String), usual or ".", ())[0]
@@ -43,6 +46,26 @@ class Contents:
         self._lines: list[Values] = []
         self._left_out: dict[str, tuple[int, int]] = {}  # by kind of row: how many, and the first one's line
         self._has_warned = False
+
+    def _mark_without_proof(self, columns: list[Column], delimiter: str | None) -> str | None:
+        """For a table whose only marks are followed by three digits, as in 1,234."""
+        source, cells = self._source, [cell for column in columns for cell in column.cells]
+        doubtful = next((cell for cell in cells if re.fullmatch(r"-?\d{1,3}[.,]\d{3}", cell)), None)
+        if source.reading.decimal or not doubtful:
+            return source.reading.decimal
+        source.read_again_if(lambda: source.reading.decimal is not None)
+        if delimiter != ";":
+            return None
+        if any(re.fullmatch(r"-?\d{3}", cell) for cell in cells):
+            raise AmbiguousError(
+                f"{source.label}: the mark in {doubtful!r} could be decimal, or stand between thousands. Name the decimal "
+                "mark with --decimal."
+            )
+        return "," if "," in doubtful else None
+
+    def has_late_decimal_comma(self) -> bool:
+        """Whether the first rows had only whole numbers, and a later one shows the mark."""
+        return any(not x.mark and x.first_bad and decimal_mark([x.first_bad[1].strip()]) == "," for x in self.measured)
 
     @property
     def times(self) -> Values:
@@ -89,6 +112,12 @@ class Contents:
                     + "If it stands for no value, add it with --missing. To leave the column out, name the others with "
                     "--value-column.",
                     line,
+                )
+        for key in () if self._options.value_column else self.keys:
+            if marker := key.marker_among_numbers():
+                raise self._source.error(
+                    f"{key.column.label} holds numbers, but begins with {marker[:40]!r}. If that stands for no value, add "
+                    "it with --missing. To leave the column out, name the others with --value-column."
                 )
         if not self._lines:
             raise self._source.holds_nothing("has no rows of data.")

@@ -9,9 +9,10 @@ _TIME_WORDS = (
     "datum|zeit|uhrzeit|zeitstempel|fecha|hora|heure|horodatage"
 )
 _SERIES = "series|series id|series name|unique id|item id|id|name|metric|variable|parameter|tag|symbol|ticker|key"
-_PLACES = "sensor|device|location|station|site|host|instance|channel|meter|machine|asset|patient|subject|store"
+_PLACES = "sensor|device|location|station|site|host|instance|channel|meter|machine|asset|patient|subject|store|entity"
 _VALUES = "values?|val|y|v|reading|measurement|target|observation"
-_COUNTERS = "|#|no|nr|index|row|record|position|sample|line|unnamed 0"
+_COUNTERS = r"|#|no|nr|index|row|record|position|sample|line|unnamed \d+( \d+)?"
+_UNIT = r"[(\[].*[)\]]|.{0,6}[/°%²³].{0,4}|[kmMGµ]?(V|A|W|Wh|Hz|Pa|m|g|s|l|bar)|UTC|GMT|[yYdDmM]{2}.*[dDmMsSyY]{2}|TS|-"
 _PARTS = ["year|yr|yy|yyyy", "month|mon|mo|mm", "day|dy|dd", "hour|hr|hh|hhmm", "minute|min|mn|mm", "second|sec|ss"]
 
 
@@ -36,7 +37,9 @@ def time_unit(name: str) -> int | None:
 
 
 def zone_in(name: str) -> str | None:
-    if found := re.search(r"(?:GMT|UTC) ?[-+]\d\d?(:?\d\d)?", name):
+    if found := re.search(
+        r"\b(?:Africa|America|Asia|Australia|Europe|Pacific|US)/[\w/]+|(?:GMT|UTC) ?[-+]\d\d?(:?\d\d)?", name
+    ):
         return found[0]
     zones = [word for word in _words(name).upper().split() if word in ZONE_LETTERS and word != "Z"]
     return None if len(zones) != 1 else f"{ZONE_LETTERS[zones[0]]:+03}:00"
@@ -47,16 +50,27 @@ def date_order_in(name: str) -> str | None:
     return None if not found else "month-first" if found[1][0] in "mM" else "day-first"
 
 
-def date_parts(names: list[str]) -> list[int]:
-    """The columns of a year, a month, a day and so on, if they stand in that order."""
-    words = [_words(name) for name in names]
-    first = next((column for column, word in enumerate(words) if re.fullmatch(_PARTS[0], word)), len(words))
-    fits = [bool(re.fullmatch(part, word)) for part, word in zip(_PARTS, words[first:], strict=False)]
-    return list(range(first, first + [*fits, False].index(False)))
+def is_unit(cell: str) -> bool:
+    return bool(re.fullmatch(_UNIT, cell))
 
 
-def is_hour_heading(name: str) -> bool:
-    return bool(re.fullmatch(_PARTS[3], _words(name)))
+def time_parts(names: list[str], first: int = 0) -> list[int]:
+    """The columns of a year, a month, a day and so on, from the `first` of those, as far as there are any."""
+    words, found = [_words(name) for name in names], list[int]()
+    for part in _PARTS[first:]:
+        column = next((at for at, word in enumerate(words) if re.fullmatch(part, word) and at not in found), None)
+        if column is None:
+            break
+        found.append(column)
+    return found
+
+
+def is_day_of_year(name: str) -> bool:
+    return bool(re.fullmatch("doy|day of year|julian day|jday", _words(name)))
+
+
+def is_unnamed(name: str) -> bool:
+    return bool(re.fullmatch(r"|unnamed \d+( \d+)?", _words(name)))
 
 
 def key_rank(name: str) -> int:

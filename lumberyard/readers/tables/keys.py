@@ -3,14 +3,15 @@
 import unicodedata
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
-from itertools import pairwise
+from itertools import islice, pairwise
 
 import numpy as np
 import polars as pl
 
 from lumberyard.arrays import Ints
 from lumberyard.lazy import CHUNK, Scratch, Values, chunks, end_to_end
-from lumberyard.readers.tables.headings import key_rank
+from lumberyard.readers.tables.cells import Kind, kind_of
+from lumberyard.readers.tables.headings import is_identifier, key_rank
 from lumberyard.readers.tables.roles import Column
 
 _MOST_NAMES = 1 << 17  # in a column that nothing marks as naming series. More are free text.
@@ -34,6 +35,13 @@ class Key:
     @property
     def is_free_text(self) -> bool:
         return not self.is_chosen and len(self.codes) > _MOST_NAMES * (64 if self.rank else 1)
+
+    def marker_among_numbers(self) -> str | None:
+        """The word that made a column of numbers look like text in its first rows."""
+        if self.is_chosen or self.rank or len(self.codes) < 12:
+            return None
+        words = [word for word in islice(self.codes, 100) if kind_of(word) is Kind.TEXT]
+        return words[0] if 0 < len(words) <= 3 and not is_identifier(self.column.name) else None
 
     def lookalikes(self) -> tuple[str, str] | None:
         """Two words that differ only in case, width, spaces or a full stop."""

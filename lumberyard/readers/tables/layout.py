@@ -9,7 +9,7 @@ import polars as pl
 
 from lumberyard.readers.source import Source
 from lumberyard.readers.tables.cells import Kind, kind_of
-from lumberyard.readers.tables.headings import is_time_heading
+from lumberyard.readers.tables.headings import is_time_heading, is_unit
 
 _SAMPLED_ROWS, _SAMPLED_CELLS = 32, 20_000
 _DATA = (Kind.NUMBER, Kind.TIME)
@@ -61,6 +61,10 @@ def find_layout(source: Source, rows: list[Row]) -> Layout:
     body = _sampled(below[below.index(first) :]) or body
     names = [re.sub(r"^#+\s*(?=.)", "", name) for name in header.cells] if header else []
     width = max(len(names), *(len(row.cells) for row in body))
+    if len(names) == width - 1 > 0 and all(len(row.cells) == width and row.cells[-1] for row in body):
+        # R leaves out the heading of its row names, and aligned text has one heading for a date and its time.
+        is_numbered = kinds[0] is Kind.NUMBER and [row.cells[0] for row in body[:3]] == ["1", "2", "3"]
+        names.insert(0 if is_numbered else 1 if kinds[:2] == [Kind.TIME] * 2 else width, "")
     sample = [[_cell(row, column) for row in body] for column in range(width)]
     units = [" ".join(_cell(x, column) for x in above if header and x.line > header.line) for column in range(width)]
     return Layout(
@@ -106,6 +110,8 @@ def _first_data_row(rows: list[Row], kinds: list[Kind], markers: Sequence[str], 
         ]
         if is_counting and may_be_header and not number and len(rows) > 1:  # as pandas heads unnamed columns
             return bool(row.cells[0]) and all(cell.lstrip("-").isdecimal() for cell in rows[1].cells)
+        if may_be_header and not number and not row.cells[0] and [one.cells[0] for one in rows[1:3]] == ["0", "1"]:
+            return False  # numbers as headings, above an index
         is_wide_enough = 2 * len(row.cells) > len(kinds)
         return is_wide_enough and own[0] is not Kind.TEXT and own.count(Kind.NUMBER) >= own.count(Kind.TEXT)
 
@@ -113,7 +119,7 @@ def _first_data_row(rows: list[Row], kinds: list[Kind], markers: Sequence[str], 
 
 
 def _header(above: list[Row], kinds: list[Kind]) -> Row | None:
-    """Of the unbroken run of rows before the data, the first that names the time and tells the most columns apart."""
+    """Of the unbroken run of rows before the data, the one that best tells the columns apart."""
     numbers = [column for column, kind in enumerate(kinds) if kind is Kind.NUMBER]
     run = [
         row
@@ -121,11 +127,15 @@ def _header(above: list[Row], kinds: list[Kind]) -> Row | None:
         if row.line >= above[-1].line - back - _breaks(above[-1 - back :])
     ]
 
-    def merit(row: Row) -> tuple[int, bool, int]:
+    def merit(row: Row) -> tuple[int, ...]:
         distinct = {_cell(row, column) for column in numbers} - {""}
-        is_wide_enough = len(row.cells) > max(numbers, default=0) and 2 * len(distinct) >= min(len(numbers), 2)
-        names_time = any(map(is_time_heading, row.cells))
-        return is_wide_enough * len(distinct), names_time, -row.line
+        is_wide_enough = len(row.cells) >= max([*numbers, 1]) and 2 * len(distinct) >= min(len(numbers), 2)
+        words = sum(kind_of(cell) is Kind.TEXT for cell in distinct)
+        are_units = 2 * sum(map(is_unit, row.cells)) >= len(row.cells)
+        # A title may well have as many cells as a narrow table. What fills a wide one below its header is about it.
+        place = row.line if len(kinds) <= 3 else -row.line
+        is_own = any(map(is_time_heading, row.cells)), not row.cells[0].startswith("#")
+        return is_wide_enough * len(distinct), words, not are_units, *is_own, place
 
     best = max(run, key=merit, default=None)
     # A lone heading above two columns is kept, since it shows that their comma is a decimal one.

@@ -12,7 +12,7 @@ from lumberyard.readers.tables import headings
 from lumberyard.readers.tables.cells import Kind, kind_of
 from lumberyard.readers.tables.dates import format_of, has_clock, has_date
 
-_EPOCH = re.compile(r"(9|[12]\d)\d{8}(\d{3}){0,3}(\.\d*)?")  # from 1998 to 2065, in seconds to nanoseconds
+_WRITTEN_DATE = r"(19|20)\d\d(0[1-9]|1[012])((0[1-9]|[12]\d|3[01])(([01]\d|2[0-4])([0-5]\d){0,2})?)?(\.0)?"
 
 
 class Column(NamedTuple):
@@ -46,7 +46,21 @@ class Column(NamedTuple):
 
     @property
     def is_epoch(self) -> bool:
-        return self.kind is Kind.NUMBER and all(_EPOCH.fullmatch(cell) for cell in self.cells if cell)
+        """Whether its numbers would be from 1998 to 2065, in seconds to nanoseconds since 1970."""
+        try:
+            sizes = [float(cell.replace(",", ".")) for cell in self.cells if cell]
+        except ValueError:
+            return False
+        return (
+            self.is_numeric
+            and any(all(9e8 <= x / unit < 3e9 for x in sizes) for unit in (1, 1e3, 1e6, 1e9))
+            and bool(sizes)
+        )
+
+    @property
+    def is_compact_date(self) -> bool:
+        """Such as 20240131, 202401 or 202401311200."""
+        return self.is_numeric and all(re.fullmatch(_WRITTEN_DATE, cell) for cell in self.cells if cell)
 
 
 class Roles(NamedTuple):
@@ -95,7 +109,7 @@ def _chosen(source: Source, columns: list[Column], names: Sequence[str]) -> list
 
 
 def _time_columns(columns: list[Column], has_header: bool, options: ReadOptions) -> list[Column]:
-    written = sorted((one for one in columns if one.kind is Kind.TIME), key=lambda one: not _names_time(one))
+    written = sorted((one for one in columns if one.kind is Kind.TIME), key=_preference)
     dates = [one for one in written if has_date(one.time_format)]
     clocks = [one for one in written if not has_date(one.time_format)]
     numbers = [one for one in columns if one.kind is Kind.NUMBER]
@@ -104,16 +118,18 @@ def _time_columns(columns: list[Column], has_header: bool, options: ReadOptions)
         if has_clock(dates[0].time_format) and not (is_midnight and clocks):
             return dates[:1]
         full = [one for one in dates if has_clock(one.time_format) and not clocks]
-        hours = [one for one in numbers if one.is_whole and headings.is_hour_heading(one.name)]
-        return full[:1] or dates[:1] + (clocks or hours)[:1]
-    parts = [numbers[place] for place in headings.date_parts([one.name for one in numbers])]
+        return full[:1] or dates[:1] + (clocks[:1] or _time_of_day(numbers))
+    parts = [numbers[place] for place in headings.time_parts([one.name for one in numbers])]
+    if len(parts) == 1 and (days := [one for one in numbers if headings.is_day_of_year(one.name)]):
+        return parts + days[:1] + (clocks[:1] or _time_of_day(numbers))
     if len(parts) > 1 or (parts and not clocks and not any(map(_names_time, numbers))):
-        return parts + (clocks[:1] if len(parts) == 3 else [])
+        return parts + (clocks[:1] or _time_of_day(numbers) if len(parts) == 3 else [])
     named = [one for one in columns if _names_time(one) and one.kind is not Kind.EMPTY and one.kind is not Kind.TIME]
-    epochs = [one for one in numbers if one.is_epoch and (_names_time(one) or _is_leading_time(one, len(columns)))]
+    if days := [one for one in named if one.is_compact_date]:
+        return days[:1] + (clocks[:1] or _time_of_day(numbers))
+    epochs = [one for one in numbers if one.is_epoch and len(columns) > 1 and _may_be_epoch(one)]
     if epochs or clocks:
-        days = [one for one in named if all(re.fullmatch(r"\d{8}", cell) for cell in one.cells)]
-        return epochs[:1] or days[:1] + clocks[:1]
+        return sorted(epochs, key=_preference)[:1] or clocks[:1]
     if options.date_format and not named:
         named = [one for one in columns if one.kind is Kind.TEXT or "%" not in options.date_format]
     return named[:1] if len(columns) > 1 or options.value_column else []
@@ -123,10 +139,24 @@ def _names_time(column: Column) -> bool:
     return headings.is_time_heading(column.name)
 
 
-def _is_leading_time(column: Column, width: int) -> bool:
-    """A counter of bytes may be as large as a time, so the column must also come first, or be named like one."""
-    return width > 1 and (
-        (column.number < 2 and not column.name) or bool(re.search(r"(?i)time|date|_at$", column.name))
+def _preference(column: Column) -> tuple[bool, bool]:
+    return not _names_time(column), not headings.zone_in(column.name)
+
+
+def _time_of_day(numbers: list[Column]) -> list[Column]:
+    """An hour, perhaps with a minute and a second; or a time such as 1330."""
+    parts = [numbers[place] for place in headings.time_parts([one.name for one in numbers], 3)]
+    named = [one for one in numbers if _names_time(one) and one.is_whole and max(map(len, one.cells)) <= 6]
+    return parts or [one for one in named if not one.is_compact_date and not headings.time_unit(one.name)][:1]
+
+
+def _may_be_epoch(column: Column) -> bool:
+    """A count of bytes may be as large as a time, so the column must also come first, or be named like one."""
+    return (
+        not column.number
+        or not column.name
+        or _names_time(column)
+        or bool(re.search(r"(?i)time|date|_at$", column.name))
     )
 
 
@@ -136,6 +166,6 @@ def _is_measured(column: Column, time: list[Column], columns: list[Column], has_
     if has_header and column.is_whole and headings.is_counter_heading(column.name):
         counts = [int(float(cell)) for cell in column.cells[:8] if cell]
         is_counting = all(later == one + 1 for one, later in pairwise(counts))
-        is_first = column.number == 0 and len(columns) > 1
-        return not (is_first and (not column.name or is_counting or bool(time)))
+        is_counter = headings.is_unnamed(column.name) or is_counting or (column.number == 0 and bool(time))
+        return not (is_counter and len(columns) > 1)
     return True

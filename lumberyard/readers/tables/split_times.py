@@ -4,6 +4,7 @@ import polars as pl
 
 from lumberyard.readers.tables.cells import Kind
 from lumberyard.readers.tables.dates import has_date
+from lumberyard.readers.tables.headings import is_day_of_year
 from lumberyard.readers.tables.roles import Column
 
 
@@ -22,15 +23,25 @@ def put_together(batch: pl.DataFrame, columns: list[Column]) -> pl.Series:
         date = dates[0].str.replace(r"[ T]00:00(:00(\.0*)?)?$", "")
     elif not numbers:
         return side_by_side(batch, columns)
-    elif _digits(columns[0]) == 8:
-        date = numbers.pop(0).str.replace(r"^(\d{4})(\d\d)(\d\d)$", "${1}-${2}-${3}")
+    elif columns[0].is_compact_date:
+        digits, numbers = numbers[0], numbers[1:]
+        date = _joined("-", [digits.str.head(4), *_pairs(digits, 4, min(_digits(columns[0]), 8))], "1")
+        numbers = _pairs(digits, 8, _digits(columns[0])) or numbers
+    elif len(columns) > 1 and is_day_of_year(columns[1].name):
+        date = (numbers[0] + " " + numbers[1]).str.to_date("%Y %j", strict=False).cast(pl.String)
+        numbers = numbers[2:]
     else:
         date, numbers = _joined("-", numbers[:3], "1"), numbers[3:]
-    if len(numbers) == 1 and ("hhmm" in columns[-1].name.lower() or _digits(columns[-1]) == 4):
-        numbers = [numbers[0].str.zfill(4).str.head(2), numbers[0].str.zfill(4).str.tail(2)]
+    if len(numbers) == 1 and len(columns) > 1 and (_digits(columns[-1]) > 2 or "mm" in columns[-1].name.lower()):
+        width = 6 if _digits(columns[-1]) > 4 else 4
+        numbers = _pairs(numbers[0].str.zfill(width), 0, width)
     if numbers:
         clocks = [_joined(":", [part.str.replace(r"^(\d)(\.|$)", "0${1}${2}") for part in numbers], "00")]
     return date + " " + clocks[0] if clocks else date
+
+
+def _pairs(digits: pl.Series, start: int, stop: int) -> list[pl.Series]:
+    return [digits.str.slice(first, 2) for first in range(start, stop, 2)]
 
 
 def _joined(separator: str, parts: list[pl.Series], default: str) -> pl.Series:
@@ -39,10 +50,12 @@ def _joined(separator: str, parts: list[pl.Series], default: str) -> pl.Series:
 
 
 def _digits(column: Column) -> int:
-    return len(column.cells[0].removesuffix(".0"))
+    return max(len(cell.removesuffix(".0")) for cell in column.cells)
 
 
 def _as_text(batch: pl.DataFrame, column: Column) -> pl.Series:
     cells = batch[str(column.number)]
+    if cells.dtype == pl.Duration:
+        cells = cells.dt.total_nanoseconds().cast(pl.Time, strict=False)
     text = cells.cast(pl.String).str.strip_chars()
     return text.str.strip_suffix(".0") if cells.dtype.is_float() else text

@@ -1,9 +1,8 @@
 """The series in a table: a column each if it is wide, a name each if it is long, or a row each."""
 
 import re
-from collections import Counter
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 import polars as pl
@@ -12,10 +11,10 @@ from lumberyard.lazy import Values, chunks, end_to_end
 from lumberyard.readers.matrices import rows_of, series_in
 from lumberyard.readers.options import ReadOptions
 from lumberyard.readers.source import Source
-from lumberyard.readers.tables import headings
 from lumberyard.readers.tables.cells import Kind
 from lumberyard.readers.tables.contents import Contents, Measured
-from lumberyard.readers.tables.keys import Key, groups, telling_keys
+from lumberyard.readers.tables.keys import groups
+from lumberyard.readers.tables.naming import choose_keys, column_names, series_name
 from lumberyard.readers.tables.roles import Column, Roles, assign_roles
 from lumberyard.readers.tables.timestamps import OtherOrderError, TimeReader
 from lumberyard.readers.tables.zones import Calendar
@@ -64,10 +63,9 @@ def read_table(source: Source, table: Table, options: ReadOptions | None = None)
     while measured and not (measured[-1].has_numbers or measured[-1].column.name):  # a delimiter ends each line
         measured.pop()
     if not measured:
-        raise source.holds_nothing("holds no numbers.")
-    keys = _keys(source, options, contents, measured, bool(reader))
-    for pair in filter(None, (key.lookalikes() for key in keys)):
-        source.warn("{!r} and {!r} look alike, but were taken as two series".format(*pair))
+        raise source.holds_nothing("holds no values, only empty cells.")
+    names = column_names(source, measured, bool(table.delimiter) and not reader)
+    keys = choose_keys(source, options, contents, names, bool(reader))
     used = {one.number for one in [*roles.time, *(one.column for one in measured), *(key.column for key in keys)]}
     if ignored := [
         one.label for one in columns[is_labelled:] if one.number not in used and (one.name or any(one.cells))
@@ -78,7 +76,6 @@ def read_table(source: Source, table: Table, options: ReadOptions | None = None)
         yield from _from_matrix(source, _side_by_side(source, measured), is_labelled)
         return
     calendar = Calendar(source, options, reader) if reader else None
-    names = _names(source, measured, table, bool(reader))
     rows = [contents.lines, *([contents.times] if reader else []), *(end_to_end(one.parts) for one in measured)]
     if not (reader or keys) and len(measured) == 1 and names == [source.name]:
         yield from series_in(source, rows[-1])
@@ -86,17 +83,14 @@ def read_table(source: Source, table: Table, options: ReadOptions | None = None)
     for key, (lines, *rest) in groups(keys, rows, source.reading.scratch) if keys else [(None, rows)]:
         times = calendar.to_utc(rest.pop(0), lines) if calendar else None
         for name, values in zip(names, rest, strict=True):
-            if key is not None:
-                name = key or "(no name)" if len(names) == 1 else f"{key}/{name}"
-            yield Series(name, values, times, lines=lines)
+            yield Series(series_name(key, name, len(names)), values, times, lines=lines)
 
 
 def _columns(source: Source, table: Table) -> list[Column]:
     units = table.units or [""] * len(table.names)
     if table.sample:
-        return [
-            Column.of(number, *one) for number, one in enumerate(zip(table.names, units, table.sample, strict=True))
-        ]
+        sample = [["" if cell in source.options.missing else cell for cell in cells] for cells in table.sample]
+        return [Column.of(number, *one) for number, one in enumerate(zip(table.names, units, sample, strict=True))]
     first = next((batch for batch in table.batches(True) if len(batch)), None)
     if first is None:
         raise source.holds_nothing("has no rows of data.")
@@ -147,43 +141,10 @@ def _read_rows(source: Source, options: ReadOptions, table: Table, roles: Roles)
                 raise
             as_text = True
         else:
-            contents.finish()
-            return contents, reader
-
-
-def _keys(
-    source: Source, options: ReadOptions, contents: Contents, measured: list[Measured], has_times: bool
-) -> list[Key]:
-    if options.series_column:
-        return contents.keys
-    keys = telling_keys(contents.keys, contents.times) if has_times else []
-    if not keys:
-        # With no repeated times to show it, the headings must: (series, time, value), or a series that is stored.
-        is_plain = len(measured) == 1 and headings.is_value_heading(measured[0].column.name)
-        suffix = "" if len(measured) == 1 else f"/{measured[0].column.name}"
-        rows = len(contents.lines)
-        for key in sorted(contents.keys, key=lambda key: -key.rank):
-            is_naming = key.rank == 2 or (key.rank == 1 and len(key.codes) > 1)
-            is_repeating = len(key.codes) <= max(rows // 2, 1) or (key.rank == 2 and key.column.kind is Kind.TEXT)
-            if (is_plain and is_naming and is_repeating) or source.reading.is_stored(next(iter(key.codes)) + suffix):
-                keys = [key]
-                break
-    if keys:
-        source.note(f"series are named by {' and '.join(key.column.label for key in keys)}; see --series-column")
-    return keys
-
-
-def _names(source: Source, measured: list[Measured], table: Table, has_times: bool) -> list[str]:
-    """A lone column of a file without times is named after the file, as a .npy array is."""
-    if len(measured) == 1 and (not measured[0].column.name or (table.delimiter and not has_times)):
-        name = measured[0].column.name
-        return [name if name and source.reading.is_stored(name) else source.name]
-    names, seen = [], Counter[str]()
-    for number, one in enumerate(measured):
-        name = " ".join(one.column.name.splitlines()) or f"{source.name}/{number}"
-        seen[name] += 1
-        names.append(name if seen[name] == 1 else f"{name} ({seen[name]})")
-    return names
+            if not contents.has_late_decimal_comma():
+                contents.finish()
+                return contents, reader
+            options = replace(options, decimal=",")
 
 
 def _side_by_side(source: Source, measured: list[Measured]) -> Values:

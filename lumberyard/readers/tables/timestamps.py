@@ -6,7 +6,7 @@ import polars as pl
 
 from lumberyard.arrays import Array, Ints
 from lumberyard.readers.options import ReadOptions
-from lumberyard.readers.source import AmbiguousDatesError, Source
+from lumberyard.readers.source import AmbiguousError, Source
 from lumberyard.readers.tables import headings
 from lumberyard.readers.tables.cells import Kind, decimal_mark, is_missing, to_numbers
 from lumberyard.readers.tables.dates import TIDYING, format_of, has_date, hours_east
@@ -78,7 +78,7 @@ class TimeReader:
             reading.date_order = reading.date_order or self._order
         elif self._doubtful and reading.date_order != self._order:
             line, text = self._doubtful
-            raise AmbiguousDatesError(
+            raise AmbiguousError(
                 f"{self._source.label}, line {line}: {text!r} could have the day or the month first, and no other date "
                 "shows which. Add --date-format day-first or --date-format month-first."
             )
@@ -87,8 +87,8 @@ class TimeReader:
         """Whether numbers are years, or dates such as 20240131."""
         if column.kind is not Kind.NUMBER or (self._options.date_format and not self._formats):
             return False
-        pattern = r"(19|20)\d\d(0\d|1[012])[0-3]\d" + r"|(1[7-9]|2[01])\d\d" * bool(headings.date_parts([column.name]))
-        return bool(self._formats) or all(re.fullmatch(rf"({pattern})(\.0)?", cell) for cell in column.cells if cell)
+        are_years = headings.time_parts([column.name]) and all(re.fullmatch(r"(\d{4}(\.0)?)?", x) for x in column.cells)
+        return bool(self._formats or are_years) or column.is_compact_date
 
     def _from_numbers(self, cells: pl.Series, batch: pl.DataFrame) -> pl.Series:
         if cells.dtype == pl.String:
@@ -142,6 +142,12 @@ class TimeReader:
             times.scatter(left, found)
             rest, left = rest.filter(found.is_null()), left.filter(found.is_null())
             tried.add(time_format)
+        if (is_end_of_day := rest.str.contains(r"[ T]24:00(:00)?$")).any():
+            midnights = rest.filter(is_end_of_day).str.replace(r"24:00(:00)?$", "00:00")
+            times.scatter(
+                left.filter(is_end_of_day), self._from_text(midnights, batch.gather(left.filter(is_end_of_day))) + DAY
+            )
+            rest = rest.filter(~is_end_of_day)
         other = ORDERS[self._order == ORDERS[0]]
         if self._may_swap and not self._is_proved:
             for cell in rest.head(1000):
@@ -166,6 +172,12 @@ class TimeReader:
             parsed = parsed.set(is_short, None)
         if parsed.null_count() == len(parsed):
             return parsed.dt.epoch("us")
+        if "%y" in time_format:
+            parsed = parsed.dt.offset_by("-100y").zip_with(parsed.dt.year() >= 2050, parsed)
+            if not self._formats:
+                self._source.warn(
+                    "took the last two digits of each date as a year from 1950 to 2049; see --date-format"
+                )
         if not is_dated:
             self.has_date, self.is_time_of_day = False, True
         line = batch["line"][rows[parsed.is_not_null().arg_max() or 0]]

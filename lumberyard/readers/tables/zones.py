@@ -20,12 +20,9 @@ class Calendar:
     def __init__(self, source: Source, options: ReadOptions, reader: TimeReader) -> None:
         self._source, self._options, self._reader = source, options, reader
         self._zone = None
-        if not reader.has_date:
-            begins = "--start" if options.start is not None else "1970-01-01, unless --start is given"
-            source.note(f"{reader.label} has no date, so times count from {begins}")
-        elif reader.has_zone:
+        if reader.has_date and reader.has_zone:
             source.note(f"times are from {reader.label}")
-        else:
+        elif reader.has_date:
             name = options.zone or headings.zone_in(reader.heading)
             self._zone = zone_named(name) if name else None
             source.note(f"times are from {reader.label}, in {name or 'UTC, since there is no --zone'}")
@@ -39,6 +36,7 @@ class Calendar:
                 return None
             self._source.warn(f"took {reader.label} as seconds; if it is not, give its unit with --date-format")
         if not reader.has_date:
+            self._source.note(f"{reader.label} has no date, so times count from --start, or else from 1970-01-01")
             if reader.is_time_of_day:
                 times = keep(_past_midnight(np.asarray(times)))
             return _shifted(times, self._options.first_time() or 0)

@@ -1,7 +1,7 @@
 """Bounding a tree's leaves, then their blocks, then the blocks' codes, tier by tier. Gaps are in basis units."""
 
 import math
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -83,7 +83,7 @@ def rank_leaves(
 
 @helper
 def _own_leaf(routes: Routes, symbols: Bytes) -> int:
-    node = 0
+    node: Any = 0
     while routes.letters[node] != LEAF:
         letter = routes.letters[node]
         is_high = letter != PAGED and symbols[letter] >> (8 - routes.split_bits[node]) & 1 == 1

@@ -40,7 +40,8 @@ class Rows:
 
     def __init__(self, key: str) -> None:
         self._key, first = key, xxhash.xxh32_intdigest(key.encode())
-        self.prefixes = [b"%c%s/" % ((first + salt * 256 // _SALTS) % 256, key.encode()) for salt in range(_SALTS)]
+        # Steps of 5/16 reach all 16 places, and a small blob's few lie far apart.
+        self.prefixes = [b"%c%s/" % ((first + 80 * salt) % 256, key.encode()) for salt in range(_SALTS)]
 
     def key_of(self, address: int | bytes) -> bytes:
         """A name begins with two bytes of its region, so a region's nodes lie together."""

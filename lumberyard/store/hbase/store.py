@@ -23,8 +23,6 @@ _FOR_EVER = (-1, 2**31 - 1)  # seconds to live
 
 
 class HBaseStore(Store):
-    page_bytes = 1 << 12  # a candidate costs a page of traffic
-
     def __init__(self, location: str) -> None:
         address = Address.parse(location)
         self.location, self.manifest_name = str(address), f"The manifest of {address}"

@@ -1,0 +1,81 @@
+"""What a table's series are called: after its columns or, if it is long, after the words in some of them."""
+
+from collections import Counter
+from itertools import combinations
+
+from lumberyard.readers.options import ReadOptions
+from lumberyard.readers.source import Source
+from lumberyard.readers.tables import headings
+from lumberyard.readers.tables.cells import Kind
+from lumberyard.readers.tables.contents import Contents, Measured
+from lumberyard.readers.tables.keys import Key, telling_keys
+
+_MOST_KEYS = 5  # that are tried in every combination
+
+
+def column_names(source: Source, measured: list[Measured], is_plain_text: bool) -> list[str]:
+    """The lone column of a text file without times is named after the file, as a .npy array is."""
+    if len(measured) == 1 and (not measured[0].column.name or is_plain_text):
+        name = measured[0].column.name
+        return [name if name and source.reading.is_stored(name) else source.name]
+    names, seen = [], Counter[str]()
+    for number, one in enumerate(measured):
+        name = " ".join(one.column.name.splitlines()) or f"{source.name}/{number}"
+        seen[name] += 1
+        names.append(name if seen[name] == 1 else f"{name} ({seen[name]})")
+    return names
+
+
+def series_name(key: str | None, column: str, columns: int) -> str:
+    if key is None:
+        return column
+    return (key or "(no name)") if columns == 1 else f"{key}/{column}"
+
+
+def choose_keys(
+    source: Source, options: ReadOptions, contents: Contents, names: list[str], has_times: bool
+) -> list[Key]:
+    """Files with the same columns get the same keys, even one that happens to hold a single series."""
+    keys = contents.keys
+    if not options.series_column:
+        found = _stored_keys(source, keys, names)
+        if found is None:
+            found = _evident_keys(source, contents, names, has_times)
+        learned = source.reading.key_columns[tuple(key.column[:2] for key in keys), *names]
+        learned.update(key.column.number for key in found)
+        keys, count = [key for key in keys if key.column.number in learned and not key.is_free_text], len(learned)
+        source.read_again_if(lambda: len(learned) > count)
+        if keys:
+            source.note(f"series are named by {' and '.join(key.column.label for key in keys)}; see --series-column")
+    for pair in filter(None, (key.lookalikes() for key in keys)):
+        source.warn("{!r} and {!r} look alike, but were taken as two series".format(*pair))
+    return keys
+
+
+def _stored_keys(source: Source, keys: list[Key], names: list[str]) -> list[Key] | None:
+    """Those by which the first row belongs to a stored series, if any do."""
+    likely = sorted(sorted(keys, key=lambda key: -key.rank)[:_MOST_KEYS], key=lambda key: key.column.number)
+    for count in range(len(likely), 0, -1):
+        for chosen in combinations(likely, count):
+            words = "/".join(next(iter(key.codes)) for key in chosen)
+            if source.reading.is_stored(series_name(words, names[0], len(names))):
+                return list(chosen)
+    return None
+
+
+def _evident_keys(source: Source, contents: Contents, names: list[str], has_times: bool) -> list[Key]:
+    """Those that repeated times call for; or else those whose headings say so, since sensors need not be in step."""
+    if has_times and (telling := telling_keys(contents.keys, contents.times)):
+        return telling
+    rows, reading = len(contents.lines), source.reading
+    is_plain = len(names) == 1 and headings.is_value_heading(contents.measured[0].column.name)
+    named = [
+        key
+        for key in contents.keys
+        if key.rank and (len(key.codes) <= max(rows // 2, 1) or (is_plain and key.column.kind is Kind.TEXT))
+    ]
+    named.sort(key=lambda key: (-len(key.codes), -key.rank))
+    if named and len(named[0].codes) > 1 and (has_times or not reading.whole or is_plain):
+        return named[:1]
+    is_new = reading.is_appending and len(names) == 1 and not reading.is_stored(names[0])
+    return [key for key in named if (is_plain and key.rank == 2) or is_new][:1]

@@ -1,0 +1,140 @@
+"""The jobs. The driver holds the lease and publishes once, and the executors do all else."""
+
+import math
+from collections.abc import Callable, Iterable, Sequence
+from dataclasses import replace
+from functools import lru_cache
+from typing import Any
+
+from lumberyard.bandpass import Band
+from lumberyard.encoding.basis import BasisKind
+from lumberyard.errors import InputError
+from lumberyard.index import Index
+from lumberyard.matches import Matches
+from lumberyard.progress import ProgressCallback
+from lumberyard.readers import ReadOptions
+from lumberyard.readers.survey import Outline
+from lumberyard.search.options import Options
+from lumberyard.search.pattern import Given, as_pattern
+from lumberyard.search.searcher import Searcher
+from lumberyard.search.shares import Share, merge_shares, search_share
+from lumberyard.snapshot.description import Difference
+from lumberyard.snapshot.snapshot import Snapshot
+from lumberyard.spark import tasks
+from lumberyard.spark.admission import admit_on_cluster
+from lumberyard.spark.reading import Assignment, read_on_cluster
+from lumberyard.spark.segments import ClusterBuilder
+from lumberyard.store import Location, Store, store_at
+from lumberyard.store.manifest import Manifest
+from lumberyard.warmup import ensure_compiled
+from lumberyard.write import append as appending
+from lumberyard.write.admission import Arrival, as_for_append
+from lumberyard.write.build import choose_settings, fitted_to, publish_new
+from lumberyard.write.transaction import commit
+
+OnRead = Callable[[list[Outline]], None]
+
+_MOST_PATTERNS = 256  # in one task
+
+
+def build(
+    location: Location,
+    data: Any,
+    windows: Iterable[int] | None = None,
+    *,
+    spark: Any = None,
+    whole: bool = False,
+    basis: BasisKind = "fitted",
+    bandpass: Band | None = None,
+    overwrite: bool = False,
+    progress: ProgressCallback | None = None,
+    on_read: OnRead | None = None,
+    **reading: Any,
+) -> Index:
+    """`lumberyard.build`, on a cluster.
+
+    Args:
+        location: HBase, or a folder that all executors share.
+        data: Paths that all executors can read, or a Spark DataFrame with the columns series, time and value.
+        spark: The SparkSession. The default is the running one.
+        on_read: Called with what the data was understood to hold.
+    """
+    store, assignment = store_at(location), Assignment(store_at(location).address, ReadOptions(**reading), whole)
+    spark = _ready(spark)
+
+    def write() -> Manifest:
+        intake, outlines = read_on_cluster(spark, data, assignment)
+        if on_read:
+            on_read(outlines)
+        settings = fitted_to(store, choose_settings(intake, windows, whole, basis, bandpass))
+        empty = Snapshot(store, Manifest(settings))
+        return appending.append(
+            empty, admit_on_cluster(spark, empty, intake), ClusterBuilder(store, settings, spark), progress
+        )
+
+    with tasks.reporting():
+        publish_new(store, overwrite, write)
+    return Index(store)
+
+
+def append(
+    location: Location,
+    data: Any,
+    *,
+    spark: Any = None,
+    progress: ProgressCallback | None = None,
+    on_read: OnRead | None = None,
+    **reading: Any,
+) -> Difference:
+    """`Index.append`, on a cluster. See `build`."""
+    store, options, arrivals = store_at(location), ReadOptions(**reading), list[Arrival]()
+    known, spark = Snapshot.newest(store), _ready(spark)
+
+    def write(store: Store, snapshot: Snapshot) -> Manifest:
+        settings = snapshot.settings
+        assignment = Assignment(store.address, as_for_append(snapshot, options), settings.whole, snapshot.manifest)
+        intake, outlines = read_on_cluster(spark, data, assignment)
+        if on_read:
+            on_read(outlines)
+        arrivals[:] = admit_on_cluster(spark, snapshot, intake)
+        return appending.append(snapshot, arrivals, ClusterBuilder(store, settings, spark), progress)
+
+    with tasks.reporting():
+        return appending.difference(*commit(store, write, known), arrivals)
+
+
+def search_many(
+    location: Location, patterns: Iterable[Any], k: int | None = None, *, spark: Any = None, **options: Any
+) -> list[Matches]:
+    """`Index.search_many`, on a cluster, and always exact. A task searches one segment, and has no scan limit."""
+    chosen, given = replace(Options(k, **options), scan_limit=math.inf), [as_pattern(pattern) for pattern in patterns]
+    if not chosen.exact or chosen.epsilon or chosen.time_budget is not None:
+        raise InputError("A search on the cluster is exact. Leave out --approximate, --epsilon and --time-budget.")
+    snapshot, spark = Snapshot.newest(store_at(location)), _ready(spark)
+    searcher, segments = Searcher(snapshot), max(len(snapshot.segments), 1)
+    given, chosen = searcher.prepared(given, chosen)
+    size = min(-(-len(given) * segments // spark.sparkContext.defaultParallelism) or 1, _MOST_PATTERNS)
+    address, manifest = snapshot.store.address, snapshot.manifest.to_bytes()
+    shares = [
+        (number, first, given[first : first + size])
+        for number in range(segments)
+        for first in range(0, len(given), size)
+    ]
+
+    def search(number: int, first: int, own: Sequence[Given]) -> list[tuple[int, Share]]:
+        return list(enumerate(search_share(_searcher_in_task(address, manifest), own, chosen, number), first))
+
+    with tasks.reporting():
+        merged = dict(tasks.spread(spark, shares).flatMap(tasks.as_task(search)).reduceByKey(Share.joined).collect())
+    return merge_shares(searcher, given, chosen, [merged[number] for number in range(len(given))])
+
+
+@lru_cache(maxsize=1)
+def _searcher_in_task(address: str, manifest: bytes) -> Searcher:
+    store = tasks.store_in_task(address)
+    return Searcher(Snapshot(store, Manifest.from_bytes(manifest, store)))
+
+
+def _ready(spark: Any) -> Any:
+    ensure_compiled()
+    return spark or tasks.session()

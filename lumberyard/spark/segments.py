@@ -1,0 +1,133 @@
+"""Writing segments on the executors. Each task takes a *slab*: a run of a segment's samples that fills whole pages."""
+
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from itertools import accumulate, chain
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from lumberyard import intervals
+from lumberyard.arrays import Ints
+from lumberyard.compiled.samples import PADDING, copy_as_samples
+from lumberyard.encoding.summaries import BLOCK, summary_sizes
+from lumberyard.progress import Progress
+from lumberyard.snapshot.segment import Segment, Spans
+from lumberyard.spark import tasks
+from lumberyard.spark.staging import Shelf
+from lumberyard.spark.trees import write_trees_on_cluster
+from lumberyard.store import Blob, Traffic
+from lumberyard.store.base import Part
+from lumberyard.store.manifest import SegmentRecord, Settings
+from lumberyard.store.packing import paginate
+from lumberyard.write.append import Builder, Planned
+from lumberyard.write.pieces import Piece, in_groups, size_of
+from lumberyard.write.segments import Summary, contents_page, converted, lay_out, record_of, work_of
+from lumberyard.write.transaction import new_key
+
+_SLAB_SAMPLES = 1 << 22
+
+
+class _Target(NamedTuple):
+    """A segment that is being written."""
+
+    number: int
+    length: int
+    samples_key: str
+    summaries_key: str
+
+
+class _Written(NamedTuple):
+    first: int  # the slab's position
+    parts: tuple[Part, Part, Part]  # of the samples, the levels and the shapes
+    flat: Ints
+    missing: Ints
+
+
+@dataclass
+class ClusterBuilder(Builder):
+    spark: Any = None
+
+    def pieces_of(self, segment: Segment) -> list[Piece]:
+        record, settings, spans = segment.record, self.settings, segment.spans(Traffic())
+        shelf, dtype, row = (
+            Shelf(self.store.address, settings.page_bytes, record.samples),
+            np.dtype(record.dtype),
+            settings.whole_length,
+        )
+        return [
+            Piece(series, start, shelf.array(position * dtype.itemsize, (size // row, row) if row else (size,), dtype))
+            for series, start, position, size in np.column_stack(spans).tolist()
+        ]
+
+    def write(self, planned: Sequence[Planned], progress: Progress) -> list[SegmentRecord]:
+        """A few segments at a time, which bounds the driver's memory and the size of a shuffle."""
+        size = max(self.spark.sparkContext.defaultParallelism, 4)
+        waves = (planned[first : first + size] for first in range(0, len(planned), size))
+        return [record for wave in waves for record in self._write_wave(wave, progress)]
+
+    def _write_wave(self, planned: Sequence[Planned], progress: Progress) -> list[SegmentRecord]:
+        address, settings = self.store.address, self.settings
+        laid_out = [lay_out(pieces) for pieces, _ in planned]
+        targets, slabs, borders = list[_Target](), list[tuple[Any, ...]](), list[list[int]]()
+        for number, (pieces, _) in enumerate(laid_out):
+            targets.append(_Target(number, size_of(pieces), new_key("samples"), new_key("summaries")))
+            groups = list(in_groups(pieces, self._slab_rows(pieces)))
+            borders.append([0, *accumulate(map(size_of, groups))])
+            slabs += [(address, settings, targets[-1], *one) for one in zip(borders[-1], groups, strict=False)]
+
+        def join(number: int, written: list[_Written]) -> tuple[int, tuple[Blob, Blob]]:
+            tasks.check_complete(len(written), len(borders[number]) - 1)
+            return number, _join(address, targets[number], all_spans[number], written)
+
+        all_spans = [spans for _, spans in laid_out]
+        written = tasks.spread(self.spark, slabs).map(tasks.as_task(_write_slab))
+        blobs = dict(tasks.gathered(written, len(targets)).map(tasks.as_task(join)).collect())
+        records = [record_of(pieces, settings, *blobs[number]) for number, (pieces, _) in enumerate(laid_out)]
+        progress.advance(sum(record.length for record in records))
+
+        windows = [own for _, own in planned]
+        trees = write_trees_on_cluster(self.spark, address, settings, [*zip(records, windows, borders, strict=True)])
+        progress.advance(sum(work_of(one.length, own) - one.length for one, own in zip(records, windows, strict=True)))
+        return [replace(record, trees=own) for record, own in zip(records, trees, strict=True)]
+
+    def _slab_rows(self, pieces: list[Piece]) -> int:
+        """So that the slab's samples, levels and shapes each end with a page."""
+        page_bytes, length = self.settings.page_bytes, self.settings.whole_length
+        unit = page_bytes // math.gcd(16, length * pieces[0].dtype.itemsize) if length else page_bytes * BLOCK // 4
+        samples = min(_SLAB_SAMPLES, size_of(pieces) // self.spark.sparkContext.defaultParallelism)
+        return -(-max(samples // (length or 1), 1) // unit) * unit
+
+
+def _write_slab(
+    address: str, settings: Settings, target: _Target, first: int, pieces: list[Piece]
+) -> tuple[int, _Written]:
+    store, page_bytes = tasks.store_in_task(address), settings.page_bytes
+    values = np.concatenate([chunk.ravel() for chunk in converted(pieces, Progress())])
+    summary = Summary.of(copy_as_samples(values), values, settings)
+    padding = np.zeros(PADDING * (first + len(values) == target.length), np.uint8)
+    levels_before, shapes_before = summary_sizes(first, settings.whole_length)
+    level_pages = -(-summary_sizes(target.length, settings.whole_length)[0] * 8 // page_bytes)
+    parts = (
+        store.write_part(
+            target.samples_key, first * values.itemsize // page_bytes, paginate([values, padding], page_bytes)
+        ),
+        store.write_part(target.summaries_key, levels_before * 8 // page_bytes, summary.level_pages(page_bytes)),
+        store.write_part(
+            target.summaries_key, level_pages + shapes_before * 4 // page_bytes, paginate([summary.shapes], page_bytes)
+        ),
+    )
+    return target.number, _Written(first, parts, first + summary.flat, first + summary.missing)
+
+
+def _join(address: str, target: _Target, spans: Spans, slabs: list[_Written]) -> tuple[Blob, Blob]:
+    store, (_, parts, flat, missing) = (
+        tasks.store_in_task(address),
+        zip(*sorted(slabs, key=lambda slab: slab.first), strict=True),
+    )
+    samples, levels, shapes = zip(*parts, strict=True)
+    contents = contents_page(spans, np.concatenate(flat), intervals.union(np.concatenate(missing)))
+    return store.join(target.samples_key, samples, []), store.join(
+        target.summaries_key, [*chain(levels, shapes)], [contents]
+    )

@@ -1,0 +1,126 @@
+"""Running the library's functions as Spark's tasks, and getting their results, warnings and errors back."""
+
+import logging
+import os
+import re
+import shutil
+import sys
+from collections import defaultdict
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextlib import contextmanager
+from functools import lru_cache
+from logging.handlers import BufferingHandler
+from typing import Any, TypeVar
+
+from lumberyard import errors
+from lumberyard.extras import import_extra
+from lumberyard.snapshot.snapshot import Snapshot
+from lumberyard.store import Store, store_at
+from lumberyard.store.manifest import Manifest
+from lumberyard.threads import one_core
+
+Result = TypeVar("Result")
+
+_log = logging.getLogger("lumberyard")
+_MOST_NOTES = 40
+
+
+def session(master: str | None = None) -> Any:
+    """The running SparkSession, or a new one. Without a `master`, it is the one that spark-submit was given."""
+    builder = import_extra("pyspark.sql", "spark").SparkSession.builder.appName("lumberyard")
+    if not (shutil.which("java") or os.environ.get("JAVA_HOME")):
+        raise errors.LumberyardError("Spark needs Java 17 or later, and there is none on the PATH. Install it.")
+    if master:
+        builder = builder.master(master).config("spark.log.level", "OFF").config("spark.ui.showConsoleProgress", False)
+    if (master or "").startswith("local"):  # then nothing needs to be reached from other machines
+        os.environ.setdefault("SPARK_LOCAL_IP", "127.0.0.1")
+        builder = builder.config("spark.driver.host", "127.0.0.1").config("spark.ui.enabled", False)
+    if master or shutil.which("python3") != sys.executable:
+        os.environ.setdefault("PYSPARK_PYTHON", sys.executable)
+    with reporting():
+        return builder.getOrCreate()
+
+
+@contextmanager
+def reporting() -> Iterator[None]:
+    """Spark wraps a task's error in pages of Java's stack. This raises it as what it was."""
+    try:
+        yield
+    except Exception as error:
+        if type(error).__module__.partition(".")[0] not in ("py4j", "pyspark"):
+            raise
+        if ours := re.findall(r"lumberyard\.[\w.]*?(\w+Error): (.*)", str(error)):
+            raise getattr(errors, ours[-1][0], errors.InputError)(ours[-1][1]) from error
+        causes = re.findall(r"(?:Exception|Error): (.*)", str(error)) or [str(error)]
+        raise errors.LumberyardError(
+            f"Spark failed: {causes[-1][:400]} Check the master's address, and that every executor has this Lumberyard."
+        ) from error
+
+
+def as_task(work: Callable[..., Result]) -> Callable[[Sequence[Any]], Result]:
+    """It takes its arguments as one, and the one core that Spark gave it."""
+
+    def task(arguments: Sequence[Any]) -> Result:
+        with one_core():
+            return work(*arguments)
+
+    return task
+
+
+def spread(spark: Any, tasks: Sequence[Any]) -> Any:
+    """An RDD with a partition for each."""
+    return spark.sparkContext.parallelize(tasks, max(len(tasks), 1))
+
+
+def gathered(pairs: Any, partitions: int) -> Any:
+    """Shuffle an RDD of (number, value) into (number, values)."""
+
+    def group(own: Iterable[tuple[int, Any]]) -> Iterable[tuple[int, list[Any]]]:
+        groups = defaultdict(list)
+        for number, value in own:
+            groups[number].append(value)
+        return groups.items()
+
+    return pairs.partitionBy(max(partitions, 1), int).mapPartitions(group)
+
+
+def check_complete(count: int, expected: int) -> None:
+    """Call this before writing what a shuffle brought.
+
+    When an executor dies, its Python workers take the broken connection for the end of their input, and go on. What
+    they then wrote could replace the rows of the task's next attempt.
+    """
+    if count != expected:
+        raise EOFError(f"a task got {count} of its {expected} inputs")
+
+
+def with_notes(work: Callable[..., Result]) -> Callable[..., tuple[Result, list[tuple[int, str]]]]:
+    """For a task whose log messages the user should see. `without_notes` logs them on the driver."""
+
+    def noting(*arguments: Any) -> tuple[Result, list[tuple[int, str]]]:
+        notes = BufferingHandler(sys.maxsize)
+        _log.addHandler(notes)
+        _log.setLevel(logging.INFO)
+        try:
+            return work(*arguments), [(note.levelno, note.getMessage()) for note in notes.buffer[:_MOST_NOTES]]
+        finally:
+            _log.removeHandler(notes)
+
+    return noting
+
+
+def without_notes(results: Sequence[tuple[Result, list[tuple[int, str]]]]) -> list[Result]:
+    distinct = dict.fromkeys(note for _, notes in results for note in notes)
+    for level, text in sorted(distinct, key=lambda note: -note[0])[:_MOST_NOTES]:
+        _log.log(level, "%s", text)
+    return [result for result, _ in results]
+
+
+@lru_cache(maxsize=4)
+def store_in_task(address: str) -> Store:
+    """Tasks connect for themselves, and a worker's later tasks use the same connections."""
+    return store_at(address)
+
+
+def snapshot_in_task(address: str, manifest: Manifest) -> Snapshot:
+    return Snapshot(store_in_task(address), manifest)

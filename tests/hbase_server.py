@@ -1,0 +1,58 @@
+"""Starting, killing and looking into a real HBase."""
+
+import os
+import signal
+import socket
+import subprocess
+import time
+from pathlib import Path
+
+import xxhash
+
+from lumberyard.store import store_at
+
+LAUNCHER = Path(__file__).parent.parent / "hbase_schema" / "standalone"
+
+
+def free_port():
+    with socket.create_server(("127.0.0.1", 0)) as listener:
+        return listener.getsockname()[1]
+
+
+class HBase:
+    def __init__(self, folder):
+        self.folder, self.port = folder, free_port()
+
+    def run(self, action, *arguments):
+        port = ["--port", str(self.port)] if action == "start" else []
+        subprocess.run([LAUNCHER, action, *arguments, "--dir", self.folder, *port], check=True, timeout=900)
+
+    def pid(self, server):
+        return int((self.folder / f"{server}.pid").read_text())
+
+    def kill(self, server):
+        os.kill(self.pid(server), signal.SIGKILL)
+        time.sleep(0.2)
+
+    def location(self, path, **settings):
+        query = "&".join(f"{name}={value}" for name, value in settings.items())
+        return f"hbase://127.0.0.1:{self.port}/{self.name(path)}{'?' * bool(query)}{query}"
+
+    def name(self, path):
+        return "t" + xxhash.xxh64_hexdigest(str(path).encode())
+
+    def store(self, path):
+        return store_at(self.location(path))
+
+    def connection(self):
+        import happybase
+
+        return happybase.Connection("127.0.0.1", self.port, timeout=30_000)
+
+    def rows(self, path):
+        """Those of blobs, by going around the store."""
+        rows = self.connection().table(self.name(path)).scan()
+        return {key: cells for key, cells in rows if not key.startswith((b"\0head", b"\0blobs", b"\0retired"))}
+
+    def blob_keys(self, path):
+        return {key[1:].partition(b"/")[0].decode() for key in self.rows(path)}
