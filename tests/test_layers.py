@@ -8,8 +8,7 @@ import lumberyard
 LAYERS = [
     "compiled",
     "encoding",
-    "store",
-    "timing",
+    "store", "learned", "timing",
     "readers",
     "tree",
     "snapshot",

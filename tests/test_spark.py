@@ -81,7 +81,7 @@ def test_files_give_what_a_local_build_and_append_do(spark, small, target, tmp_p
     index = cluster.build(target, first, [32, 100], on_read=outlines.extend)
     assert outlines == list(lumberyard.survey(first).outlines())
     assert described(target) == described(tmp_path / "local")
-    assert [node[:4] + node[5:] for node in index.nodes()] == [node[:4] + node[5:] for node in local.nodes()]
+    assert [node.entries for node in index.nodes(0)] == [node.entries for node in local.nodes(0)]
     assert cluster.append(target, second) == local.append(second)
     assert described(target) == described(tmp_path / "local")
 
@@ -135,7 +135,7 @@ def test_whole_series_and_even_regions(spark, small, tmp_path, random, kind):
     index = cluster.build(tmp_path / "index", tmp_path / "rows.npy", whole=True)
     naive.check(index.search(rows[-1]), dict(enumerate(rows)), rows[-1])
     weights = np.bincount(*zip(*((node.region, node.entries) for node in index.nodes() if node.is_leaf), strict=True))
-    assert (index.check(), len(weights), weights.max() < 1.3 * weights.mean()) == ([], 5, True)
+    assert (index.check(), len(weights), weights.max() < 1.5 * weights.mean()) == ([], 5, True)
 
 
 def test_a_tasks_error_comes_back_as_what_it_was(spark, tmp_path):

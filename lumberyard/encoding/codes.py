@@ -36,7 +36,7 @@ class Entries(NamedTuple):
         return cls(positions, np.empty((count, WORD_LENGTH), np.uint8), np.empty((count, tiers * TIER), np.int8))
 
     def select(self, rows: slice | Ints) -> "Entries":
-        return Entries(self.positions[rows], self.symbols[rows], self.codes[rows])
+        return Entries._make(column[rows] if isinstance(rows, slice) else column.take(rows, axis=0) for column in self)
 
 
 def encode(samples: Samples, basis: Basis, entries: Entries) -> Ints:

@@ -26,7 +26,7 @@ from lumberyard.write.pieces import Piece, in_groups, size_of
 from lumberyard.write.segments import Summary, contents_page, converted, lay_out, record_of, work_of
 from lumberyard.write.transaction import new_key
 
-_SLAB_SAMPLES = 1 << 22
+_SLAB_SAMPLES = 1 << 23
 
 
 class _Target(NamedTuple):

@@ -1,5 +1,6 @@
 """Running the library's functions as Spark's tasks, and getting their results, warnings and errors back."""
 
+import atexit
 import logging
 import os
 import re
@@ -38,7 +39,10 @@ def session(master: str | None = None) -> Any:
     if master or shutil.which("python3") != sys.executable:
         os.environ.setdefault("PYSPARK_PYTHON", sys.executable)
     with reporting():
-        return builder.getOrCreate()
+        started = builder.getOrCreate()
+    if master:
+        atexit.register(started.stop)  # or Java's own shutdown prints its stack
+    return started
 
 
 @contextmanager
@@ -72,7 +76,7 @@ def spread(spark: Any, tasks: Sequence[Any]) -> Any:
     return spark.sparkContext.parallelize(tasks, max(len(tasks), 1))
 
 
-def gathered(pairs: Any, partitions: int) -> Any:
+def gathered(pairs: Any, partitions: int, partition_of: Callable[[int], int] = int) -> Any:
     """Shuffle an RDD of (number, value) into (number, values)."""
 
     def group(own: Iterable[tuple[int, Any]]) -> Iterable[tuple[int, list[Any]]]:
@@ -81,7 +85,7 @@ def gathered(pairs: Any, partitions: int) -> Any:
             groups[number].append(value)
         return groups.items()
 
-    return pairs.partitionBy(max(partitions, 1), int).mapPartitions(group)
+    return pairs.partitionBy(max(partitions, 1), partition_of).mapPartitions(group)
 
 
 def check_complete(count: int, expected: int) -> None:

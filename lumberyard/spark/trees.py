@@ -1,7 +1,7 @@
 """Building trees on the executors.
 
-Tasks fit each basis to a sample, then encode slab by slab. One task for each tree gets the words, grows the tree's
-top and cuts it into regions. The codes are shuffled by region, and each region is built and written where it lands.
+One task for each tree takes a sample, and fits the basis and the regions' borders to it. Each slab is then encoded, its
+codes are shuffled by region, and each region is built and written where it lands.
 """
 
 from collections.abc import Iterator, Sequence
@@ -10,24 +10,24 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from lumberyard.arrays import Array, Bytes
+from lumberyard.arrays import Array, Ints
 from lumberyard.encoding.basis import Basis
 from lumberyard.encoding.codes import Entries
-from lumberyard.lazy import Values
 from lumberyard.progress import Progress
 from lumberyard.snapshot.segment import Segment
 from lumberyard.spark import tasks
-from lumberyard.spark.staging import Stage
 from lumberyard.store import Blob, Traffic
 from lumberyard.store.base import Part
 from lumberyard.store.manifest import SegmentRecord, Settings
 from lumberyard.tree.layout import Shape
-from lumberyard.tree.regions import Plan, Region, build_region, last_pages, plan_tree
+from lumberyard.tree.regions import Plan, Region, Router, build_region, last_pages, plan_tree
 from lumberyard.write.transaction import new_key
 from lumberyard.write.trees import basis_for, encoded, entry_positions
 
-_REGIONS_A_TASK = 8
-_TREE = 1 << 16  # a shuffle's key is its tree's number times this, plus its region's
+_SAMPLED_A_REGION, _REGIONS_A_TASK = 256, 12
+_TREE = 1 << 16  # a shuffle's key is its tree's number times this, plus its region's; or, for sizes, -1 less the tree's
+
+_Share = tuple[int, Array, Entries]  # a slab's position, and the roots and entries that it has for one region
 
 
 class _Tree(NamedTuple):
@@ -45,68 +45,72 @@ class _Tree(NamedTuple):
         return Segment(tasks.store_in_task(self.address), self.record, self.settings)
 
 
-class _Planned(NamedTuple):
-    plan: Plan
-    roots: dict[int, Values]  # by slab: the number of each entry's root
-
-
 def write_trees_on_cluster(
     spark: Any, address: str, settings: Settings, segments: Sequence[tuple[SegmentRecord, tuple[int, ...], list[int]]]
 ) -> list[dict[int, Blob]]:
     """Each segment comes with its windows and the borders of its slabs."""
-    from pyspark import StorageLevel
-
     wanted = [(number, window) for number, (_, windows, _) in enumerate(segments) for window in windows]
     trees = [
         _Tree(address, settings, segments[number][0], window, new_key(f"tree{window}")) for number, window in wanted
     ]
-    bases = tasks.spread(spark, [(tree,) for tree in trees]).map(tasks.as_task(_fit)).collect()
+    fits = tasks.spread(spark, [(tree,) for tree in trees]).map(tasks.as_task(_fit)).collect()
     slabs = [
-        (number, trees[number], basis, *slab)
-        for number, basis in enumerate(bases)
-        for slab in pairwise(segments[wanted[number][0]][2] if basis else ())
+        (number, trees[number], *fit, *slab)
+        for number, fit in enumerate(fits)
+        for slab in pairwise(segments[wanted[number][0]][2] if fit else ())
     ]
+    regions = sum(len(router.plan.borders) - 1 for _, router in filter(None, fits))
+    partitions = max(min(max(regions // _REGIONS_A_TASK, spark.sparkContext.defaultParallelism), regions), 1)
+    codes = tasks.spread(spark, slabs).flatMap(tasks.as_task(_encode))
+    shuffled = tasks.gathered(codes, partitions + 1, lambda key: partitions if key < 0 else key % partitions)
+    # The roots' sizes have a partition of their own, which is read first. The next job finds the shuffle done.
+    sizes = spark.sparkContext.runJob(
+        shuffled, lambda own: [(-1 - key, sum(parts)) for key, parts in own], [partitions]
+    )
+    plans = {number: fits[number][1].with_sizes(own) for number, own in sizes}
 
-    def plan(number: int, words: list[tuple[int, Bytes]]) -> tuple[int, _Planned]:
-        return number, _plan(trees[number], bases[number], words)
-
-    def route(number: int, first: int, entries: Entries) -> list[Any]:
-        return list(_by_region(number, planned[number].plan, np.asarray(planned[number].roots[first]), first, entries))
-
-    def build(key: int, shares: list[tuple[int, Array, Entries]]) -> tuple[int, tuple[int, Region, Part]]:
+    def build(key: int, shares: list[_Share]) -> list[tuple[int, tuple[int, Region, Part]]]:
         number, region = divmod(key, _TREE)
-        return number, (region, *_build(trees[number], bases[number], planned[number].plan, region, shares))
+        return (
+            []
+            if key < 0
+            else [(number, (region, *_build(trees[number], fits[number][0], plans[number], region, shares)))]
+        )
 
     def finish(number: int, built: list[tuple[int, Region, Part]]) -> tuple[int, Blob]:
-        tasks.check_complete(len(built), len(planned[number].plan.borders) - 1)
+        tasks.check_complete(len(built), len(plans[number].borders) - 1)
         _, regions, parts = zip(*sorted(built, key=lambda one: one[0]), strict=True)
-        rest = last_pages(planned[number].plan, regions, bases[number])
+        rest = last_pages(plans[number], regions, fits[number][0])
         return number, tasks.store_in_task(address).join(trees[number].key, parts, rest)
 
-    entries = tasks.spread(spark, slabs).flatMap(tasks.as_task(_encode)).persist(StorageLevel.DISK_ONLY)
-    try:
-        words = entries.map(lambda one: (one[0], (one[1], one[2].symbols)))
-        planned = dict(tasks.gathered(words, len(trees)).map(tasks.as_task(plan)).collect())
-        regions = sum(len(one.plan.borders) - 1 for one in planned.values())
-        partitions = min(max(regions // _REGIONS_A_TASK, spark.sparkContext.defaultParallelism), regions)
-        built = tasks.gathered(entries.flatMap(tasks.as_task(route)), partitions).map(tasks.as_task(build))
-        blobs = tasks.gathered(built, len(trees)).map(tasks.as_task(finish)).collect()
-    finally:
-        entries.unpersist()
+    blobs = tasks.gathered(shuffled.flatMap(tasks.as_task(build)), len(trees)).map(tasks.as_task(finish)).collect()
     found: list[dict[int, Blob]] = [{} for _ in segments]
     for number, blob in sorted(blobs):
         found[wanted[number][0]][wanted[number][1]] = blob
     return found
 
 
-def _fit(tree: _Tree) -> Basis | None:
-    segment = tree.segment()
-    positions = entry_positions(segment.spans(Traffic()), tree.shape, tree.settings.whole)
-    return basis_for(segment.column, positions, tree.window, tree.settings) if len(positions) else None
+def _fit(tree: _Tree) -> tuple[Basis, Router] | None:
+    segment, settings = tree.segment(), tree.settings
+    positions = entry_positions(segment.spans(Traffic()), tree.shape, settings.whole)
+    if not len(positions):
+        return None
+    basis = basis_for(segment.column, positions, tree.window, settings)
+    count = min(-(-len(positions) // settings.region_entries) * _SAMPLED_A_REGION, len(positions))
+    sampled = np.sort(np.random.default_rng(1).choice(positions, count, replace=False))
+    segment.column.require_each(sampled, tree.shape.length, Traffic())
+    entries, kept = encoded(segment.column, sampled, basis, Progress())
+    order = kept if len(kept) else np.arange(1)  # with nothing to go by, all goes to one root
+    plan = plan_tree(
+        entries.symbols, order, basis, settings.leaf_entries, settings.region_entries, count / len(positions)
+    )
+    return basis, Router.of(plan, sampled[order])
 
 
-def _encode(number: int, tree: _Tree, basis: Basis, first: int, stop: int) -> list[tuple[int, int, Entries]]:
-    """The entries that start in one slab, if it has any."""
+def _encode(
+    number: int, tree: _Tree, basis: Basis, router: Router, first: int, stop: int
+) -> list[tuple[int, _Share | Ints]]:
+    """The entries that start in one slab, by region; and how many each root gets."""
     segment, end = tree.segment(), min(stop + tree.shape.length - 1, tree.record.length)
     spans = segment.spans(Traffic())
     starts, stops = (ends.clip(first, end) for ends in (spans.positions, spans.positions + spans.lengths))
@@ -115,37 +119,25 @@ def _encode(number: int, tree: _Tree, basis: Basis, first: int, stop: int) -> li
     )
     segment.column.require(first, stop if tree.settings.whole else end, Traffic())
     entries, kept = encoded(segment.column, positions, basis, Progress())
-    return [(number, first, entries if len(kept) == len(positions) else entries.select(kept))] if len(kept) else []
+    roots = router.roots_of(entries)[kept].astype(np.min_scalar_type(router.plan.borders[-1]))
+    shares = [
+        (number * _TREE + region, share) for region, share in _by_region(router.plan, first, roots, entries, kept)
+    ]
+    return [*shares, (-1 - number, np.bincount(roots, minlength=router.plan.borders[-1]))]
 
 
-def _plan(tree: _Tree, basis: Basis, words: list[tuple[int, Bytes]]) -> _Planned:
-    firsts, parts = zip(*sorted(words, key=lambda one: one[0]), strict=True)
-    symbols, stage = np.concatenate(parts), Stage(tree.address)
-    order = np.arange(len(symbols))
-    plan = plan_tree(symbols, order, basis, tree.settings.leaf_entries, tree.settings.region_entries)
-    sizes = (plan.top.stops - plan.top.starts)[plan.roots]
-    roots = np.empty(len(order), np.min_scalar_type(len(sizes)))
-    roots[order] = np.arange(len(sizes), dtype=roots.dtype).repeat(sizes)
-    staged = [stage.keep(own) for own in np.split(roots, np.cumsum([len(part) for part in parts[:-1]], dtype=int))]
-    stage.flush()
-    return _Planned(plan, dict(zip(firsts, staged, strict=True)))
-
-
-def _by_region(number: int, plan: Plan, roots: Array, first: int, entries: Entries) -> Iterator[Any]:
+def _by_region(plan: Plan, first: int, roots: Array, entries: Entries, kept: Ints) -> Iterator[tuple[int, _Share]]:
     order = roots.argsort(kind="stable")
     for region, (start, stop) in enumerate(pairwise(roots[order].searchsorted(plan.borders))):
         if stop > start:
-            yield number * _TREE + region, (first, roots[order[start:stop]], entries.select(order[start:stop]))
+            yield region, (first, roots[order[start:stop]], entries.select(kept[order[start:stop]]))
 
 
-def _build(
-    tree: _Tree, basis: Basis, plan: Plan, number: int, shares: list[tuple[int, Array, Entries]]
-) -> tuple[Region, Part]:
+def _build(tree: _Tree, basis: Basis, plan: Plan, number: int, shares: list[_Share]) -> tuple[Region, Part]:
     """The shares are put in order first, so that a task that runs twice writes the same bytes."""
     tasks.check_complete(sum(len(roots) for _, roots, _ in shares), int(np.diff(plan.region_edges)[number]))
     _, roots, parts = zip(*sorted(shares, key=lambda share: share[0]), strict=True)
-    entries = Entries._make(map(np.concatenate, zip(*parts, strict=True))).select(
-        np.concatenate(roots).argsort(kind="stable")
-    )
-    region, pages = build_region(plan, number, entries, basis, tree.settings.leaf_entries)
+    entries = Entries._make(map(np.concatenate, zip(*parts, strict=True)))
+    order = np.concatenate(roots).argsort(kind="stable")
+    region, pages = build_region(plan, number, entries.select(order), basis, tree.settings.leaf_entries)
     return region, tasks.store_in_task(tree.address).write_part(tree.key, 0, pages)

@@ -7,7 +7,7 @@ import numpy as np
 from lumberyard.arrays import Bytes, Ints
 from lumberyard.encoding.basis import WORD_LENGTH
 from lumberyard.store import NamedPage
-from lumberyard.tree.layout import LEAF, PAGED, Nodes
+from lumberyard.tree.layout import LEAF, Nodes
 
 ABOVE_REGIONS = 0xFFFF
 _RECORD = np.dtype(
@@ -18,7 +18,7 @@ _NAME = np.dtype(
         ("region", ">u2"),
         ("bits", "u1", WORD_LENGTH // 2),
         ("symbols", "u1", WORD_LENGTH),
-        ("twin", ">u4"),
+        ("number", ">u4"),
         ("kind", "S2"),
     ]
 )
@@ -51,13 +51,10 @@ def inner_pages(nodes: Nodes, region: int, parents: Ints) -> Iterator[NamedPage]
 
 
 def names_of(nodes: Nodes, region: int, chosen: Ints) -> list[bytes]:
-    """Below a node that could not be split, words are the same, and the nodes' numbers tell them apart."""
-    is_twin = np.ones(len(nodes.starts), np.bool_)  # so are roots, perhaps
-    splits = np.flatnonzero((nodes.letters != LEAF) & (nodes.letters != PAGED))
-    is_twin[splits + 1] = is_twin[second_children(nodes)[splits]] = False
+    """Below a paged node several may have one word, so a name also has the node's number in its region."""
     names, bits = np.zeros(len(chosen), _NAME), nodes.bits[chosen]
     names["region"], names["bits"] = region, bits[:, ::2] << 4 | bits[:, 1::2]
     names["symbols"] = nodes.symbols[chosen] & (0xFF00 >> bits.astype(np.uint16))
-    names["twin"] = np.where(is_twin[chosen], chosen + 1, 0)
+    names["number"] = chosen
     names["kind"] = np.where(nodes.letters[chosen] == LEAF, b"/L", b"/N")
     return names.view(f"V{_NAME.itemsize}").tolist()

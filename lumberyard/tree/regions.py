@@ -4,6 +4,7 @@
 Threads call them here, and Spark's tasks call the same.
 """
 
+import math
 from collections.abc import Iterator, Sequence
 from itertools import pairwise
 from typing import NamedTuple
@@ -16,10 +17,10 @@ from lumberyard.encoding.codes import Entries
 from lumberyard.store import NamedPage, Page
 from lumberyard.store.packing import pack
 from lumberyard.threads import CORES, parallel_map
-from lumberyard.tree.layout import LEAF, Directory, Nodes
+from lumberyard.tree.layout import LEAF, PAGED, Directory, Nodes
 from lumberyard.tree.leaves import as_groups, pack_leaves
 from lumberyard.tree.nodes import ABOVE_REGIONS, inner_pages, names_of, second_children, to_records
-from lumberyard.tree.splitting import grow
+from lumberyard.tree.splitting import descend, grow
 
 _ROOTS_A_REGION = 4  # at least; more would even out the weights further
 
@@ -45,13 +46,45 @@ class Region(NamedTuple):
     outlines: Codes
 
 
-def plan_tree(symbols: Bytes, order: Ints, basis: Basis, leaf_entries: int, region_entries: int) -> Plan:
-    """The entries in `order` are rearranged so that each root's are together, and otherwise keep their order."""
-    root_entries = max(region_entries // _ROOTS_A_REGION, leaf_entries)
-    top = grow(symbols, order, np.zeros(WORD_LENGTH, np.uint8), basis.breakpoints, root_entries)
+def plan_tree(
+    symbols: Bytes, order: Ints, basis: Basis, leaf_entries: int, region_entries: int, share: float = 1
+) -> Plan:
+    """For the entries in `order`, which may be a `share` of all. They are grouped by root, and otherwise keep their order."""
+    root_entries = max(int(max(region_entries // _ROOTS_A_REGION, leaf_entries) * share), 1)
+    top = grow(symbols, order, np.zeros(WORD_LENGTH, np.uint8), basis.breakpoints, root_entries, share < 1)
     edges = np.append(top.starts[top.letters == LEAF], len(order))
-    shares = np.linspace(0, len(order), -(-len(order) // region_entries) + 1)
+    shares = np.linspace(0, len(order), math.ceil(len(order) / share / region_entries) + 1)
     return Plan(top, np.unique(np.searchsorted(edges, shares)))
+
+
+class Router(NamedTuple):
+    """A plan that was made from a sample, and takes all the other entries too."""
+
+    plan: Plan
+    dividers: Ints
+
+    @classmethod
+    def of(cls, plan: Plan, sampled_positions: Ints) -> "Router":
+        """The positions are in the plan's order."""
+        # A paged node was halved by position, and its second half may have been rearranged since.
+        seconds = zip(plan.top.letters, second_children(plan.top).clip(max=len(plan.top.starts) - 1), strict=True)
+        halves = (
+            sampled_positions[plan.top.starts[node] : plan.top.stops[node]] if letter == PAGED else [0]
+            for letter, node in seconds
+        )
+        return cls(plan, np.array([min(half) for half in halves]))
+
+    def roots_of(self, entries: Entries) -> Ints:
+        top = self.plan.top
+        return self.plan.roots.searchsorted(
+            descend(top, second_children(top), self.dividers, entries.symbols, entries.positions)
+        )
+
+    def with_sizes(self, root_sizes: Ints) -> Plan:
+        """The plan, with each node's true entries in place of the sample's."""
+        top, edges = self.plan.top, np.cumulative_sum(root_sizes, include_initial=True)
+        starts, stops = (edges[top.starts[self.plan.roots].searchsorted(ends)] for ends in (top.starts, top.stops))
+        return self.plan._replace(top=top._replace(starts=starts, stops=stops))
 
 
 def build_region(

@@ -12,15 +12,20 @@ _JUDGED_ENTRIES = 256  # how many of a node's entries choose its split
 _MAX_PENDING = 8 * WORD_LENGTH + 64  # a path refines each bit once, then halves at most 64 times
 
 
-def grow(symbols: Bytes, order: Ints, root_bits: Bytes, cuts: Floats, capacity: int) -> Nodes:
-    """The subtree over the entries in `order`, which is rearranged so that each node's entries are together."""
-    table, bits = _grow(symbols, order, root_bits, cuts, capacity)
+def grow(symbols: Bytes, order: Ints, root_bits: Bytes, cuts: Floats, capacity: int, is_sample: bool = False) -> Nodes:
+    """The subtree over the entries in `order`, which is rearranged so that each node's entries are together.
+
+    Over a sample, no split passes over bits that all its entries share, since other entries may not.
+    """
+    table, bits = _grow(symbols, order, root_bits, cuts, capacity, is_sample)
     starts, stops, depths, letters = table.T.copy()
     return Nodes(starts, stops, depths, letters, bits.copy(), symbols[order[starts]])
 
 
 @kernel
-def _grow(symbols: Bytes, order: Ints, root_bits: Bytes, cuts: Floats, capacity: int) -> tuple[Ints, Bytes]:
+def _grow(
+    symbols: Bytes, order: Ints, root_bits: Bytes, cuts: Floats, capacity: int, is_sample: bool
+) -> tuple[Ints, Bytes]:
     table = np.empty((2 * len(order), 4), np.int64)  # the most there can be; untouched memory costs nothing
     bits = np.empty((2 * len(order), WORD_LENGTH), np.uint8)
     spare = np.empty_like(order)
@@ -42,6 +47,8 @@ def _grow(symbols: Bytes, order: Ints, root_bits: Bytes, cuts: Floats, capacity:
         if stop - start <= capacity:
             continue
         _first_differing_bits(symbols, order[start:stop], masks)
+        for letter in range(WORD_LENGTH * is_sample):
+            masks[letter] &= 128 >> bits[node, letter]
         letter = _best_letter(symbols, order[start:stop], masks, cuts)
         if letter == PAGED:
             middle = start + (stop - start + capacity - 1) // capacity // 2 * capacity
@@ -99,3 +106,20 @@ def _partition(symbols: Bytes, members: Ints, letter: int, mask: int, spare: Int
     for row in range(high):
         members[low + row] = spare[row]
     return low
+
+
+@kernel
+def descend(nodes: Nodes, second_children: Ints, dividers: Ints, symbols: Bytes, positions: Ints) -> Ints:
+    """The leaf of each entry. A paged node's second child takes the positions from its divider on."""
+    leaves = np.zeros(len(positions), np.int64)
+    for row in range(len(positions)):
+        node = 0
+        while nodes.letters[node] != LEAF:
+            letter = nodes.letters[node]
+            if letter == PAGED:
+                is_second = positions[row] >= dividers[node]
+            else:
+                is_second = symbols[row, letter] >> (8 - nodes.bits[node + 1, letter]) & 1 == 1
+            node = second_children[node] if is_second else node + 1
+        leaves[row] = node
+    return leaves

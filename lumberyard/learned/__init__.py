@@ -1,0 +1,1 @@
+"""Learned structures, each usable alone."""
