@@ -17,7 +17,8 @@ from lumberyard.errors import (
 )
 
 if TYPE_CHECKING:
-    from lumberyard.index import Index, build, check, copy, open, survey
+    from lumberyard.client import open
+    from lumberyard.index import Index, build, check, copy, survey
     from lumberyard.matches import Match, Matches, Stats
 
 __all__ = [
@@ -44,7 +45,7 @@ _HOMES = {
     "build": "index",
     "check": "index",
     "copy": "index",
-    "open": "index",
+    "open": "client",
     "survey": "index",
     "Match": "matches",
     "Matches": "matches",

@@ -2,22 +2,24 @@
 
 import threading
 from collections.abc import Iterable, Iterator, Sequence
+from contextlib import suppress
 from functools import partial
 from itertools import chain
 from typing import Any, Self
 
+import xxhash
 from numpy.typing import ArrayLike
 
 from lumberyard.arrays import Array
 from lumberyard.bandpass import Band
 from lumberyard.encoding.basis import BasisKind
-from lumberyard.errors import InputError, LumberyardError
+from lumberyard.errors import InputError, LocationError, LumberyardError
 from lumberyard.matches import Matches
 from lumberyard.progress import ProgressCallback
 from lumberyard.readers import Data, Intake, ReadOptions, read_series
 from lumberyard.readers.paths import FilePath
 from lumberyard.search.options import DEFAULT_SCAN_LIMIT, Options, Range
-from lumberyard.search.pattern import as_pattern
+from lumberyard.search.pattern import Given, as_pattern
 from lumberyard.search.searcher import Searcher
 from lumberyard.snapshot.description import (
     Difference,
@@ -45,6 +47,8 @@ from lumberyard.write.remove import remove_before, remove_series
 from lumberyard.write.transaction import Change, commit
 from lumberyard.write.windows import change_windows
 
+Pattern = ArrayLike | FilePath | Intake | Given
+
 
 class Index:
     """An open index. Any number of threads may use it at once.
@@ -56,11 +60,12 @@ class Index:
         self._store = store_at(location)
         self._open_searcher: Searcher | None = Searcher(Snapshot.newest(self._store))
         self._moving = threading.Lock()  # so that it never steps back to an earlier state
+        self._writing = threading.Lock()
         ensure_compiled()
 
     def search(
         self,
-        pattern: ArrayLike | FilePath | Intake,
+        pattern: Pattern,
         k: int | None = None,
         *,
         radius: float | None = None,
@@ -109,16 +114,20 @@ class Index:
             k, radius, min_correlation, exclusion, dtw, normalize, level, amplitude, series, since, until,
             channels, lags, exact, epsilon, time_budget, filter_pattern, scan_limit,
         )  # fmt: skip
-        return self._searcher.search([as_pattern(pattern)], options)[0]
+        return self._search([as_pattern(pattern)], options)[0]
 
-    def search_many(self, patterns: Iterable[ArrayLike], k: int | None = None, **options: Any) -> list[Matches]:
+    def search_many(self, patterns: Iterable[Pattern], k: int | None = None, **options: Any) -> list[Matches]:
         """`search` for each pattern, with the same keywords, but sooner than one by one. Lengths may differ."""
-        return self._searcher.search([as_pattern(pattern) for pattern in patterns], Options(k, **options))
+        return self._search([as_pattern(pattern) for pattern in patterns], Options(k, **options))
 
     def search_like(self, name: str, start: Moment, stop: Moment, k: int | None = None, **options: Any) -> Matches:
         """`search` for what a series holds from `start` up to `stop`, leaving out that place and its exclusion zone."""
         searcher = self._searcher
         return searcher.search_like(*searcher.snapshot.stretch(name, start, stop), Options(k, **options))
+
+    def stretch(self, name: str, start: Moment | None = None, stop: Moment | None = None) -> range:
+        """The numbers of a series' samples from `start` up to `stop`."""
+        return range(*self._searcher.snapshot.stretch(name, start, stop)[1:])
 
     def read(self, name: str, start: Moment | None = None, stop: Moment | None = None) -> Array:
         """A series' samples from `start` up to `stop`, in their own dtype. Those in a hole are NaN."""
@@ -134,6 +143,11 @@ class Index:
 
     def info(self) -> Info:
         return describe(self._searcher.snapshot)
+
+    @property
+    def version(self) -> str:
+        """Differs for each state of the index."""
+        return xxhash.xxh3_64_hexdigest(self._searcher.snapshot.content)
 
     @property
     def bandpass(self) -> Band | None:
@@ -195,16 +209,12 @@ class Index:
         self._commit(partial(change_windows, add=add, drop=drop, on_progress=progress))
 
     def check(self, progress: ProgressCallback | None = None) -> list[str]:
-        return check(self._store, progress)
+        return check(self._searcher.snapshot.store, progress)
 
     def refresh(self) -> bool:
         """Move to the newest state of the index. Returns whether there was a newer one."""
-        with self._moving:
-            known = self._searcher.snapshot
-            newest = Snapshot.newest(self._store, known)
-            if newest is not known:
-                self._move_to(newest)
-            return newest is not known
+        known = self._searcher.snapshot
+        return self._store.read_manifest() != known.content and self._move_on(known)
 
     def preload(self) -> None:
         """Read and verify every page now, so that no search is the first to touch one."""
@@ -225,14 +235,24 @@ class Index:
     def __repr__(self) -> str:
         return f"<Index at {self._store.location}>"
 
-    def _move_to(self, snapshot: Snapshot) -> None:
-        old, self._open_searcher = self._searcher, Searcher(snapshot)
-        old.retire()
+    def _search(self, given: list[Given], options: Options) -> list[Matches]:
+        return self._searcher.search(given, options)
+
+    def _move_on(self, known: Snapshot) -> bool:
+        """To the newest state. What it shares with the `known` one is not opened again."""
+        with self._moving:
+            old, newest = self._searcher, Snapshot.newest(self._store, known)
+            if is_newer := newest.content != old.snapshot.content:
+                self._open_searcher = Searcher(newest)
+                old.retire()
+        return is_newer
 
     def _commit(self, change: Change) -> tuple[Snapshot, Snapshot]:
-        with self._moving:
-            before, after = commit(self._store, change, self._searcher.snapshot)
-            self._move_to(after)
+        with self._writing:
+            known = self._searcher.snapshot
+            before, after = commit(self._store, change, known)
+            with suppress(LocationError):  # the change is made, and must not be reported as failed
+                self._move_on(after)
         return before, after
 
     @property
@@ -241,11 +261,6 @@ class Index:
         if searcher is None:
             raise LumberyardError(f"The index at {self._store.location} was closed. Open it again.")
         return searcher
-
-
-def open(location: Location) -> Index:
-    """Open the index in a folder, or at hbase://host:port/name."""
-    return Index(location)
 
 
 def build(

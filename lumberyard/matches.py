@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Callable, Iterator, Sequence
-from dataclasses import asdict, dataclass
+from dataclasses import dataclass
 from functools import partial
 from typing import Any, NamedTuple, overload
 
@@ -34,6 +34,9 @@ class Match(NamedTuple):
     correlation: float
     id: int
     time: np.datetime64 | None  # of its first sample, in UTC, if its series has times
+
+    def to_dict(self) -> dict[str, Any]:
+        return {**self._asdict(), "time": None if self.time is None else iso_text(self.time)}
 
 
 @dataclass(eq=False, repr=False)
@@ -69,7 +72,10 @@ class Matches(Sequence[Match]):
         return Match(name, start, float(self.distances[rank]), float(self.correlations[rank]), series_id, time)
 
     def __iter__(self) -> Iterator[Match]:
-        return (self[rank] for rank in range(len(self)))
+        columns = (column.tolist() for column in (self.ids, self.starts, self.distances, self.correlations))
+        for series_id, start, distance, correlation in zip(*columns, strict=True):
+            name, time = self._label(series_id, start)
+            yield Match(name, start, distance, correlation, series_id, time)
 
     def __repr__(self) -> str:
         best = f", best {self[0]}" if len(self) else ""
@@ -93,11 +99,11 @@ class Matches(Sequence[Match]):
 
     def to_dict(self) -> dict[str, Any]:
         """The answer as plain values, ready for JSON."""
-        matches = [{**one._asdict(), "time": None if one.time is None else iso_text(one.time)} for one in self]
+        matches = [one.to_dict() for one in self]
         proof = {} if self.exact else {"unseen_bound": self.unseen_bound, "factor": self.factor}
         proof_for_json = {name: value if math.isfinite(value) else None for name, value in proof.items()}
         notes = {"notes": list(self.notes)} if self.notes else {}
-        return {"matches": matches, "exact": self.exact, **proof_for_json, **notes, "stats": asdict(self.stats)}
+        return {"matches": matches, "exact": self.exact, **proof_for_json, **notes, "stats": dict(vars(self.stats))}
 
 
 def _look_up(labels: dict[Any, Any], *place: int) -> Any:

@@ -63,8 +63,8 @@ def _draw_shapes(axes: Any, matches: Matches, channel: int) -> None:
 def _draw_strip(axes: Any, index: Index, name: str, matches: Matches) -> None:
     _, _, held, clock = index.series_info(name)
     locate = clock.time_of if clock else int
-    edges, low, high = index.envelope(name, columns=_COLUMNS)
-    axes.fill_between([locate(edge) for edge in edges[:-1].tolist()], low, high, color=_CONTEXT, linewidth=0.6)
+    edges, low, high, times = index.envelope(name, columns=_COLUMNS)
+    axes.fill_between((edges if times is None else times)[:-1], low, high, color=_CONTEXT, linewidth=0.6)
     labelled: list[int] = []
     for rank, match in enumerate(matches[:_MAX_DRAWN], 1):
         if match.series == name:

@@ -8,13 +8,17 @@ import lumberyard
 LAYERS = [
     "compiled",
     "encoding",
-    "store", "learned", "timing",
+    "store",
+    "learned",
+    "timing",
     "readers",
     "tree",
     "snapshot",
     "write",
     "search",
     "index",
+    "client",
+    "service",
     "spark",
     "cli",
 ]

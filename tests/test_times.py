@@ -263,12 +263,13 @@ def test_removing_a_series_removes_its_times(build, tmp_path, random):
 
 
 def test_an_envelope_has_each_columns_extremes(build, random, small_batches):
-    times, _ = steady(random, 3000)
-    index = build(timed(times, signals.walk(random, 3000)), segment_samples=999, **TINY)
+    times = START + (np.arange(9000) + np.cumsum(random.choice([0, 9, 99], 9000, p=[0.998, 0.001, 0.001]))) * SECOND
+    index = build(timed(times, signals.walk(random, 9000)), segment_samples=4999, **TINY)
     values = index.read("a")
-    for start, stop, columns in [(0, len(values), 7), (5, 2900, 300), (40, 45, 9), (-5, 10**9, 1)]:
-        edges, lows, highs = index.envelope("a", start, stop, columns)
+    for start, stop, columns in [(0, len(values), 2), (9, 4000, 3), (5, 2900, 300), (40, 45, 9), (-5, 10**9, 1)]:
+        edges, lows, highs, times = index.envelope("a", start, stop, columns)
         assert (edges[0], edges[-1], len(lows)) == (max(start, 0), min(stop, len(values)), min(columns, stop - start))
+        assert times[-1] == index.series_info("a").timeline.time_of(edges[-1])
         np.testing.assert_array_equal(lows, np.fmin.reduceat(values[: edges[-1]], edges[:-1]))
         np.testing.assert_array_equal(highs, np.fmax.reduceat(values[: edges[-1]], edges[:-1]))
 

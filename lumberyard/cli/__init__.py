@@ -13,8 +13,11 @@ from lumberyard.cli.check import check
 from lumberyard.cli.demo import demo
 from lumberyard.cli.info import info
 from lumberyard.cli.query import query
-from lumberyard.cli.text import printable, say
+from lumberyard.cli.serve import serve
+from lumberyard.cli.text import say
+from lumberyard.cli.watch import watch
 from lumberyard.errors import LumberyardError
+from lumberyard.text import printable
 
 
 class _Commands(click.Group):
@@ -38,7 +41,7 @@ class _ToStandardError(logging.Handler):
 
 @click.group(
     cls=_Commands,
-    commands=[build, query, batch, info, demo, append, remove, compact, windows, check, copy],
+    commands=[build, query, batch, info, demo, append, remove, compact, windows, check, copy, serve, watch],
     context_settings={"help_option_names": ["-h", "--help"]},
 )
 @click.version_option(package_name="lumberyard")
@@ -47,4 +50,6 @@ def main(context: click.Context) -> None:
     """Find where else a shape occurs in long time series, exactly."""
     log = logging.getLogger("lumberyard")
     log.handlers = [_ToStandardError()]
-    log.setLevel(logging.WARNING if context.invoked_subcommand == "query" else logging.INFO)
+    log.setLevel(
+        logging.WARNING if context.invoked_subcommand in ("query", "batch", "watch", "serve") else logging.INFO
+    )

@@ -1,16 +1,15 @@
 """Printing matches."""
 
-import csv
-import io
 import json
 
 import click
 import numpy as np
 
 from lumberyard.arrays import Array
-from lumberyard.cli.text import byte_size, printable, say, table
+from lumberyard.cli.text import byte_size, say, table
 from lumberyard.encoding import paa, znormalize
 from lumberyard.matches import Match, Matches, Stats
+from lumberyard.reports import as_csv
 from lumberyard.times import iso_text
 
 _BARS = "▁▂▃▄▅▆▇█"
@@ -67,24 +66,6 @@ def _as_table(matches: Matches) -> str:
     if any(row[3] for row in rows[1:]):
         return table(rows, "><><>><")
     return table([row[:3] + row[4:] for row in rows], "><>>><")
-
-
-def as_csv(answers: Matches | dict[str, Matches]) -> str:
-    """Answers that come by their patterns' names get a column for that."""
-    text, by_pattern = io.StringIO(), answers if isinstance(answers, dict) else {"": answers}
-    writer, columns = csv.writer(text, lineterminator="\n"), slice(not isinstance(answers, dict), None)
-    writer.writerow(["pattern", "series", "start", "distance", "correlation", "time"][columns])
-    for pattern, matches in by_pattern.items():
-        for match in matches:
-            names = map(_inert, (pattern, match.series))
-            writer.writerow([*names, match.start, match.distance, match.correlation, _time_of(match)][columns])
-    return text.getvalue()
-
-
-def _inert(name: str) -> str:
-    """A spreadsheet would run a cell that begins like a formula."""
-    name = printable(name)
-    return "'" + name if name.lstrip().startswith(("=", "+", "-", "@")) else name
 
 
 def _what_was_proved(matches: Matches) -> str:

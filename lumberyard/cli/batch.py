@@ -30,7 +30,7 @@ def batch(
       lumberyard batch ecg.index beats.npy -k 3
     """
     import lumberyard
-    from lumberyard.cli.answers import as_csv
+    from lumberyard.reports import as_csv
     from lumberyard.search.pattern import named_patterns
 
     if "channels" in options:

@@ -4,8 +4,9 @@ from typing import Any
 
 import click
 
-from lumberyard.cli.parameters import as_moment, reading_options, spark_option
+from lumberyard.cli.parameters import reading_options, spark_option
 from lumberyard.cli.text import byte_size, counted, progress_bar, say
+from lumberyard.text import as_moment
 
 
 @click.command()

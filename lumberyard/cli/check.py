@@ -1,6 +1,7 @@
 import click
 
-from lumberyard.cli.text import counted, printable, progress_bar
+from lumberyard.cli.text import counted, progress_bar
+from lumberyard.text import printable
 
 
 @click.command()

@@ -7,12 +7,9 @@ from typing import Any
 
 import click
 
+from lumberyard.text import as_moment
+
 _MOMENT = r"\d+|\d{4}-\d\d-\d\d[^/]*?"
-
-
-def as_moment(text: str) -> int | str:
-    """A whole number is a sample's. Anything else is a time, for the library to read."""
-    return int(text) if re.fullmatch(r"-?\d{1,18}", text) else text
 
 
 def as_stretch(text: str) -> tuple[str, int | str, int | str]:

@@ -5,14 +5,11 @@ from contextlib import contextmanager
 
 import click
 
+from lumberyard.text import printable
+
 
 def say(message: str) -> None:
     click.echo(printable(message), err=True)
-
-
-def printable(text: str) -> str:
-    """Users' text, with escapes in place of anything that a terminal would act on."""
-    return "".join(letter if letter.isprintable() else ascii(letter)[1:-1] for letter in text)
 
 
 def table(rows: Sequence[Sequence[str]], alignments: str) -> str:

@@ -14,7 +14,15 @@ from llvmlite import binding
 Function = TypeVar("Function", bound=Callable[..., Any])
 
 _PACKAGE = Path(__file__).parent.parent
-_FOLDERS = ("compiled", "encoding", "timing", "learned", "tree", "snapshot", "search")  # with kernels, or what they are made of
+_FOLDERS = (
+    "compiled",
+    "encoding",
+    "timing",
+    "learned",
+    "tree",
+    "snapshot",
+    "search",
+)  # with kernels, or what they are made of
 # No fastmath: it may drop NaN checks and reorder sums, and vector code is explicit here.
 _SETTINGS = {"error_model": "numpy", "no_cfunc_wrapper": True}
 

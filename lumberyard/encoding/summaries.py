@@ -2,6 +2,7 @@
 
 For long series, each block of 16 samples has one level, its mean, and one shape, its norm about that mean.
 A whole series has two levels, its mean and its centred norm, and 16 shapes: one tier of a code, on a PAA basis.
+For charts, long series also have *extremes*: the lowest and highest of each 256 samples.
 """
 
 import math
@@ -19,15 +20,40 @@ from lumberyard.encoding.moments import moments
 from lumberyard.threads import parallel_map
 
 BLOCK = 16
+EXTREMES_BLOCK = 256
 MIN_STRETCH = 64  # shorter flat runs are not worth listing
+SUMMARY_DTYPES = [np.dtype(code) for code in ("f8", "f4", "f8")]
 _SAMPLES_A_TASK = 1 << 20
 _NO_BREAKPOINTS = np.zeros((WORD_LENGTH, MAX_CARDINALITY - 1))
 
 
-def summary_sizes(samples: int, whole_length: int | None) -> tuple[int, int]:
+def summary_sizes(samples: int, whole_length: int | None) -> tuple[int, int, int]:
+    """How many levels, shapes and extremes there are."""
     if whole_length:
-        return 2 * (samples // whole_length), TIER * (samples // whole_length)
-    return samples // BLOCK, samples // BLOCK
+        return 2 * (samples // whole_length), TIER * (samples // whole_length), 0
+    return samples // BLOCK, samples // BLOCK, 2 * (samples // EXTREMES_BLOCK)
+
+
+def summary_pages(samples: int, whole_length: int | None, page_bytes: int) -> list[int]:
+    """How many pages each of the three takes."""
+    sizes = zip(summary_sizes(samples, whole_length), SUMMARY_DTYPES, strict=True)
+    return [-(-size * dtype.itemsize // page_bytes) for size, dtype in sizes]
+
+
+def extremes_of(values: Array, firsts: Ints) -> Floats:
+    """A row with the lowest and highest sample from each of `firsts` up to the next. NaN if all are missing."""
+    extremes = np.column_stack([pick.reduceat(values, firsts) for pick in (np.minimum, np.maximum)]).astype(np.float64)
+    if not np.isfinite(extremes).all():  # the functions that pass over NaN are slower
+        values = np.where(np.isinf(values), np.nan, values)
+        extremes[:] = np.column_stack([pick.reduceat(values, firsts) for pick in (np.fmin, np.fmax)])
+    return extremes
+
+
+def block_extremes(values: Array) -> Floats:
+    size = len(values) // EXTREMES_BLOCK * EXTREMES_BLOCK
+    parts = [values[first : min(first + _SAMPLES_A_TASK, size)] for first in range(0, size, _SAMPLES_A_TASK)]
+    found = parallel_map(lambda part: extremes_of(part, np.arange(0, len(part), EXTREMES_BLOCK)), parts)
+    return np.concatenate([np.empty((0, 2)), *found]).ravel()
 
 
 def row_basis(length: int) -> Floats:
@@ -37,7 +63,7 @@ def row_basis(length: int) -> Floats:
 
 
 def summarize(samples: Samples, count: int, whole_length: int | None) -> tuple[Floats, Singles]:
-    level_count, shape_count = summary_sizes(count, whole_length)
+    level_count, shape_count, _ = summary_sizes(count, whole_length)
     levels, shapes = np.empty(level_count), np.empty(shape_count, np.float32)
     unit = whole_length or BLOCK
     basis, step = row_basis(unit), max(_SAMPLES_A_TASK // unit, 1)

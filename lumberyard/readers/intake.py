@@ -39,6 +39,12 @@ def read_series(
     return intake
 
 
+def from_series(series: list[Series], options: ReadOptions) -> Intake:
+    """For an append of series that are in hand. Those of one name are joined."""
+    reading = Reading(options)
+    return put_in_order([Part(one, Source("The data", one.name, reading)) for one in series], reading)
+
+
 def as_paths(data: Any) -> list[FilePath]:
     """Empty unless the data is one path or several."""
     items = data if isinstance(data, list | tuple) else [data]

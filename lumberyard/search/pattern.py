@@ -31,6 +31,8 @@ class Given(NamedTuple):
 
 def as_pattern(data: Any) -> Given:
     """From an array, a pandas or Polars object, a file, or what `survey` made of one."""
+    if isinstance(data, Given):
+        return data
     if type(data) is np.ndarray or not (isinstance(data, Intake | str | os.PathLike) or is_table(data)):
         return Given(check_pattern(data))
     intake = data if isinstance(data, Intake) else read_series(data)

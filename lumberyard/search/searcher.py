@@ -29,10 +29,23 @@ from lumberyard.times import duration_text, exact_rate
 _REMOTE_BATCH = 32  # patterns between two looks at the size of the cache
 
 
+class Teller:
+    """Logs an answer's notes, but not the same ones for query after query."""
+
+    def __init__(self) -> None:
+        self._last: tuple[str, ...] = ()
+
+    def tell(self, notes: tuple[str, ...]) -> None:
+        if notes and notes != self._last:
+            self._last = notes
+            for note in notes:
+                logging.getLogger("lumberyard").warning("%s", note)
+
+
 class Searcher:
     def __init__(self, snapshot: Snapshot) -> None:
         self._selector = Selector(snapshot)
-        self._last_told: tuple[str, ...] = ()
+        self._teller = Teller()
 
     @property
     def snapshot(self) -> Snapshot:
@@ -92,13 +105,9 @@ class Searcher:
         ], options
 
     def with_notes(self, answer: Matches, given: Given) -> Matches:
-        """Notes are logged too, but not the same ones for query after query."""
         if given.step:
             answer.notes += self._other_steps(given.step, answer)
-        if answer.notes and answer.notes != self._last_told:
-            self._last_told = answer.notes
-            for note in answer.notes:
-                logging.getLogger("lumberyard").warning("%s", note)
+        self._teller.tell(answer.notes)
         return answer
 
     def search_like(self, series_id: int, start: int, stop: int, options: Options) -> Matches:

@@ -63,7 +63,11 @@ class Catalogue:
         self._parsed: dict[CataloguePage, list[Listing]] = {page: parsed[page] for page in pages if page in parsed}
 
     def __iter__(self) -> Iterator[Listing]:
-        for page in self.pages:
+        return self.from_id(0)
+
+    def from_id(self, first_id: int) -> Iterator[Listing]:
+        """The listings from the page of this id on."""
+        for page in self.pages[max(bisect_right(self._first_ids, first_id) - 1, 0) :]:
             yield from self.listings_on(page)
 
     def overview(self, is_all_needed: bool) -> list[Want]:

@@ -22,6 +22,7 @@ class Info:
     windows: tuple[int, ...]
     basis: str
     bandpass: tuple[float, float] | None
+    zone: str | None
     series: int
     samples: int
     segments: int
@@ -67,6 +68,7 @@ def describe(snapshot: Snapshot) -> Info:
         windows=settings.windows,
         basis=settings.basis,
         bandpass=settings.bandpass,
+        zone=settings.zone,
         series=sum(len(listing.ids) for listing in snapshot.catalogue),
         samples=snapshot.size,
         segments=len(manifest.segments),
@@ -76,7 +78,7 @@ def describe(snapshot: Snapshot) -> Info:
 
 
 def list_series(snapshot: Snapshot, first_id: int) -> Iterator[SeriesInfo]:
-    for listing in snapshot.catalogue:
+    for listing in snapshot.catalogue.from_id(first_id):
         for series_id in range(max(listing.first_id, first_id), listing.ids.stop):
             yield describe_series(snapshot, listing, series_id)
 

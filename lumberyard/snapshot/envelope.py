@@ -4,17 +4,21 @@ from typing import NamedTuple
 
 import numpy as np
 
-from lumberyard.arrays import Floats, Ints
+from lumberyard.arrays import Array, Floats, Ints
+from lumberyard.encoding.summaries import EXTREMES_BLOCK, extremes_of
 from lumberyard.errors import InputError
-from lumberyard.intervals import overlaps
-from lumberyard.lazy import CHUNK
+from lumberyard.snapshot.segment import Segment
 from lumberyard.snapshot.snapshot import Snapshot
+from lumberyard.store import Traffic
+
+_WIDE = 2 * EXTREMES_BLOCK  # samples in a column that is made of stored extremes
 
 
 class Envelope(NamedTuple):
     edges: Ints  # column i covers the samples from edges[i] up to edges[i + 1]
     lows: Floats  # NaN where all of them are missing
     highs: Floats
+    times: Array | None  # of the edges
 
 
 def envelope_of(snapshot: Snapshot, series_id: int, start: int, stop: int, columns: int) -> Envelope:
@@ -24,14 +28,53 @@ def envelope_of(snapshot: Snapshot, series_id: int, start: int, stop: int, colum
     start = min(max(start, held.start), held.stop)
     count = max(min(stop, held.stop) - start, 0)
     columns = min(columns, count)
-    steps = np.arange(columns + 1)
-    edges = start + steps * (count // (columns or 1)) + steps * (count % (columns or 1)) // (columns or 1)
-    lows, highs = np.full((2, columns), np.nan)
-    for first, last in overlaps(snapshot.held_by(series_id), np.array([[start, start + count]]))[0].tolist():
-        for begin in range(first, last, CHUNK):
-            values = snapshot.samples_of(series_id, begin, min(begin + CHUNK, last)).astype(np.float64)
-            values[np.isinf(values)] = np.nan
-            own = slice(edges.searchsorted(begin, "right") - 1, edges.searchsorted(begin + len(values)))
-            for extremes, pick in ((lows, np.fmin), (highs, np.fmax)):
-                extremes[own] = pick(extremes[own], pick.reduceat(values, (edges[own] - begin).clip(0)))
-    return Envelope(edges, lows, highs)
+    (width, rest), steps = divmod(count, columns or 1), np.arange(columns + 1)
+    chart = _Chart(start + steps * width + steps * rest // (columns or 1))
+    places = np.array([[start, start + count]]) + series_id * snapshot.pitch
+    for segment in snapshot.segments:
+        if segment.record.series[0] <= series_id < segment.record.series[1]:
+            spans, _ = snapshot.locate(segment, places, Traffic())
+            segment.notice_changes()
+            for _, first, position, length in np.column_stack(spans).tolist():
+                (chart.add_blocks if width >= _WIDE and not snapshot.settings.whole else chart.add)(
+                    segment, first, position, length
+                )
+    timeline = snapshot.timeline_of(snapshot.catalogue.listing_of(series_id))
+    times = timeline.times_of(chart.edges).astype("datetime64[ns]") if timeline else None
+    return Envelope(chart.edges, chart.lows, chart.highs, times)
+
+
+class _Chart:
+    def __init__(self, edges: Ints) -> None:
+        self.edges = edges
+        self.lows, self.highs = np.full((2, len(edges) - 1), np.nan)
+
+    def add(self, segment: Segment, first: int, position: int, length: int) -> None:
+        """The samples from number `first` on, which lie at this position in the segment."""
+        if length:
+            segment.column.require(position, position + length, Traffic())
+            own, offsets = self._columns_of(first, length)
+            self._widen(own, *extremes_of(segment.column.values[position : position + length], offsets).T)
+
+    def add_blocks(self, segment: Segment, first: int, position: int, length: int) -> None:
+        """The same from stored extremes. Edges move on to where a block begins."""
+        head = min(-position % EXTREMES_BLOCK, length)
+        blocks, tail = divmod(length - head, EXTREMES_BLOCK)
+        if blocks:
+            begin, block = first + head, (position + head) // EXTREMES_BLOCK
+            inside = slice(*self.edges.searchsorted([begin, first + length - tail]))
+            self.edges[inside] += (begin - self.edges[inside]) % EXTREMES_BLOCK
+            own, offsets = self._columns_of(begin, blocks * EXTREMES_BLOCK)
+            segment.extremes.require(2 * block, 2 * (block + blocks), Traffic())
+            lows, highs = segment.extremes.values[2 * block : 2 * (block + blocks)].reshape(-1, 2).T
+            offsets //= EXTREMES_BLOCK
+            self._widen(own, np.fmin.reduceat(lows, offsets), np.fmax.reduceat(highs, offsets))
+        self.add(segment, first, position, head)
+        self.add(segment, first + length - tail, position + length - tail, tail)
+
+    def _columns_of(self, first: int, length: int) -> tuple[slice, Ints]:
+        own = slice(self.edges.searchsorted(first, "right") - 1, self.edges.searchsorted(first + length))
+        return own, (self.edges[own] - first).clip(0)
+
+    def _widen(self, own: slice, lows: Floats, highs: Floats) -> None:
+        self.lows[own], self.highs[own] = np.fmin(self.lows[own], lows), np.fmax(self.highs[own], highs)

@@ -1,12 +1,13 @@
 """A segment: pieces of series laid end to end, with their summaries and trees. Its samples never change."""
 
+from itertools import accumulate
 from typing import NamedTuple
 
 import numpy as np
 
 from lumberyard.arrays import Ints
 from lumberyard.compiled.samples import as_samples
-from lumberyard.encoding.summaries import summary_sizes
+from lumberyard.encoding.summaries import SUMMARY_DTYPES, summary_pages, summary_sizes
 from lumberyard.snapshot.column import Column
 from lumberyard.snapshot.tree import Tree
 from lumberyard.store import Pages, Store, Traffic
@@ -41,9 +42,12 @@ class Segment:
         self.samples = as_samples(self.column.pages.data, dtype)
 
         self._summaries = store.open(record.summaries)
-        levels, shapes = summary_sizes(record.length, settings.whole_length)
-        self.levels = Column(self._summaries, np.dtype(np.float64), levels, page_bytes)
-        self.shapes = Column(self._summaries, np.dtype(np.float32), shapes, page_bytes, -(-levels * 8 // page_bytes))
+        sizes = summary_sizes(record.length, settings.whole_length)
+        firsts = accumulate(summary_pages(record.length, settings.whole_length, page_bytes), initial=0)
+        self.levels, self.shapes, self.extremes = (
+            Column(self._summaries, own_dtype, size, page_bytes, first)
+            for own_dtype, size, first in zip(SUMMARY_DTYPES, sizes, firsts, strict=False)
+        )
 
         self.trees = {
             window: Tree(store.open(blob), Shape.of(window, settings.whole)) for window, blob in record.trees.items()

@@ -12,7 +12,7 @@ from lumberyard.snapshot.catalogue import Catalogue, Listing
 from lumberyard.snapshot.marks import MarkBook, marks_near
 from lumberyard.snapshot.segment import Segment, Spans
 from lumberyard.store import Pages, Store, Traffic
-from lumberyard.store.manifest import Manifest, load_manifest
+from lumberyard.store.manifest import Manifest, read_manifest
 from lumberyard.store.pages import require_together
 from lumberyard.times import Moment, iso_text
 from lumberyard.timing.clock import Clock, Timeline, first_sample_at
@@ -51,16 +51,20 @@ class Snapshot:
 
     @classmethod
     def newest(cls, store: Store, earlier: "Snapshot | None" = None) -> "Snapshot":
-        manifest = load_manifest(store)
-        while not earlier or manifest != earlier.manifest:
+        content = read_manifest(store)
+        while not earlier or content != earlier.content:
             try:
-                return cls(store, manifest, earlier)
+                return cls(store, Manifest.from_bytes(content, store), earlier)
             except DamagedIndexError:
                 # A writer may have replaced the manifest, and deleted its blobs, just after it was read.
-                tried, manifest = manifest, load_manifest(store)
-                if manifest == tried:
+                tried, content = content, read_manifest(store)
+                if content == tried:
                     raise
         return earlier
+
+    @cached_property
+    def content(self) -> bytes:
+        return self.manifest.to_bytes()
 
     @property
     def is_over_budget(self) -> bool:

@@ -8,10 +8,10 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from lumberyard import intervals
 from lumberyard.arrays import Ints
 from lumberyard.compiled.samples import PADDING, copy_as_samples
-from lumberyard.encoding.summaries import BLOCK, summary_sizes
+from lumberyard.encoding.summaries import EXTREMES_BLOCK, summary_pages
+from lumberyard.intervals import union
 from lumberyard.progress import Progress
 from lumberyard.snapshot.segment import Segment, Spans
 from lumberyard.spark import tasks
@@ -40,7 +40,7 @@ class _Target(NamedTuple):
 
 class _Written(NamedTuple):
     first: int  # the slab's position
-    parts: tuple[Part, Part, Part]  # of the samples, the levels and the shapes
+    parts: list[Part]  # of the samples, and of each column of the summaries
     flat: Ints
     missing: Ints
 
@@ -93,9 +93,13 @@ class ClusterBuilder(Builder):
         return [replace(record, trees=own) for record, own in zip(records, trees, strict=True)]
 
     def _slab_rows(self, pieces: list[Piece]) -> int:
-        """So that the slab's samples, levels and shapes each end with a page."""
+        """So that the slab's samples and summaries each end with a page."""
         page_bytes, length = self.settings.page_bytes, self.settings.whole_length
-        unit = page_bytes // math.gcd(16, length * pieces[0].dtype.itemsize) if length else page_bytes * BLOCK // 4
+        unit = (
+            page_bytes // math.gcd(16, length * pieces[0].dtype.itemsize)
+            if length
+            else page_bytes * EXTREMES_BLOCK // 16
+        )
         samples = min(_SLAB_SAMPLES, size_of(pieces) // self.spark.sparkContext.defaultParallelism)
         return -(-max(samples // (length or 1), 1) // unit) * unit
 
@@ -107,27 +111,19 @@ def _write_slab(
     values = np.concatenate([chunk.ravel() for chunk in converted(pieces, Progress())])
     summary = Summary.of(copy_as_samples(values), values, settings)
     padding = np.zeros(PADDING * (first + len(values) == target.length), np.uint8)
-    levels_before, shapes_before = summary_sizes(first, settings.whole_length)
-    level_pages = -(-summary_sizes(target.length, settings.whole_length)[0] * 8 // page_bytes)
-    parts = (
-        store.write_part(
-            target.samples_key, first * values.itemsize // page_bytes, paginate([values, padding], page_bytes)
-        ),
-        store.write_part(target.summaries_key, levels_before * 8 // page_bytes, summary.level_pages(page_bytes)),
-        store.write_part(
-            target.summaries_key, level_pages + shapes_before * 4 // page_bytes, paginate([summary.shapes], page_bytes)
-        ),
-    )
+    samples = paginate([values, padding], page_bytes)
+    parts = [store.write_part(target.samples_key, first * values.itemsize // page_bytes, samples)]
+    before, in_all = (summary_pages(size, settings.whole_length, page_bytes) for size in (first, target.length))
+    for column, pages in enumerate(summary.pages(page_bytes)):
+        parts.append(store.write_part(target.summaries_key, sum(in_all[:column]) + before[column], pages))
     return target.number, _Written(first, parts, first + summary.flat, first + summary.missing)
 
 
 def _join(address: str, target: _Target, spans: Spans, slabs: list[_Written]) -> tuple[Blob, Blob]:
-    store, (_, parts, flat, missing) = (
+    _, parts, flat, missing = zip(*sorted(slabs, key=lambda slab: slab.first), strict=True)
+    samples, *summaries = zip(*parts, strict=True)
+    store, rest = (
         tasks.store_in_task(address),
-        zip(*sorted(slabs, key=lambda slab: slab.first), strict=True),
+        [contents_page(spans, np.concatenate(flat), union(np.concatenate(missing)))],
     )
-    samples, levels, shapes = zip(*parts, strict=True)
-    contents = contents_page(spans, np.concatenate(flat), intervals.union(np.concatenate(missing)))
-    return store.join(target.samples_key, samples, []), store.join(
-        target.summaries_key, [*chain(levels, shapes)], [contents]
-    )
+    return store.join(target.samples_key, samples, []), store.join(target.summaries_key, [*chain(*summaries)], rest)

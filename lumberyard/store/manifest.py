@@ -114,10 +114,14 @@ def _checksum(index: str) -> str:
 
 
 def load_manifest(store: Store) -> Manifest:
+    return Manifest.from_bytes(read_manifest(store), store)
+
+
+def read_manifest(store: Store) -> bytes:
     content = store.read_manifest()
     if content is None:
         raise LocationError(f"There is no index at {store.location}. Check the location, or make one with 'build'.")
-    return Manifest.from_bytes(content, store)
+    return content
 
 
 def _verified(content: bytes, store: Store) -> dict[str, Any]:

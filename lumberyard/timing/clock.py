@@ -20,7 +20,7 @@ SAMPLE, TIME = 0, 1  # the columns of marks
 # Given a column and two values: the marks from the last at or below the first value to the first above the second.
 MarksNear = Callable[[int, int, int], Ints]
 
-_LATEST = 9_214_646_400 * SECOND  # 2262-01-01
+LATEST = 9_214_646_400 * SECOND  # 2262-01-01
 
 
 class Clock(NamedTuple):
@@ -53,7 +53,7 @@ class Clock(NamedTuple):
         return *divmod(self.seconds * SECOND, self.samples), self.samples, self.precision or 1
 
     def check_range(self, length: int) -> None:
-        if not -_LATEST < self.origin <= self.origin + length * self.step < _LATEST:
+        if not -LATEST < self.origin <= self.origin + length * self.step < LATEST:
             raise InputError("The samples would fall outside the years 1678 to 2261. Check the rate and start.")
 
 
@@ -76,7 +76,9 @@ class Timeline:
     def time_of(self, sample: int) -> np.datetime64:
         if self._marks_near:
             return np.datetime64(int(self.times_of(np.array([sample]))[0]), "ns")
-        return np.datetime64(min(max(time_after(self.clock.origin, sample, self.clock.pace), -_LATEST), _LATEST), "ns")
+        return np.datetime64(
+            min(max(time_after(self.clock.origin, int(sample), self.clock.pace), -LATEST), LATEST), "ns"
+        )
 
     def times_of(self, samples: Ints) -> Ints:
         marks = self.marks(SAMPLE, samples)
@@ -109,7 +111,7 @@ def first_sample_at(moment: Moment, timeline: Timeline | None, series: str) -> i
         raise InputError(f"{moment!r} is neither a time nor a sample's number, which is a whole number.")
     if isinstance(moment, int | np.integer):
         return int(moment)
-    time = min(max(nanoseconds(moment), -_LATEST), _LATEST)
+    time = min(max(nanoseconds(moment), -LATEST), LATEST)
     if timeline is None:
         raise InputError(
             f"Series {series!r} has no times. Give a sample's number, or build it with a rate and a start."

@@ -4,15 +4,15 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from lumberyard.encoding.summaries import summarize
 from lumberyard.errors import DamagedIndexError
 from lumberyard.interrupts import interruptible
 from lumberyard.progress import Progress, ProgressCallback
 from lumberyard.snapshot.segment import Segment
 from lumberyard.snapshot.snapshot import Snapshot
-from lumberyard.store import Store
+from lumberyard.store import Store, Traffic
 from lumberyard.store.manifest import Manifest, Settings, load_manifest
 from lumberyard.threads import parallel_map
+from lumberyard.write.segments import Summary
 from lumberyard.write.tree_check import tree_fault
 
 
@@ -71,8 +71,11 @@ def _catalogue_fault(snapshot: Snapshot) -> str | None:
 
 
 def _summaries_agree(segment: Segment, settings: Settings) -> bool:
-    levels, shapes = summarize(segment.samples, segment.record.length, settings.whole_length)
+    summary, contents = Summary.of(segment.samples, segment.column.values, settings), segment.contents(Traffic())
     floor = 1e-6 if settings.whole else 0  # another processor may round a coordinate near zero differently
-    return np.allclose(levels, segment.levels.values, 1e-6, 0, equal_nan=True) and np.allclose(
-        shapes, segment.shapes.values, 1e-6, floor
+    return (
+        np.allclose(summary.levels, segment.levels.values, 1e-6, 0, equal_nan=True)
+        and np.allclose(summary.shapes, segment.shapes.values, 1e-6, floor)
+        and np.array_equal(summary.extremes, segment.extremes.values, equal_nan=True)
+        and np.array_equal(summary.missing, contents.missing)
     )

@@ -9,7 +9,7 @@ import numpy as np
 
 from lumberyard.arrays import Array, Bytes, Floats, Ints, Singles
 from lumberyard.compiled.samples import PADDING, Samples, as_samples
-from lumberyard.encoding.summaries import flat_stretches, missing_stretches, summarize
+from lumberyard.encoding.summaries import block_extremes, flat_stretches, missing_stretches, summarize
 from lumberyard.lazy import chunks
 from lumberyard.progress import Progress
 from lumberyard.snapshot.column import Column
@@ -30,6 +30,7 @@ def work_of(samples: int, windows: tuple[int, ...]) -> int:
 class Summary(NamedTuple):
     levels: Floats
     shapes: Singles
+    extremes: Floats
     flat: Ints
     missing: Ints
 
@@ -38,11 +39,16 @@ class Summary(NamedTuple):
         """`samples` and `values` are the same."""
         levels, shapes = summarize(samples, len(values), settings.whole_length)
         if settings.whole:  # a row is never cut
-            return cls(levels, shapes, *np.empty((2, 0, 2), np.int64))
-        return cls(levels, shapes, flat_stretches(values, levels, shapes), missing_stretches(values, levels))
+            return cls(levels, shapes, np.empty(0), *np.empty((2, 0, 2), np.int64))
+        stretches = flat_stretches(values, levels, shapes), missing_stretches(values, levels)
+        return cls(levels, shapes, block_extremes(values), *stretches)
 
-    def level_pages(self, page_bytes: int) -> Iterator[Bytes]:
-        return paginate([self.levels, np.zeros(-self.levels.nbytes % page_bytes, np.uint8)], page_bytes)
+    def pages(self, page_bytes: int) -> list[Iterator[Bytes]]:
+        """Of the levels, the shapes and the extremes. Each begins a page."""
+        padded: list[list[Array]] = [
+            [column, np.zeros(-column.nbytes % page_bytes, np.uint8)] for column in (self.levels, self.shapes)
+        ]
+        return [paginate(chunks, page_bytes) for chunks in (*padded, [self.extremes])]
 
 
 def write_segment(
@@ -58,7 +64,7 @@ def write_segment(
     column.pages.require_all()
     summary = Summary.of(as_samples(column.pages.data, column.values.dtype), column.values, settings)
     contents = contents_page(spans, summary.flat, summary.missing)
-    pages = chain(summary.level_pages(page_bytes), paginate([summary.shapes], page_bytes), [contents])
+    pages = chain(*summary.pages(page_bytes), [contents])
     record = record_of(pieces, settings, samples, store.write(new_key("summaries"), pages))
     return replace(record, trees=write_trees(store, settings, windows, column, spans, progress))
 

@@ -8,7 +8,7 @@ from lumberyard.errors import LumberyardError
 from lumberyard.interrupts import interruptible
 from lumberyard.snapshot.snapshot import Snapshot
 from lumberyard.store import Store
-from lumberyard.store.manifest import Manifest, load_manifest
+from lumberyard.store.manifest import Manifest, read_manifest
 
 PATIENCE = 30.0  # seconds that a writer waits for another
 
@@ -22,14 +22,14 @@ def new_key(kind: str) -> str:
 @interruptible
 def commit(store: Store, change: Change, known: Snapshot) -> tuple[Snapshot, Snapshot]:
     """Apply a change to the newest state, which may be later than the `known` one. Returns that state and the next."""
-    load_manifest(store)  # or the lease would create a location that has been deleted
+    read_manifest(store)  # or the lease would create a location that has been deleted
     with transaction(store):
         before = Snapshot.newest(store, known)
         manifest = change(store, before)
         if manifest == before.manifest:
             return before, before
         after = Snapshot(store, manifest, before)  # what cannot be opened is not published
-        store.publish(manifest.to_bytes())
+        store.publish(after.content)
         return before, after
 
 
@@ -47,5 +47,7 @@ def transaction(store: Store) -> Iterator[None]:
 def _discard_leftovers(store: Store) -> None:
     # Failing here loses nothing, and the next writer tries again. An unreadable manifest keeps all its blobs.
     with suppress(LumberyardError):
-        is_empty = store.read_manifest() is None
-        store.discard_all_but(set() if is_empty else {blob.key for blob in load_manifest(store).blobs()})
+        content = store.read_manifest()
+        store.discard_all_but(
+            set() if content is None else {blob.key for blob in Manifest.from_bytes(content, store).blobs()}
+        )

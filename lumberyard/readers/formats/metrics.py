@@ -1,9 +1,8 @@
 """What monitoring systems write: a Prometheus range query's answer, and OpenTSDB's `put` lines."""
 
 import json
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator
 from dataclasses import replace
-from typing import Any
 
 import numpy as np
 import polars as pl
@@ -11,15 +10,10 @@ import polars as pl
 from lumberyard.readers.source import Source
 from lumberyard.readers.tables.table import Table, read_table
 from lumberyard.readers.tables.text import line_batches, open_text
+from lumberyard.readers.tags import metric_name
 from lumberyard.series import Series
 
 _PUT = r"^\s*(?:put\s+)?(?<metric>\S+)\s+(?<time>\d+(?:\.\d+)?)\s+(?<value>\S+)(?<tags>(?:\s+[^\s=]+=\S+)*)\s*$"
-
-
-def metric_name(metric: str, tags: Mapping[str, Any]) -> str:
-    """Such as cpu{host=a,mode=idle}."""
-    pairs = ",".join(f"{key}={value}" for key, value in sorted(tags.items()))
-    return f"{metric}{{{pairs}}}" if pairs else metric
 
 
 def read_prometheus(source: Source) -> Iterator[Series]:
@@ -40,7 +34,7 @@ def read_prometheus(source: Source) -> Iterator[Series]:
         raise source.holds_nothing("has no results. Query a range that has data.")
     keep = source.reading.scratch.keep
     for labels, pairs in results:
-        name = metric_name(labels.pop("__name__", ""), labels) or source.name
+        name = metric_name(labels.pop("__name__", None) or "", labels) or source.name
         if not (np.abs(pairs[:, 0]) < 9e9).all():
             raise source.error(f"the times of {name!r} are not seconds since 1970. Save the query's answer again.")
         yield Series(name, keep(pairs[:, 1]), keep(np.rint(pairs[:, 0] * 1e6).astype(np.int64) * 1000))

@@ -10,6 +10,7 @@ import numpy as np
 
 from lumberyard.arrays import Floats, Ints
 from lumberyard.encoding.codes import project
+from lumberyard.matches import Stats
 from lumberyard.search.areas import Area
 from lumberyard.search.engines.shortlist import Screened
 from lumberyard.search.engines.tree_kernels import Parts, rank_leaves, screen_leaves
@@ -129,10 +130,11 @@ class TreeSearch:
     def pages_of(self, leaves: Ints) -> tuple[Pages, Ints]:
         return self._tree.pages, self._guide.leaf_pages[leaves]
 
-    def screen(self, leaves: Ints, quota: int) -> Screened:
+    def screen(self, leaves: Ints, quota: int, is_counted: bool = False) -> Screened:
         """The best candidates in these leaves, with their bounds in the search's own metric."""
-        search, tree, guide, stats = self._search, self._tree, self._guide, self._search.stats
-        tree.pages.require(guide.leaf_pages[leaves], stats)
+        search, tree, guide = self._search, self._tree, self._guide
+        tree.pages.require(guide.leaf_pages[leaves], search.stats)
+        stats = search.stats if is_counted else Stats()
         (bounds, starts, horizon), codes, bytes_read = screen_leaves(
             tree.data, guide.leaf_offsets, guide.leaf_sizes, guide.grid, leaves, self._parts,
             self._first_offset, self.area.ranges, search.shape_cutoff, min(quota, self.area.count + 1),
@@ -153,7 +155,7 @@ class TreeSearch:
 
     def _visit(self, visit: Visit) -> float:
         """Verify the best candidates in these leaves. Returns the lowest bound of any that remain."""
-        bounds, starts, horizon = self.screen(*visit)
+        bounds, starts, horizon = self.screen(*visit, is_counted=True)
         verify(self._search, self.area, bounds, starts)
         self._bounds[visit[0]] = horizon
         return horizon

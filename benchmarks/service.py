@@ -1,0 +1,166 @@
+"""The service on loopback, beside the library: one client, 32 at once while appends go on, and zooming.
+
+Clients and the service share this machine's cores, so the clients are as light as they can be: raw sockets.
+"""
+
+import asyncio
+import json
+import re
+import subprocess
+import sys
+import tempfile
+import threading
+import time
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import contextmanager
+from pathlib import Path
+
+import harness
+import numpy as np
+import orjson
+import uvloop
+
+import lumberyard
+from lumberyard.threads import CORES, one_core
+
+CLIENTS, SECONDS, APPENDS_A_SECOND = 32, 60, 10
+
+
+@contextmanager
+def serving(folder):
+    command = [sys.executable, "-m", "lumberyard", "serve", folder, "--port", "0", "--writable"]
+    with subprocess.Popen(command, stderr=subprocess.PIPE, text=True) as process:
+        try:
+            yield int(process.stderr.readline().rpartition(":")[2]), process.pid
+        finally:
+            process.terminate()
+
+
+def request(path, body=None):
+    content = b"" if body is None else json.dumps(body).encode()
+    head = (
+        f"{'POST' if content else 'GET'} {path} HTTP/1.1\r\nHost: localhost\r\nContent-Length: {len(content)}\r\n\r\n"
+    )
+    return head.encode() + content
+
+
+async def call(link, message):
+    reader, writer = link
+    writer.write(message)
+    head = await reader.readuntil(b"\r\n\r\n")
+    return int(head[9:12]), await reader.readexactly(int(re.search(rb"content-length: (\d+)", head)[1]))
+
+
+async def latencies(port, messages):
+    link, seconds = await asyncio.open_connection("127.0.0.1", port), []
+    for message in messages:
+        began = time.perf_counter()
+        assert (await call(link, message))[0] == 200
+        seconds.append(time.perf_counter() - began)
+    return np.array(seconds)
+
+
+def new_samples(random):
+    """Noise, which is never among the matches, so that every answer can be checked."""
+    return random.standard_normal(100)
+
+
+def library_rate(index, patterns, threads, seconds):
+    """Searches a second, while appends go on here too."""
+    end, random = time.perf_counter() + seconds, np.random.default_rng(0)
+
+    def search(first):
+        count = 0
+        while time.perf_counter() < end:
+            if threads > 1:
+                with one_core():
+                    index.search(patterns[(first + count) % len(patterns)])
+            else:
+                index.search(patterns[count % len(patterns)])
+            count += 1
+        return count
+
+    def append():
+        while time.perf_counter() < end:
+            index.append({"feed": new_samples(random)})
+            time.sleep(1 / APPENDS_A_SECOND)
+
+    (feeder := threading.Thread(target=append)).start()
+    with ThreadPoolExecutor(threads) as pool:
+        rate = sum(pool.map(search, range(threads))) / seconds
+    feeder.join()
+    return rate
+
+
+async def load(port, pid, messages, expected):
+    """Answers a second, errors, wrong answers, appends, and the service's own memory each quarter of the time."""
+    end, counts, memory = time.perf_counter() + SECONDS, np.zeros(4, int), []
+
+    async def search(number):
+        link = await asyncio.open_connection("127.0.0.1", port)
+        while time.perf_counter() < end:
+            number = (number + 1) % len(messages)
+            status, answer = await call(link, messages[number])
+            counts[0 if answer.startswith(expected[number]) else 1 if status != 200 else 2] += 1
+
+    async def append():
+        link, random = await asyncio.open_connection("127.0.0.1", port), np.random.default_rng(1)
+        while time.perf_counter() < end:
+            status, _ = await call(link, request("/append", {"series": {"feed": new_samples(random).tolist()}}))
+            counts[3 if status == 200 else 1] += 1
+            await asyncio.sleep(1 / APPENDS_A_SECOND)
+
+    async def watch():
+        for _ in range(4):
+            await asyncio.sleep(SECONDS / 4)
+            memory.append(int(re.search(r"RssAnon:\s*(\d+)", Path(f"/proc/{pid}/status").read_text())[1]) // 1024)
+
+    await asyncio.gather(*(search(7 * client) for client in range(CLIENTS)), append(), watch())
+    return counts[0] / SECONDS, *counts[1:], memory
+
+
+def searches(options, random):
+    harness.heading(
+        "data", "library, ms", "HTTP adds, ms", "with our client", "library, a second", "service", "share",
+        "errors", "wrong", "appends", "memory, MiB",
+    )  # fmt: skip
+    for dataset in (harness.load(name, options) for name in options.datasets):
+        patterns = dataset.patterns(256, options.patterns, random)
+        messages = [request("/search", {"pattern": pattern.tolist()}) for pattern in patterns]
+        with tempfile.TemporaryDirectory() as folder:
+            index = lumberyard.build(folder, dataset.series)
+            expected = [b'{"matches":' + orjson.dumps(one.to_dict()["matches"]) for one in index.search_many(patterns)]
+            with serving(folder) as (port, pid):
+                uvloop.run(latencies(port, messages))
+                own, raw = (
+                    np.median(harness.time_each(index.search, patterns)[1]),
+                    np.median(uvloop.run(latencies(port, messages))),
+                )
+                client = np.median(harness.time_each(lumberyard.open(f"http://127.0.0.1:{port}").search, patterns)[1])
+                best = max(library_rate(index, patterns, threads, 8) for threads in (1, CORES))
+                rate, errors, wrong, appends, memory = uvloop.run(load(port, pid, messages, expected))
+        added = harness.ms(own), harness.ms(raw - own), harness.ms(client - own)
+        harness.row(
+            dataset.name, *added, f"{best:.0f}", f"{rate:.0f}", f"{rate / best:.0%}", errors, wrong, appends, memory
+        )
+
+
+def zooms(random):
+    harness.heading("zoom, 1,500 columns", "ms", "times /health")
+    with tempfile.TemporaryDirectory() as folder:
+        lumberyard.build(folder, {"a": random.standard_normal(100_000_000, np.float32)}, [], rate=100)
+        with serving(folder) as (port, _):
+            health = np.median(uvloop.run(latencies(port, [request("/health")] * 500)))
+            harness.row("/health", harness.ms(health), "")
+            for width in (10**8, 10**7, 10**6, 700_000, 10**4):
+                starts = random.integers(10**8 - width + 1, size=40)
+                paths = [f"/envelope?series=a&start={start}&stop={start + width}&columns=1500" for start in starts]
+                seconds = np.median(uvloop.run(latencies(port, map(request, paths))))
+                harness.row(f"{width:,} samples", harness.ms(seconds), harness.times(seconds / health))
+
+
+if __name__ == "__main__":
+    options = harness.parse_options(__doc__, ("walk", "ecg", "seismic"), 200)
+    random = np.random.default_rng(options.seed)
+    searches(options, random)
+    zooms(random)

@@ -1,0 +1,27 @@
+"""Answers as text that other programs will open. A series' name stays text in all of them."""
+
+import csv
+import io
+from collections.abc import Mapping
+
+from lumberyard.matches import Matches
+from lumberyard.text import printable
+from lumberyard.times import iso_text
+
+
+def as_csv(answers: Matches | Mapping[str, Matches]) -> str:
+    """Answers that come by their patterns' names get a column for that."""
+    text, by_pattern = io.StringIO(), answers if isinstance(answers, Mapping) else {"": answers}
+    writer, columns = csv.writer(text, lineterminator="\n"), slice(not isinstance(answers, Mapping), None)
+    writer.writerow(["pattern", "series", "start", "distance", "correlation", "time"][columns])
+    for pattern, matches in by_pattern.items():
+        for series, start, distance, correlation, _, time in matches:
+            when = "" if time is None else iso_text(time)
+            writer.writerow([_inert(pattern), _inert(series), start, distance, correlation, when][columns])
+    return text.getvalue()
+
+
+def _inert(name: str) -> str:
+    """A spreadsheet would run a cell that begins like a formula."""
+    name = printable(name)
+    return "'" + name if name.lstrip().startswith(("=", "+", "-", "@")) else name

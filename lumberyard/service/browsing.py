@@ -1,0 +1,143 @@
+"""The routes that describe the index and return its samples."""
+
+import tempfile
+from dataclasses import asdict
+from itertools import islice
+from pathlib import Path
+from typing import Annotated, Any, Literal
+
+import numpy as np
+from fastapi import APIRouter, Query, Request
+from starlette.responses import Response
+
+from lumberyard.errors import InputError
+from lumberyard.index import Index
+from lumberyard.readers import ReadOptions, read_series
+from lumberyard.search.pattern import as_pattern
+from lumberyard.service.lanes import Lanes
+from lumberyard.service.limits import Refusal, Setup
+from lumberyard.service.replies import json_reply
+from lumberyard.snapshot.description import SeriesInfo
+from lumberyard.text import as_moment
+from lumberyard.times import SECOND, iso_text
+from lumberyard.timing.clock import LATEST
+
+Whole = Annotated[int, Query(gt=-(2**63), lt=2**63)]
+Moment = Annotated[str | None, Query(description="A sample's number, or an ISO 8601 time")]
+
+_LISTED, _SEARCHED = 1000, 20_000  # series in one answer, and those looked at for it
+_PATTERN_BYTES = 1 << 22
+
+
+def add_browsing_routes(router: APIRouter, index: Index, lanes: Lanes, setup: Setup) -> None:
+    def stretch(name: str, start: str | None, stop: str | None) -> range:
+        return index.stretch(name, *(None if end is None else as_moment(end) for end in (start, stop)))
+
+    @router.get("/info")
+    async def info() -> Response:
+        """What the index holds. Its `version` changes when it does."""
+
+        def describe() -> Response:
+            version, found = index.version, index.info()
+            return json_reply({**asdict(found), "version": version, "writable": setup.writable})
+
+        return await lanes.run(describe)
+
+    @router.get("/series")
+    async def series(
+        first_id: Annotated[int, Query(ge=0, lt=2**62)] = 0,
+        limit: Annotated[int, Query(ge=1, le=_LISTED)] = _LISTED,
+        containing: str = "",
+        name: str | None = None,
+    ) -> Response:
+        """The series from an id on, or the one with a name. `next` is the id to go on from."""
+
+        def describe() -> Response:
+            if name is not None:
+                return json_reply({"series": [_described(index.series_info(name))], "next": None})
+            found, looked_at, last = list[SeriesInfo](), 0, first_id
+            for one in islice(index.series(first_id), _SEARCHED):
+                found += [one] if containing.casefold() in one.name.casefold() else []
+                looked_at, last = looked_at + 1, one.id
+                if len(found) == limit:
+                    break
+            has_more = len(found) == limit or looked_at == _SEARCHED
+            return json_reply({"series": [*map(_described, found)], "next": last + 1 if has_more else None})
+
+        return await lanes.run(describe)
+
+    @router.get("/samples")
+    async def samples(series: str, start: Moment = None, stop: Moment = None) -> Response:
+        """A stretch of a series, with null for a missing sample. If it is long, `next` is the start of the rest."""
+
+        def read() -> Response:
+            wanted = stretch(series, start, stop)
+            end = min(wanted.stop, wanted.start + setup.max_samples)
+            values = index.read(series, wanted.start, end)
+            exact = values.astype(np.float64) if values.dtype.kind == "f" else values
+            rest = end if end < wanted.stop else None
+            return json_reply({"start": wanted.start, "values": exact, "dtype": values.dtype.name, "next": rest})
+
+        return await lanes.run(read)
+
+    @router.get("/envelope")
+    async def envelope(
+        series: str, start: Moment = None, stop: Moment = None, columns: Annotated[int, Query(ge=1, le=10_000)] = 1000
+    ) -> Response:
+        """The lowest and highest sample between each two `edges`, whose `times` are in milliseconds since 1970."""
+
+        def reduce() -> Response:
+            wanted = stretch(series, start, stop)
+            found = index.envelope(series, wanted.start, wanted.stop, columns)
+            times = None if found.times is None else found.times.astype(np.int64) / 1e6
+            return json_reply({**found._asdict(), "times": times})
+
+        return await lanes.run(reduce)
+
+    @router.get("/marks", include_in_schema=False)
+    async def marks(series: str, column: Annotated[int, Query(ge=0, le=1)], low: Whole, high: Whole) -> Response:
+        """For the client's `Timeline`."""
+
+        def read() -> Response:
+            timeline, ends = index.series_info(series).timeline, np.array([low, high]).clip(-LATEST, LATEST)
+            if timeline is None:
+                raise InputError(f"Series {series!r} has no times.")
+            if np.ptp(timeline.samples_at(ends) if column else ends.astype(float)) > setup.max_samples:
+                raise Refusal(422, f"An answer may have the times of {setup.max_samples:,} samples. Ask for fewer.")
+            return json_reply({"marks": np.ascontiguousarray(timeline.marks(column, ends)[1:])})
+
+        return await lanes.run(read)
+
+    @router.post("/pattern", openapi_extra={"requestBody": {"content": {"text/plain": {"schema": {"type": "string"}}}}})
+    async def pattern(request: Request, format: Literal["csv", "npy", "wav"] = "csv") -> Response:
+        """The pattern in a file, ready for /search."""
+        content = await request.body()
+        if len(content) > _PATTERN_BYTES:
+            raise Refusal(413, f"A pattern's file may have {_PATTERN_BYTES:,} bytes. Cut the pattern out of it.")
+
+        def read() -> Response:
+            with tempfile.TemporaryDirectory() as folder:
+                (path := Path(folder, "pattern")).write_bytes(content)
+                try:
+                    given = as_pattern(read_series(path, options=ReadOptions(input_format=format)))
+                except InputError as error:
+                    raise InputError(str(error).replace(str(path), "The file")) from error
+            step = given.step and float(given.step / SECOND)
+            return json_reply({"pattern": np.ascontiguousarray(given.values), "step": step, "headings": given.headings})
+
+        return await lanes.run(read)
+
+
+def _described(series: SeriesInfo) -> dict[str, Any]:
+    held, timeline = series.samples, series.timeline
+    times = [iso_text(timeline.time_of(end)) for end in (held[0], held[-1])] if timeline and held else [None, None]
+    clock = timeline and timeline.clock._asdict()
+    return {
+        "name": series.name,
+        "id": series.id,
+        "start": held.start,
+        "stop": held.stop,
+        "from": times[0],
+        "to": times[1],
+        "clock": clock,
+    }

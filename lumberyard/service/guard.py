@@ -1,0 +1,115 @@
+"""What every request passes first: its Host, its origin, its token and its size."""
+
+import base64
+import binascii
+import hmac
+import ipaddress
+import socket
+import time
+import zlib
+from contextlib import suppress
+from urllib.parse import urlsplit
+
+from starlette.types import ASGIApp, Message, Receive, Scope, Send
+
+from lumberyard.service.limits import Refusal, Setup
+from lumberyard.service.metrics import Metrics
+from lumberyard.service.replies import error_reply
+
+_ALWAYS = [(b"x-content-type-options", b"nosniff"), (b"x-frame-options", b"DENY"), (b"cache-control", b"no-cache")]
+
+
+def is_loopback(host: str) -> bool:
+    with suppress(ValueError):
+        return ipaddress.ip_address(host).is_loopback
+    return host == "localhost"
+
+
+class Guard:
+    def __init__(self, app: ASGIApp, setup: Setup, metrics: Metrics) -> None:
+        self._app, self._setup, self._metrics = app, setup, metrics
+        self._names = {"localhost", *(name.lower() for name in (setup.host, *setup.allowed_hosts))}
+        if not is_loopback(setup.host):
+            self._names.add(socket.gethostname().lower())
+        self._good_host = b"localhost"  # the last that passed
+
+    async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
+        began, status = time.perf_counter(), 500
+
+        async def sending(message: Message) -> None:
+            nonlocal status
+            if message["type"] == "http.response.start":
+                status, message["headers"] = message["status"], [*message["headers"], *_ALWAYS]
+            await send(message)
+
+        async def replay() -> Message:
+            return waiting.pop() if waiting else await receive()
+
+        try:
+            headers, waiting = dict(scope["headers"]), []
+            self._check(scope, headers)
+            if scope["method"] == "POST":
+                waiting.append({"type": "http.request", "body": await self._body(headers, receive)})
+                # curl and some collectors send JSON under any name. The origin has been checked, so this is safe.
+                scope["headers"] = [*(headers | {b"content-type": b"application/json"}).items()]
+            await self._app(scope, replay, sending)
+        except Refusal as refusal:
+            await error_reply(refusal)(scope, receive, sending)
+        finally:
+            self._metrics.count(getattr(scope.get("route"), "path", "other"), status, time.perf_counter() - began)
+
+    def _check(self, scope: Scope, headers: dict[bytes, bytes]) -> None:
+        host = headers.get(b"host", b"")
+        if host != self._good_host:
+            if not self._is_ours(host.decode("latin-1")):
+                raise Refusal(403, "This service is not known by that Host. Start it with --allow-host NAME.")
+            self._good_host = host
+        origin, site = headers.get(b"origin"), headers.get(b"sec-fetch-site")
+        is_foreign = site not in (None, b"same-origin", b"none") or (origin and origin.partition(b"://")[2] != host)
+        if is_foreign and scope["method"] not in ("GET", "HEAD"):
+            raise Refusal(403, "Other sites' pages may not post here. Call it from a program, or use its own page.")
+        token = self._setup.token
+        if token and scope["path"] != "/health" and not hmac.compare_digest(_token_in(headers), token.encode()):
+            raise Refusal(401, "This service needs its token. Set LUMBERYARD_TOKEN, or send 'Authorization: Bearer'.")
+
+    def _is_ours(self, host: str) -> bool:
+        """A hostile site can point its own name here, but no browser takes an address for that site."""
+        try:
+            name = urlsplit(f"//{host}").hostname or ""
+            return name in self._names or ipaddress.ip_address(name).is_loopback or not is_loopback(self._setup.host)
+        except ValueError:
+            return False
+
+    async def _body(self, headers: dict[bytes, bytes], receive: Receive) -> bytes:
+        most, body, has_more = int(self._setup.max_body * 1e6), bytearray(), True
+        is_too_large = int(headers.get(b"content-length", 0)) > most
+        if is_too_large and headers.get(b"expect"):
+            has_more = False
+        drained = 0
+        # A client that is still sending would lose the refusal, so a body that is not absurd is read to its end.
+        while has_more and drained <= 8 * most:
+            message = await receive()
+            if message["type"] == "http.disconnect":
+                raise Refusal(400, "The request was cut short. Send it again.")
+            drained, has_more = drained + len(message["body"]), message.get("more_body", False)
+            is_too_large = is_too_large or drained > most
+            body += b"" if is_too_large else message["body"]
+        if headers.get(b"content-encoding") == b"gzip" and not is_too_large:
+            try:
+                body = bytearray(zlib.decompressobj(wbits=31).decompress(body, most + 1))
+            except zlib.error as error:
+                raise Refusal(400, f"The body is not gzip, as its header says ({error}).") from error
+        if is_too_large or len(body) > most:
+            raise Refusal(
+                413, f"A body may have {self._setup.max_body:g} MB. Send less at a time, or raise --max-body."
+            )
+        return bytes(body)
+
+
+def _token_in(headers: dict[bytes, bytes]) -> bytes:
+    """Browsers and collectors send it as a password."""
+    scheme, _, value = headers.get(b"authorization", b"").partition(b" ")
+    if scheme.lower() == b"basic":
+        with suppress(binascii.Error):
+            return base64.b64decode(value).partition(b":")[2]
+    return value if scheme.lower() == b"bearer" else b""

@@ -1,0 +1,24 @@
+"""What Prometheus scrapes."""
+
+from functools import cache
+from typing import Any
+
+from prometheus_client import CollectorRegistry, Counter, Gauge, Histogram, ProcessCollector
+
+_BUCKETS = (0.0005, 0.001, 0.0025, 0.005, 0.01, 0.025, 0.1, 0.5, 2.5, 10)
+
+
+class Metrics:
+    def __init__(self) -> None:
+        self.registry = registry = CollectorRegistry()
+        ProcessCollector(registry=registry)
+        own: dict[str, Any] = {"namespace": "lumberyard", "registry": registry}
+        seconds = Histogram("request_seconds", "Time to answer", ["route", "status"], buckets=_BUCKETS, **own)
+        self._seconds = cache(seconds.labels)
+        self.in_hand = Gauge("requests_in_hand", "Requests that are running or waiting", **own)
+        self.slow = Counter("slow_searches", "Searches that moved to the slow lane", **own)
+        self.appended = Counter("appended_samples", "Samples stored through this service", **own)
+        self.samples = Gauge("index_samples", "Samples in the index", **own)
+
+    def count(self, route: str, status: int, seconds: float) -> None:
+        self._seconds(route, status).observe(seconds)

@@ -1,0 +1,128 @@
+"""The bodies of requests, and of answers. What a keyword means is in the library's `Index.search`."""
+
+from typing import Annotated, Any, Literal
+
+from pydantic import BaseModel, ConfigDict, Field
+
+Count = Annotated[int, Field(ge=0, le=2**53)]
+Moment = Annotated[int, Field(ge=-(2**53), le=2**53)] | str
+Range = Annotated[list[float | None], Field(min_length=2, max_length=2)]
+Names = Annotated[list[str], Field(max_length=1000)]
+
+
+class _Strict(BaseModel):
+    model_config = ConfigDict(extra="forbid", strict=True)
+
+
+class Keywords(_Strict):
+    k: Annotated[int, Field(ge=1)] | None = None
+    radius: float | None = None
+    min_correlation: float | None = None
+    exclusion: Count | None = None
+    dtw: Count | None = None
+    normalize: bool = True
+    level: Range | None = None
+    amplitude: Range | None = None
+    series: str | Names | None = None
+    since: Moment | None = Field(default=None, description="A sample's number, or an ISO 8601 time")
+    until: Moment | None = None
+    channels: Names | None = None
+    lags: list[Annotated[int, Field(ge=-(2**53), le=2**53)]] | None = None
+    exact: bool = True
+    epsilon: float | None = None
+    time_budget: Annotated[float, Field(ge=0)] | None = None
+    filter_pattern: bool = False
+    scan_limit: float | None = Field(default=None, description="Megabytes from HBase. It can only be lowered.")
+
+
+class Pattern(_Strict):
+    pattern: list[float] | list[list[float]] | None = Field(
+        default=None, description="Samples, or rows with one for each channel", examples=[[0, 1, 3, 1, 0]]
+    )
+    step: Annotated[float, Field(ge=1e-9, le=1e9)] | None = Field(
+        default=None, description="Seconds between its samples"
+    )
+    headings: Names = Field(default=[], description="Of its channels")
+
+
+class Stretch(_Strict):
+    series: str
+    start: Moment
+    stop: Moment
+
+
+class SearchRequest(Keywords, Pattern):
+    like: Stretch | None = Field(default=None, description="Instead of a pattern: search for this, anywhere but there")
+    samples: bool = Field(False, description="Also return the pattern, and each match's samples")
+    format: Literal["json", "csv"] = "json"
+
+
+class BatchRequest(Keywords):
+    patterns: Annotated[list[Pattern | list[float]], Field(max_length=1000)]
+
+
+class NewSamples(_Strict):
+    values: list[float | int | None] | list[list[float | int | None]] = Field(description="null is a missing sample")
+    dtype: Literal[
+        "bool",
+        "int8",
+        "uint8",
+        "int16",
+        "uint16",
+        "int32",
+        "uint32",
+        "int64",
+        "uint64",
+        "float16",
+        "float32",
+        "float64",
+    ] = "float64"
+    times: list[Annotated[int, Field(gt=-(2**63), lt=2**63)] | str] | None = Field(
+        default=None, description="Of each value: ISO 8601, or whole nanoseconds since 1970"
+    )
+    rate: float | str | None = None
+    start: str | None = None
+
+
+class AppendRequest(_Strict):
+    series: dict[str, list[float | None] | NewSamples]
+    fill: Count | str | None = None
+    max_gap: float | str | None = None
+
+
+class Point(BaseModel):
+    """As OpenTSDB takes it."""
+
+    metric: Annotated[str, Field(min_length=1)]
+    timestamp: Annotated[float, Field(ge=0, lt=9e12, description="Seconds since 1970 or, above 2^32, milliseconds")]
+    value: float
+    tags: dict[str, str | int | float] = {}
+
+
+class Match(BaseModel):
+    series: str
+    start: int
+    distance: float
+    correlation: float
+    id: int
+    time: str | None
+    samples: list[Any] | None = None
+
+
+class Answer(BaseModel):
+    matches: list[Match]
+    exact: bool
+    stats: dict[str, Any]
+    notes: list[str] = []
+    unseen_bound: float | None = None
+    factor: float | None = None
+    pattern: list[Any] | None = None
+
+
+class Answers(BaseModel):
+    answers: list[Answer]
+
+
+class Failure(BaseModel):
+    error: str
+    kind: str

@@ -1,0 +1,292 @@
+"""The service gives the library's answers, and says no clearly."""
+
+import base64
+import gzip
+import json
+import signal
+import subprocess
+import sys
+import time
+from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+import pytest
+import signals
+from serving import serving
+
+import lumberyard
+from lumberyard import InputError, LocationError
+from lumberyard.watching import Watcher
+
+WALK = signals.walk(np.random.default_rng(0), 60_000)
+PATTERN = WALK[500:564].tolist()
+SLOW = {"pattern": np.random.default_rng(1).standard_normal(3000).tolist(), "dtw": 900}
+TOKEN = "a-token-of-enough-letters"
+
+
+def build(location):
+    times = pd.to_datetime(1_700_000_000 + np.random.default_rng(0).integers(1, 9, 3000).cumsum(), unit="s")
+    data = {
+        "walk": WALK,
+        "back": -WALK.astype(np.float32),
+        "=<b>é": pd.Series(signals.missing(np.random.default_rng(0), 3000), times),
+    }
+    return lumberyard.build(location, data | {"ints": np.arange(900, dtype=np.int16) % 77}, [64])
+
+
+@pytest.fixture(scope="module")
+def local(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("served")
+    return folder, build(folder)
+
+
+@pytest.fixture(scope="module")
+def served(local):
+    with serving(
+        local[0],
+        "--max-body",
+        1,
+        "--max-pattern",
+        4000,
+        "--max-matches",
+        500,
+        "--max-seconds",
+        1.5,
+        "--max-waiting",
+        16,
+    ) as served:
+        yield served
+
+
+@pytest.fixture(params=["folder", "hbase"])
+def writable(request, tmp_path):
+    location = tmp_path if request.param == "folder" else request.getfixturevalue("hbase").location(tmp_path, lease=1)
+    lumberyard.build(location, {"walk": WALK[:9000]}, [64])
+    with serving(location, "--writable") as served:
+        yield location, served
+
+
+@pytest.mark.parametrize(
+    "options",
+    [
+        {},
+        {"k": 3, "exclusion": 0, "series": ["w*", "back"], "since": np.int64(9), "until": 50_000},
+        {"radius": 3.0},
+        {"min_correlation": 0.97, "dtw": 3},
+        {"normalize": False, "level": (None, 90), "amplitude": (0.5, np.inf)},
+        {"exact": False},
+        {"epsilon": 0, "time_budget": np.inf},
+        {"series": "=<b>é", "since": np.datetime64("2023-11-14T23:00")},
+    ],
+)
+def test_the_client_gets_the_librarys_answers(local, served, options):
+    ours, theirs = lumberyard.open(served.url), local[1]
+    for ask in (
+        lambda index: [index.search(PATTERN, **options)],
+        lambda index: [index.search_like("walk", 900, 964, **options)],
+        lambda index: index.search_many([PATTERN, WALK[:200]], **options),
+    ):
+        for found, expected in zip(ask(ours), ask(theirs), strict=True):
+            assert found.to_dict() | {"stats": 0} == expected.to_dict() | {"stats": 0}
+            assert list(found) == list(expected) and np.array_equal(found.pattern, expected.pattern)
+            assert not found or np.array_equal(found.samples(0), expected.samples(0))
+
+
+def test_the_client_describes_and_reads(local, served):
+    ours, theirs = lumberyard.open(served.url), local[1]
+    assert ours.info() == theirs.info()
+    for found, expected in zip(ours.series(), theirs.series(), strict=True):
+        assert found[:3] == expected[:3]
+        assert not expected.timeline or found.timeline.time_of(77) == expected.timeline.time_of(77)
+        values, same = ours.read(found.name), theirs.read(found.name)
+        np.testing.assert_array_equal(values, np.where(np.isinf(same), np.nan, same).astype(same.dtype), strict=True)
+        np.testing.assert_array_equal(
+            ours.envelope(found.name, 9, 800, 50)[1], theirs.envelope(found.name, 9, 800, 50)[1]
+        )
+    assert ours.stretch("=<b>é", "2023-11-14T23:00") == theirs.stretch("=<b>é", "2023-11-14T23:00")
+    pair = np.column_stack([WALK[:64], -WALK[5:69]])
+    found = ours.search(pair, channels=["walk", "back"], lags=[0, 5])
+    assert found[0].start == 0 and np.allclose(found.samples(0), pair)
+    with pytest.raises(InputError, match="no series named 'nope'"):
+        ours.read("nope")
+    with pytest.raises(InputError, match="own location"):
+        ours.compact()
+
+
+def test_the_command_line(run, local, served):
+    np.save("pattern.npy", PATTERN)
+    for command in (
+        ["query", "pattern.npy", "--plot", "a.png"],
+        ["query", "--like", "ints:5:20", "--format", "csv"],
+        ["info"],
+    ):
+        assert run(command[0], served.url, *command[1:]).stdout == run(command[0], local[0], *command[1:]).stdout
+    assert "read-only" in run("append", served.url, "pattern.npy", fails=True).stderr
+    assert "already in use" in run("serve", local[0], "--port", served.port, fails=True).stderr
+    assert "needs a token" in run("serve", local[0], "--host", "0.0.0.0", fails=True).stderr
+
+
+def test_health_metrics_and_documentation(served):
+    assert served.call("/health") == (200, {"status": "ok"})
+    assert b'lumberyard_request_seconds_count{route="/health",status="200"}' in served.call("/metrics")[1]
+    assert "/search" in served.call("/openapi.json")[1]["paths"]
+    assert b"http" not in served.call("/docs")[1].replace(b"http-equiv", b"")
+    assert b"'=<b>" in served.call("/search", {"pattern": PATTERN, "series": "=*", "format": "csv"})[1]
+
+
+@pytest.mark.parametrize(
+    ("body", "status", "cause"),
+    [
+        (b"{", 422, "JSON"),
+        (b"[" * 100_000, 400, "body"),
+        (b'{"pattern": [1, 2, NaN, 4]}', 400, "nan at sample 2"),
+        ({}, 400, '"pattern" or "like"'),
+        ({"pattern": "/etc/hostname"}, 422, "pattern"),
+        ({"pattern": [1, 2]}, 400, "from 4"),
+        ({"pattern": PATTERN, "kk": 1}, 422, "kk"),
+        ({"pattern": PATTERN, "k": 501}, 422, "500 matches"),
+        ({"pattern": PATTERN, "radius": 99, "exclusion": 0}, 422, "500 matches"),
+        ({"pattern": PATTERN * 63}, 422, "4,000 samples"),
+        ({"like": {"series": "walk", "start": 0, "stop": 50_000}}, 422, "4,000 samples"),
+        ({"pattern": PATTERN * 1000}, 413, "1 MB"),
+        (SLOW, 422, "over 1.5 seconds"),
+    ],
+    ids=lambda value: str(value)[:20],
+)
+def test_limits_and_mistakes(served, body, status, cause):
+    found, answer = served.call("/search", body)
+    assert (found, cause in answer["error"]) == (status, True), answer
+
+
+def test_a_time_budget_of_ones_own_is_no_error(served):
+    status, answer = served.call("/search", SLOW | {"time_budget": 0.1})
+    assert (status, answer["exact"]) == (200, False)
+
+
+def test_slow_queries_get_503_and_leave_room_for_quick_ones(served):
+    with ThreadPoolExecutor(8) as threads:
+        slow = [threads.submit(served.call, "/search", SLOW) for _ in range(8)]
+        while not any(one.done() for one in slow):
+            time.sleep(0.01)
+        assert served.call("/search", {"pattern": PATTERN})[1]["matches"][0]["start"] == 500
+        assert not all(one.done() for one in slow)
+    assert {one.result()[0] for one in slow} == {422, 503}
+
+
+def test_other_hosts_and_sites_are_refused(served):
+    body = {"pattern": PATTERN}
+    assert served.call("/info", Host="example.com")[0] == served.call("/info", Host="127.0.0.1.example.com")[0] == 403
+    assert (
+        served.call("/info", Host=f"localhost:{served.port}")[0]
+        == served.call("/search", body, Origin=served.url)[0]
+        == 200
+    )
+    for headers in ({"Origin": "http://example.com"}, {"Origin": "null"}, {"Sec_Fetch_Site": "same-site"}):
+        assert served.call("/search", body, **headers)[0] == 403
+    assert served.call("/api/put", [])[0] == served.call("/append", {"series": {}})[0] == 403
+    assert served.call("/search", gzip.compress(b" " * 9_000_000), Content_Encoding="gzip")[0] == 413
+
+
+def test_a_token(local, monkeypatch):
+    with serving(local[0], "--token", TOKEN) as served:
+        assert [served.call(path)[0] for path in ("/health", "/", "/info", "/metrics")] == [200, 401, 401, 401]
+        assert served.call("/info", Authorization="Bearer wrong")[0] == 401
+        assert served.call("/", Authorization=b"Basic " + base64.b64encode(b"me:" + TOKEN.encode()))[0] == 200
+        with pytest.raises(LocationError, match="LUMBERYARD_TOKEN"):
+            lumberyard.open(served.url)
+        assert TOKEN not in repr(lumberyard.open(served.url.replace("//", f"//:{TOKEN}@")))
+        monkeypatch.setenv("LUMBERYARD_TOKEN", TOKEN)
+        index = lumberyard.open(served.url)
+    with pytest.raises(LocationError, match=f"Cannot reach {served.url}"):
+        index.info()
+
+
+def test_sigterm_lets_a_running_query_finish(local):
+    with serving(local[0]) as served, ThreadPoolExecutor(1) as thread:
+        answer = thread.submit(served.call, "/search", SLOW | {"time_budget": 1})
+        while b"slow_searches_total 1" not in served.call("/metrics")[1]:
+            time.sleep(0.01)
+        served.process.send_signal(signal.SIGTERM)
+        assert (answer.result()[0], served.process.wait(30)) == (200, 0)
+
+
+def point(second, value, host="a"):
+    return {"metric": "cpu", "timestamp": 1_700_000_000 + second, "value": value, "tags": {"host": host}}
+
+
+def test_appends_are_durable_and_others_are_seen(writable):
+    location, served = writable
+    index = lumberyard.open(served.url)
+    assert index.append({"walk": WALK[9000:9100], "new": np.int16([1, 2])}) == (102, range(1, 2), 0)
+    lumberyard.open(location).append({"walk": WALK[9100:9200]})
+    time.sleep(0.15)
+    assert index.refresh() and index.search(WALK[9090:9154])[0][:3] == ("walk", 9090, 0)
+
+    with ThreadPoolExecutor(8) as threads:
+        bodies = [[point(10 * row, row, host) for row in range(20)] for host in "abcdefgh"]
+        assert [status for status, _ in threads.map(served.call, ["/api/put"] * 8, bodies)] == [204] * 8
+    late = point(200, "20.5") | {"timestamp": 1_700_000_200_000}
+    assert served.call("/api/put", gzip.compress(json.dumps(late).encode()), Content_Encoding="gzip")[0] == 204
+    status, answer = served.call(
+        "/api/put?details", [point(0, 9), {"metric": "cpu"}, point(200, 20, "b"), point(0, 0, "c")]
+    )
+    assert (status, answer["success"], answer["failed"]) == (400, 2, 2)
+    assert "other values stored" in answer["errors"][1]["error"]
+    assert (
+        served.call(
+            "/append", {"series": {"walk": [1], "cpu{host=a}": {"values": [5], "times": ["2023-11-14T22:13:20"]}}}
+        )[0]
+        == 400
+    )
+
+    served.process.kill()
+    stored = lumberyard.open(location)
+    assert (stored.read("cpu{host=a}").tolist(), len(stored.read("cpu{host=b}"))) == ([*range(20), 20.5], 21)
+    assert (np.array_equal(stored.read("walk"), WALK[:9200]), stored.read("new").dtype) == (True, np.int16)
+
+
+def test_a_watch_reports_each_new_match_once(tmp_path, random):
+    shape, values = 30 * np.sin(np.arange(64) / 7), signals.noise(random, 3000)
+    for start in (100, 1000, 1500, 2936):
+        values[start : start + 64] += shape
+    index = lumberyard.build(tmp_path, {"a": values[:400], "other": values}, [64])
+    watcher, found = Watcher(lumberyard.open(tmp_path), shape, "a*", radius=2), []
+    for part in np.split(values[400:], [630, *range(655, 670), 1200]):
+        index.append({"a": part, "other": part})
+        found += watcher.poll()
+    index.append({"a2": values[:400]})
+    assert [match[:2] for match in found + watcher.poll()] == [("a", 1000), ("a", 1500), ("a2", 100)]
+    time.sleep(2)
+    assert [match[:2] for match in watcher.poll()] == [("a", 2936)]
+
+
+@pytest.mark.parametrize("writable", ["folder"], indirect=True)
+def test_the_watch_command_follows_a_service(writable, tmp_path_factory):
+    np.save(pattern := tmp_path_factory.mktemp("watch") / "pattern.npy", PATTERN)
+    command = [sys.executable, "-m", "lumberyard", "watch", writable[1].url, pattern, "--radius", "0.1"]
+    with subprocess.Popen(command, stdout=subprocess.PIPE, stderr=subprocess.PIPE, text=True) as watch:
+        assert "Watching" in watch.stderr.readline()
+        writable[1].call("/append", {"series": {"walk": [0, *PATTERN]}})
+        assert watch.stdout.readline().split()[:4] == ["walk", "9001", "-", "0"]
+        watch.send_signal(signal.SIGINT)
+        assert watch.wait(30) == 0
+
+
+def test_schemathesis_finds_no_server_error(tmp_path):
+    build(tmp_path / "index")
+    (tmp_path / "schemathesis.toml").write_text('[parameters]\n"query.series" = "=<b>é"\n')
+    with serving(tmp_path / "index", "--writable") as served:
+        command = [
+            Path(sys.executable).with_name("schemathesis"),
+            "run",
+            f"{served.url}/openapi.json",
+            "--checks",
+            "not_a_server_error",
+        ]
+        result = subprocess.run(
+            [*command, "--max-examples", "60", "--seed", "1"], cwd=tmp_path, capture_output=True, text=True, check=False
+        )
+    assert result.returncode == 0, result.stdout[-4000:]
+    assert lumberyard.check(tmp_path / "index") == []
