@@ -1,4 +1,4 @@
-# HBase and a small Spark cluster on one machine. Checked with `docker compose config`, but never started.
+# HBase, a small Spark cluster and the query service on one machine. Checked with `docker compose config`, but never started.
 #
 #   docker compose up --build --wait
 #   docker compose exec spark-master spark-submit jobs/build_index.py --help
@@ -65,6 +65,24 @@ services:
       replicas: 2
     depends_on:
       spark-master:
+        condition: service_healthy
+
+  # Once an index is built: LUMBERYARD_TOKEN=$(openssl rand -hex 16) INDEX=name docker compose up service
+  service:
+    <<: *spark
+    profiles: [service]
+    command: lumberyard serve hbase://hbase:9090/${INDEX:-index} --host 0.0.0.0
+    environment:
+      LUMBERYARD_TOKEN: ${LUMBERYARD_TOKEN:-} # without one, it refuses to start
+    ports:
+      - 127.0.0.1:8642:8642
+    stop_grace_period: 2m
+    healthcheck:
+      test: [CMD, python, -c, "import urllib.request as web; web.urlopen('http://127.0.0.1:8642/health')"]
+      interval: 10s
+      start_period: 1m
+    depends_on:
+      hbase:
         condition: service_healthy
 
 volumes:

@@ -51,8 +51,5 @@ def test_every_keyword_and_command_is_documented():
         "self",
         "pattern",
         "location",
-        "data",
-        "demo",
-        "query",
-    }:
-        assert f"`{name}" in manual, name
+        "data", "demo", "query"}:
+        assert f"`{name}" in manual or f"`lumberyard {name}" in manual, name

@@ -41,9 +41,9 @@ export class Cards {
     const texts = {
       rank: rank + 1,
       name: match.series,
-      score: `r = ${match.correlation.toFixed(3)}`,
+      score: `r ${match.correlation.toFixed(3)}`,
       where: match.time ? moment(Date.parse(match.time)) : `sample ${whole(match.start)}`,
-      distance: `distance ${short(match.distance)}`,
+      distance: `d ${short(match.distance)}`,
     };
     for (const [name, text] of Object.entries(texts)) item.querySelector(`.${name}`).textContent = text;
     item.firstElementChild.title = `${match.series}, from sample ${whole(match.start)}`;

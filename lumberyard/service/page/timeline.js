@@ -4,7 +4,7 @@ import { get } from "./api.js";
 import { colour, onDrag } from "./draw.js";
 import { short, timeTicks, whole } from "./format.js";
 
-const FEWEST_SAMPLES = 8, AXIS_WIDTH = 62, CLICK_PIXELS = 4;
+const FEWEST_SAMPLES = 8, FAR_VIEW = 100_000, AXIS_WIDTH = 62, CLICK_PIXELS = 4;
 const MARGIN = 0.25; // of the view, fetched on each side so that a pan has something to show
 
 function interpolated(x, xs, ys) {
@@ -25,6 +25,19 @@ function points({ edges, lows, highs }) {
 }
 
 const columnsOf = (rows) => [rows.map(([x]) => x), rows.map(([, y]) => y)];
+
+// From far away, a rare spike runs off the chart, so that it does not flatten all else.
+function valueRange([, values], [from, to]) {
+  const sorted = Float64Array.from(values.filter((value) => value !== null)).sort();
+  if (!sorted.length) return [0, 1];
+  let [low, high] = [sorted[0], sorted.at(-1)];
+  const rare = Math.floor(sorted.length / 200), usual = sorted.at(-1 - rare) - sorted[rare];
+  if (to - from > FAR_VIEW && usual > 0 && high - low > 6 * usual) {
+    [low, high] = [Math.max(low, sorted[rare] - usual), Math.min(high, sorted.at(-1 - rare) + usual)];
+  }
+  const margin = (high - low) / 20 || 1;
+  return [low - margin, high + margin];
+}
 
 export class Timeline {
   series = null;
@@ -103,7 +116,7 @@ export class Timeline {
     const plot = new uPlot({
       ...size(), axes, padding, hooks: { draw: [draw] }, legend: { show: false }, pxAlign: 0,
       cursor: { show: false }, select: { show: true },
-      scales: { x: { time: false, range }, y: { range: (_, low, high) => (low === null ? [0, 1] : [low - ((high - low) / 20 || 1), high + ((high - low) / 20 || 1)]) } },
+      scales: { x: { time: false, range }, y: { range: ({ data }) => valueRange(data, range()) } },
       series: [{}, { stroke: () => colour(stroke), width: 1.2, points: dots, spanGaps: false }],
     }, [[], []], element);
     new ResizeObserver(() => plot.setSize(size())).observe(element);
