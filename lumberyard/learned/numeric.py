@@ -1,0 +1,108 @@
+"""Numbers as keys: checked, widened to 64 bits, and compared across dtypes without rounding."""
+
+from typing import Any
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from lumberyard.arrays import Array, Codes
+from lumberyard.compiled.jit import helper
+from lumberyard.errors import InputError
+
+SIGNED, UNSIGNED, FLOAT = range(3)
+DTYPES = (np.dtype(np.int64), np.dtype(np.uint64), np.dtype(np.float64))  # by kind
+LOWEST, HIGHEST = -(2**63), 2**63 - 1
+_INFINITY = 0x7FF << 52  # its bits
+
+
+def as_numbers(given: ArrayLike) -> Array:
+    """The same values, in the same shape, in one of `DTYPES`."""
+    try:
+        array = np.asarray(given)
+    except ValueError as error:
+        raise InputError("The keys' rows differ in length. Give one flat array of keys.") from error
+    if array.dtype.kind == "O" or (
+        array.dtype == np.float64 and not hasattr(given, "dtype") and (np.abs(array) >= 2**53).any()
+    ):
+        array = _unrounded(np.asarray(given, object))
+    if array.dtype.kind not in "biuf" or array.dtype.itemsize > 8:
+        raise InputError(
+            f"These keys must be integers or floats of up to 64 bits, not {array.dtype}. "
+            "Convert them first: times, for example, with .astype('int64')."
+        )
+    is_uint64 = array.dtype.kind == "u" and array.dtype.itemsize == 8
+    return array.astype(DTYPES[FLOAT if array.dtype.kind == "f" else UNSIGNED if is_uint64 else SIGNED], copy=False)
+
+
+def _unrounded(objects: Array) -> Array:
+    """NumPy makes floats of a list like `[1, 2**63 + 1]`, which changes it."""
+    items = [item.item() if isinstance(item, np.generic) else item for item in objects.flat]
+    if all(isinstance(item, int | float) for item in items):
+        has_floats = any(isinstance(item, float) for item in items)
+        for dtype in DTYPES[::-1] if has_floats else DTYPES:
+            try:
+                array = np.array(items, dtype)
+            except (OverflowError, ValueError):
+                continue
+            if all(held == item or item != item for held, item in zip(array.tolist(), items, strict=True)):
+                return array.reshape(objects.shape)
+    raise InputError("None of int64, uint64 and float64 holds all these keys exactly. Give keys of one such type.")
+
+
+def as_keys(given: ArrayLike) -> Array:
+    """Numbers that can be stored: flat, without NaN, and with one kind of zero. Copied only if need be."""
+    keys = as_numbers(given)
+    if keys.ndim != 1:
+        raise InputError(f"Keys must be one flat array, but their shape is {keys.shape}. Flatten them.")
+    if keys.dtype.kind == "f":
+        if np.isnan(keys).any():
+            raise InputError("NaN has no place in an order, so it cannot be a key. Drop it: keys[~np.isnan(keys)].")
+        if (keys.view(np.int64) == LOWEST).any():
+            keys = keys + 0.0
+    return np.ascontiguousarray(keys)
+
+
+def nearest(numbers: Array, dtype: np.dtype[Any]) -> tuple[Array, Codes]:
+    """Each of these flat numbers' neighbour in another of `DTYPES`, and the sign of `number - neighbour`.
+
+    No value of that dtype lies between the two. NaN counts as above all integers.
+    """
+    if numbers.dtype == dtype:
+        return numbers, np.zeros(len(numbers), np.int8)
+    if dtype.kind == "f":
+        neighbours = numbers.astype(dtype)
+        back, beyond = nearest(neighbours, numbers.dtype)
+        return neighbours, _signs(numbers > back, (numbers < back) | (beyond > 0))
+    if numbers.dtype.kind != "f":
+        shared = np.clip(numbers, 0, HIGHEST)
+        return shared.astype(dtype), _signs(numbers > shared, numbers < shared)
+    limits = np.iinfo(dtype)
+    below, above = numbers < float(limits.min), ~(numbers < float(limits.max + 1))
+    floors = np.floor(np.where(below | above, float(limits.min), numbers))
+    neighbours = floors.astype(dtype)
+    neighbours[above] = limits.max
+    return neighbours, _signs(above | (numbers > floors), below)
+
+
+def _signs(above: Array, below: Array) -> Codes:
+    return above.astype(np.int8) - below
+
+
+@helper
+def order_mask(bits: int, kind: int) -> int:
+    """Any key is below this one exactly if it is so as an int64, once both are xor-ed with the mask."""
+    return LOWEST if kind == UNSIGNED else (bits >> 63) & HIGHEST if kind == FLOAT else 0
+
+
+@helper
+def ordinal_of(bits: int, kind: int) -> int:
+    """An int64 that sorts as the key with these bits does. The zeros are equal, and NaN comes last."""
+    if kind == FLOAT:
+        size = bits & HIGHEST
+        bits = 0 if size == 0 else HIGHEST if size > _INFINITY else bits
+    return bits ^ order_mask(bits, kind)
+
+
+@helper
+def float_of(ordinal: int) -> Any:
+    return np.int64(ordinal ^ order_mask(ordinal, FLOAT)).view(np.float64)

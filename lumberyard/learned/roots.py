@@ -1,0 +1,127 @@
+"""An RMI's first stage: from a key to the share of all keys that are below it.
+
+A root lays keys along an axis, cuts that into equal pieces, and is linear in each. A ReLU network of one input is
+piecewise linear too, so it is tabulated in the same form. Every step is monotone, which the error bounds rely on.
+"""
+
+import math
+import warnings
+from collections.abc import Iterator, Mapping, Sequence
+from typing import Any, NamedTuple, Self
+
+import numpy as np
+
+from lumberyard.arrays import Array, Floats, Ints
+from lumberyard.compiled.jit import helper, kernel
+from lumberyard.errors import InputError
+from lumberyard.extras import import_extra
+from lumberyard.learned.network import Network
+from lumberyard.learned.numeric import DTYPES, FLOAT, float_of, ordinal_of
+from lumberyard.learned.saving import Arrays
+
+# An axis measures from its low end: in ordinals, in their logarithm, or in the values of floats.
+ORDINALS, LOGARITHM, VALUES = range(3)
+Axis = tuple[int, int, int, int]  # the keys' kind, the measure, and the bits of the keys at its ends
+
+SHARE_BITS = 32
+_FULL_SHARE = 2**SHARE_BITS - 1
+_PIECE_BITS = 30  # of the fixed-point place within a piece
+_ONE = 1023 << 52  # the bits of 1.0
+_TRIMS = (0, 0.001, 0.05)  # shares of the keys to leave off each end of the axis, as outliers
+_TRAINING_KEYS = 2000
+
+
+class Root(NamedTuple):
+    axis: Axis
+    stretch: float  # from distances along the axis to fixed-point pieces
+    knots: Array  # uint32 shares at the pieces' ends
+
+    @classmethod
+    def along(cls, axis: Axis, knots: Array) -> Self:
+        return cls(axis, ((len(knots) - 1) << _PIECE_BITS) / _length(axis), knots)
+
+    @property
+    def nbytes(self) -> int:
+        return 8 * (len(self.axis) + 1) + self.knots.nbytes
+
+    def to_arrays(self) -> Arrays:
+        return {"axis": np.array(self.axis, np.int64), "knots": self.knots}
+
+    @classmethod
+    def from_arrays(cls, arrays: Mapping[str, Array]) -> Self:
+        kind, measure, low, high = arrays["axis"].astype(np.int64).tolist()
+        axis, knots = (kind, measure, low, high), arrays["knots"].astype(np.uint32).ravel()
+        if not _is_usable(axis) or len(knots) < 2 or (knots[1:] < knots[:-1]).any():
+            raise InputError("These arrays make no root that keeps keys in order. Give what to_arrays returned.")
+        return cls.along(axis, knots)
+
+
+def linear_roots(sample: Array, pieces: int) -> Iterator[Root]:
+    """The sorted sample's own distribution, along each axis that might suit it."""
+    kind, bits = DTYPES.index(sample.dtype), sample.view(np.int64)
+    for trim in sorted({int(share * len(bits)) for share in _TRIMS}):
+        for measure in (ORDINALS, LOGARITHM, VALUES):
+            axis = (kind, measure, int(bits[trim]), int(bits[-1 - trim]))
+            if _is_usable(axis):
+                below = np.searchsorted(_distances(bits, axis), np.linspace(0, _length(axis), pieces + 1))
+                below[-1] = len(bits)
+                yield Root.along(axis, _as_knots(below / len(bits)))
+
+
+def network_root(sample: Array, axis: Axis, pieces: int, hidden: Sequence[int], seed: int) -> Root:
+    regressor = import_extra("sklearn.neural_network", "learned").MLPRegressor
+    inputs = _distances(sample.view(np.int64), axis) / _length(axis) * 2 - 1
+    rows = np.linspace(0, len(sample) - 1, _TRAINING_KEYS).astype(np.int64)
+    trainer = regressor(hidden_layer_sizes=tuple(hidden), solver="lbfgs", max_iter=300, tol=1e-7, random_state=seed)
+    with warnings.catch_warnings():  # a rough fit costs only speed
+        warnings.simplefilter("ignore", import_extra("sklearn.exceptions", "learned").ConvergenceWarning)
+        network = Network.from_sklearn(trainer.fit(inputs[rows, None], rows / len(sample)))
+    return Root.along(axis, _as_knots(network(np.linspace(-1, 1, pieces + 1)[:, None])[:, 0]))
+
+
+def _as_knots(shares: Floats) -> Array:
+    return (np.maximum.accumulate(shares.clip(0, 1)) * _FULL_SHARE).astype(np.uint32)
+
+
+def _length(axis: Axis) -> float:
+    return float(_distances(np.array([axis[3]], np.int64), axis)[0]) or 1.0
+
+
+def _is_usable(axis: Axis) -> bool:
+    """Differences of floats can overflow, or be too small to divide by."""
+    kind, measure = axis[:2]
+    return measure in (ORDINALS, LOGARITHM) or (kind == FLOAT and 1e-280 < _length(axis) < math.inf)
+
+
+@helper
+def _distance(ordinal: int, axis: Axis) -> Any:
+    kind, measure, low, high = axis
+    low = ordinal_of(low, kind)
+    ordinal = max(min(ordinal, ordinal_of(high, kind)), low)
+    if measure == VALUES:
+        return float_of(ordinal) - float_of(low)
+    distance = np.float64(np.uint64(ordinal) - np.uint64(low))
+    # A float's bits are nearly its logarithm, and, unlike `log`, the same on all processors.
+    return np.float64(np.float64(distance + 1).view(np.int64) - _ONE) if measure == LOGARITHM else distance
+
+
+@kernel
+def _distances(bits: Ints, axis: Axis) -> Floats:
+    distances = np.empty(len(bits))
+    for row in range(len(bits)):
+        distances[row] = _distance(ordinal_of(bits[row], axis[0]), axis)
+    return distances
+
+
+@helper
+def place_of(ordinal: int, axis: Axis, stretch: float, knots: Array) -> int:
+    """The key's piece, in fixed point."""
+    return min(int(_distance(ordinal, axis) * stretch), ((len(knots) - 1) << _PIECE_BITS) - 1)
+
+
+@helper
+def share_at(place: int, knots: Array) -> Any:
+    """In fixed point, below `2**SHARE_BITS`."""
+    piece, within = place >> _PIECE_BITS, place & ((1 << _PIECE_BITS) - 1)
+    first, last = np.int64(knots[np.uint64(piece)]), np.int64(knots[np.uint64(piece + 1)])
+    return first + ((last - first) * within >> _PIECE_BITS)

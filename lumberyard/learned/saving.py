@@ -1,0 +1,97 @@
+"""Models on disk: one .npz file of plain numeric arrays. Loading one never runs code."""
+
+import os
+import secrets
+import zipfile
+import zlib
+from abc import ABC, abstractmethod
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any, Self
+
+import numpy as np
+from numpy.typing import NDArray
+
+from lumberyard.errors import InputError
+
+Arrays = dict[str, NDArray[Any]]
+
+_KIND = "__kind__"
+_NUMERIC = "biuf"
+# What NumPy and zipfile raise on spoiled bytes. A wrong length in a header can ask for any amount of memory.
+_UNREADABLE = (zipfile.BadZipFile, zlib.error, EOFError, ValueError, RuntimeError, OSError, MemoryError)
+
+
+class Saved(ABC):
+    """Gives `save` and `load` to a structure that can be taken apart into arrays."""
+
+    @abstractmethod
+    def to_arrays(self) -> Arrays:
+        """Everything that `from_arrays` needs, as arrays of booleans, integers or floats."""
+
+    @classmethod
+    @abstractmethod
+    def from_arrays(cls, arrays: Mapping[str, NDArray[Any]]) -> Self:
+        """The inverse of `to_arrays`. Raises KeyError or ValueError if the arrays do not fit together."""
+
+    def save(self, path: str | os.PathLike[str]) -> None:
+        """Write to exactly this path. A file that is there is replaced only once the new one is whole."""
+        arrays: dict[str, Any] = {**self.to_arrays(), _KIND: np.frombuffer(type(self).__name__.encode(), np.uint8)}
+        for name, array in arrays.items():
+            if array.dtype.kind not in _NUMERIC:
+                raise TypeError(f"{type(self).__name__}.to_arrays gave {name} as {array.dtype}, which is not numeric")
+        draft = Path(f"{os.fspath(path)}.{secrets.token_hex(4)}.tmp")
+        try:
+            file = draft.open("xb")
+            try:
+                with file:
+                    np.savez(file, **arrays)
+                draft.replace(path)
+            finally:
+                draft.unlink(missing_ok=True)
+        except OSError as error:
+            raise InputError(f"Cannot write {path}: {error.strerror}. Name a file in a writable folder.") from error
+
+    @classmethod
+    def load(cls, path: str | os.PathLike[str]) -> Self:
+        """Read what `save` wrote."""
+        arrays = _read(path)
+        kind = arrays.pop(_KIND).tobytes().decode(errors="replace")
+        if kind != cls.__name__:
+            raise InputError(f"{path} holds a saved {kind}, not a {cls.__name__}. Use {kind}.load.")
+        try:
+            return cls.from_arrays(arrays)
+        except (KeyError, IndexError, TypeError, ValueError) as error:
+            raise InputError(
+                f"{path} is damaged or was saved by another version ({error!r}). Train the {kind} and save it again."
+            ) from error
+
+
+def nest(prefix: str, arrays: Mapping[str, NDArray[Any]]) -> Arrays:
+    """A part's arrays, named so that they can lie among its owner's."""
+    return {f"{prefix}.{name}": array for name, array in arrays.items()}
+
+
+def unnest(prefix: str, arrays: Mapping[str, NDArray[Any]]) -> Arrays:
+    """The arrays that `nest` put under this prefix. Empty if there are none."""
+    return {name[len(prefix) + 1 :]: array for name, array in arrays.items() if name.startswith(f"{prefix}.")}
+
+
+def _read(path: str | os.PathLike[str]) -> Arrays:
+    try:
+        file = Path(path).open("rb")  # noqa: SIM115
+    except OSError as error:
+        raise InputError(f"Cannot read {path}: {error.strerror}. Name a file that `save` wrote.") from error
+    try:
+        with file, zipfile.ZipFile(file) as archive:
+            if archive.testzip() is not None:  # before NumPy trusts any header
+                raise zipfile.BadZipFile("a checksum differs")
+            arrays = {
+                name.removesuffix(".npy"): np.lib.format.read_array(archive.open(name), allow_pickle=False)
+                for name in archive.namelist()
+            }
+    except _UNREADABLE as error:
+        raise InputError(f"{path} is damaged or is no saved model ({error}). Save the model again.") from error
+    if _KIND not in arrays or any(array.dtype.kind not in _NUMERIC for array in arrays.values()):
+        raise InputError(f"{path} holds arrays, but no saved model. Name a file that `save` wrote.")
+    return {name: array.astype(array.dtype.newbyteorder("="), copy=False) for name, array in arrays.items()}
