@@ -36,9 +36,9 @@ def interleaved_search(keys: np.ndarray, queries: np.ndarray, group: int, prefet
             half = width >> 1
             width -= half
             for at in range(len(some)):
-                low = lows[at] + half * (keys[np.uint64(lows[at] + half)] < some[at])
-                lows[at] = low
-                if prefetches:
+                lows[at] += half * (keys[np.uint64(lows[at] + half)] < some[at])
+            if prefetches:  # in a loop of its own, so that the one above stays in vectors
+                for low in lows:
                     prefetch(keys, low + (width >> 1))
         for at in range(len(some)):
             lows[at] += keys[lows[at]] < some[at]
@@ -71,7 +71,9 @@ def real_strings(data: Path) -> KeySets:
 
 def hostile(random: np.random.Generator, count: int) -> KeySets:
     def clusters(number: int) -> np.ndarray:
-        return np.sort(random.choice(random.integers(-(2**62), 2**62, number), count) + random.integers(count, size=count))
+        return np.sort(
+            random.choice(random.integers(-(2**62), 2**62, number), count) + random.integers(count, size=count)
+        )
 
     yield "20 tight clusters", clusters(20)
     yield "2,000 tight clusters", clusters(2000)
@@ -169,18 +171,23 @@ def changes(options: argparse.Namespace, random: np.random.Generator) -> None:
 def hashing(options: argparse.Namespace, random: np.random.Generator) -> None:
     steps = (8, 32, 256)
     sizes = (f"learned, {step} keys a piece" for step in steps)
-    heading("conflicts, a slot for each key", "XXH3", *sizes, "model at 32, bytes a key", "get, ns", "dict, ns")
-    for name, keys in (("lognormal", lognormal(random, MILLION)), *real_numbers(options.data), *real_strings(options.data)):
+    heading("conflicts, a slot for each key", "XXH3", *sizes, "default", "model, bytes a key", "get, ns", "dict, ns")
+    for name, keys in (
+        ("lognormal", lognormal(random, MILLION)),
+        *real_numbers(options.data),
+        *real_strings(options.data),
+    ):
         keys = np.unique(keys)
         texts = [str(key).encode() for key in keys.tolist()]
         chance = 1 - len({xxhash.xxh3_64_intdigest(text) % len(keys) for text in texts}) / len(keys)
-        shares = [LearnedHashMap(keys, keys_per_piece=step).conflicts / len(keys) for step in steps]
+        shares = [LearnedHashMap(keys, keys_per_piece=step, learned=True).conflicts / len(keys) for step in steps]
         hashed, mapping = LearnedHashMap(keys), dict.fromkeys(keys.tolist())
         batches = batches_of(keys, random, 200_000)
         theirs = fastest(lambda batch, to=mapping: list(map(to.get, batch)), [batch.tolist() for batch in batches])
         learned = (f"{share:.1%} ({share / chance - 1:+.0%})" for share in shares)
         costs = (f"{hashed.model_nbytes / len(keys):.2f}", f"{fastest(hashed.get, batches):.0f}", f"{theirs:.0f}")
-        row(name, f"{chance:.1%}", *learned, *costs)
+        chosen = f"{'learned' if hashed.is_learned else 'random'}, {hashed.conflicts / len(keys):.1%}"
+        row(name, f"{chance:.1%}", *learned, chosen, *costs)
 
 
 def main() -> None:

@@ -1,6 +1,7 @@
 """The packed array, the gapped array and the learned hash map against a dict."""
 
 from functools import partial
+from itertools import product
 
 import numpy as np
 import pytest
@@ -12,6 +13,7 @@ from lumberyard.learned.hashmap import LearnedHashMap
 from lumberyard.learned.packed import PackedArray
 
 TABLES = {"packed": PackedArray, "gapped": GappedArray, "gapless": partial(GappedArray, scale=1)}
+HASHES = [{}, {"learned": False}, {"learned": True}, {"learned": True, "keys_per_slot": 3, "keys_per_piece": 1}]
 
 
 def add(expected, keys, values):
@@ -24,7 +26,8 @@ def add(expected, keys, values):
 
 @pytest.mark.parametrize("shape", SHAPES)
 @pytest.mark.parametrize("kind", TABLES)
-def test_any_history(kind, shape, random, tmp_path):
+def test_any_history(kind, shape, random, tmp_path, monkeypatch):
+    monkeypatch.setattr("lumberyard.learned.directory._MAX_RECENT", 30)
     keys, expected = SHAPES[shape](random, random.choice([0, 1, 500])), {}
     table = TABLES[kind](keys, np.arange(len(keys)))
     add(expected, keys, np.arange(len(keys)))
@@ -81,7 +84,7 @@ def test_mistakes_change_nothing(kind):
 
 @pytest.mark.parametrize("shape", SHAPES)
 def test_hash_map(shape, random):
-    for count, options in [(0, {}), (1, {}), (33, {}), (3000, {}), (3000, {"keys_per_slot": 3, "keys_per_piece": 1})]:
+    for count, options in product((0, 1, 33, 3000), HASHES):
         keys, expected = SHAPES[shape](random, count), {}
         add(expected, keys, np.arange(count))
         hashed = LearnedHashMap.from_arrays(LearnedHashMap(keys, **options).to_arrays())
@@ -89,9 +92,10 @@ def test_hash_map(shape, random):
             assert hashed.get(queries, -1).tolist() == [expected.get(key, -1) for key in queries.tolist()]
 
 
-def test_hash_map_of_strings(random, tmp_path):
+@pytest.mark.parametrize("options", HASHES)
+def test_hash_map_of_strings(options, random, tmp_path):
     keys = [f"{'sensor number ' * (number % 2)}{number}" for number in random.permutation(2000)[:1000]]
-    LearnedHashMap([*keys, *keys]).save(tmp_path / "map")
+    LearnedHashMap([*keys, *keys], **options).save(tmp_path / "map")
     hashed = LearnedHashMap.load(tmp_path / "map")
     assert hashed.get(keys).tolist() == list(range(1000))
     assert not hashed.contains(["", "~", *(key + "\0" for key in keys)]).any()
@@ -99,3 +103,9 @@ def test_hash_map_of_strings(random, tmp_path):
 
 def test_evenly_spaced_keys_never_conflict():
     assert LearnedHashMap(np.arange(0, 70_000, 7)).conflicts == 0
+
+
+def test_a_model_that_conflicts_more_than_chance_is_dropped():
+    hashed = LearnedHashMap([first + step for first in range(0, 10**9, 10**6) for step in range(10)])
+    assert not hashed.is_learned
+    assert hashed.conflicts < 0.39 * len(hashed)

@@ -126,7 +126,7 @@ def test_the_model_is_small_and_close(random):
     assert rmi.max_error < 200
 
 
-def test_real_keys(shared_data, random):
+def test_real_keys(shared_data):
     for path in (shared_data / "keys").glob("*.npy"):
         keys = np.load(path)
         assert (RMI(keys).lookup(keys) == np.searchsorted(keys, keys)).all()

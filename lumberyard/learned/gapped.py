@@ -6,7 +6,6 @@ so no key is reserved to mean a gap. Only a block that overflows is laid out aga
 """
 
 from collections.abc import Mapping, Sequence
-from numbers import Real
 from typing import Any, Self
 
 import numpy as np
@@ -16,7 +15,8 @@ from lumberyard.arrays import Array, Ints
 from lumberyard.compiled.jit import kernel
 from lumberyard.compiled.vectors import at_most, filled, load, lowest_bit, prefetch
 from lumberyard.errors import InputError
-from lumberyard.learned.rmi import RMI
+from lumberyard.learned.directory import Directory
+from lumberyard.learned.numeric import as_numbers, nearest
 from lumberyard.learned.saving import Arrays
 from lumberyard.learned.tables import Table, distinct_items
 
@@ -40,17 +40,15 @@ class GappedArray(Table):
         self._lay_out(*self.range(), scale, hidden)
 
     def _lay_out(self, keys: Array, values: Array, scale: float, hidden: Sequence[int]) -> None:
-        if not isinstance(scale, Real) or not 1 <= scale <= _SLOTS:
+        if not isinstance(scale, int | float | np.number) or not 1 <= scale <= _SLOTS:
             raise InputError(f"scale cannot be {scale!r}. Give the slots for each key, from 1 to {_SLOTS}.")
         fill = round(_SLOTS / scale)
-        borders = keys[fill::fill].copy()  # the lowest key of each block but the first
-        self._rmi = RMI(borders, hidden=hidden)
-        self._borders, self._blocks = borders, np.arange(len(borders) + 1)  # in the keys' order
-        self._scale, self._count, self._hidden = float(scale), len(keys), hidden
-        self._trained_blocks = len(self._blocks)
+        self._directory = Directory(keys[fill::fill].copy(), hidden)
+        self._scale, self._count = float(scale), len(keys)
         self._keys, self._values, self._taken = keys[:0], values[:0], np.empty(0, np.uint32)
-        self._reserve(len(self._blocks))
-        self._place(keys, values, *np.divmod(np.arange(len(keys)), fill))
+        self._reserve(len(self._directory))
+        blocks = np.arange(len(self._directory))
+        self._place(keys, values, blocks, np.minimum(len(keys) - blocks * fill, fill))
 
     def __len__(self) -> int:
         return self._count
@@ -58,11 +56,10 @@ class GappedArray(Table):
     @property
     def nbytes(self) -> int:
         """Of keys, values, gaps and model."""
-        arrays = (self._keys, self._values, self._taken, self._borders, self._blocks)
-        return sum(array.nbytes for array in arrays) + self._rmi.nbytes
+        return self._keys.nbytes + self._values.nbytes + self._taken.nbytes + self._directory.nbytes
 
     def _apply(self, action: int, keys: Array) -> Ints:
-        blocks = self._blocks[self._rmi.searchsorted(keys, "right")]
+        blocks = self._directory.blocks_of(keys)
         return _visit(self._keys.view(np.int64), self._taken, keys.view(np.int64), blocks, action)
 
     def _select(self, keys: Array) -> Ints:
@@ -85,51 +82,43 @@ class GappedArray(Table):
         return inserted
 
     def _split(self, keys: Array, values: Array) -> None:
-        """Add new keys whose blocks are full, by dealing each such block's keys evenly among half-empty ones."""
-        ranks, extra = np.unique(self._rmi.searchsorted(keys, "right"), return_counts=True)
-        old = self._slots_in(self._blocks[ranks])
+        """Add sorted new keys whose blocks are full, by dealing each such block's keys evenly among half-empty ones."""
+        homes = self._directory.blocks_of(keys)
+        firsts = np.flatnonzero(np.append(True, homes[1:] != homes[:-1]))
+        full, totals = homes[firsts], _SLOTS + np.append(firsts[1:], len(keys)) - firsts
+        old = (full[:, None] * _SLOTS + np.arange(_SLOTS)).ravel()
         keys, values = np.concatenate([self._keys[old], keys]), np.concatenate([self._values[old], values])
         order = np.argsort(keys)
 
-        totals = _SLOTS + extra
         parts = totals // (_SLOTS // 2)
         owners, part_numbers = _runs(parts)
         sizes = (totals[owners] + part_numbers) // parts[owners]
-        is_new, used = part_numbers > 0, len(self._blocks)
-        blocks = np.where(is_new, used + np.cumsum(is_new) - 1, self._blocks[ranks[owners]])
+        is_new, used = part_numbers > 0, len(self._directory)
+        blocks = np.where(is_new, used + np.cumsum(is_new) - 1, full[owners])
         if (needed := used + int(np.count_nonzero(is_new))) > len(self._taken):
             self._reserve(needed + needed // 2)
-        self._taken[blocks] = 0
-        part_of_key, offsets = _runs(sizes)
-        self._place(keys[order], values[order], blocks[part_of_key], offsets)
-
-        before, lowest = ranks[owners[is_new]], self._keys[blocks[is_new] * _SLOTS]
-        self._borders = np.insert(self._borders, before, lowest)
-        self._blocks = np.insert(self._blocks, before + 1, blocks[is_new])
-        if needed > 2 * self._trained_blocks:
-            self._rmi, self._trained_blocks = RMI(self._borders, hidden=self._hidden), needed
-        else:
-            self._rmi = self._rmi.refitted(self._borders)
+        self._place(keys[order], values[order], blocks, sizes)
+        self._directory.add(self._keys[blocks[is_new] * _SLOTS], blocks[is_new])
 
     def _reserve(self, blocks: int) -> None:
         self._keys, self._values = _grown(self._keys, blocks * _SLOTS), _grown(self._values, blocks * _SLOTS)
         self._taken = _grown(self._taken, blocks)
 
-    def _place(self, keys: Array, values: Array, blocks: Ints, offsets: Ints) -> None:
-        slots = blocks * _SLOTS + offsets
-        self._keys[slots], self._values[slots] = keys, values
-        np.add.at(self._taken, blocks, (1 << offsets).astype(np.uint32))
-
-    def _slots_in(self, blocks: Ints) -> Ints:
-        rows, offsets = np.nonzero(self._taken[blocks, None] >> np.arange(_SLOTS, dtype=np.uint32) & 1)
-        return blocks[rows] * _SLOTS + offsets
+    def _place(self, keys: Array, values: Array, blocks: Ints, sizes: Ints) -> None:
+        """Fill each of these blocks afresh with its share of the keys."""
+        owners, offsets = _runs(sizes)
+        slots = blocks[owners] * _SLOTS + offsets
+        self._keys[slots], self._values[slots], self._taken[blocks] = keys, values, (1 << sizes) - 1
 
     def _between(self, low: Any, high: Any) -> Ints:
-        first, last = self._rmi.range(low, high)
-        slots = self._slots_in(self._blocks[int(first) : int(last) + 1])
+        blocks = self._directory.between(low, high)
+        rows, offsets = np.nonzero(self._taken[blocks, None] >> np.arange(_SLOTS, dtype=np.uint32) & 1)
+        slots = blocks[rows] * _SLOTS + offsets
         slots = slots[np.argsort(self._keys[slots])]
-        start, stop = self._rmi.refitted(self._keys[slots]).range(low, high)  # which compares any dtypes exactly
-        return slots[int(start) : int(stop)]
+        keys, ends = self._keys[slots], (nearest(as_numbers(end).ravel(), self._keys.dtype) for end in (low, high))
+        (lowest, low_sign), (highest, high_sign) = ends
+        is_above = keys > lowest if low_sign[0] > 0 else keys >= lowest
+        return slots[is_above & (keys < highest if high_sign[0] < 0 else keys <= highest)]
 
     def to_arrays(self) -> Arrays:
         """The items and the scale. Loading spreads them evenly, under a linear root."""

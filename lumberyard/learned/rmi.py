@@ -11,8 +11,18 @@ from lumberyard.errors import InputError
 from lumberyard.learned.experts import ERROR, MAX_KEYS, fit_experts
 from lumberyard.learned.numeric import DTYPES, as_keys, as_numbers, nearest
 from lumberyard.learned.roots import Root, linear_roots, network_root
-from lumberyard.learned.saving import Arrays, Saved, nest, unnest
-from lumberyard.learned.strings import SortedStrings, are_strings, encode
+from lumberyard.learned.saving import Arrays, Saved
+from lumberyard.learned.strings import (
+    Text,
+    are_strings,
+    encode,
+    flat_text,
+    prefixes_of,
+    search_strings,
+    shared_start,
+    text_from_arrays,
+    text_to_arrays,
+)
 from lumberyard.learned.windows import EXACT, LEFT, RIGHT, WINDOW, search
 
 # Together these keep the model under 2% of the keys' bytes.
@@ -41,19 +51,24 @@ class RMI(Saved):
         if not isinstance(hidden, list | tuple):
             raise InputError(f"hidden={hidden!r} is no list of widths. Give one like (16, 16), or () for no network.")
         hidden = [checked_count("A hidden width", width) for width in hidden]
-        self._hold(SortedStrings.of(sorted_keys) if are_strings(sorted_keys) else as_keys(sorted_keys))
+        self._hold(flat_text(sorted_keys) if are_strings(sorted_keys) else as_keys(sorted_keys))
         if pieces is None:
             pieces = min(max(len(self) // _KEYS_PER_PIECE, 64 if hidden else 1), _MAX_PIECES)
         pieces = checked_count("pieces", pieces)
 
         sample = self._bits[:: len(self) // _SAMPLE_KEYS + 1].copy().view(self._dtype)
         bits, trial = sample.view(np.int64), _experts_for(len(sample))
-        root = min(linear_roots(sample, pieces), key=lambda root: fit_experts(bits, *root, trial)[1])
+        root = min(
+            linear_roots(sample, pieces),
+            key=lambda root: fit_experts(bits, root.axis, root.stretch, root.knots, trial)[1],
+        )
         self._fit(network_root(sample, root.axis, pieces, hidden, seed) if hidden else root, experts)
 
-    def _hold(self, keys: Array | SortedStrings) -> None:
-        self._strings = keys if isinstance(keys, SortedStrings) else None
-        numbers = keys.prefixes(keys.text) if isinstance(keys, SortedStrings) else keys
+    def _hold(self, keys: Array | Text) -> None:
+        self._strings: Text | None = None
+        if isinstance(keys, tuple):
+            self._strings, self._shared = keys, shared_start(keys)
+        numbers = prefixes_of(keys, self._shared) if isinstance(keys, tuple) else keys
         self._count, self._dtype = len(numbers), numbers.dtype
         if self._count > MAX_KEYS:
             raise InputError(f"An RMI holds at most {MAX_KEYS:,} keys, not {self._count:,}. Split them among several.")
@@ -72,7 +87,7 @@ class RMI(Saved):
     def refitted(self, sorted_keys: ArrayLike) -> Self:
         """An RMI of other keys of the same dtype. It keeps this root, so it is quick to make."""
         other = object.__new__(type(self))
-        other._hold(SortedStrings.of(sorted_keys) if self._strings else as_keys(sorted_keys))
+        other._hold(flat_text(sorted_keys) if self._strings else as_keys(sorted_keys))
         other._fit(self._root, None)
         return other
 
@@ -113,9 +128,9 @@ class RMI(Saved):
     def _search(self, keys: Any, mode: int) -> Ints:
         if self._strings:
             text, shape = encode(keys)
-            prefixes = self._strings.prefixes(text)
-            positions = self._strings.search(text, self._run(prefixes, LEFT), self._run(prefixes, RIGHT), mode)
-            return positions.reshape(shape)[()]
+            prefixes = prefixes_of(text, self._shared)
+            starts, stops = self._run(prefixes, LEFT), self._run(prefixes, RIGHT)
+            return search_strings(self._strings, text, starts, stops, mode).reshape(shape)[()]
         if type(keys) is np.ndarray and keys.dtype == self._dtype and keys.ndim == 1:
             return self._run(keys, mode)
         if not len(self) and are_strings(keys):  # an empty list does not say what it would hold
@@ -136,14 +151,13 @@ class RMI(Saved):
 
     def to_arrays(self) -> Arrays:
         """The keys and the root. Loading fits the experts again, so their errors hold on that processor."""
-        numbers = {"keys": self._bits[: len(self)].view(self._dtype)}
-        keys = nest("strings", self._strings.to_arrays()) if self._strings else numbers
+        keys = text_to_arrays(self._strings) if self._strings else {"keys": self._bits[: len(self)].view(self._dtype)}
         return {**keys, **self._root.to_arrays(), "experts": np.array([len(self._experts)], np.int64)}
 
     @classmethod
     def from_arrays(cls, arrays: Mapping[str, Array]) -> Self:
-        rmi, strings = object.__new__(cls), unnest("strings", arrays)
-        rmi._hold(SortedStrings.from_arrays(strings) if strings else as_keys(arrays["keys"]))
+        rmi = object.__new__(cls)
+        rmi._hold(text_from_arrays(arrays) if "content" in arrays else as_keys(arrays["keys"]))
         rmi._fit(Root.from_arrays(arrays), arrays["experts"].item())
         return rmi
 

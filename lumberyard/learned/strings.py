@@ -1,7 +1,8 @@
 """Strings as keys. A model sees eight bytes of each, and a binary search over the whole strings settles ties."""
 
 from collections.abc import Mapping
-from typing import Any, Self
+from itertools import pairwise
+from typing import Any
 
 import numpy as np
 
@@ -37,37 +38,36 @@ def encode(given: Any) -> tuple[Text, tuple[int, ...]]:
     return (np.frombuffer(b"".join(encoded), np.uint8), edges), array.shape
 
 
-class SortedStrings:
-    def __init__(self, text: Text) -> None:
-        self.text = text
-        descent, self._shared = _survey(text)
-        if descent:
-            raise InputError(f"Key {descent} is below the one before it. Sort the keys first, with sorted().")
+def flat_text(given: Any) -> Text:
+    text, shape = encode(given)
+    if len(shape) != 1:
+        raise InputError(f"Keys must be one flat list, but their shape is {shape}. Flatten them.")
+    return text
 
-    @classmethod
-    def of(cls, given: Any) -> Self:
-        text, shape = encode(given)
-        if len(shape) != 1:
-            raise InputError(f"Keys must be one flat list, but their shape is {shape}. Flatten them.")
-        return cls(text)
 
-    def prefixes(self, text: Text) -> Ints:
-        """The eight bytes after those that all keys share, as numbers. A later string never has a smaller one."""
-        return _prefixes(text, self.text[0][: self._shared])
+def decode(text: Text) -> Array:
+    """An array of `bytes` objects."""
+    content = text[0].tobytes()
+    return np.array([content[start:stop] for start, stop in pairwise(text[1].tolist())], object)
 
-    def search(self, queries: Text, starts: Ints, stops: Ints, mode: int) -> Ints:
-        """Each query's position, which is known to lie between its start and its stop, inclusive."""
-        return _search(self.text, queries, starts, stops, mode)
 
-    def to_arrays(self) -> Arrays:
-        return {"content": self.text[0], "edges": self.text[1]}
+def text_to_arrays(text: Text) -> Arrays:
+    return {"content": text[0], "edges": text[1]}
 
-    @classmethod
-    def from_arrays(cls, arrays: Mapping[str, Array]) -> Self:
-        content, edges = np.frombuffer(arrays["content"].tobytes(), np.uint8), arrays["edges"].astype(np.int64).ravel()
-        if edges[:1].tolist() != [0] or edges[-1] != len(content) or (edges[1:] < edges[:-1]).any():
-            raise InputError("The strings' edges do not fit their bytes. Give what to_arrays returned.")
-        return cls((content, edges))
+
+def text_from_arrays(arrays: Mapping[str, Array]) -> Text:
+    content, edges = np.frombuffer(arrays["content"].tobytes(), np.uint8), arrays["edges"].astype(np.int64).ravel()
+    if edges[:1].tolist() != [0] or edges[-1] != len(content) or (edges[1:] < edges[:-1]).any():
+        raise InputError("The strings' edges do not fit their bytes. Give what to_arrays returned.")
+    return content, edges
+
+
+def shared_start(text: Text) -> Bytes:
+    """The leading bytes that these sorted strings all have."""
+    descent, length = _survey(text)
+    if descent:
+        raise InputError(f"Key {descent} is below the one before it. Sort the keys first, with sorted().")
+    return np.frombuffer(text[0][:length].tobytes(), np.uint8)
 
 
 @routine
@@ -103,7 +103,8 @@ def _survey(text: Text) -> tuple[int, int]:
 
 
 @kernel
-def _prefixes(text: Text, shared: Bytes) -> Ints:
+def prefixes_of(text: Text, shared: Bytes) -> Ints:
+    """The eight bytes after the shared start, as numbers. A later string never has a smaller one."""
     prefixes = np.empty(len(text[1]) - 1, np.int64)
     for number in range(len(prefixes)):
         string, prefix = _string(text, number), 0
@@ -115,7 +116,18 @@ def _prefixes(text: Text, shared: Bytes) -> Ints:
 
 
 @kernel
-def _search(keys: Text, queries: Text, starts: Ints, stops: Ints, mode: int) -> Ints:
+def digests_of(text: Text) -> Array:
+    """FNV-1a."""
+    digests = np.full(len(text[1]) - 1, 0xCBF29CE484222325, np.uint64)
+    for number in range(len(digests)):
+        for byte in _string(text, number):
+            digests[number] = (digests[number] ^ byte) * np.uint64(0x100000001B3)
+    return digests
+
+
+@kernel
+def search_strings(keys: Text, queries: Text, starts: Ints, stops: Ints, mode: int) -> Ints:
+    """Each query's position among the keys from its start to its stop, which are sorted."""
     positions = np.empty_like(starts)
     for number in range(len(starts)):
         query, low, high, is_found = _string(queries, number), starts[number], stops[number], False

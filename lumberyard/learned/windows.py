@@ -3,18 +3,33 @@
 Queries go through each step in groups, and each step prefetches for the next, so that their waits for memory overlap.
 """
 
+from typing import Any
+
 import numpy as np
 
 from lumberyard.arrays import Array, Ints
 from lumberyard.compiled.jit import helper, kernel
-from lumberyard.compiled.vectors import at_most, bit_count, filled, load, prefetch
+from lumberyard.compiled.vectors import (
+    VectorType,
+    address,
+    at_most,
+    bit_count,
+    filled,
+    instruction,
+    keep,
+    load,
+    minimum,
+    prefetch,
+    store,
+)
 from lumberyard.learned.experts import guess_at
 from lumberyard.learned.numeric import HIGHEST, order_mask, ordinal_of
 from lumberyard.learned.roots import SHARE_BITS, Axis, place_of, share_at
 
 LEFT, RIGHT, EXACT = range(3)  # count the keys below a query; count those not above; find the first equal one, or -1
 WINDOW = 16  # keys compared at once
-_GROUP = 128
+_GROUP, _LANES, _COLUMNS = 128, 8, 5
+_ROW, _TARGET, _MASK, _LOW, _WIDTH = range(_COLUMNS)  # what is known of each range that is still open
 
 
 @kernel
@@ -22,8 +37,9 @@ def search(
     bits: Ints, count: int, queries: Ints, mode: int, axis: Axis, stretch: float, knots: Array, experts: Array
 ) -> Ints:
     """`bits` holds `count` sorted keys. If those fill no window, copies of the last follow."""
-    kind, positions, room = axis[0], np.empty(len(queries), np.int64), np.empty((6, _GROUP), np.int64)
-    targets, masks, turns, widths, missed, wide = room[0], room[1], room[2], room[3], room[4], room[5]
+    kind, positions = axis[0], np.empty(len(queries), np.int64)
+    room = np.empty((4 + _COLUMNS, _GROUP + _LANES), np.int64)
+    targets, masks, turns, missed, ranges = room[0], room[1], room[2], room[3], room[4:]
     for first in range(0, len(queries), _GROUP):
         group, found = queries[first : first + _GROUP], positions[first : first + _GROUP]
         for row in range(len(group)):
@@ -43,11 +59,11 @@ def search(
             found[row] += below
             missed[misses] = row
             misses += below % WINDOW == 0  # at the window's edge, so perhaps beyond it
-        for row in missed[:misses]:
-            found[row], widths[row] = _rest_of_bound(bits, found[row], targets[row], masks[row], turns[row], experts)
-        _narrow(bits, found, widths, targets, masks, missed[:misses], wide)
-        for row in missed[:misses]:
-            found[row] = _fetch_window(bits, found[row])
+        for at, row in enumerate(missed[:misses]):
+            low, width = _rest_of_bound(bits, found[row], targets[row], masks[row], turns[row], experts)
+            ranges[_ROW, at], ranges[_TARGET, at], ranges[_MASK, at] = row, targets[row], masks[row]
+            ranges[_LOW, at], ranges[_WIDTH, at] = low, width
+        _narrow(bits, ranges, misses, found)
         for row in missed[:misses]:
             found[row] += _count_below(bits, found[row], targets[row], masks[row])
 
@@ -87,19 +103,39 @@ def _rest_of_bound(bits: Ints, edge: int, target: int, mask: int, turn: int, exp
 
 
 @helper
-def _narrow(bits: Ints, lows: Ints, widths: Ints, targets: Ints, masks: Ints, rows: Ints, wide: Ints) -> None:
-    """Halve these rows' ranges, in turns, until each fits a window."""
-    left = 0
-    for row in rows:
-        wide[left] = row
-        left += widths[row] > WINDOW
-    while left:
-        before, left = left, 0
+def _narrow(bits: Ints, ranges: Ints, count: int, starts: Ints) -> None:
+    """Halve these ranges until each fits a window, and note where that starts."""
+    while count:
+        ranges[:, count : count + _LANES] = 0  # empty ranges fill the last vector
+        width = ranges[_WIDTH, :count].sum() // count
+        while width > WINDOW:  # as often as the average range needs
+            _halve(bits, ranges[_LOW], ranges[_WIDTH], ranges[_TARGET], ranges[_MASK], count)
+            width -= width >> 1
+        before, count = count, 0
         for at in range(before):
-            row = np.uint64(wide[at])  # unsigned, so that no index is tested for wrapping
-            low, half = lows[row], widths[row] >> 1
-            low += half * (bits[np.uint64(low + half)] ^ masks[row] < targets[row])
-            width = widths[row] - half
-            lows[row], widths[row], wide[np.uint64(left)] = low, width, row
-            prefetch(bits, low + (width >> 1))
-            left += width > WINDOW
+            starts[ranges[_ROW, at]] = _fetch_window(bits, ranges[_LOW, at])
+            for column in range(_COLUMNS):
+                ranges[column, np.uint64(count)] = ranges[column, at]
+            count += ranges[_WIDTH, at] > WINDOW
+
+
+@helper
+def _halve(bits: Ints, lows: Ints, widths: Ints, targets: Ints, masks: Ints, count: int) -> None:
+    """In vectors, since the compiler turns the same steps on scalars into branches, which cannot be predicted."""
+    for at in range(0, count, _LANES):
+        low, width = load(lows, at, _LANES), load(widths, at, _LANES)
+        half = width / 2
+        middle = gather(bits, minimum(low + half, len(bits) - 1)) ^ load(masks, at, _LANES)
+        store(lows, at, low + keep(half, ~at_most(load(targets, at, _LANES), middle)))
+        store(widths, at, width - half)
+
+
+@instruction(lambda array, indices: VectorType(array.dtype, indices.lanes))
+def gather(context: Any, builder: Any, signature: Any, array: Any, indices: Any) -> Any:
+    """`array[indices]`."""
+    vector = context.get_value_type(signature.return_type)(None)
+    for number in map(indices.type.element, range(indices.type.count)):
+        index = builder.extract_element(indices, number)
+        item = builder.load(address(context, builder, signature.args[0], array, index, vector.type.element), align=1)
+        vector = builder.insert_element(vector, item, number)
+    return vector
