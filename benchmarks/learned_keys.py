@@ -92,7 +92,7 @@ def lookup_row(name: str, keys: np.ndarray, random: np.random.Generator, **optio
     ours, plain = fastest(rmi.lookup, batches), fastest(keys.searchsorted, batches[1:])
     interleaved = min(
         fastest(partial(interleaved_search, keys, group=group, prefetches=prefetches), batches[1:4])
-        for group in (32, 128)
+        for group in (32, 128, 512)
         for prefetches in (False, True)
     )
     timings = (f"{ours:.1f}", f"{plain:.0f}", times(plain / ours), f"{interleaved:.1f}", f"{interleaved / ours:.2f}x")

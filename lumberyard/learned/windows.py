@@ -60,7 +60,7 @@ def search(
             missed[misses] = row
             misses += below % WINDOW == 0  # at the window's edge, so perhaps beyond it
         for at, row in enumerate(missed[:misses]):
-            low, width = _rest_of_bound(bits, found[row], targets[row], masks[row], turns[row], experts)
+            low, width = _rest_of_bound(found[row], turns[row], experts, len(bits))
             ranges[_ROW, at], ranges[_TARGET, at], ranges[_MASK, at] = row, targets[row], masks[row]
             ranges[_LOW, at], ranges[_WIDTH, at] = low, width
         _narrow(bits, ranges, misses, found)
@@ -93,13 +93,11 @@ def _count_below(bits: Ints, start: int, target: int, mask: int) -> int:
 
 
 @helper
-def _rest_of_bound(bits: Ints, edge: int, target: int, mask: int, turn: int, experts: Array) -> tuple[int, int]:
+def _rest_of_bound(edge: int, turn: int, experts: Array, length: int) -> tuple[int, int]:
     """The start and the width of what the error leaves open beyond a window's edge."""
     guess, error = guess_at(turn, experts)
-    is_later = bits[np.uint64(min(edge, len(bits) - 1))] ^ mask < target
-    low, high = (edge, min(guess + error, len(bits))) if is_later else (max(guess - error, 0), edge)
-    prefetch(bits, (low + high) >> 1)
-    return low, high - low
+    far = max(min(guess + (error if edge > guess else -error), length), 0)
+    return min(edge, far), abs(far - edge)
 
 
 @helper
