@@ -1,0 +1,172 @@
+"""The filter itself: it tries models of several sizes, and keeps one only if that saves bytes."""
+
+from collections.abc import Iterable, Mapping
+from numbers import Real
+from typing import Any, Literal, NamedTuple, Self
+
+import numpy as np
+from numpy.typing import NDArray
+
+from lumberyard.arrays import Array, Ints
+from lumberyard.errors import InputError
+from lumberyard.learned.bloom.bands import Bands
+from lumberyard.learned.bloom.bitmap import ScoreBitmap
+from lumberyard.learned.bloom.keys import Keys
+from lumberyard.learned.bloom.scorer import Scorer
+from lumberyard.learned.bloom.sizing import partitioned_bands, plain_bands
+from lumberyard.learned.saving import Arrays, Saved, nest, unnest
+
+Method = Literal["partitioned", "hashed", "plain"]
+
+_FORMAT = 1  # raise it with any change to hashes or grams: an older file would then miss keys
+_MODEL_SHARES = (0.002, 0.01, 0.03, 0.06)  # of a plain filter's bytes
+_MOST_EXAMPLES = 500_000  # of keys, and of non-keys, to train on
+_FEWEST_NON_KEYS = 50  # to train on, and to measure with
+_LOWEST_FPR = 1e-12
+
+
+class _Parts(NamedTuple):
+    bands: Bands
+    scorer: Scorer | None = None
+    bitmap: ScoreBitmap | None = None
+
+    @property
+    def nbytes(self) -> int:
+        return sum(part.nbytes for part in self if part is not None)
+
+    def scores(self, keys: Keys) -> Ints:
+        return self.scorer(keys) if self.scorer else np.zeros(len(keys), np.int64)
+
+
+class LearnedBloom(Saved):
+    """A set that never misses a key, and admits about `fpr` of the distinct non-keys that resemble `non_keys`.
+
+    Keys are strings or bytes, integers, or rows of small integers. Any of `non_keys` that is a key is ignored.
+
+    method: "partitioned" keeps a Bloom filter for each band of the model's scores. "hashed" uses the score as a
+        hash, before one Bloom filter. Either becomes "plain" where the model saves less than its own bytes.
+    held_out: non-keys to set the rates by, in place of a quarter of `non_keys`. Take them from another source than
+        `non_keys` if queries will come from new sources.
+    worst_fpr: the rate that no kind of query exceeds, however unlike `non_keys` it is.
+    model_bytes: the size of the model's weights. By default four sizes are tried, which takes four times as long.
+    """
+
+    def __init__(
+        self,
+        keys: Iterable[Any],
+        non_keys: Iterable[Any] = (),
+        fpr: float = 0.01,
+        *,
+        method: Method = "partitioned",
+        held_out: Iterable[Any] | None = None,
+        worst_fpr: float = 1.0,
+        model_bytes: int | None = None,
+        seed: int = 0,
+    ) -> None:
+        _check_settings(fpr, method, worst_fpr, model_bytes, seed)
+        members = Keys.of(keys).distinct()
+        self.fpr, self._kind, self._count = float(fpr), members.kind, len(members)
+        best = _Parts(plain_bands(len(members), self.fpr))
+        if method != "plain" and len(members):
+            taught, tested = _samples(members, non_keys, held_out)
+            for size in _model_sizes(model_bytes, best.nbytes, min(len(taught), len(tested))):
+                scorer = Scorer.train(members[:_MOST_EXAMPLES], taught[:_MOST_EXAMPLES], nbytes=size, seed=seed)
+                parts = _around(scorer, members, tested, method, self.fpr, float(worst_fpr))
+                best = min(best, parts, key=lambda parts: parts.nbytes)
+        best.bands.add(members.hashes, best.scores(members))
+        self._parts = best
+
+    def contains(self, keys: Iterable[Any]) -> NDArray[np.bool_]:
+        """False where a key is surely absent."""
+        asked = Keys.of(keys)
+        if not self._count:
+            return np.zeros(len(asked), np.bool_)
+        scores = self._parts.scores(asked.require_kind(self._kind))
+        found = self._parts.bands.contains(asked.hashes, scores)
+        return found & self._parts.bitmap.contains(scores) if self._parts.bitmap else found
+
+    def __contains__(self, key: object) -> bool:
+        return bool(self.contains([key])[0])
+
+    def __len__(self) -> int:
+        """The number of distinct keys."""
+        return self._count
+
+    def __repr__(self) -> str:
+        return f"<LearnedBloom: {self._count:,} keys in {self.nbytes:,} bytes, {self.method}, fpr={self.fpr:g}>"
+
+    @property
+    def method(self) -> Method:
+        """What was built, which is "plain" if no model paid for itself."""
+        return "hashed" if self._parts.bitmap else "partitioned" if self._parts.scorer else "plain"
+
+    @property
+    def nbytes(self) -> int:
+        """Of the filters and the model together."""
+        return self._parts.nbytes
+
+    @property
+    def model_nbytes(self) -> int:
+        return self._parts.scorer.nbytes if self._parts.scorer else 0
+
+    def to_arrays(self) -> Arrays:
+        arrays: Arrays = {"header": np.array([_FORMAT, self._kind, self._count], np.int64), "fpr": np.array(self.fpr)}
+        for name, part in self._parts._asdict().items():
+            arrays |= nest(name, part.to_arrays()) if part else {}
+        return arrays
+
+    @classmethod
+    def from_arrays(cls, arrays: Mapping[str, Array]) -> Self:
+        self = cls.__new__(cls)
+        version, self._kind, self._count = arrays["header"].tolist()
+        if version != _FORMAT:
+            raise ValueError(f"its format is {version}, not {_FORMAT}")
+        bands, scorer, bitmap = (unnest(name, arrays) for name in _Parts._fields)
+        if not scorer and (bitmap or len(bands["cuts"])):
+            raise ValueError("the model is missing")
+        self.fpr = float(arrays["fpr"])
+        self._parts = _Parts(
+            Bands.from_arrays(bands),
+            Scorer.from_arrays(scorer) if scorer else None,
+            ScoreBitmap.from_arrays(bitmap) if bitmap else None,
+        )
+        return self
+
+
+def _check_settings(fpr: Any, method: str, worst_fpr: Any, model_bytes: int | None, seed: int) -> None:
+    if not isinstance(fpr, Real) or not _LOWEST_FPR <= float(fpr) < 1:
+        raise InputError(f"fpr is a share from {_LOWEST_FPR} to below 1, not {fpr!r}. For 1%, give 0.01.")
+    if not isinstance(worst_fpr, Real) or not float(fpr) <= float(worst_fpr) <= 1:
+        raise InputError(f"worst_fpr must lie between fpr ({fpr}) and 1, not at {worst_fpr!r}.")
+    if method not in ("partitioned", "hashed", "plain"):
+        raise InputError(f'There is no method {method!r}. Choose "partitioned", "hashed" or "plain".')
+    if model_bytes is not None and (not isinstance(model_bytes, int | np.integer) or model_bytes < 1):
+        raise InputError(f"model_bytes is a whole number from 1, not {model_bytes!r}. Leave it out to try several.")
+    if not isinstance(seed, int | np.integer) or seed < 0:
+        raise InputError(f"seed is a whole number from 0, not {seed!r}.")
+
+
+def _samples(keys: Keys, non_keys: Iterable[Any], held_out: Iterable[Any] | None) -> tuple[Keys, Keys]:
+    """Non-keys to train on, and others to measure with. The model flatters those that it has seen."""
+    taught = Keys.of(non_keys).require_kind(keys.kind).distinct().without(keys)
+    if held_out is None:
+        return taught[len(taught) // 4 :], taught[: len(taught) // 4]
+    tested = Keys.of(held_out).require_kind(keys.kind).distinct().without(keys)
+    return taught.without(tested), tested
+
+
+def _model_sizes(model_bytes: int | None, plain_bytes: int, non_key_count: int) -> list[int]:
+    """The sizes that are worth a try."""
+    sizes = {int(model_bytes)} if model_bytes else {max(int(plain_bytes * share), 16) for share in _MODEL_SHARES}
+    return sorted(size for size in sizes if size < plain_bytes and non_key_count >= _FEWEST_NON_KEYS)
+
+
+def _around(scorer: Scorer, keys: Keys, non_keys: Keys, method: Method, fpr: float, worst_fpr: float) -> _Parts:
+    """The empty filters that this model needs behind it."""
+    key_scores, other_scores = scorer(keys), scorer(non_keys)
+    if method == "partitioned":
+        return _Parts(partitioned_bands(key_scores, other_scores, fpr, worst_fpr), scorer)
+    bitmap = ScoreBitmap.of(key_scores)
+    passed = bitmap.contains(other_scores).sum() + 1
+    share = (passed + passed**0.5) / len(non_keys)  # one standard error above the sample's
+    return _Parts(plain_bands(len(keys), min(fpr / share, worst_fpr)), scorer, bitmap)

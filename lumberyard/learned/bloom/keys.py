@@ -1,0 +1,130 @@
+"""Keys of every kind as runs of bytes, and their hashes. Both are the same on any processor."""
+
+from collections.abc import Iterable
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any, Self
+
+import numpy as np
+from numpy.typing import NDArray
+
+from lumberyard.arrays import Array, Bytes, Ints
+from lumberyard.compiled.jit import helper, kernel
+from lumberyard.errors import InputError
+
+Hashes = NDArray[np.uint64]
+
+# A kind is one of these, or the number of symbols in a row.
+TEXT, INTEGERS = 0, -1
+
+ODD = np.uint64(0x9E3779B97F4A7C15)
+HALF = np.uint64(32)
+_KINDS = "Give strings, bytes, integers, or rows of integers from -128 to 255, all of one kind."
+
+
+@dataclass(frozen=True)
+class Keys:
+    """Key i is `data[starts[i] : stops[i]]`."""
+
+    kind: int
+    data: Bytes
+    starts: Ints
+    stops: Ints
+
+    @classmethod
+    def of(cls, keys: Iterable[Any]) -> Self:
+        if isinstance(keys, str | bytes) or not isinstance(keys, Iterable) or getattr(keys, "ndim", 1) == 0:
+            raise InputError(f"Keys come as a list or an array, not as one {type(keys).__name__}. Put it in a list.")
+        items: Any = np.asarray(keys) if hasattr(keys, "__array__") else list(keys)
+        if isinstance(items, np.ndarray) and items.dtype.kind in "OSTU":
+            items = items.tolist()
+        if isinstance(items, list) and all(isinstance(key, str | bytes) for key in items):
+            texts = [key.encode(errors="surrogatepass") if isinstance(key, str) else key for key in items]
+            lengths = np.fromiter(map(len, texts), np.int64, len(texts))
+            stops = lengths.cumsum()
+            return cls(TEXT, np.frombuffer(bytearray().join(texts), np.uint8), stops - lengths, stops)
+        kind, rows = _as_rows(items)
+        starts = np.arange(len(rows), dtype=np.int64) * rows.shape[1]
+        return cls(kind, rows.ravel(), starts, starts + rows.shape[1])
+
+    def __len__(self) -> int:
+        return len(self.starts)
+
+    def __getitem__(self, rows: Array | slice) -> Self:
+        return type(self)(self.kind, self.data, self.starts[rows].copy(), self.stops[rows].copy())
+
+    @cached_property
+    def hashes(self) -> Hashes:
+        return _hash_each(self.data, self.starts, self.stops)
+
+    def distinct(self) -> Self:
+        """One of each key, in the order of their hashes, which is as good as shuffled."""
+        order = np.argsort(self.hashes, kind="stable")
+        return self[order[~_repeats(self.data, self.starts, self.stops, order)]]
+
+    def without(self, others: Self) -> Self:
+        """Also drops a key whose hash is another's, so it suits samples only."""
+        taken = np.sort(others.hashes)
+        return self[taken.searchsorted(self.hashes) == taken.searchsorted(self.hashes, "right")]
+
+    def require_kind(self, kind: int) -> Self:
+        if len(self) and self.kind != kind:
+            raise InputError(f"The filter's keys are {_name(kind)}, but these are {_name(self.kind)}. Give the same.")
+        return self
+
+
+def _name(kind: int) -> str:
+    return {TEXT: "strings or bytes", INTEGERS: "integers"}.get(kind, f"rows of {kind} integers")
+
+
+def _as_rows(items: Any) -> tuple[int, Bytes]:
+    """Equal values give equal bytes, whatever their dtype."""
+    if isinstance(items, list) and all(isinstance(key, int | np.integer) for key in items):
+        if min(items) < -(2**63) or max(items) >= 2**64:
+            raise InputError("An integer key needs more than 64 bits. Give the keys as bytes or strings.")
+        items = np.array([int(key) % 2**64 for key in items], np.uint64)  # NumPy would make floats of some mixtures
+    try:
+        array = np.asarray(items)
+    except ValueError as error:
+        raise InputError(f"The keys differ in kind or in length. {_KINDS}") from error
+    if len(array) == 0:
+        return (array.shape[1] if array.ndim == 2 else INTEGERS), np.empty((0, 1), np.uint8)
+    if array.dtype.kind not in "biu" or array.ndim > 2 or array.size == 0:
+        raise InputError(f"An array of {array.dtype} with shape {array.shape} holds no keys. {_KINDS}")
+    if array.ndim == 1:
+        return INTEGERS, array.astype(">u8").view(np.uint8).reshape(-1, 8)
+    if array.min() < -128 or array.max() > 255:
+        raise InputError(f"The rows hold values from {array.min()} to {array.max()}. {_KINDS}")
+    return array.shape[1], array.astype(np.uint8, order="C")
+
+
+@helper
+def stirred(state: Any) -> Any:
+    """A one-to-one scramble of 64 bits."""
+    state = state * ODD
+    return state ^ (state >> HALF)
+
+
+@kernel
+def _hash_each(data: Bytes, starts: Ints, stops: Ints) -> Hashes:
+    hashes = np.empty(len(starts), np.uint64)
+    for row in range(len(starts)):
+        state = stirred(np.uint64(stops[row] - starts[row] + 1))
+        for at in range(starts[row], stops[row]):
+            state = stirred(state ^ np.uint64(data[at]))
+        hashes[row] = stirred(stirred(state))
+    return hashes
+
+
+@kernel
+def _repeats(data: Bytes, starts: Ints, stops: Ints, order: Ints) -> NDArray[np.bool_]:
+    """Which keys equal the one before. By bytes: keys that share a hash may differ in score, so both must stay."""
+    repeats = np.zeros(len(order), np.bool_)
+    for rank in range(1, len(order)):
+        this, last = order[rank], order[rank - 1]
+        length, same = stops[this] - starts[this], 0
+        if length == stops[last] - starts[last]:
+            while same < length and data[starts[this] + same] == data[starts[last] + same]:
+                same += 1
+            repeats[rank] = same == length
+    return repeats

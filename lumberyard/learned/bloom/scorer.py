@@ -1,0 +1,125 @@
+"""The classifier: logistic regression on a key's hashed n-grams, with weights of four bits.
+
+A score is a sum of integers, so a key gets the same one on every processor. That is why none is ever missed.
+"""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import Any, Self
+
+import numpy as np
+from numpy.typing import NDArray
+
+from lumberyard.arrays import Array, Bytes, Codes, Ints
+from lumberyard.compiled.jit import helper, kernel
+from lumberyard.extras import import_extra
+from lumberyard.learned.bloom.keys import HALF, ODD, TEXT, Keys
+from lumberyard.learned.saving import Arrays
+
+Slots = NDArray[np.int32]
+
+_LONGEST_GRAM = 5
+_READ = 96  # bytes of a key that the model looks at
+_MOST_GRAMS = (_READ + 2) * _LONGEST_GRAM
+_EDGE = 256  # stands before and after a key, so that prefixes and suffixes are grams of their own
+_LEVELS = 16
+
+
+@dataclass(frozen=True)
+class Scorer:
+    """Each gram is hashed to a slot, whose code picks one of 16 levels. A key's score is the sum of those levels."""
+
+    codes: Bytes  # two to a byte, the first in the low half
+    levels: Codes
+
+    @classmethod
+    def train(cls, keys: Keys, non_keys: Keys, *, nbytes: int, seed: int) -> Self:
+        from scipy.sparse import csr_matrix  # slow to import, and queries do without it
+
+        linear = import_extra("sklearn.linear_model", "learned")
+        labels = np.arange(len(keys) + len(non_keys)) < len(keys)
+        order = np.random.default_rng(seed).permutation(len(labels))  # once, so that epochs read memory in order
+        starts = np.concatenate([keys.starts, non_keys.starts + len(keys.data)])[order]
+        stops = np.concatenate([keys.stops, non_keys.stops + len(keys.data)])[order]
+        data = np.concatenate([keys.data, non_keys.data])
+        slots, edges = _list_grams(data, starts, stops, keys.kind != TEXT, 2 * nbytes)
+        grams = csr_matrix((np.ones(len(slots), np.float32), slots, edges), (len(labels), 2 * nbytes))
+        model = linear.SGDClassifier(
+            "log_loss",
+            alpha=1e-6,
+            learning_rate="constant",
+            eta0=0.02,
+            average=True,
+            max_iter=5,
+            tol=None,
+            shuffle=False,
+            random_state=0,
+            # A non-key among the high scores costs far more bits than a key among the low ones.
+            class_weight={True: 1, False: np.clip(3 * len(keys) / len(non_keys), 1, 8)},
+        ).fit(grams, labels[order])
+        codes, levels = _quantised(model.coef_[0], np.sqrt(np.ones(len(labels), np.float32) @ grams))
+        return cls(codes[::2] | codes[1::2] << 4, levels)
+
+    def __call__(self, keys: Keys) -> Ints:
+        """Higher for what looks more like a key."""
+        return _score(keys.data, keys.starts, keys.stops, keys.kind != TEXT, self.codes, self.levels)
+
+    @property
+    def nbytes(self) -> int:
+        return self.codes.nbytes + self.levels.nbytes
+
+    def to_arrays(self) -> Arrays:
+        return dict(vars(self))
+
+    @classmethod
+    def from_arrays(cls, arrays: Mapping[str, Array]) -> Self:
+        codes, levels = arrays["codes"], arrays["levels"]
+        if codes.ndim != 1 or len(codes) == 0 or levels.shape != (_LEVELS,):
+            raise ValueError("the model's tables have the wrong shapes")
+        return cls(codes.astype(np.uint8, casting="equiv"), levels.astype(np.int8, casting="equiv"))
+
+
+def _quantised(weights: Array, importance: Array) -> tuple[Bytes, Codes]:
+    """Lloyd's algorithm. Even steps would be too coarse for most weights, or cut off the few large ones."""
+    levels = np.linspace(weights.min(), weights.max(), _LEVELS) * 0.7
+    for _ in range(20):
+        codes = np.searchsorted((levels[1:] + levels[:-1]) / 2, weights)
+        totals = np.bincount(codes, importance, _LEVELS)
+        np.divide(np.bincount(codes, weights * importance, _LEVELS), totals, out=levels, where=totals > 0)
+    return codes.astype(np.uint8), np.rint(levels * 127 / (np.abs(levels).max() or 1)).astype(np.int8)
+
+
+@helper
+def _grams(key: Bytes, is_placed: bool, slot_count: int, slots: Slots) -> int:
+    """Write the slot of each of the key's grams, and count them. In a row, unlike in text, a gram's place matters."""
+    length, count = min(len(key), _READ), 0
+    for first in range(-1, length):
+        state: Any = np.uint64((first + 2) << 9 if is_placed else 512)
+        for at in range(first, min(first + _LONGEST_GRAM, length + 1)):
+            state = (state + np.uint64(key[at] if 0 <= at < length else _EDGE)) * ODD
+            state ^= state >> HALF
+            slots[count] = ((state * ODD) >> HALF) * np.uint64(slot_count) >> HALF
+            count += 1
+    return count
+
+
+@kernel
+def _list_grams(data: Bytes, starts: Ints, stops: Ints, is_placed: bool, slot_count: int) -> tuple[Slots, Ints]:
+    room = 0
+    for row in range(len(starts)):
+        room += min((stops[row] - starts[row] + 2) * _LONGEST_GRAM, _MOST_GRAMS)
+    slots, edges = np.empty(room, np.int32), np.zeros(len(starts) + 1, np.int64)
+    for row in range(len(starts)):
+        edges[row + 1] = edges[row] + _grams(data[starts[row] : stops[row]], is_placed, slot_count, slots[edges[row] :])
+    return slots[: edges[-1]], edges
+
+
+@kernel
+def _score(data: Bytes, starts: Ints, stops: Ints, is_placed: bool, codes: Bytes, levels: Codes) -> Ints:
+    scores, slots = np.empty(len(starts), np.int64), np.empty(_MOST_GRAMS, np.int32)
+    for row in range(len(starts)):
+        score = 0
+        for gram in range(_grams(data[starts[row] : stops[row]], is_placed, 2 * len(codes), slots)):
+            score += levels[codes[slots[gram] >> 1] >> 4 * (slots[gram] & 1) & 15]
+        scores[row] = score
+    return scores
