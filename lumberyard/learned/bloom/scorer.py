@@ -58,7 +58,7 @@ class Scorer:
             class_weight={True: 1, False: np.clip(3 * len(keys) / len(non_keys), 1, 8)},
         ).fit(grams, labels[order])
         codes, levels = _quantised(model.coef_[0], np.sqrt(np.ones(len(labels), np.float32) @ grams))
-        return cls(codes[::2] | codes[1::2] << 4, levels)
+        return cls((codes[::2] | codes[1::2] << 4).astype(np.uint8), levels)
 
     def __call__(self, keys: Keys) -> Ints:
         """Higher for what looks more like a key."""

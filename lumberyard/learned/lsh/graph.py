@@ -1,0 +1,46 @@
+"""The graph of nearest neighbours, and its cut into parts of equal size."""
+
+from typing import Any
+
+import numpy as np
+
+from lumberyard.arrays import Ints, Singles
+from lumberyard.extras import import_extra
+
+_BLOCK_CELLS = 1 << 22
+_SMALL_PART = 32  # below this many points, cutting all parts at once leaves some empty
+
+
+def neighbour_graph(points: Singles, neighbours: int) -> Any:
+    """A sparse matrix whose row i has a 1 for each of the points nearest to point i, itself among them."""
+    from scipy.sparse import csr_array  # slow to import, and queries do without it
+
+    count, width = len(points), min(neighbours + 1, len(points))
+    halves, step = np.einsum("ij,ij->i", points, points) / 2, max(_BLOCK_CELLS // count, 1)
+    nearest = np.empty((count, width), np.int64)
+    for start in range(0, count, step):
+        ranking = points[start : start + step] @ points.T
+        np.subtract(halves, ranking, out=ranking)  # in the order of the distances
+        np.fill_diagonal(ranking[:, start:], -np.inf)
+        nearest[start : start + step] = ranking.argpartition(width - 1)[:, :width]
+    return csr_array((np.ones(nearest.size, np.float32), nearest.ravel(), np.arange(count + 1) * width), (count, count))
+
+
+def balanced_parts(graph: Any, parts: int, seed: int) -> Ints:
+    """The part of each point, such that parts are within about 3% of equal and few edges join two."""
+    metis, count = import_extra("pymetis", "learned"), graph.shape[0]
+    if parts == 1 or count <= parts:
+        return np.arange(count) % parts
+    edges = (graph + graph.T).tocsr()  # mutual neighbours weigh double
+    edges.setdiag(0)
+    edges.eliminate_zeros()
+    if edges.nnz == 0:
+        return np.arange(count) % parts
+    cut = metis.part_graph(
+        parts,
+        metis.CSRAdjacency(edges.indptr.astype(np.int64), edges.indices.astype(np.int64)),
+        eweights=edges.data.astype(np.int64),
+        recursive=count < _SMALL_PART * parts,
+        options=metis.Options(seed=seed, ncuts=4),
+    )
+    return np.asarray(cut.vertex_part, np.int64)

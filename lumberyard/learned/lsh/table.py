@@ -1,0 +1,185 @@
+"""The hash table: which bins to probe for a vector, and which rows they hold."""
+
+import math
+from collections.abc import Iterator, Mapping, Sequence
+from typing import Any, Self
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from lumberyard.arrays import Array, Ints, Singles
+from lumberyard.errors import InputError
+from lumberyard.learned.lsh.frame import Frame
+from lumberyard.learned.lsh.graph import neighbour_graph
+from lumberyard.learned.lsh.training import Recipe, train_levels
+from lumberyard.learned.network import Network
+from lumberyard.learned.saving import Arrays, Saved, nest, unnest
+
+_BLOCK = 2048  # rows at a time, which bounds the memory for any number of them
+
+
+class NeuralLSH(Saved):
+    """Learns bins of equal size that keep Euclidean neighbours together. Answers are candidates, never proofs.
+
+    bins: their number, or one number for each level of a hierarchy: (16, 16) cuts each of 16 bins into 16.
+    hidden: the widths of a network's hidden layers. With none, this is Regression LSH.
+    neighbours: of each point, in the graph that is cut and in its soft label.
+    sample: the most vectors to learn from. Finding their neighbours takes time by the square of it.
+    """
+
+    def __init__(
+        self,
+        bins: int | Sequence[int] = 16,
+        seed: int = 0,
+        *,
+        hidden: Sequence[int] = (512,),
+        neighbours: int = 20,
+        epochs: int = 60,
+        sample: int = 30_000,
+    ) -> None:
+        self._recipe = Recipe(
+            _wholes("bins", bins) or (1,), _wholes("hidden", hidden), _whole("epochs", epochs), _whole("seed", seed, 0)
+        )
+        self.bins = math.prod(self._recipe.levels)
+        self._neighbours, self._sample = _whole("neighbours", neighbours), _whole("sample", sample)
+        self._frame: Frame | None = None
+        self._levels: list[list[Network]] = []
+        self._rows: tuple[Ints, Ints] | None = None  # in the order of their bins, and where each bin starts among them
+
+    def fit(self, vectors: ArrayLike) -> Self:
+        """Learn the bins from (n, dimensions) vectors, and put each row in its likeliest one."""
+        matrix = _as_matrix(vectors)
+        if min(len(matrix), self._sample) < self.bins:
+            raise InputError(
+                f"{self.bins} bins need at least as many vectors, but there are {len(matrix)} and sample is "
+                f"{self._sample}. Choose fewer bins."
+            )
+        random = np.random.default_rng(self._recipe.seed)
+        sample = matrix[random.choice(len(matrix), min(self._sample, len(matrix)), replace=False)]
+        frame = Frame.fit(sample)
+        points = np.concatenate([frame.scaled(block) for block in _blocks(sample)])
+        self._levels = train_levels(points @ frame.axes, neighbour_graph(points, self._neighbours), self._recipe)
+        self._frame = frame
+        self._fill(self.assign(matrix))
+        return self
+
+    def bin_scores(self, vectors: ArrayLike) -> Singles:
+        """(n, bins) probabilities: the share of each vector's neighbours that the model expects in each bin."""
+        return np.exp(np.concatenate(list(self._log_scores(vectors))))
+
+    def assign(self, vectors: ArrayLike) -> Ints:
+        """The likeliest bin of each vector."""
+        return np.concatenate([scores.argmax(axis=1) for scores in self._log_scores(vectors)])
+
+    def candidates(self, vector: ArrayLike, probes: int = 1) -> Ints:
+        """The row numbers in the vector's `probes` likeliest bins, likeliest bin first."""
+        if np.ndim(vector) != 1:
+            raise InputError(f"candidates takes one vector, not an array of shape {np.shape(vector)}. Loop over rows.")
+        rows, starts = self._filled()
+        scores = next(self._log_scores(np.asarray(vector)[None]))[0]
+        probed = np.argsort(-scores, kind="stable")[: _whole("probes", probes)]
+        return np.concatenate([rows[starts[number] : starts[number + 1]] for number in probed])
+
+    @property
+    def assignments(self) -> Ints:
+        """The bin of each row that was fitted."""
+        rows, starts = self._filled()
+        homes = np.empty_like(rows)
+        homes[rows] = np.repeat(np.arange(self.bins), np.diff(starts))
+        return homes
+
+    @property
+    def nbytes(self) -> int:
+        """Of the model alone. The rows take eight more bytes each."""
+        return self._fitted().nbytes + sum(network.nbytes for level in self._levels for network in level)
+
+    def without_rows(self) -> Self:
+        """The model alone, to keep or to save. It scores and assigns, but has no candidates."""
+        return self.from_arrays({name: array for name, array in self.to_arrays().items() if name != "assignments"})
+
+    def to_arrays(self) -> Arrays:
+        levels, hidden, epochs, seed = self._recipe
+        arrays = nest("frame", self._fitted().to_arrays())
+        arrays |= {"levels": np.array(levels, np.int64), "hidden": np.array(hidden, np.int64)}
+        arrays["settings"] = np.array([seed, self._neighbours, epochs, self._sample], np.int64)
+        for depth, level in enumerate(self._levels):
+            for parent, network in enumerate(level):
+                arrays |= nest(f"network{depth}.{parent}", network.to_arrays())
+        if self._rows is not None:
+            arrays["assignments"] = self.assignments.astype(np.min_scalar_type(self.bins - 1))
+        return arrays
+
+    @classmethod
+    def from_arrays(cls, arrays: Mapping[str, Array]) -> Self:
+        levels, (seed, neighbours, epochs, sample) = arrays["levels"].tolist(), arrays["settings"].tolist()
+        self = cls(levels, seed, hidden=arrays["hidden"].tolist(), neighbours=neighbours, epochs=epochs, sample=sample)
+        self._frame = Frame.from_arrays(unnest("frame", arrays))
+        for depth, bins in enumerate(levels):
+            parents = range(math.prod(levels[:depth]))
+            level = [Network.from_arrays(unnest(f"network{depth}.{parent}", arrays)) for parent in parents]
+            if any((network.widths[0], network.widths[-1]) != (self._frame.axes.shape[1], bins) for network in level):
+                raise ValueError("a network does not fit its level")
+            self._levels.append(level)
+        if "assignments" in arrays:
+            if arrays["assignments"].max() >= self.bins:
+                raise ValueError("a row is in no bin")
+            self._fill(arrays["assignments"])
+        return self
+
+    def _log_scores(self, vectors: ArrayLike) -> Iterator[Singles]:
+        """Block by block. Logarithms keep the order of bins whose probabilities would round to 0."""
+        frame, matrix = self._fitted(), _as_matrix(vectors)
+        if matrix.shape[1] != len(frame.centre):
+            raise InputError(f"The model has {len(frame.centre)} dimensions, not {matrix.shape[1]}. Give that many.")
+        for inputs in map(frame, _blocks(matrix)):
+            scores = np.zeros((len(inputs), 1), np.float32)
+            for level in self._levels:
+                scores = np.hstack([scores[:, [at]] + _log_softmax(model(inputs)) for at, model in enumerate(level)])
+            yield scores
+
+    def _fill(self, homes: Array) -> None:
+        self._rows = np.argsort(homes, kind="stable"), np.append(0, np.bincount(homes, minlength=self.bins).cumsum())
+
+    def _fitted(self) -> Frame:
+        if self._frame is None:
+            raise InputError("This NeuralLSH has learned nothing yet. Call fit(vectors) first.")
+        return self._frame
+
+    def _filled(self) -> tuple[Ints, Ints]:
+        self._fitted()
+        if self._rows is None:
+            raise InputError("This NeuralLSH was kept without its rows. Use bin_scores or assign, or fit it again.")
+        return self._rows
+
+
+def _log_softmax(logits: Singles) -> Singles:
+    logits = logits - logits.max(axis=1, keepdims=True)
+    return logits - np.log(np.exp(logits).sum(axis=1, keepdims=True))
+
+
+def _blocks(matrix: Array) -> Iterator[Array]:
+    """At least one, even of no rows."""
+    return (matrix[start : start + _BLOCK] for start in range(0, max(len(matrix), 1), _BLOCK))
+
+
+def _as_matrix(vectors: ArrayLike) -> Array:
+    try:
+        matrix = np.asarray(vectors)
+    except ValueError as error:
+        raise InputError("The vectors differ in length. Give an (n, dimensions) array.") from error
+    if matrix.dtype.kind not in "biuf" or matrix.ndim != 2 or matrix.shape[1] == 0:
+        raise InputError(f"Give vectors as (n, dimensions) numbers, not as {matrix.dtype} of shape {matrix.shape}.")
+    spoiled = np.flatnonzero(~np.isfinite(matrix).all(axis=1))
+    if len(spoiled):
+        raise InputError(f"Vector {spoiled[0]} holds NaN or infinity. Fill those values or drop the vector.")
+    return matrix
+
+
+def _whole(name: str, value: Any, least: int = 1) -> int:
+    if not isinstance(value, int | np.integer) or not least <= value < 2**63:
+        raise InputError(f"{name} takes whole numbers from {least}, not {value!r}.")
+    return int(value)
+
+
+def _wholes(name: str, values: Any) -> tuple[int, ...]:
+    return tuple(_whole(name, value) for value in (values if np.iterable(values) else [values]))
