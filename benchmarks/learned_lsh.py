@@ -13,7 +13,7 @@ from lumberyard.encoding import paa
 from lumberyard.learned.lsh import NeuralLSH
 
 ACCURACY, NEIGHBOURS = 0.9, 10
-QUICK = {"hidden": (64,), "epochs": 20, "sample": 8000, "neighbours": 10}
+QUICK = {"hidden": (64,), "epochs": 20, "sample": 8000, "neighbours": 10, "cuts": 4}
 SETTINGS = {
     "fashion-mnist": {
         16: {"Neural LSH": {}, "Regression LSH": {"hidden": ()}},

@@ -13,7 +13,7 @@ from lumberyard.learned.lsh import NeuralLSH
 from lumberyard.learned.lsh.graph import balanced_parts, neighbour_graph
 from lumberyard.learned.network import Network
 
-QUICK = {"hidden": (48,), "epochs": 16}
+QUICK = {"hidden": (48,), "epochs": 16, "cuts": 4}
 
 
 def nearest(queries, base, count=10):
@@ -52,7 +52,7 @@ def test_the_graph_is_that_of_a_brute_force(random):
 def test_the_cut_separates_what_is_apart(random):
     groups = np.arange(400) % 4
     points = (random.standard_normal((400, 4)) + 50 * np.eye(4)[groups]).astype(np.float32)
-    parts = balanced_parts(neighbour_graph(points, 10), 4, 0)
+    parts = balanced_parts(neighbour_graph(points, 10), 4, 4, 0)
     assert len(set(zip(groups, parts, strict=True))) == len(set(parts)) == 4
 
 
@@ -88,7 +88,7 @@ def test_saving_with_and_without_the_rows(model, clusters, tmp_path, monkeypatch
     whole, bare = NeuralLSH.load(tmp_path / "whole"), NeuralLSH.load(tmp_path / "model")
     assert np.array_equal(whole.candidates(queries[0], 3), model.candidates(queries[0], 3))
     assert np.array_equal(bare.bin_scores(queries), model.bin_scores(queries))
-    assert 0 <= sum(array.nbytes for array in bare.to_arrays().values()) - model.nbytes <= 64
+    assert 0 <= sum(array.nbytes for array in bare.to_arrays().values()) - model.nbytes <= 80
     with pytest.raises(InputError, match="without its rows"):
         bare.candidates(queries[0])
     with pytest.raises(MissingExtraError, match="learned"):

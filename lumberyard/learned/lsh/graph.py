@@ -26,7 +26,7 @@ def neighbour_graph(points: Singles, neighbours: int) -> Any:
     return csr_array((np.ones(nearest.size, np.float32), nearest.ravel(), np.arange(count + 1) * width), (count, count))
 
 
-def balanced_parts(graph: Any, parts: int, seed: int) -> Ints:
+def balanced_parts(graph: Any, parts: int, cuts: int, seed: int) -> Ints:
     """The part of each point, such that parts are within about 3% of equal and few edges join two."""
     metis, count = import_extra("pymetis", "learned"), graph.shape[0]
     if parts == 1 or count <= parts:
@@ -41,6 +41,7 @@ def balanced_parts(graph: Any, parts: int, seed: int) -> Ints:
         metis.CSRAdjacency(edges.indptr.astype(np.int64), edges.indices.astype(np.int64)),
         eweights=edges.data.astype(np.int64),
         recursive=count < _SMALL_PART * parts,
-        options=metis.Options(seed=seed, ncuts=4),
+        # Attempts at many parts take longer, and differ less.
+        options=metis.Options(seed=seed, ncuts=max(cuts * 16 // max(parts, 16), 1)),
     )
     return np.asarray(cut.vertex_part, np.int64)

@@ -24,6 +24,7 @@ class NeuralLSH(Saved):
     bins: their number, or one number for each level of a hierarchy: (16, 16) cuts each of 16 bins into 16.
     hidden: the widths of a network's hidden layers. With none, this is Regression LSH.
     neighbours: of each point, in the graph that is cut and in its soft label.
+    cuts: attempts to cut the graph, of which the best is kept. Above 16 bins a level, proportionally fewer.
     sample: the most vectors to learn from. Finding their neighbours takes time by the square of it.
     """
 
@@ -34,11 +35,16 @@ class NeuralLSH(Saved):
         *,
         hidden: Sequence[int] = (512,),
         neighbours: int = 20,
+        cuts: int = 64,
         epochs: int = 60,
         sample: int = 30_000,
     ) -> None:
         self._recipe = Recipe(
-            _wholes("bins", bins) or (1,), _wholes("hidden", hidden), _whole("epochs", epochs), _whole("seed", seed, 0)
+            _wholes("bins", bins) or (1,),
+            _wholes("hidden", hidden),
+            _whole("cuts", cuts),
+            _whole("epochs", epochs),
+            _whole("seed", seed, 0),
         )
         self.bins = math.prod(self._recipe.levels)
         self._neighbours, self._sample = _whole("neighbours", neighbours), _whole("sample", sample)
@@ -98,10 +104,10 @@ class NeuralLSH(Saved):
         return self.from_arrays({name: array for name, array in self.to_arrays().items() if name != "assignments"})
 
     def to_arrays(self) -> Arrays:
-        levels, hidden, epochs, seed = self._recipe
+        levels, hidden, cuts, epochs, seed = self._recipe
         arrays = nest("frame", self._fitted().to_arrays())
         arrays |= {"levels": np.array(levels, np.int64), "hidden": np.array(hidden, np.int64)}
-        arrays["settings"] = np.array([seed, self._neighbours, epochs, self._sample], np.int64)
+        arrays["settings"] = np.array([seed, self._neighbours, cuts, epochs, self._sample], np.int64)
         for depth, level in enumerate(self._levels):
             for parent, network in enumerate(level):
                 arrays |= nest(f"network{depth}.{parent}", network.to_arrays())
@@ -111,8 +117,9 @@ class NeuralLSH(Saved):
 
     @classmethod
     def from_arrays(cls, arrays: Mapping[str, Array]) -> Self:
-        levels, (seed, neighbours, epochs, sample) = arrays["levels"].tolist(), arrays["settings"].tolist()
-        self = cls(levels, seed, hidden=arrays["hidden"].tolist(), neighbours=neighbours, epochs=epochs, sample=sample)
+        levels, (seed, neighbours, cuts, epochs, sample) = arrays["levels"].tolist(), arrays["settings"].tolist()
+        hidden = arrays["hidden"].tolist()
+        self = cls(levels, seed, hidden=hidden, neighbours=neighbours, cuts=cuts, epochs=epochs, sample=sample)
         self._frame = Frame.from_arrays(unnest("frame", arrays))
         for depth, bins in enumerate(levels):
             parents = range(math.prod(levels[:depth]))

@@ -17,6 +17,7 @@ _BALANCING_STEPS = 60
 class Recipe(NamedTuple):
     levels: tuple[int, ...]  # the bins that each level cuts a bin into
     hidden: tuple[int, ...]
+    cuts: int
     epochs: int
     seed: int
 
@@ -31,7 +32,7 @@ def train_levels(inputs: Singles, graph: Any, recipe: Recipe) -> list[list[Netwo
         for parent in range(parent_count):
             members = np.flatnonzero(homes == parent)
             links = graph[:, members]
-            parts = balanced_parts(links[members], bins, int(random.integers(2**31)))
+            parts = balanced_parts(links[members], bins, recipe.cuts, int(random.integers(2**31)))
             # Points in other bins teach too if they have neighbours here, since queries near them will probe here.
             teachers = np.flatnonzero(links.sum(axis=1))
             votes = links[teachers] @ np.equal.outer(parts, np.arange(bins)).astype(np.float32)
@@ -72,7 +73,8 @@ def _train(inputs: Singles, jitters: Singles, votes: Singles, recipe: Recipe, ra
     for epoch in range(recipe.epochs):
         # Queries fall between the points, so each epoch sees them in slightly other places.
         shaken = inputs + jitters[:, None] * random.standard_normal(inputs.shape, np.float32)
-        mlp.partial_fit(shaken, labels, sample_weight=totals / totals.mean())
+        with np.errstate(all="ignore"):  # the loss that it reports divides by tiny outputs, but its gradient does not
+            mlp.partial_fit(shaken, labels, sample_weight=totals / totals.mean())
         if epoch >= max(recipe.epochs // 2, recipe.epochs - _MOST_AVERAGED):
             snapshots.append(Network.from_sklearn(mlp))
     return _averaged(snapshots)
