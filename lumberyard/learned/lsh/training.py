@@ -91,9 +91,12 @@ def _averaged(networks: list[Network]) -> Network:
 def _balance(network: Network, inputs: Singles) -> Ints:
     """Shift the last biases until each bin is the first choice of equally many inputs. Returns those choices."""
     logits, bins = network(inputs), network.widths[-1]
-    shifts = np.zeros(bins, np.float32)
-    for step in np.linspace(0.5, 0, _BALANCING_STEPS, endpoint=False):
-        sizes = np.bincount((logits + shifts).argmax(axis=1), minlength=bins)
-        shifts -= step * np.log((sizes + 1) / (len(inputs) / bins + 1))
+    shifts, steps, last = np.zeros(bins, np.float32), np.full(bins, 0.05), np.zeros(bins)
+    for _ in range(_BALANCING_STEPS):
+        excess = np.sign(np.bincount((logits + shifts).argmax(axis=1), minlength=bins) - len(inputs) / bins)
+        # A bin's step grows until it overshoots, and then halves, so it suits logits of any scale.
+        steps = np.minimum(steps * np.select([excess * last > 0, excess * last < 0], [1.2, 0.5], 1), 0.5)
+        shifts -= steps * excess
+        last = excess
     network.biases[-1] += shifts
     return (logits + shifts).argmax(axis=1)
