@@ -27,7 +27,7 @@ WORKDIR /usr/src/lumberyard
 COPY pyproject.toml README.md LICENSE ./
 COPY lumberyard lumberyard
 # Compiled kernels are keyed by their sources' modification times, which an image may round to whole seconds.
-RUN pip install --no-cache-dir ".[spark,hbase,serve]" \
+RUN pip install --no-cache-dir ".[spark,hbase,learned,serve]" \
     && find /usr/local/lib/python3.11/site-packages/lumberyard -name "*.py" -exec touch --date="$(date)" {} +
 WORKDIR /opt/lumberyard
 USER lumberyard

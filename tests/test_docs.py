@@ -22,7 +22,14 @@ def blocks(page, language):
 
 @pytest.mark.parametrize(
     "pages",
-    [["README.md"], ["docs/searching.md", "docs/indexes.md"], ["docs/encoding.md"], ["docs/input.md", "docs/time.md"]],
+    [
+        ["README.md"],
+        ["docs/searching.md", "docs/indexes.md"],
+        ["docs/encoding.md"],
+        ["docs/input.md", "docs/time.md"],
+        ["docs/learned-keys.md"],
+        ["docs/learned-models.md"],
+    ],
 )
 def test_python_examples(pages, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
@@ -51,5 +58,8 @@ def test_every_keyword_and_command_is_documented():
         "self",
         "pattern",
         "location",
-        "data", "demo", "query"}:
+        "data",
+        "demo",
+        "query",
+    }:
         assert f"`{name}" in manual or f"`lumberyard {name}" in manual, name
