@@ -29,7 +29,7 @@ def drop(location):
 
 
 def scan_samples(location):
-    """Seconds to pull only the rows of samples, by the quicker of a scanner and our own multi-gets. Nothing is searched."""
+    """Seconds to pull the rows of samples, by the quicker of a scanner and our own multi-gets. Nothing is searched."""
     address, store = Address.parse(location), store_at(location)
     table = happybase.Connection(address.host, address.port).table(address.table)
     blobs = [segment.samples for segment in load_manifest(store).segments]

@@ -25,7 +25,7 @@ from lumberyard.index import Index
 from lumberyard.matches import Matches, Stats
 from lumberyard.progress import ProgressCallback
 from lumberyard.readers import Data, Intake, ReadOptions, read_series
-from lumberyard.search.options import Options
+from lumberyard.search.options import DEFAULT_K, Options
 from lumberyard.search.pattern import Given
 from lumberyard.search.searcher import Searcher, Teller
 from lumberyard.snapshot.description import Difference, Info, SeriesInfo
@@ -36,7 +36,7 @@ from lumberyard.timing.clock import Clock, Timeline, first_sample_at
 
 TOKEN_VARIABLE = "LUMBERYARD_TOKEN"
 _TIMEOUT, _LONGEST_IDLE = 300.0, 20.0  # seconds
-_PATTERNS_A_CALL, _SAMPLES_A_CALL = 100, 250_000
+_PATTERNS_A_CALL, _SAMPLES_A_CALL, _MATCHES_A_CALL = 100, 250_000, 500
 _DEFAULTS = Options()
 
 
@@ -120,7 +120,8 @@ class ServedIndex(Index):
         keywords, answers = _keywords(options), []
         if len(given) == 1:
             return [self._matches(self._service.post("/search", _pattern(given[0]) | keywords), given[0], options)]
-        size = max(min(_PATTERNS_A_CALL, _SAMPLES_A_CALL // max((one.values.size for one in given), default=1)), 1)
+        longest = max((one.values.size for one in given), default=1)
+        size = max(min(_PATTERNS_A_CALL, _SAMPLES_A_CALL // longest, _MATCHES_A_CALL // (options.k or DEFAULT_K)), 1)
         for part in (given[first : first + size] for first in range(0, len(given), size)):
             body = {"patterns": [_pattern(one) for one in part], **keywords}
             found = self._service.post("/search/batch", body)["answers"]
@@ -239,8 +240,9 @@ class ServedIndex(Index):
         distances, correlations = (np.array([row[name] for row in rows], float) for name in ("distance", "correlation"))
         unseen, factor = answer.get("unseen_bound"), answer.get("factor", 1.0)
         matches = Matches(
-            ids, starts, distances, correlations, pattern, options.normalize, answer["exact"], math.inf if unseen is None else unseen,
-            math.inf if factor is None else factor, Stats(**answer["stats"]), tuple(answer.get("notes", ())), label, read,
+            ids, starts, distances, correlations, pattern, options.normalize, answer["exact"],
+            math.inf if unseen is None else unseen, math.inf if factor is None else factor,
+            Stats(**answer["stats"]), tuple(answer.get("notes", ())), label, read,
         )  # fmt: skip
         self._teller.tell(matches.notes)
         return matches

@@ -26,6 +26,7 @@ from lumberyard.snapshot.description import (
     Info,
     Node,
     SeriesInfo,
+    Verdict,
     describe,
     describe_series,
     list_nodes,
@@ -125,6 +126,10 @@ class Index:
         searcher = self._searcher
         return searcher.search_like(*searcher.snapshot.stretch(name, start, stop), Options(k, **options))
 
+    def bucket(self, pattern: Pattern, bits: int = 3, k: int | None = None) -> Matches:
+        """The indexed entries that have the pattern's iSAX word, at `bits` a symbol, nearest first."""
+        return self._searcher.bucket(as_pattern(pattern), bits, k)
+
     def stretch(self, name: str, start: Moment | None = None, stop: Moment | None = None) -> range:
         """The numbers of a series' samples from `start` up to `stop`."""
         return range(*self._searcher.snapshot.stretch(name, start, stop)[1:])
@@ -207,6 +212,22 @@ class Index:
     ) -> None:
         """Build trees for more pattern lengths, or delete some. Answers do not change, only their speed."""
         self._commit(partial(change_windows, add=add, drop=drop, on_progress=progress))
+
+    def accelerate(self, progress: ProgressCallback | None = None) -> list[Verdict]:
+        """Train learned structures for each region, and keep those that help. Needs the `learned` extra."""
+        from lumberyard.accelerate.job import accelerate
+
+        verdicts = list[Verdict]()
+
+        def train(store: Store, snapshot: Snapshot) -> Manifest:
+            manifest, verdicts[:] = accelerate(snapshot, on_progress=progress)
+            return manifest
+
+        self._commit(train)
+        return verdicts
+
+    def drop_accelerators(self) -> None:
+        self._commit(lambda store, snapshot: snapshot.manifest.without_accelerators())
 
     def check(self, progress: ProgressCallback | None = None) -> list[str]:
         return check(self._searcher.snapshot.store, progress)

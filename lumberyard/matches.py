@@ -20,6 +20,7 @@ class Stats(Traffic):
     """The work behind one answer."""
 
     engine: str = ""  # those that took part, joined by "+": tree, summary, fft, envelope, direct, flat
+    accelerators: str = ""  # the same for the learned ones: rmi, bloom, lsh
     leaves: int = 0  # tree leaves opened
     codes: int = 0  # codes in those leaves
     candidates: int = 0  # windows compared with the pattern sample by sample

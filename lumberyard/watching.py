@@ -1,17 +1,25 @@
 """Matches in data as it arrives."""
 
 import fnmatch
+import logging
 import time
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from typing import Any
 
-from lumberyard.errors import InputError
+import numpy as np
+
+from lumberyard.errors import InputError, LocationError
 from lumberyard.index import Index
 from lumberyard.matches import Match
 from lumberyard.search.options import Options
 from lumberyard.search.pattern import as_pattern
+from lumberyard.snapshot.description import SeriesInfo
 
+Key = tuple[int, str]  # a series' id and name
+
+_log = logging.getLogger("lumberyard")
+_NAMES_A_SEARCH = 1000  # as many as a service takes
 _PATIENCE = 2.0  # seconds without new samples, after which a match at a series' very end is taken as final
 
 
@@ -36,13 +44,18 @@ class Watcher:
         if (info := index.info()).whole and info.windows != (length,):
             raise InputError(f"This index compares whole series of {info.windows[0]} samples, not {length}.")
         self._zone = -(-length // 4) if checked.exclusion is None else checked.exclusion
-        self._stops = {(one.id, one.name): one.samples.stop for one in index.series()}
+        stored = {(one.id, one.name): one for one in index.series()}
+        self._stops = {key: one.samples.stop for key, one in stored.items()}
+        self._landmarks = {key: _landmark(one) for key, one in stored.items()}
+        self._is_behind = False
         self._firsts = {key: stop - length + 1 for key, stop in self._stops.items()}  # the next start to look at
-        self._held: dict[tuple[int, str], tuple[Match, float]] = {}  # that the next sample may improve on
+        self._held: dict[Key, tuple[Match, float]] = {}  # that the next sample may improve on
 
     def poll(self) -> list[Match]:
         """The matches that are new since the last call, by series and start."""
-        found = self._search_what_grew() if self._index.refresh() else []
+        self._is_behind |= self._index.refresh()
+        found = self._search_what_grew() if self._is_behind else []
+        self._is_behind = False
         for key, (match, since) in list(self._held.items()):
             if time.monotonic() - since >= _PATIENCE:
                 found.append(match)
@@ -51,13 +64,35 @@ class Watcher:
         return sorted(found, key=lambda match: (match.id, match.start))
 
     def follow(self, interval: float = 0.2) -> Iterator[Match]:
-        """Poll for ever."""
+        """Poll for ever. While the index cannot be reached, wait for it."""
+        was_reached = True
         while True:
-            yield from self.poll()
+            try:
+                yield from self.poll()
+                was_reached = True
+            except LocationError as error:
+                if was_reached:
+                    _log.warning("%s Still watching.", error)
+                was_reached = False
             time.sleep(interval)
 
+    def _follow_renumbering(self, key: Key, series: SeriesInfo) -> None:
+        """Late rows move the starts after them, which makes no sample new."""
+        if series.timeline and (landmark := self._landmarks.get(key)):
+            shift = int(series.timeline.samples_at(np.array([landmark[0]]))[0]) - landmark[1]
+            self._firsts[key] = self._firsts.get(key, 0) + shift
+            self._stops[key] += shift
+            if key in self._held:
+                match, since = self._held[key]
+                self._held[key] = match._replace(start=match.start + shift), since
+        self._landmarks[key] = _landmark(series)
+
     def _search_what_grew(self) -> list[Match]:
-        stops, by_first = {(one.id, one.name): one.samples for one in self._index.series()}, defaultdict(list)
+        series, by_first = {(one.id, one.name): one for one in self._index.series()}, defaultdict(list)
+        stops = {key: one.samples for key, one in series.items()}
+        for key, one in series.items():
+            if one.samples.stop != self._stops.setdefault(key, 0):
+                self._follow_renumbering(key, one)
         for key, held in stops.items():
             first = max(self._firsts.get(key, 0) if held.stop >= self._stops.get(key, 0) else 0, held.start)
             is_chosen = not self._globs or any(key[1] == x or fnmatch.fnmatchcase(key[1], x) for x in self._globs)
@@ -66,8 +101,12 @@ class Watcher:
         found = [
             match
             for first, keys in by_first.items()
+            for done in range(0, len(keys), _NAMES_A_SEARCH)
             for match in self._index.search(
-                self._pattern, series=[name for _, name in keys], since=first, **self._options
+                self._pattern,
+                series=[name for _, name in keys[done : done + _NAMES_A_SEARCH]],
+                since=first,
+                **self._options,
             )
             if match.start + self._length <= stops.get((match.id, match.series), range(0)).stop
         ]
@@ -84,3 +123,11 @@ class Watcher:
             return False
         self._firsts[key] = max(self._firsts[key], match.start + self._zone + 1)
         return True
+
+
+def _landmark(series: SeriesInfo) -> tuple[int, int] | None:
+    """The time of a series' end, and the number of the first sample that has it."""
+    if not series.timeline or not series.samples:
+        return None
+    end = series.timeline.times_of(np.array([series.samples[-1]]))
+    return int(end[0]), int(series.timeline.samples_at(end)[0])

@@ -16,6 +16,7 @@ LAYERS = [
     "snapshot",
     "write",
     "search",
+    "accelerate",
     "index",
     "client",
     "service",

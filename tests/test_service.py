@@ -151,6 +151,8 @@ def test_health_metrics_and_documentation(served):
         ({"pattern": PATTERN * 63}, 422, "4,000 samples"),
         ({"like": {"series": "walk", "start": 0, "stop": 50_000}}, 422, "4,000 samples"),
         ({"pattern": PATTERN * 1000}, 413, "1 MB"),
+        (SLOW | {"dtw": 3000}, 422, "times the band"),
+        ({"like": {"series": "walk", "start": 0, "stop": 3000}, "dtw": 3000}, 422, "times the band"),
         (SLOW, 422, "over 1.5 seconds"),
     ],
     ids=lambda value: str(value)[:20],
@@ -158,6 +160,10 @@ def test_health_metrics_and_documentation(served):
 def test_limits_and_mistakes(served, body, status, cause):
     found, answer = served.call("/search", body)
     assert (found, cause in answer["error"]) == (status, True), answer
+
+
+def test_the_client_cuts_a_batch_to_the_limit_on_matches(served):
+    assert [len(one) for one in lumberyard.open(served.url).search_many([PATTERN] * 7, k=200)] == [200] * 7
 
 
 def test_a_time_budget_of_ones_own_is_no_error(served):
@@ -233,6 +239,8 @@ def test_appends_are_durable_and_others_are_seen(writable):
         "/api/put?details", [point(0, 9), {"metric": "cpu"}, point(200, 20, "b"), point(0, 0, "c")]
     )
     assert (status, answer["success"], answer["failed"]) == (400, 2, 2)
+    for body in ({}, [5], point(0, 9, 2**70) | {"value": "x"}, [point(0, 1, 2**70), point(0, 2, 2**70)]):
+        assert served.call("/api/put?details", body)[0] in (200, 400)
     assert "other values stored" in answer["errors"][1]["error"]
     assert (
         served.call(
@@ -260,6 +268,16 @@ def test_a_watch_reports_each_new_match_once(tmp_path, random):
     assert [match[:2] for match in found + watcher.poll()] == [("a", 1000), ("a", 1500), ("a2", 100)]
     time.sleep(2)
     assert [match[:2] for match in watcher.poll()] == [("a", 2936)]
+
+
+def test_late_rows_make_no_match_new(tmp_path, random):
+    values = pd.Series(signals.noise(random, 200), pd.to_datetime(random.integers(1, 9, 200).cumsum(), unit="s"))
+    index = lumberyard.build(tmp_path, {"a": values[:100].drop(values.index[20:40])})
+    watcher, found = Watcher(index, values.to_numpy()[180:196], radius=0.1), []
+    for part in (values[100:], values[20:40]):
+        index.append({"a": part})
+        found += watcher.poll()
+    assert [match.time for match in found] == [values.index[180]]
 
 
 @pytest.mark.parametrize("writable", ["folder"], indirect=True)

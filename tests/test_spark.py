@@ -249,3 +249,13 @@ def test_the_command_line(spark, run, random):
     local = run("batch", "index", "a.npy", "-k", 2).stdout
     assert local.splitlines()[1:] == ["0,a,0,0.0,1.0,", "0,a,5000,0.0,1.0,"]
     assert run("batch", "index", "a.npy", "-k", 2, "--spark", spark.sparkContext.master).stdout == local
+
+
+def test_accelerating_on_the_cluster_is_as_it_is_locally(spark, small, target, tmp_path, random):
+    values = signals.walk(random, 39_000)
+    local, index = (lumberyard.build(place, values, [32]) for place in (tmp_path / "local", target))
+    verdicts = cluster.accelerate(target)
+    assert [one[:5] for one in verdicts[:3]] == [one[:5] for one in local.accelerate()[:3]]
+    assert index.refresh() and index.check() == []
+    found = index.bucket(values[80:112])
+    assert (found[0].start, "bloom" in found.stats.accelerators) == (80, True)

@@ -201,7 +201,8 @@ def test_a_series_that_arrives_point_by_point(build):
     index = build(rows[:1])
     for row in range(1, 5):
         index.append(rows[row : row + 1])
-    np.testing.assert_array_equal(index.read("a"), [0, 1, 2, np.nan, 3, 4])
+    assert index.series_info("a").timeline.clock == build(rows).series_info("a").timeline.clock
+    assert index.read("a").tolist() == [0, 1, 2, 3, 4]
 
 
 def test_rows_that_share_a_time_are_skipped_one_for_one(build):
@@ -297,3 +298,22 @@ def test_a_growing_log_can_be_resampled_again_and_again(build):
 def test_a_patterns_headings_choose_its_channels(build, random):
     frame = pd.DataFrame(signals.walk(random, 400).reshape(-1, 2), columns=["a", "b"])
     assert build(frame).search(frame[["b", "a"]][9:30])[0][:3] == ("b", 9, 0)
+
+
+@pytest.mark.parametrize("is_constant", [True, False])
+@pytest.mark.parametrize(
+    "steps",
+    [[3600] + [10] * 35, [60] + [1] * 35, [1] + [60] * 35, [60] * 35 + [5] * 9, [7, 300, 2, 19, 1, 44] * 7],
+    ids=["slow start", "short pause", "quick start", "speeds up", "events"],
+)
+def test_rows_that_come_one_by_one_are_all_kept(tmp_path, steps, is_constant):
+    times = pd.to_datetime(1_700_000_000 + np.cumsum([0, *steps]), unit="s")
+    rows = pd.Series(np.ones(len(times)) if is_constant else np.arange(len(times)) % 7.0, times)
+    index = lumberyard.build(tmp_path, {"a": rows[:1]})
+    for row in range(1, len(rows)):
+        assert index.append({"a": rows[row : row + 1]}).samples == 1
+    stored, timeline = index.read("a"), index.series_info("a").timeline
+    samples = np.flatnonzero(np.isfinite(stored))
+    assert stored[samples].tolist() == rows.tolist()
+    assert [timeline.time_of(sample) for sample in samples] == list(times)
+    assert len(index.search([1, 2, 3, 5], k=3, exclusion=0)) == 3

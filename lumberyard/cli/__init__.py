@@ -12,6 +12,7 @@ from lumberyard.cli.changes import append, compact, copy, remove, windows
 from lumberyard.cli.check import check
 from lumberyard.cli.demo import demo
 from lumberyard.cli.info import info
+from lumberyard.cli.learned import accelerate, bucket
 from lumberyard.cli.query import query
 from lumberyard.cli.serve import serve
 from lumberyard.cli.text import say
@@ -41,7 +42,23 @@ class _ToStandardError(logging.Handler):
 
 @click.group(
     cls=_Commands,
-    commands=[build, query, batch, info, demo, append, remove, compact, windows, check, copy, serve, watch],
+    commands=[
+        build,
+        query,
+        batch,
+        info,
+        demo,
+        append,
+        remove,
+        compact,
+        windows,
+        check,
+        copy,
+        serve,
+        watch,
+        accelerate,
+        bucket,
+    ],
     context_settings={"help_option_names": ["-h", "--help"]},
 )
 @click.version_option(package_name="lumberyard")

@@ -32,6 +32,7 @@ def print_matches(matches: Matches, style: str) -> None:
 def explain(stats: Stats) -> None:
     rows = [
         ("engine", stats.engine or "none"),
+        ("accelerators", stats.accelerators or "none"),
         ("leaves", f"{stats.leaves:,}, with {stats.codes:,} codes"),
         ("candidates", f"{stats.candidates:,}"),
         ("bytes read", byte_size(stats.bytes_read)),

@@ -6,7 +6,7 @@ from functools import cached_property
 import numpy as np
 
 from lumberyard import intervals
-from lumberyard.arrays import Ints
+from lumberyard.arrays import Array, Ints
 from lumberyard.compiled.jit import helper
 from lumberyard.compiled.samples import Samples, copy_as_samples
 from lumberyard.snapshot.segment import Segment
@@ -50,6 +50,10 @@ class Area:
 
     def spread_starts(self, most: int) -> Ints:
         return self.starts_at(np.arange(0, self.count, -(-self.count // most)))
+
+    def holds(self, starts: Ints) -> Array:
+        rows = self.all_ranges[:, 0].searchsorted(starts, side="right") - 1
+        return (rows >= 0) & (starts < self.all_ranges[rows, 1])
 
     def starts_of(self, places: Ints) -> Ints:
         """The starts of those of these windows that are here."""

@@ -10,7 +10,7 @@ from lumberyard.search.engines.scan import scan
 from lumberyard.search.engines.tree import TreeSearch, fitting_window
 from lumberyard.search.state import Search
 from lumberyard.snapshot.tree import Tree
-from lumberyard.store.pages import LAST_PAGE, require_together
+from lumberyard.store.pages import require_together
 from lumberyard.threads import CORES, Result, Task, parallel_map
 
 _MIN_SHARE = 1 / 16  # of a segment. If filters leave less, a scan is quicker than its tree.
@@ -21,7 +21,7 @@ def search_areas(searches: list[Search], areas: list[Area]) -> None:
     trees = {area: tree for area in areas if (tree := _tree_for(area))}
     is_remote = bool(searches) and searches[0].findings.is_remote
     if is_remote:
-        require_together([(tree.pages, LAST_PAGE) for tree in trees.values()], searches[0].stats)
+        require_together([want for tree in trees.values() for want in tree.overview()], searches[0].stats)
     settled = parallel_map(partial(_search_trees, trees=trees), searches)
     if is_remote and (unsettled := [area for area in areas if not all(area in done for done in settled)]):
         remote.check_scan(searches, unsettled)

@@ -13,6 +13,7 @@ from lumberyard.search.pattern import Pattern
 from lumberyard.search.planner import search_areas
 from lumberyard.search.selection import Selection
 from lumberyard.search.state import Findings, Search
+from lumberyard.snapshot.accelerators import BLOOM, LSH, RMI
 from lumberyard.snapshot.snapshot import Snapshot
 
 _ENGINES = ("tree", "summary", "fft", "envelope", "direct", "flat")
@@ -44,6 +45,7 @@ class Query:
         distances, places, correlations = best.matches()
         ids, starts = np.divmod(places, current().pitch)
         stats.engine = "+".join([name for name in _ENGINES if name in self.findings.engines])
+        stats.accelerators = "+".join([name for name in (RMI, BLOOM, LSH) if name in self.findings.engines])
         factor, is_full = 1.0, len(distances) == best.k
         if unseen is not None and (distances[-1] if is_full else best.limit[0]) > unseen * (1 + 1e-9):
             factor = float(distances[-1]) / unseen if unseen and is_full else math.inf
@@ -52,7 +54,8 @@ class Query:
         return Matches(
             ids, starts, distances, correlations, self.pattern, options.normalize, is_exact,
             math.inf if unseen is None else unseen, factor, stats, self._notes,
-            lambda *place: current().label_of(*place), lambda *place: read_aligned(current(), alignment, length, *place),
+            lambda *place: current().label_of(*place),
+            lambda *place: read_aligned(current(), alignment, length, *place),
         )  # fmt: skip
 
 

@@ -29,7 +29,7 @@ def fetch_overviews(snapshot: Snapshot, length: int, is_filtered: bool, traffic:
         wants += segment.overview()
         window = fitting_window(segment, length)
         if window and len(snapshot.segments) <= _FEW_SEGMENTS:
-            wants.append((segment.trees[window].pages, LAST_PAGE))
+            wants += segment.trees[window].overview()
     require_together(wants, traffic)
 
 

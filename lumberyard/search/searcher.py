@@ -17,6 +17,7 @@ from lumberyard.errors import InputError
 from lumberyard.interrupts import interruptible
 from lumberyard.matches import Matches
 from lumberyard.search.alignment import align, read_aligned
+from lumberyard.search.buckets import search_bucket
 from lumberyard.search.crowding import is_crowded, run_in_rounds
 from lumberyard.search.options import Options
 from lumberyard.search.pattern import Given, check_pattern
@@ -109,6 +110,29 @@ class Searcher:
             answer.notes += self._other_steps(given.step, answer)
         self._teller.tell(answer.notes)
         return answer
+
+    @interruptible
+    def bucket(self, given: Given, bits: int, k: int | None) -> Matches:
+        began, pattern, windows = time.perf_counter(), given.values, list(self.snapshot.settings.windows)
+        if not isinstance(bits, int | np.integer) or not 1 <= bits <= 8:
+            raise InputError(f"A word has from 1 to 8 bits a symbol, not {bits!r}.")
+        if pattern.ndim > 1 or len(pattern) not in windows:
+            raise InputError(
+                f"The pattern has {pattern.size} samples, and only the index's windows, {windows}, have words."
+            )
+        options = Options(k, math.inf, exclusion=0, exact=False)
+        selection, _ = self.select(pattern, options)
+        query = Query(pattern, Findings(options, len(pattern), 0), selection)
+        selection.traffic.move_to(query.findings.stats)
+        for area in selection.areas[0]:
+            if area.segment and (tree := area.segment.trees.get(len(pattern))):
+                search_bucket(query.searches[0], area, tree, int(bits))
+        answer = query.answer(self.current, 0.0)
+        answer.stats.seconds = time.perf_counter() - began
+        answer.notes += (
+            () if answer else ("An empty bucket does not prove that the shape never occurred. --radius can.",)
+        )
+        return self.with_notes(answer, given)
 
     def search_like(self, series_id: int, start: int, stop: int, options: Options) -> Matches:
         """Search for a stretch of the index, anywhere but there."""

@@ -87,8 +87,9 @@ class Search:
         if total > limit:
             length = self.pattern.length
             raise ScanLimitError(
-                f"This search would pull {'about' if coming else 'over'} {total:,.1f} MB from the store, and the limit is "
-                f"{limit:,g} MB. Run it on the cluster with 'spark-submit jobs/search.py'; give its length a tree, if it "
+                f"This search would pull {'about' if coming else 'over'} {total:,.1f} MB from the store, and the "
+                f"limit is {limit:,g} MB. Run it on the cluster with 'spark-submit jobs/search.py'; give its length a "
+                "tree, if it "
                 f"has none, with 'lumberyard windows LOCATION --add {length}'; narrow it with --series, --since or "
                 "--until; or raise --scan-limit (scan_limit=)."
             )

@@ -50,7 +50,8 @@ def create_app(location: Location, setup: Setup) -> ASGIApp:
 
     @app.get("/health")
     async def health() -> Response:
-        """200 once the index is open and ready to search."""
+        """200 once the index is open and ready to search, and 503 while HBase does not answer."""
+        await lanes.check_store()
         return json_reply({"status": "ok"})
 
     add_browsing_routes(app.router, index, lanes, setup)

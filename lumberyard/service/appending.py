@@ -33,7 +33,7 @@ def add_append_routes(router: APIRouter, writer: Writer) -> None:
         return json_reply({"samples": samples, "new_ids": [new_ids.start, new_ids.stop], "skipped": skipped})
 
     @router.post("/api/put", status_code=204, dependencies=[Depends(is_writable)])
-    async def put(request: Request, body: list[Point | dict[str, Any]] | Point) -> Response:
+    async def put(request: Request, body: list[Point | Any] | Point | dict[str, Any]) -> Response:
         """OpenTSDB's, with its ?summary and ?details. Good points are stored even if others are refused."""
         given, errors, by_name = body if isinstance(body, list) else [body], list[dict[str, Any]](), defaultdict(list)
         for one in given:
@@ -42,7 +42,9 @@ def add_append_routes(router: APIRouter, writer: Writer) -> None:
                 by_name[metric_name(point.metric, point.tags)].append(point)
             except ValidationError as error:
                 fault = error.errors()[0]
-                errors.append({"datapoint": ascii(one)[:200], "error": f"{fault['loc'][0]}: {fault['msg']}"})
+                errors.append(
+                    {"datapoint": ascii(one)[:200], "error": ": ".join([*map(str, fault["loc"][:1]), fault["msg"]])}
+                )
         failures = await writer.put([_from_points(name, points) for name, points in by_name.items()])
         errors += [{"datapoint": x.model_dump(), "error": why} for name, why in failures.items() for x in by_name[name]]
         counts = {"success": len(given) - len(errors), "failed": len(errors)}

@@ -5,12 +5,14 @@ which has its own threads and a short queue. So however many slow ones come, a q
 """
 
 import asyncio
+import math
 import time
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import nullcontext
 from typing import Any, TypeVar
 
+from lumberyard.errors import LocationError
 from lumberyard.index import Index
 from lumberyard.matches import Matches
 from lumberyard.service.limits import Refusal, Setup, overloaded
@@ -22,6 +24,7 @@ Search = Callable[[float, bool], list[Matches]]  # takes a time budget, and whet
 
 _QUICK_SECONDS, _QUICK_REMOTE_SECONDS = 0.03, 0.3
 _REMOTE_REFRESH = 0.1  # seconds between looks at a manifest that takes a round trip
+_OUTAGE = 1.0  # seconds for which a failure of the store is passed on, so that a queue does not wait for it in turn
 
 
 class Lanes:
@@ -32,13 +35,20 @@ class Lanes:
         self._slow = ThreadPoolExecutor(max(CORES // 2, 1) * waits, "slow")
         self._in_hand = self._slow_in_hand = 0
         self._refreshed = 0.0
+        self._outage: tuple[float, str] = -math.inf, ""  # when the store last failed, and how
         metrics.in_hand.set_function(lambda: self._in_hand)
+
+    async def check_store(self) -> None:
+        if self._is_remote:
+            await asyncio.to_thread(self._refresh)
 
     async def run(self, work: Callable[[], Result]) -> Result:
         """Do some brief work, on the index's newest state."""
         return await self._in_lane(self._quick, work)
 
-    async def search(self, search: Search, budget: float | None, reply: Callable[[list[Matches]], Result]) -> Result:
+    async def search(
+        self, search: Search, budget: float | None, reply: Callable[[list[Matches]], Result], is_slow: bool
+    ) -> Result:
         """With a `budget` of the user's own, running out of time is no error."""
         most, began = self._setup.max_seconds, time.perf_counter()
         allowed = most if budget is None else min(budget, most)
@@ -62,7 +72,7 @@ class Lanes:
                 raise overloaded()
             return attempt(allowed, True)
 
-        if (result := await self.run(lambda: attempt(brief, brief == allowed))) is not None:
+        if not is_slow and (result := await self.run(lambda: attempt(brief, brief == allowed))) is not None:
             return result
         if self._slow_in_hand >= max(self._setup.max_waiting // 4, 1):
             raise overloaded()
@@ -83,8 +93,19 @@ class Lanes:
             self._in_hand -= 1
 
     def _on_newest(self, work: Callable[[], Result]) -> Result:
-        if not self._is_remote or time.monotonic() - self._refreshed > _REMOTE_REFRESH:
-            self._index.refresh()
-            self._refreshed = time.monotonic()
+        self._refresh()
         with one_core() if self._in_hand > 1 else nullcontext():
             return work()
+
+    def _refresh(self) -> None:
+        if not self._is_remote:
+            self._index.refresh()
+        elif time.monotonic() - self._outage[0] < _OUTAGE:
+            raise LocationError(self._outage[1])
+        elif time.monotonic() - self._refreshed > _REMOTE_REFRESH:
+            try:
+                self._index.refresh()
+            except LocationError as error:
+                self._outage = time.monotonic(), str(error)
+                raise
+            self._refreshed = time.monotonic()

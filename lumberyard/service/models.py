@@ -85,7 +85,7 @@ class NewSamples(_Strict):
 
 
 class AppendRequest(_Strict):
-    series: dict[str, list[float | None] | NewSamples]
+    series: dict[Annotated[str, Field(min_length=1)], list[float | None] | NewSamples]
     fill: Count | str | None = None
     max_gap: float | str | None = None
 
@@ -96,7 +96,7 @@ class Point(BaseModel):
     metric: Annotated[str, Field(min_length=1)]
     timestamp: Annotated[float, Field(ge=0, lt=9e12, description="Seconds since 1970 or, above 2^32, milliseconds")]
     value: float
-    tags: dict[str, str | int | float] = {}
+    tags: dict[str, str | Annotated[int, Field(gt=-(2**63), lt=2**63)] | float] = {}
 
 
 class Match(BaseModel):

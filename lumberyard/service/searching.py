@@ -19,12 +19,19 @@ from lumberyard.service.replies import json_reply
 from lumberyard.times import SECOND
 
 _KEYWORDS = frozenset(Keywords.model_fields) - {"time_budget"}
+# A pattern's length times its band. The clock is not read within a batch of such comparisons.
+_MOST_CELLS, _QUICK_CELLS = 1 << 23, 1 << 18
 
 
 def add_search_routes(router: APIRouter, index: Index, lanes: Lanes, setup: Setup) -> None:
     def check_length(samples: int) -> None:
         if samples > setup.max_pattern:
             raise Refusal(422, f"A pattern may have {setup.max_pattern:,} samples. Shorten it, or raise --max-pattern.")
+
+    def warps_slowly(samples: int, band: int | None) -> bool:
+        if (cells := samples * min(band or 0, samples)) > _MOST_CELLS:
+            raise Refusal(422, f"Under DTW, the length times the band may be {_MOST_CELLS:,}. Narrow the band.")
+        return cells > _QUICK_CELLS
 
     def check_matches(count: int) -> None:
         if count > setup.max_matches:
@@ -62,6 +69,9 @@ def add_search_routes(router: APIRouter, index: Index, lanes: Lanes, setup: Setu
             raise Refusal(400, 'Give either "pattern" or "like".')
         check_matches(body.k or 0)
         like, patterns = body.like, [] if body.like else [given(body)]
+        length = patterns[0].values.size if patterns else 0
+        if like and body.dtw:
+            length = len(await lanes.run(lambda: index.stretch(like.series, like.start, like.stop)))
 
         def find(seconds: float, is_last: bool) -> list[Matches]:
             if like is None:
@@ -76,7 +86,7 @@ def add_search_routes(router: APIRouter, index: Index, lanes: Lanes, setup: Setu
                 return Response(as_csv(answers[0]), media_type="text/csv")
             return json_reply(as_document(answers[0], bool(like or body.filter_pattern), body.samples))
 
-        return await lanes.search(find, body.time_budget, reply)
+        return await lanes.search(find, body.time_budget, reply, warps_slowly(length, body.dtw))
 
     @router.post("/search/batch", response_model=Answers)
     async def search_many(body: BatchRequest) -> Response:
@@ -91,4 +101,5 @@ def add_search_routes(router: APIRouter, index: Index, lanes: Lanes, setup: Setu
             check_matches(sum(map(len, answers)))
             return json_reply({"answers": [as_document(one, body.filter_pattern, False) for one in answers]})
 
-        return await lanes.search(find, body.time_budget, reply)
+        is_slow = warps_slowly(max((one.values.size for one in patterns), default=0), body.dtw)
+        return await lanes.search(find, body.time_budget, reply, is_slow)

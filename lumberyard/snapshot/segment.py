@@ -8,6 +8,7 @@ import numpy as np
 from lumberyard.arrays import Ints
 from lumberyard.compiled.samples import as_samples
 from lumberyard.encoding.summaries import SUMMARY_DTYPES, summary_pages, summary_sizes
+from lumberyard.snapshot.accelerators import Accelerators
 from lumberyard.snapshot.column import Column
 from lumberyard.snapshot.tree import Tree
 from lumberyard.store import Pages, Store, Traffic
@@ -49,13 +50,15 @@ class Segment:
             for own_dtype, size, first in zip(SUMMARY_DTYPES, sizes, firsts, strict=False)
         )
 
-        self.trees = {
-            window: Tree(store.open(blob), Shape.of(window, settings.whole)) for window, blob in record.trees.items()
-        }
+        self.trees: dict[int, Tree] = {}
+        for window, blob in record.trees.items():
+            learned = {kind: store.open(own) for kind, own in record.accelerators.get(window, {}).items()}
+            self.trees[window] = Tree(store.open(blob), Shape.of(window, settings.whole), Accelerators(learned))
         self._remaining = store.open(record.remaining) if record.remaining else None
         self._contents: Contents | None = None
         self._spans: Spans | None = None
         self.blobs: list[Pages] = [self.column.pages, self._summaries, *(tree.pages for tree in self.trees.values())]
+        self.blobs += [pages for tree in self.trees.values() for pages in tree.accelerators.blobs.values()]
         self.blobs += [self._remaining] if self._remaining else []
 
     @property

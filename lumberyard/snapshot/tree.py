@@ -6,8 +6,10 @@ import numpy as np
 
 from lumberyard.arrays import Array, Bytes, Ints
 from lumberyard.encoding.basis import TIER
+from lumberyard.snapshot.accelerators import Accelerators
 from lumberyard.store import Pages, Traffic
 from lumberyard.store.packing import unpack
+from lumberyard.store.pages import LAST_PAGE, Want
 from lumberyard.tree.layout import GROUP, GROUP_BYTES, LEAF, Directory, Nodes, Shape
 from lumberyard.tree.nodes import from_records
 
@@ -30,11 +32,15 @@ class Guide(NamedTuple):
     leaf_pages: Ints
     leaf_offsets: Ints
     grid: Array  # (tiers, 2, group) int16: the step of each byte, and the most that rounding adds to its gap
+    region_leaves: Ints  # region i has the leaves from region_leaves[i] up to region_leaves[i + 1]
+
+    def region_of(self, leaf: int) -> int:
+        return int(self.region_leaves.searchsorted(leaf, "right")) - 1
 
 
 class Tree:
-    def __init__(self, pages: Pages, shape: Shape) -> None:
-        self.pages, self.shape = pages, shape
+    def __init__(self, pages: Pages, shape: Shape, accelerators: Accelerators) -> None:
+        self.pages, self.shape, self.accelerators = pages, shape, accelerators
         self.data = pages.data.view(np.int8)
         self._guide: Guide | None = None
 
@@ -46,8 +52,13 @@ class Tree:
             steps = directory.basis.steps.reshape(-1, 1, TIER // 2, 1, 2).repeat(GROUP, axis=3)
             grid = np.concatenate([steps, steps // 2 + 1], axis=1).reshape(-1, 2, GROUP_BYTES).astype(np.int16)
             sizes, pages = directory.leaf_sizes.astype(np.int64), directory.leaf_pages.astype(np.int64)
-            self._guide = Guide(directory, routes, sizes, pages, self.pages.edges[pages], grid)
+            regions = np.append(sizes.cumsum().searchsorted(directory.region_starts, "right"), len(sizes))
+            self._guide = Guide(directory, routes, sizes, pages, self.pages.edges[pages], grid, regions)
         return self._guide
+
+    def overview(self) -> list[Want]:
+        """The pages that come before any leaf."""
+        return [(self.pages, LAST_PAGE), *self.accelerators.overview()]
 
     def nodes(self) -> Nodes:
         """All of them, from the inner nodes' pages."""

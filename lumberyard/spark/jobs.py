@@ -11,14 +11,14 @@ from lumberyard.encoding.basis import BasisKind
 from lumberyard.errors import InputError
 from lumberyard.index import Index
 from lumberyard.matches import Matches
-from lumberyard.progress import ProgressCallback
+from lumberyard.progress import Progress, ProgressCallback
 from lumberyard.readers import ReadOptions
 from lumberyard.readers.survey import Outline
 from lumberyard.search.options import Options
 from lumberyard.search.pattern import Given, as_pattern
 from lumberyard.search.searcher import Searcher
 from lumberyard.search.shares import Share, merge_shares, search_share
-from lumberyard.snapshot.description import Difference
+from lumberyard.snapshot.description import Difference, Verdict
 from lumberyard.snapshot.snapshot import Snapshot
 from lumberyard.spark import tasks
 from lumberyard.spark.admission import admit_on_cluster
@@ -34,7 +34,7 @@ from lumberyard.write.transaction import commit
 
 OnRead = Callable[[list[Outline]], None]
 
-_MOST_PATTERNS = 256  # in one task
+_MOST_PATTERNS, _REGIONS_A_TASK = 256, 8
 
 
 def build(
@@ -127,6 +127,40 @@ def search_many(
     with tasks.reporting():
         merged = dict(tasks.spread(spark, shares).flatMap(tasks.as_task(search)).reduceByKey(Share.joined).collect())
     return merge_shares(searcher, given, chosen, [merged[number] for number in range(len(given))])
+
+
+def accelerate(location: Location, *, spark: Any = None) -> list[Verdict]:
+    """`Index.accelerate`, on a cluster. Tasks train a few regions each, and then judge one tree each."""
+    from lumberyard.accelerate import job
+
+    store, verdicts = store_at(location), list[Verdict]()
+    known, spark, address = Snapshot.newest(store), _ready(spark), store.address
+
+    def on_cluster(store: Store, subjects: Sequence[job.Subject], progress: Progress) -> list[job.Judged]:
+        def train(number: int, regions: range) -> tuple[int, tuple[int, list[job.Trained]]]:
+            return number, (regions.start, job.train(tasks.store_in_task(address), subjects[number], regions))
+
+        def judge(number: int, parts: list[tuple[int, list[job.Trained]]]) -> tuple[int, job.Judged]:
+            trained = [pages for _, own in sorted(parts, key=lambda part: part[0]) for pages in own]
+            tasks.check_complete(len(trained), subjects[number].regions)
+            return number, job.judge(tasks.store_in_task(address), subjects[number], trained)
+
+        shares = [
+            (number, range(subject.regions)[first : first + _REGIONS_A_TASK])
+            for number, subject in enumerate(subjects)
+            for first in range(0, subject.regions, _REGIONS_A_TASK)
+        ]
+        trained = tasks.gathered(tasks.spread(spark, shares).map(tasks.as_task(train)), len(subjects))
+        judged = dict(trained.map(tasks.as_task(judge)).collect())
+        return [judged[number] for number in range(len(subjects))]
+
+    def write(store: Store, snapshot: Snapshot) -> Manifest:
+        manifest, verdicts[:] = job.accelerate(snapshot, on_cluster)
+        return manifest
+
+    with tasks.reporting():
+        commit(store, write, known)
+    return verdicts
 
 
 @lru_cache(maxsize=1)

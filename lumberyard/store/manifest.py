@@ -1,8 +1,8 @@
 """The manifest: the one mutable thing in an index. It names every blob, and carries the format's version."""
 
 import json
-from collections.abc import Iterator, Mapping
-from dataclasses import dataclass, replace
+from collections.abc import Callable, Iterator, Mapping
+from dataclasses import dataclass, field, replace
 from typing import Any, NamedTuple
 
 import xxhash
@@ -48,20 +48,27 @@ class SegmentRecord:
     summaries: Blob
     trees: dict[int, Blob]  # by window length
     remaining: Blob | None = None  # the spans that are left, once some were removed
+    accelerators: dict[int, dict[str, Blob]] = field(default_factory=dict)  # by window length and kind
 
     def blobs(self) -> Iterator[Blob]:
-        return filter(None, (self.samples, self.summaries, *self.trees.values(), self.remaining))
+        learned = (blob for kinds in self.accelerators.values() for blob in kinds.values())
+        return filter(None, (self.samples, self.summaries, *self.trees.values(), self.remaining, *learned))
 
-    def with_blobs(self, new: Mapping[Blob, Blob]) -> "SegmentRecord":
-        trees = {window: new[blob] for window, blob in self.trees.items()}
-        remaining = self.remaining and new[self.remaining]
-        return replace(self, samples=new[self.samples], summaries=new[self.summaries], trees=trees, remaining=remaining)
+    def with_blobs(self, new: Callable[[Any], Blob]) -> "SegmentRecord":
+        return replace(
+            self,
+            samples=new(self.samples),
+            summaries=new(self.summaries),
+            trees={int(window): new(blob) for window, blob in self.trees.items()},
+            remaining=self.remaining and new(self.remaining),
+            accelerators={
+                int(x): {kind: new(blob) for kind, blob in kinds.items()} for x, kinds in self.accelerators.items()
+            },
+        )
 
     @classmethod
     def from_json(cls, fields: dict[str, Any]) -> "SegmentRecord":
-        trees = {int(window): Blob(*blob) for window, blob in fields["trees"].items()}
-        blobs = {name: fields[name] and Blob(*fields[name]) for name in ("samples", "summaries", "remaining")}
-        return cls(**{**_with_tuples(fields), **blobs, "trees": trees})
+        return cls(**_with_tuples(fields)).with_blobs(Blob._make)
 
 
 class CataloguePage(NamedTuple):
@@ -86,8 +93,11 @@ class Manifest:
 
     def with_blobs(self, new: Mapping[Blob, Blob]) -> "Manifest":
         catalogue = tuple(page._replace(blob=new[page.blob]) for page in self.catalogue)
-        segments = tuple(segment.with_blobs(new) for segment in self.segments)
+        segments = tuple(segment.with_blobs(new.__getitem__) for segment in self.segments)
         return replace(self, catalogue=catalogue, segments=segments, marks=tuple(new[blob] for blob in self.marks))
+
+    def without_accelerators(self) -> "Manifest":
+        return replace(self, segments=tuple(replace(record, accelerators={}) for record in self.segments))
 
     def to_bytes(self) -> bytes:
         index = json.dumps(self, default=vars)

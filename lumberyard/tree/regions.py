@@ -49,7 +49,7 @@ class Region(NamedTuple):
 def plan_tree(
     symbols: Bytes, order: Ints, basis: Basis, leaf_entries: int, region_entries: int, share: float = 1
 ) -> Plan:
-    """For the entries in `order`, which may be a `share` of all. They are grouped by root, and otherwise keep their order."""
+    """For the entries in `order`, which may be a `share` of all. They are grouped by root, in a stable order."""
     root_entries = max(int(max(region_entries // _ROOTS_A_REGION, leaf_entries) * share), 1)
     top = grow(symbols, order, np.zeros(WORD_LENGTH, np.uint8), basis.breakpoints, root_entries, share < 1)
     edges = np.append(top.starts[top.letters == LEAF], len(order))
@@ -119,7 +119,8 @@ def last_pages(plan: Plan, regions: Sequence[Region], basis: Basis) -> Iterator[
     lows, highs, centres = map(as_groups, np.concatenate([region.outlines for region in regions]).swapaxes(0, 1))
     split_bits = np.roll(nodes.bits, -1, axis=0)[np.arange(len(order)), nodes.letters.clip(0)]
     directory = Directory(
-        basis, to_records(nodes)[0], nodes.letters.astype(np.int8), split_bits, second_children(nodes).astype(np.uint32),
+        basis, to_records(nodes)[0], nodes.letters.astype(np.int8), split_bits,
+        second_children(nodes).astype(np.uint32),
         (nodes.stops - nodes.starts)[nodes.letters == LEAF].astype(np.uint16), leaf_pages.astype(np.uint32),
         plan.region_edges[:-1], np.stack([lows, highs], axis=1), centres,
     )  # fmt: skip

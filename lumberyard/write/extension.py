@@ -7,7 +7,7 @@ from fractions import Fraction
 import numpy as np
 
 from lumberyard import intervals
-from lumberyard.arrays import Ints
+from lumberyard.arrays import Array, Ints
 from lumberyard.errors import InputError
 from lumberyard.lazy import Values, end_to_end, item
 from lumberyard.series import Series
@@ -19,10 +19,10 @@ from lumberyard.timing.holes import filled, with_room_for_nan
 from lumberyard.timing.numbering import Numbering, Position
 from lumberyard.timing.placing import Placed, Placer, times_of
 from lumberyard.timing.steps import clock_for, started_at
-from lumberyard.write.late import Late, sort_out, stored_from
+from lumberyard.write.late import ROWS_TO_JUDGE, Late, sort_out, stored_from
 
 _log = logging.getLogger("lumberyard")
-_ROWS_TO_JUDGE = 8  # fewer say little about their step
+_SETTLED = 32  # samples, from which on a series keeps its clock
 
 
 @dataclass
@@ -58,7 +58,7 @@ def _check_step(listing: Listing, clock: Clock, series: Series) -> None:
         return
     if series.rate is not None:
         step, fits = Clock.of(series.rate).step, abs(series.rate / clock.rate - 1) < Fraction(1, 10_000)
-    elif series.times is not None and len(series.times) >= _ROWS_TO_JUDGE:
+    elif series.times is not None and min(len(series.times), listing.length) >= ROWS_TO_JUDGE:
         own = clock_for(series.times)
         step, ratio = own.step, own.step / clock.step
         fits = ratio > 0.75 and (not own.is_regular or abs(ratio / round(ratio) - 1) < 0.05)
@@ -84,9 +84,13 @@ def _by_time(
         )
     late = sort_out(snapshot, listing, timeline, times, values, is_resampled)
     times, values = times[late.rows :], values[late.rows :]
-    has_no_step = listing.length == 1 and not clock.is_regular
-    if (late.samples < 0).any() or (has_no_step and len(times)):
-        return _renumbered(snapshot, listing, timeline, late, Series(listing.name, values, times), placer)
+    rest = Series(listing.name, values, times)
+    if (listing.length < _SETTLED if series.rate is None else listing.length == 1) and (len(times) or len(late.times)):
+        again = _with_another_clock(snapshot, listing, timeline, late, rest, placer)
+        if again:
+            return again
+    if (late.samples < 0).any():
+        return _renumbered(snapshot, listing, timeline, late, rest, placer)
 
     holes = intervals.union(late.samples[:, None] + np.arange(2))
     parts = np.split(late.values, np.diff(holes).cumsum()[:-1])
@@ -107,21 +111,39 @@ def _renumbered(
     # In a hole, the sample before would be one that has no real time.
     before = snapshot.held_by(listing.first_id)
     first = min(first, int(before[before[:, 0] < first][-1, 1])) if held and first > held.start else 0
-    old_times, old_values = stored_from(snapshot, listing, timeline, first)
+    times, values = _merged(*stored_from(snapshot, listing, timeline, first), late, rest)
+    _log.warning("%r: late samples move the starts from %s on.", listing.name, f"{first:,}")
+    clock = clock if first else started_at(clock, times)
+    placed = placer.after(_position(timeline, first - 1) if first else None, times, clock)
+    stretches = list(placer.stretches(values, placed))
+    return Extension(placed, stretches, np.array([[first, listing.length]]), first, late.skipped)
+
+
+def _with_another_clock(
+    snapshot: Snapshot, listing: Listing, timeline: Timeline, late: Late, rest: Series, placer: Placer
+) -> Extension | None:
+    """A series' first few rows may mislead. So it starts again, if all its rows now suggest another clock."""
+    old, held = timeline.clock, snapshot.range_of(listing.first_id)
+    if snapshot.settings.bandpass or not held or held.start:
+        return None
+    old_times, old_values = stored_from(snapshot, listing, timeline, 0)
+    inferred = clock_for(old_times)
+    if old.is_regular and not inferred.is_regular:  # its rate was stated, or it has settled
+        return None
+    times, values = _merged(old_times, old_values, late, rest)
+    clock = clock_for(times, max_gap=placer.max_gap or (None if old.max_gap == inferred.max_gap else old.max_gap))
+    if (clock.rate, clock.max_gap) == (old.rate, old.max_gap):
+        return None
+    placed = placer.after(None, times, clock)
+    return Extension(placed, list(placer.stretches(values, placed)), np.array([[0, listing.length]]), 0, late.skipped)
+
+
+def _merged(old_times: Ints, old_values: Array, late: Late, rest: Series) -> tuple[Values, Values]:
     is_kept = np.isfinite(old_values) | ~np.isin(old_times, late.times[late.samples >= 0])
     mixed = np.concatenate([old_times[is_kept], late.times])
     order = mixed.argsort(kind="stable")
-    times = end_to_end([mixed[order], times_of(rest)])
-    values = end_to_end([np.concatenate([old_values[is_kept], late.values])[order], rest.values])
-
-    if listing.length == 1 and not clock.is_regular:
-        placed = placer.as_new(Series(listing.name, values, times))
-    else:
-        _log.warning("%r: late samples move the starts from %s on.", listing.name, f"{first:,}")
-        clock = clock if first else started_at(clock, times)
-        placed = placer.after(_position(timeline, first - 1) if first else None, times, clock)
-    stretches = list(placer.stretches(values, placed))
-    return Extension(placed, stretches, np.array([[first, listing.length]]), first, late.skipped)
+    values = np.concatenate([old_values[is_kept], late.values])[order]
+    return end_to_end([mixed[order], times_of(rest)]), end_to_end([values, rest.values])
 
 
 def _position(timeline: Timeline, sample: int) -> Position:

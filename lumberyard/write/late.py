@@ -8,14 +8,15 @@ import numpy as np
 from lumberyard import intervals
 from lumberyard.arrays import Array, Ints
 from lumberyard.errors import InputError
-from lumberyard.lazy import CHUNK, Values, count_below
+from lumberyard.lazy import CHUNK, Values, count_below, item
 from lumberyard.snapshot.catalogue import Listing
 from lumberyard.snapshot.snapshot import Snapshot
 from lumberyard.store import Traffic
 from lumberyard.times import iso_text
-from lumberyard.timing.clock import Timeline
+from lumberyard.timing.clock import Clock, Timeline
 
 _log = logging.getLogger("lumberyard")
+ROWS_TO_JUDGE = 8  # fewer say little about their step
 _MOST_TURNS = 8
 _JITTER = 10  # in a regular series, times within this fraction of a step are the same
 
@@ -33,9 +34,10 @@ def sort_out(
 ) -> Late:
     """Refuses values that differ from stored ones. But the means of steps that were cut short are bound to."""
     clock, held = timeline.clock, snapshot.range_of(listing.first_id)
-    jitter = max(int(clock.step // _JITTER), clock.precision) if clock.is_regular else 0
+    has_step = clock.is_regular and listing.length >= ROWS_TO_JUDGE
+    jitter = max(int(clock.step // _JITTER) if has_step else 0, clock.precision)
     first_time, last_time = timeline.times_of(np.array([held.start, listing.length - 1])).tolist()
-    rows = count_below(times, last_time + jitter + 1) if listing.length else 0
+    rows = _rows_up_to(times, last_time, jitter, clock) if listing.length else 0
     news, clashes = [(np.empty(0, np.int64), np.asarray(values[:0]), np.empty(0, np.int64))], []
     for first in range(0, rows, CHUNK):
         own_times, own = (np.asarray(column[first : min(first + CHUNK, rows)]) for column in (times, values))
@@ -68,13 +70,23 @@ def sort_out(
         (_, start, _, old, new), count = clashes[0], sum(clash[0] for clash in clashes)
         raise InputError(
             f"Series {listing.name!r} has other values stored for {count:,} of these times, from {iso_text(start)} to "
-            f"{iso_text(clashes[-1][2])}: first {old}, not {new}. Values that --fill made count as stored. Check the --zone, leave those rows out, or use another series "
-            "with --name or --name-by-file. To replace the series, remove it first."
+            f"{iso_text(clashes[-1][2])}: first {old}, not {new}. Values that --fill made count as stored. "
+            "Check the --zone, leave those rows out, or use another series with --name or --name-by-file. To replace "
+            "the series, remove it first."
         )
     new_times, new_values, new_samples = map(np.concatenate, zip(*news, strict=True))
     if clock.is_regular:
         _check_turns(snapshot, listing, timeline, new_times[new_samples < 0])
     return Late(rows, rows - len(new_times), new_times, new_values, new_samples)
+
+
+def _rows_up_to(times: Values, end: int, jitter: int, clock: Clock) -> int:
+    """A row just after the end repeats the last sample only if its neighbours show that it is a step from them."""
+    rows = count_below(times, end + clock.precision + 1)
+    if rows == len(times) or item(times, rows) > end + jitter:
+        return rows
+    steps = np.diff(times[max(rows - 1, 0) : rows + 2])
+    return rows + bool(len(steps) and steps.min() > clock.step / 2)
 
 
 def _check_turns(snapshot: Snapshot, listing: Listing, timeline: Timeline, times: Ints) -> None:

@@ -22,7 +22,7 @@ _LEAVES_A_TASK = 64
 
 
 def tree_fault(segment: Segment, tree: Tree, settings: Settings, progress: Progress) -> str | None:
-    directory, _, sizes, leaf_pages, _, _ = tree.guide(Traffic())
+    directory, _, sizes, leaf_pages, *_ = tree.guide(Traffic())
     nodes = tree.nodes()
     leaf_nodes = np.flatnonzero(nodes.letters == LEAF)
     is_listed_alike = np.array_equal(nodes.letters, directory.letters) and np.array_equal(

@@ -42,7 +42,7 @@ def change_windows(
     progress, records = Progress(len(new) * sum(one.record.length for one in snapshot.segments), on_progress), []
     for segment in snapshot.segments:
         record = with_trees(store, settings, snapshot.passing(segment), new, progress)
-        records.append(
-            replace(record, trees={key: blob for key, blob in record.trees.items() if key in settings.windows})
-        )
+        trees = {window: blob for window, blob in record.trees.items() if window in settings.windows}
+        learned = {window: kinds for window, kinds in record.accelerators.items() if window not in dropped}
+        records.append(replace(record, trees=trees, accelerators=learned))
     return replace(snapshot.manifest, settings=settings, segments=tuple(records))

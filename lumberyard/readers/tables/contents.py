@@ -58,7 +58,8 @@ class Contents:
             return None
         if any(re.fullmatch(r"-?\d{3}", cell) for cell in cells):
             raise AmbiguousError(
-                f"{source.label}: the mark in {doubtful!r} could be decimal, or stand between thousands. Name the decimal "
+                f"{source.label}: the mark in {doubtful!r} could be decimal, or stand between thousands. Name the "
+                "decimal "
                 "mark with --decimal."
             )
         return "," if "," in doubtful else None
@@ -116,7 +117,8 @@ class Contents:
         for key in () if self._options.value_column else self.keys:
             if marker := key.marker_among_numbers():
                 raise self._source.error(
-                    f"{key.column.label} holds numbers, but begins with {marker[:40]!r}. If that stands for no value, add "
+                    f"{key.column.label} holds numbers, but begins with {marker[:40]!r}. If that stands for no "
+                    "value, add "
                     "it with --missing. To leave the column out, name the others with --value-column."
                 )
         if not self._lines:

@@ -13,10 +13,12 @@ from lumberyard.encoding.codes import project
 from lumberyard.matches import Stats
 from lumberyard.search.areas import Area
 from lumberyard.search.engines.shortlist import Screened
-from lumberyard.search.engines.tree_kernels import Parts, rank_leaves, screen_leaves
+from lumberyard.search.engines.tree_kernels import Parts, own_leaves, rank_leaves, screen_leaves
 from lumberyard.search.metric import from_shape_bounds
 from lumberyard.search.state import Search
+from lumberyard.search.ushering import ushered
 from lumberyard.search.verify import verify
+from lumberyard.snapshot.accelerators import PLAIN
 from lumberyard.snapshot.segment import Segment
 from lumberyard.snapshot.tree import Tree
 from lumberyard.store import Pages
@@ -47,9 +49,14 @@ class TreeSearch:
         offsets = np.arange(self._first_offset, self._first_offset + shape.stride)
         projected = project(pattern.samples, offsets, basis.vectors, basis.breakpoints)
         points, shares, self._bounds, self._remoteness = rank_leaves(
-            projected, pattern.length, basis.steps, directory.boxes, directory.centres, guide.routes
+            projected, pattern.length, basis.steps, directory.boxes, directory.centres, len(guide.leaf_sizes)
         )
-        self._parts = Parts(points, shares)
+        self._parts, own = Parts(points, shares), own_leaves(guide.routes, projected[1])
+        if tree.accelerators.tuning == PLAIN:
+            self._remoteness[own] = -1
+        else:
+            self._remoteness, kinds = ushered(tree, projected, self._remoteness, own, search.stats)
+            search.findings.engines |= kinds
         search.findings.engines.add("tree")
         search.stats.bytes_read += directory.boxes.nbytes + directory.centres.nbytes
 
@@ -67,7 +74,7 @@ class TreeSearch:
         """What `probe` begins with or, unless `is_rough`, what `seed` does."""
         search = self._search
         if is_rough:
-            nearest = self._probed_leaves()
+            nearest = self.probed_leaves()
             return self._shares(nearest[self._bounds[nearest] <= search.shape_cutoff], _PROBE_QUOTA * search.wanted)
         quota = _PROBE_QUOTA * search.wanted + 256 if search.metric.band else _FIRST_QUOTA * search.wanted
         return [(self.nearest(self.open_leaves(), _FIRST_LEAVES), quota)]
@@ -96,7 +103,7 @@ class TreeSearch:
     def probe(self) -> None:
         """Read only the nearest leaves, and pass over the rest."""
         search, count = self._search, len(self._bounds)
-        nearest, quota = self._probed_leaves(), _PROBE_QUOTA * search.wanted
+        nearest, quota = self.probed_leaves(), _PROBE_QUOTA * search.wanted
         while True:
             horizon = self._visit_in_parallel(nearest[self._bounds[nearest] <= search.shape_cutoff], quota)
             is_exhausted = horizon > search.shape_cutoff and (len(nearest) == count or not search.best.k)
@@ -108,10 +115,10 @@ class TreeSearch:
             quota *= _GROWTH
         search.pass_over(self._lowest_bound())
 
-    def _probed_leaves(self) -> Ints:
+    def probed_leaves(self) -> Ints:
         sizes = self._guide.leaf_sizes
         entries = int(sizes.sum())
-        share = _PROBED_SHARE * min(_PROBED_IN_FULL / entries, 1) ** 0.75
+        share = _PROBED_SHARE * min(_PROBED_IN_FULL / entries, 1) ** 0.75 * self._tree.accelerators.tuning.share
         nearest = self.nearest(np.arange(len(sizes)), max(int(share * len(sizes)), _FEWEST_PROBED))
         return nearest[: max(int(sizes[nearest].cumsum().searchsorted(share * entries, "right")), _FEWEST_PROBED)]
 

@@ -50,10 +50,10 @@ def rank_leaves(
     steps: Ints,
     boxes: Codes,
     centres: Codes,
-    routes: Routes,
+    leaves: int,
 ) -> tuple[Array, Floats, Singles, Array]:
-    """The fields of `Parts`; each leaf's bound; and how far its centre is, with the pattern's own leaves first."""
-    exact_points, symbols, norms, _ = projected
+    """The fields of `Parts`; each leaf's bound; and how far its centre is."""
+    exact_points, _, norms, _ = projected
     phases, tiers = len(norms), len(steps) // TIER
     points, shares = np.empty((phases, tiers, GROUP_BYTES), np.int16), np.empty(phases)
     for phase in range(phases):
@@ -75,20 +75,21 @@ def rank_leaves(
             nearest = minimum(nearest, paired_squares(centre - point))
         store(bounds, group * GROUP, bound_from_misfit(misfit))
         store(remoteness, group * GROUP, nearest)
-    for phase in range(phases):
-        remoteness[_own_leaf(routes, symbols[phase])] = -1
-    leaves = routes.leaf_numbers[-1] + 1
     return points, shares, bounds[:leaves], remoteness[:leaves]
 
 
-@helper
-def _own_leaf(routes: Routes, symbols: Bytes) -> int:
-    node: Any = 0
-    while routes.letters[node] != LEAF:
-        letter = routes.letters[node]
-        is_high = letter != PAGED and symbols[letter] >> (8 - routes.split_bits[node]) & 1 == 1
-        node = np.int64(routes.second_children[node]) if is_high else node + 1
-    return routes.leaf_numbers[node]
+@kernel
+def own_leaves(routes: Routes, words: Bytes) -> Ints:
+    """The leaf of each word: of a paged node's, the first."""
+    leaves = np.empty(len(words), np.int64)
+    for row in range(len(words)):
+        node: Any = 0
+        while routes.letters[node] != LEAF:
+            letter = routes.letters[node]
+            is_high = letter != PAGED and words[row, letter] >> (8 - routes.split_bits[node]) & 1 == 1
+            node = np.int64(routes.second_children[node]) if is_high else node + 1
+        leaves[row] = routes.leaf_numbers[node]
+    return leaves
 
 
 @helper

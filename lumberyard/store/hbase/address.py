@@ -1,6 +1,5 @@
 """hbase://host:port/name, with settings after a question mark."""
 
-import math
 import re
 from dataclasses import dataclass, fields
 from urllib.parse import parse_qsl, urlsplit
@@ -38,10 +37,7 @@ class Address:
         try:
             settings = {name: float(value) for name, value in parse_qsl(parts.query, strict_parsing=True)}
             tuning = Tuning(**settings)
-            if (
-                not all(0 <= value < math.inf for value in settings.values())
-                or min(tuning.timeout, tuning.lease) < 0.01
-            ):
+            if not all(0 <= value <= 1e9 for value in settings.values()) or min(tuning.timeout, tuning.lease) < 0.01:
                 raise ValueError
         except (TypeError, ValueError):
             names = ", ".join(field.name for field in fields(Tuning))

@@ -103,6 +103,8 @@ class Client:
                 cause = _cause(error)
                 if "TableNotFoundException" in cause or cause == address.table:
                     raise NoTableError(f"There is no index at {address}. Check the name, or make one.") from error
+                if "NamespaceNotFound" in cause:
+                    raise LocationError(f"HBase has no namespace for {address}. Create it there first.") from error
                 patience = timeouts * address.tuning.timeout if self._has_answered else _FIRST_CONTACT
                 if time.monotonic() - began + pause > 0.95 * patience or re.search(_FOR_GOOD, cause):
                     raise LocationError(

@@ -89,7 +89,8 @@ class FetchedPages(Pages):
             what = f"{self._location}: {'page ' + str(request.number) if request.number >= 0 else 'the table'}"
             if cells is None:
                 raise DamagedIndexError(
-                    f"{what} of {self.blob.key} is missing. If the index has changed since it was opened, refresh it or "
+                    f"{what} of {self.blob.key} is missing. If the index has changed since it was opened, "
+                    "refresh it or "
                     "open it again. Otherwise restore it from a copy, or build it again."
                 )
             raise DamagedIndexError(

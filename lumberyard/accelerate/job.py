@@ -1,0 +1,97 @@
+"""Accelerating an index: train every region, then judge each tree. Threads run these steps, and so do Spark's tasks."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import replace
+from typing import NamedTuple
+
+import numpy as np
+
+from lumberyard.accelerate.training import train_regions
+from lumberyard.accelerate.trials import try_buckets, try_search
+from lumberyard.arrays import Bytes
+from lumberyard.progress import Progress, ProgressCallback
+from lumberyard.search.areas import Area, find_areas
+from lumberyard.snapshot.accelerators import PLAIN, TUNING, Accelerators
+from lumberyard.snapshot.description import Verdict
+from lumberyard.snapshot.snapshot import Snapshot
+from lumberyard.snapshot.tree import Tree
+from lumberyard.store import Blob, Store, Traffic
+from lumberyard.store.manifest import Manifest
+from lumberyard.store.packing import pack
+from lumberyard.write.transaction import new_key
+
+Trained = dict[str, Bytes]  # one region's pages, by kind
+Judged = tuple[dict[str, Blob], list[Verdict]]
+
+_FEWEST_LEAVES = 32  # a search reads most of a smaller tree anyway
+
+
+class Subject(NamedTuple):
+    """One tree. Its manifest has only that tree's segment."""
+
+    manifest: Manifest
+    segment: int
+    window: int
+    regions: int
+
+    def opened(self, store: Store) -> tuple[Area, Tree]:
+        snapshot = Snapshot(store, self.manifest)
+        return find_areas(snapshot, self.window, Traffic())[0], snapshot.segments[0].trees[self.window]
+
+
+def train(store: Store, subject: Subject, regions: Sequence[int]) -> list[Trained]:
+    return list(train_regions(*subject.opened(store), regions))
+
+
+def judge(store: Store, subject: Subject, trained: Sequence[Trained]) -> Judged:
+    """All is stored for the trial. What does not help is named by no manifest, and goes when the change ends."""
+    blobs = {kind: store.write(new_key(kind), (pages[kind] for pages in trained)) for kind in trained[0]}
+    area, tree = subject.opened(store)
+    tree.accelerators = Accelerators({kind: store.open(blob) for kind, blob in blobs.items()})
+    search_trials, tuning = try_search(area, tree)
+    trials = [*try_buckets(area, tree), *search_trials]
+    kept = {trial.kind: blobs[trial.kind] for trial in trials if trial.helps}
+    if tuning != PLAIN:
+        kept[TUNING] = store.write(
+            new_key(TUNING), [pack({name: np.array([one]) for name, one in tuning._asdict().items()})]
+        )
+    return kept, [
+        Verdict(subject.segment, subject.window, *trial, blobs[trial.kind].size, trial.helps) for trial in trials
+    ]
+
+
+def in_turn(store: Store, subjects: Sequence[Subject], progress: Progress) -> list[Judged]:
+    judged = []
+    for subject in subjects:
+        trained = []
+        for pages in train_regions(*subject.opened(store), range(subject.regions)):
+            trained.append(pages)
+            progress.advance(1)
+        judged.append(judge(store, subject, trained))
+        progress.advance(subject.regions)
+    return judged
+
+
+def accelerate(
+    snapshot: Snapshot,
+    run: Callable[[Store, Sequence[Subject], Progress], list[Judged]] = in_turn,
+    on_progress: ProgressCallback | None = None,
+) -> tuple[Manifest, list[Verdict]]:
+    """The manifest in which each tree has the accelerators that help it, and no others."""
+    bare = snapshot.manifest.without_accelerators()
+    subjects = []
+    for number, segment in enumerate(map(snapshot.passing, snapshot.segments)):
+        alone = replace(bare, segments=bare.segments[number : number + 1], marks=())
+        for window, tree in segment.trees.items():
+            guide = tree.guide(Traffic())
+            has_windows = any(area.count for area in find_areas(Snapshot(snapshot.store, alone), window, Traffic()))
+            if len(guide.leaf_sizes) >= _FEWEST_LEAVES and has_windows:
+                subjects.append(Subject(alone, number, window, len(guide.region_leaves) - 1))
+    judged = run(snapshot.store, subjects, Progress(2 * sum(one.regions for one in subjects), on_progress))
+    records = list(bare.segments)
+    for subject, (kept, _) in zip(subjects, judged, strict=True):
+        record = records[subject.segment]
+        records[subject.segment] = replace(
+            record, accelerators=record.accelerators | ({subject.window: kept} if kept else {})
+        )
+    return replace(bare, segments=tuple(records)), [verdict for _, verdicts in judged for verdict in verdicts]

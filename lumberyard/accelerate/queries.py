@@ -1,0 +1,34 @@
+"""Queries to train and to judge by. They resemble the data, but none is in the index."""
+
+import numpy as np
+
+from lumberyard.arrays import Bytes, Floats
+from lumberyard.compiled.samples import copy_as_samples
+from lumberyard.encoding import znormalize
+from lumberyard.encoding.codes import project
+from lumberyard.search.areas import Area
+from lumberyard.snapshot.tree import Tree
+from lumberyard.store import Traffic
+
+# Each use has a part of the segment to itself, so what is judged comes from other records, or another time.
+TRAINING, SETTING, JUDGING = (0.0, 0.6), (0.6, 0.8), (0.8, 1.0)
+
+_ADMIXTURE = 0.3
+
+
+def made_up(area: Area, part: tuple[float, float], count: int) -> Floats:
+    """Rows that each blend a stored window with a little of another."""
+    assert area.segment
+    low, high = (int(share * (area.count - 1)) for share in part)
+    starts = area.starts_at(np.random.default_rng(low).integers(low, high + 1, 2 * count))
+    area.require_each(starts, Traffic())
+    windows = znormalize(np.lib.stride_tricks.sliding_window_view(area.segment.column.values, area.length)[starts])
+    return np.nan_to_num(windows[:count] + _ADMIXTURE * windows[count:])
+
+
+def words_of(tree: Tree, queries: Floats) -> Bytes:
+    """Of their first phase."""
+    basis = tree.guide(Traffic()).directory.basis
+    return project(
+        copy_as_samples(queries), np.arange(len(queries)) * queries.shape[1], basis.vectors, basis.breakpoints
+    )[1]

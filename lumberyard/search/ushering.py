@@ -1,0 +1,44 @@
+"""Letting a tree's accelerators change the order in which its leaves are read. No order can change an exact answer."""
+
+import numpy as np
+
+from lumberyard.arrays import Array
+from lumberyard.encoding.basis import COARSEST, TIER
+from lumberyard.encoding.codes import Projected
+from lumberyard.search.buckets import is_absent
+from lumberyard.snapshot.accelerators import BLOOM, LSH
+from lumberyard.snapshot.tree import Tree
+from lumberyard.store import Traffic
+
+_RECONSIDERED = 128  # leaves; the others come after them, as they were
+_NEAREST = (2 * COARSEST) ** 2  # centres that are nearer than this are all alike
+_UNLIKELY = 1e-4
+
+
+def ushered(
+    tree: Tree, projected: Projected, remoteness: Array, own_leaves: Array, traffic: Traffic
+) -> tuple[Array, set[str]]:
+    """The leaves' remoteness, lowest first to be read; and the kinds of accelerator that had a part in it."""
+    accelerators, guide, (points, words, _, _) = tree.accelerators, tree.guide(traffic), projected
+    weight, skips_empty, _ = accelerators.tuning
+    remoteness, kinds = remoteness.astype(np.float64), set[str]()
+    if weight:
+        leaves = remoteness.argsort()[:_RECONSIDERED]
+        regions, expected = guide.region_leaves.searchsorted(leaves, "right") - 1, np.empty(len(leaves))
+        for region in np.unique(regions).tolist():
+            lsh, arrays = accelerators.of(LSH, region, traffic)
+            shares = arrays["shares"][leaves[regions == region] - guide.region_leaves[region]]
+            expected[regions == region] = shares @ lsh.bin_scores(points[:, :TIER]).mean(axis=0)
+        doubt = np.log(remoteness[leaves] + _NEAREST) - weight * np.log(expected + _UNLIKELY)
+        remoteness[leaves[doubt.argsort()]] = np.linspace(0, remoteness[leaves[-1]], len(leaves))
+        kinds.add(LSH)
+    if skips_empty:
+        own_leaves = own_leaves[
+            [
+                not is_absent(tree, guide.region_of(leaf), word, traffic)
+                for leaf, word in zip(own_leaves, words, strict=True)
+            ]
+        ]
+        kinds.add(BLOOM)
+    remoteness[own_leaves] = -1
+    return remoteness, kinds

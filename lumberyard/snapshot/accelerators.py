@@ -1,0 +1,62 @@
+"""A tree's learned structures. Each kind is a blob with a page for each region."""
+
+from collections.abc import Mapping
+from functools import cached_property
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from lumberyard.arrays import Array, Bytes
+from lumberyard.store import Pages, Traffic
+from lumberyard.store.packing import unpack
+from lumberyard.store.pages import Want
+
+RMI, BLOOM, LSH, TUNING = "rmi", "bloom", "lsh", "tuning"
+BITS = 3  # of each symbol, in the words that the RMI and the Bloom filter know
+
+
+class Tuning(NamedTuple):
+    """How a search uses them. It is the one page of its blob, which exists only if a search gains by them."""
+
+    weight: float = 0.0  # of Neural LSH's opinion of a leaf, beside the distance of its centre
+    skips_empty: bool = False  # whether the pattern's own leaf loses its first place if the bucket is empty
+    share: float = 1.0  # of the leaves that an approximate search would read without them
+
+
+PLAIN = Tuning()
+
+
+class RegionModel(NamedTuple):
+    model: Any
+    arrays: Mapping[str, Array]  # what was stored beside it
+
+
+def sortable(symbols: Bytes) -> Array:
+    """Each word as one number: the first bit of every symbol, then the second, then the third."""
+    bits = np.unpackbits(symbols[:, None, :], axis=1, count=BITS).reshape(len(symbols), -1)
+    return np.packbits(np.pad(bits, ((0, 0), (64 - bits.shape[1], 0))), axis=1).view(">u8").ravel().astype(np.uint64)
+
+
+class Accelerators:
+    def __init__(self, blobs: Mapping[str, Pages]) -> None:
+        self.blobs = blobs
+        self._models: dict[tuple[str, int], RegionModel] = {}
+
+    @cached_property
+    def tuning(self) -> Tuning:
+        if TUNING not in self.blobs:
+            return PLAIN
+        return Tuning(**{name: value.item() for name, value in unpack(self.blobs[TUNING].page(0, Traffic())).items()})
+
+    def overview(self) -> list[Want]:
+        """What a search needs before it can order the leaves."""
+        return [(self.blobs[kind], slice(None)) for kind in (TUNING, LSH) if kind in self.blobs]
+
+    def of(self, kind: str, region: int, traffic: Traffic) -> RegionModel:
+        if (kind, region) not in self._models:
+            from lumberyard import learned
+
+            arrays = unpack(self.blobs[kind].page(region, traffic))
+            structure: Any = {RMI: learned.RMI, BLOOM: learned.LearnedBloom, LSH: learned.NeuralLSH}[kind]
+            self._models[kind, region] = RegionModel(structure.from_arrays(arrays), arrays)
+        return self._models[kind, region]
