@@ -27,6 +27,7 @@ def blocks(page, language):
         ["docs/searching.md", "docs/indexes.md"],
         ["docs/encoding.md"],
         ["docs/input.md", "docs/time.md"],
+        ["docs/accelerators.md"],
         ["docs/learned-keys.md"],
         ["docs/learned-models.md"],
     ],
