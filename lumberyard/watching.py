@@ -14,7 +14,7 @@ from lumberyard.index import Index
 from lumberyard.matches import Match
 from lumberyard.search.options import Options
 from lumberyard.search.pattern import as_pattern
-from lumberyard.snapshot.description import SeriesInfo
+from lumberyard.snapshot.description import Info, SeriesInfo
 
 Key = tuple[int, str]  # a series' id and name
 
@@ -47,15 +47,17 @@ class Watcher:
         stored = {(one.id, one.name): one for one in index.series()}
         self._stops = {key: one.samples.stop for key, one in stored.items()}
         self._landmarks = {key: _landmark(one) for key, one in stored.items()}
-        self._is_behind = False
+        self._searched: Info | None = info
         self._firsts = {key: stop - length + 1 for key, stop in self._stops.items()}  # the next start to look at
         self._held: dict[Key, tuple[Match, float]] = {}  # that the next sample may improve on
 
     def poll(self) -> list[Match]:
         """The matches that are new since the last call, by series and start."""
-        self._is_behind |= self._index.refresh()
-        found = self._search_what_grew() if self._is_behind else []
-        self._is_behind = False
+        if self._index.refresh():
+            self._searched = None
+        info = self._index.info()  # it also shows what this process appended
+        found = self._search_what_grew() if info != self._searched else []
+        self._searched = info
         for key, (match, since) in list(self._held.items()):
             if time.monotonic() - since >= _PATIENCE:
                 found.append(match)
