@@ -27,7 +27,10 @@ _MOST_NOTES = 40
 
 
 def session(master: str | None = None) -> Any:
-    """The running SparkSession, or a new one. Without a `master`, it is the one that spark-submit was given."""
+    """The running SparkSession, or a new one. Without a `master`, it is the one that spark-submit was given.
+
+    The jobs give an empty one, which also keeps Spark's log to its warnings.
+    """
     builder = import_extra("pyspark.sql", "spark").SparkSession.builder.appName("lumberyard")
     if not (shutil.which("java") or os.environ.get("JAVA_HOME")):
         raise errors.LumberyardError("Spark needs Java 17 or later, and there is none on the PATH. Install it.")
@@ -39,10 +42,19 @@ def session(master: str | None = None) -> Any:
     if master or shutil.which("python3") != sys.executable:
         os.environ.setdefault("PYSPARK_PYTHON", sys.executable)
     with reporting():
+        if master == "" and not _is_submitted_with("spark.log.level"):
+            builder = builder.config("spark.log.level", "WARN")
         started = builder.getOrCreate()
     if master:
         atexit.register(started.stop)  # or Java's own shutdown prints its stack
     return started
+
+
+def _is_submitted_with(setting: str) -> bool:
+    from pyspark import SparkConf, SparkContext
+
+    SparkContext._ensure_initialized()  # spark-submit's settings are in Java
+    return SparkConf().contains(setting)
 
 
 @contextmanager
