@@ -74,9 +74,9 @@ def read_objects(data: Any, reading: Reading) -> Iterator[Part]:
         if is_table(item):
             from lumberyard.readers.formats.frames import read_frame
 
-            yield from _named(source, read_frame(source, item), is_named)
+            yield from as_parts(source, read_frame(source, item), is_named)
         else:
-            yield from _named(source, series_in(source, as_numbers(source.label, item)), False)
+            yield from as_parts(source, series_in(source, as_numbers(source.label, item)), False)
 
 
 def read_files(files: list[Found], reading: Reading, are_all: bool = True) -> list[Part]:
@@ -107,7 +107,7 @@ def _read_source(source: Source, file_name: str, is_named: bool, may_be_empty: b
         try:
             if not (series := list(reader_for(plain, suffix, is_named)(plain))):
                 raise plain.holds_nothing("holds no series.")
-            return _named(plain, series, options.name_by_file or options.name is not None)
+            return as_parts(plain, series, options.name_by_file or options.name is not None)
         except NoSeriesError as error:
             if not may_be_empty:
                 raise
@@ -115,7 +115,7 @@ def _read_source(source: Source, file_name: str, is_named: bool, may_be_empty: b
             return []
 
 
-def _named(source: Source, series: Iterable[Series], after_source: bool) -> list[Part]:
+def as_parts(source: Source, series: Iterable[Series], after_source: bool) -> list[Part]:
     found = list(series)
     if after_source:
         prefix = f"{source.name}/"

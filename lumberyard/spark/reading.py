@@ -1,29 +1,32 @@
 """Reading files or a DataFrame on the executors, with the readers that a local build uses."""
 
 from collections import defaultdict
-from collections.abc import Iterator, Sequence
+from collections.abc import Hashable, Iterator, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, replace
 from functools import partial
-from itertools import chain
-from typing import Any
+from itertools import chain, cycle
+from typing import TYPE_CHECKING, Any
 
 from lumberyard.errors import InputError
 from lumberyard.lazy import Lazy, Values
 from lumberyard.readers import Intake, ReadOptions, Source
-from lumberyard.readers.intake import as_paths, check_series, put_in_order, read_files, read_objects
+from lumberyard.readers.intake import as_parts, as_paths, check_series, put_in_order, read_files
 from lumberyard.readers.joining import Part, join
 from lumberyard.readers.paths import STANDARD_INPUT, Found, find_files
-from lumberyard.readers.source import Reading
+from lumberyard.readers.source import AmbiguousError, Reading
 from lumberyard.readers.survey import Outline
 from lumberyard.series import Series
 from lumberyard.spark import tasks
 from lumberyard.spark.staging import Stage
 from lumberyard.store.manifest import Manifest
 
+if TYPE_CHECKING:
+    from lumberyard.spark.frames import LongFrame
+
 Labelled = tuple[Series, str]  # a staged part of a series, and what messages call its source
 
-_ROLES = {"series_column": "series", "time_column": "time", "value_column": "value"}
-_ROWS_A_TASK = 1 << 22
+_ROWS = "A task's rows"  # messages count lines within them
 _TASKS_A_CORE = 4
 
 
@@ -41,22 +44,49 @@ class Assignment:
         return Reading(self.options, self.whole, names)
 
 
+@dataclass(frozen=True)
+class Lessons:
+    """What some files have proved, as `Reading` keeps it."""
+
+    date_order: str | None
+    decimal: str | None
+    key_columns: dict[Hashable, set[int]]
+
+    @classmethod
+    def of_all(cls, each: Sequence["Lessons"]) -> "Lessons":
+        keys = defaultdict[Hashable, set[int]](set)
+        for headings, columns in chain.from_iterable(one.key_columns.items() for one in each):
+            keys[headings] |= columns
+        orders, marks = [one.date_order for one in each], [one.decimal for one in each]
+        return cls(next(filter(None, orders), None), next(filter(None, marks), None), dict(keys))
+
+    def lacks(self, known: "Lessons") -> bool:
+        """Only tables, which all have an entry in `key_columns`, can be read in another way."""
+        differs = self.date_order not in (None, known.date_order) or self.decimal != known.decimal
+        return any(differs or own != known.key_columns[headings] for headings, own in self.key_columns.items())
+
+    def teach(self, reading: Reading) -> None:
+        reading.date_order, reading.decimal = self.date_order, self.decimal
+        reading.key_columns.update({headings: set(own) for headings, own in self.key_columns.items()})
+
+
 def read_on_cluster(spark: Any, data: Any, assignment: Assignment) -> tuple[Intake, list[Outline]]:
     """The intake's samples are staged, or are still in the .npy files that they came in."""
+    from lumberyard.spark import frames, parquet
+
     if paths := as_paths(list(data) if isinstance(data, Iterator) else data):
         if STANDARD_INPUT in paths:
             raise InputError("Spark's executors cannot read standard input. Save it where all of them can.")
-        files = [file._replace(path=file.path.absolute()) for file in find_files(paths)]
-        if (data := _as_long_frame(spark, files, assignment.options)) is None:
-            shares = [(assignment, share, len(share) == len(files)) for share in in_shares(spark, files)]
-            read = tasks.spread(spark, shares).map(tasks.as_task(tasks.with_notes(_read_files))).collect()
-    elif not hasattr(data, "mapInArrow"):
+        shares = in_shares(spark, [file._replace(path=file.path.absolute()) for file in find_files(paths)])
+        long = parquet.as_long_frame(spark, shares, assignment.options)
+        parts = _read_frame(spark, long, assignment) if long else _read_shares(spark, shares, assignment)
+    elif hasattr(data, "mapInArrow"):
+        parts = _read_frame(spark, frames.from_dataframe(data, assignment.options), assignment)
+    else:
         raise InputError("Spark builds from paths or a Spark DataFrame. For data in memory, use lumberyard.build.")
-    if data is not None:
-        read = _read_frame(spark, data, assignment)
 
     by_name = defaultdict(list)
-    for part in chain.from_iterable(tasks.without_notes(read)):
+    for part in parts:
         by_name[part[0].name].append(part)
     groups = [(assignment, [*chain.from_iterable(share)]) for share in in_shares(spark, list(by_name.values()))]
     joined = tasks.without_notes(tasks.spread(spark, groups).map(tasks.as_task(tasks.with_notes(_join))).collect())
@@ -70,11 +100,31 @@ def in_shares(spark: Any, items: Sequence[Any]) -> list[Sequence[Any]]:
     return [items[first : first + size] for first in range(0, len(items), size)]
 
 
-def _read_files(assignment: Assignment, files: list[Found], are_all: bool) -> list[Labelled]:
-    reading = assignment.reading()
-    parts = _staged(assignment, read_files(files, reading, are_all))
+def _read_shares(spark: Any, shares: list[Sequence[Found]], assignment: Assignment) -> list[Labelled]:
+    """What one file proves holds for the others, so a share is read again if other tasks found out more."""
+
+    def read(numbers: Sequence[int], known: Lessons | None) -> dict[int, Any]:
+        work = [(assignment, shares[number], len(shares) == 1, known) for number in numbers]
+        found = tasks.spread(spark, work).map(tasks.as_task(tasks.with_notes(_read_files))).collect() if work else []
+        return dict(zip(numbers, found, strict=True))
+
+    results = read(range(len(shares)), None)
+    known = Lessons.of_all([lessons for (_, lessons), _ in results.values()])
+    results |= read([x for x, ((parts, own), _) in results.items() if parts is None or own.lacks(known)], known)
+    return [part for parts, _ in tasks.without_notes(list(results.values())) for part in parts]
+
+
+def _read_files(
+    assignment: Assignment, files: list[Found], are_all: bool, known: Lessons | None
+) -> tuple[list[Labelled] | None, Lessons]:
+    """There are no parts if a file is ambiguous, and other tasks have yet to be heard."""
+    reading, parts = assignment.reading(), None
+    if known:
+        known.teach(reading)
+    with suppress(*() if known or are_all else (AmbiguousError,)):
+        parts = _staged(assignment, read_files(files, reading, are_all))
     reading.log_notes()
-    return parts
+    return parts, Lessons(reading.date_order, reading.decimal, dict(reading.key_columns))
 
 
 def _staged(assignment: Assignment, parts: Sequence[Part]) -> list[Labelled]:
@@ -104,62 +154,29 @@ def _join(assignment: Assignment, parts: list[Labelled]) -> tuple[list[Series], 
     return intake.series, list(intake.outlines())
 
 
-def _long_columns(columns: Sequence[str], options: ReadOptions) -> dict[str, Any]:
-    return {role: getattr(options, role) or [name] * (name in columns) for role, name in _ROLES.items()}
+def _read_frame(spark: Any, long: "LongFrame", assignment: Assignment) -> list[Labelled]:
+    """The parts are in the order that gives them a local build's ids."""
+    from lumberyard.spark.frames import map_rows
+
+    read = tasks.as_task(tasks.with_notes(partial(_read_rows, replace(assignment, options=long.options))))
+    found = chain.from_iterable(tasks.without_notes(map_rows(spark, long, lambda rows: read([rows]))))
+    ranks = {key: rank for rank, key in enumerate(long.key_order)}
+    parts = [part for _, part in sorted(found, key=lambda one: (ranks.get(one[0], 0), one[0]))]
+    if (name := assignment.options.name) is None:
+        return parts
+    distinct = {series.name: series for series, _ in parts}
+    renamed = as_parts(Source(_ROWS, str(name), Reading(assignment.options)), distinct.values(), after_source=True)
+    names = {old: new.series.name for old, new in zip(distinct, renamed, strict=True)}
+    return [(replace(series, name=names[series.name]), label) for series, label in parts]
 
 
-def _as_long_frame(spark: Any, files: list[Found], options: ReadOptions) -> Any:
-    """Parquet in long form is read by Spark itself, which can split a file and sort its rows."""
-    if options.name_by_file or not all(file.path.suffix.lower() in (".parquet", ".pq") for file in files):
-        return None
-    from lumberyard.readers.formats.frames import parquet_columns
+def _read_rows(assignment: Assignment, rows: Any) -> list[tuple[str, Labelled]]:
+    """Each part comes with the key that named it."""
+    from lumberyard.readers.formats.frames import read_frame
+    from lumberyard.readers.tables.naming import key_in
 
-    columns = parquet_columns(files[0].path)
-    if not all(names and set(names) <= set(columns) for names in _long_columns(columns, options).values()):
-        return None
-    spark.conf.set("spark.sql.legacy.parquet.nanosAsLong", True)
-    escaped = ["file:" + "".join("\\" * (x in "\\*?[]{}") + x for x in str(file.path)) for file in files]
-    return spark.read.parquet(*escaped)
-
-
-def _read_frame(spark: Any, frame: Any, assignment: Assignment) -> list[Any]:
-    """Each task gets a range of series and times, which may be a part of one huge series."""
-    from pyspark import cloudpickle
-
-    roles = _long_columns(frame.columns, assignment.options)
-    names = [name for own in roles.values() for name in own]
-    if not (roles["time_column"] and roles["value_column"] and set(names) <= set(frame.columns)):
-        raise InputError(
-            f"A Spark DataFrame needs columns named series, time and value, and this has {frame.columns}. Name its own "
-            "with series_column, time_column and value_column."
-        )
-    numbered = [f"column{number}" for number in range(len(names))]  # Spark would parse a name's dots
-    frame = frame.select(*(f"`{name.replace('`', '``')}`" for name in names)).toDF(*numbered)
-    order = numbered[: -len(roles["value_column"])]
-    rows, (time,) = frame.count(), frame.select(order[-1]).dropna().head() or [None]
-    options = replace(assignment.options, **{**roles, "series_column": roles["series_column"] or ["none"]})
-    if not options.date_format and isinstance(time, int | float) and abs(time) < 3e8:
-        options = replace(options, date_format="s")  # or each task would judge by its own rows
-    read = tasks.as_task(tasks.with_notes(partial(_read_rows, replace(assignment, options=options))))
-
-    def read_partition(batches: Iterator[Any]) -> Iterator[Any]:
-        import pyarrow
-
-        if own := list(batches):
-            yield pyarrow.record_batch(
-                {"parts": [cloudpickle.dumps(read([pyarrow.Table.from_batches(own).rename_columns(names)]))]}
-            )
-
-    partitions = max(-(-rows // _ROWS_A_TASK), spark.sparkContext.defaultParallelism)
-    found = frame.repartitionByRange(partitions, *order).mapInArrow(read_partition, "parts binary").collect()
-    return [cloudpickle.loads(row.parts) for row in found]
-
-
-def _read_rows(assignment: Assignment, table: Any) -> list[Labelled]:
-    import polars as pl
-
-    reading = assignment.reading()
-    parts = list(read_objects(pl.from_arrow(table), reading))
-    in_order = _staged(assignment, [Part(series, parts[0].source) for series in join(parts, reading)])
+    source, columns = Source(_ROWS, "series", reading := assignment.reading()), assignment.options.value_column
+    parts = [Part(series, source) for series in read_frame(source, rows)]
+    in_order = _staged(assignment, [Part(series, source) for series in join(parts, reading)])
     reading.log_notes()
-    return in_order
+    return [(key_in(part[0].name, column, len(columns)), part) for part, column in zip(in_order, cycle(columns))]

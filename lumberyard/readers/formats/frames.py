@@ -15,26 +15,22 @@ from lumberyard.series import Series
 
 def read_parquet(source: Source) -> Iterator[Series]:
     try:
-        yield from _read_lazily(source, _scan(source.path).rename({"__index_level_0__": ""}, strict=False))
+        yield from read_table(source, parquet_table(source.path))
     except pl.exceptions.PolarsError as error:
         raise source.error(f"it is not a whole Parquet file ({str(error).splitlines()[0]}). Save it again.") from error
 
 
-def parquet_columns(path: Path) -> list[str]:
-    """None, if it is not a whole Parquet file."""
-    try:
-        return _scan(path).collect_schema().names()
-    except (pl.exceptions.PolarsError, OSError):
-        return []
+def parquet_table(path: Path) -> Table:
+    return _as_table(scan_parquet(path).rename({"__index_level_0__": ""}, strict=False))
 
 
-def _scan(path: Path) -> pl.LazyFrame:
+def scan_parquet(path: Path) -> pl.LazyFrame:
     return pl.scan_parquet(path.absolute(), glob=False, hive_partitioning=False)
 
 
 def read_frame(source: Source, data: Any) -> Iterator[Series]:
     if isinstance(data, pl.DataFrame | pl.LazyFrame):
-        return _read_lazily(source, data.lazy())
+        return read_table(source, _as_table(data.lazy()))
     columns = [data] if isinstance(data, pl.Series) else list(_from_pandas(data))
     is_unnamed = not hasattr(data, "columns") and not getattr(data, "name", None)
     return _read_series(source, columns, is_unnamed)
@@ -48,10 +44,10 @@ def _read_series(source: Source, columns: list[pl.Series], is_unnamed: bool = Fa
     """If `is_unnamed`, the last column is named after the source."""
     names = [column.name for column in columns]
     frame = pl.DataFrame([column.alias(str(number)) for number, column in enumerate(columns)])
-    return _read_lazily(source, frame.lazy(), [*names[:-1], source.name] if is_unnamed else names)
+    return read_table(source, _as_table(frame.lazy(), [*names[:-1], source.name] if is_unnamed else names))
 
 
-def _read_lazily(source: Source, frame: pl.LazyFrame, names: list[str] | None = None) -> Iterator[Series]:
+def _as_table(frame: pl.LazyFrame, names: list[str] | None = None) -> Table:
     schema = frame.collect_schema()
     numbered = frame.select(
         _plain(pl.nth(number), kind).alias(str(number)) for number, kind in enumerate(schema.dtypes())
@@ -60,7 +56,7 @@ def _read_lazily(source: Source, frame: pl.LazyFrame, names: list[str] | None = 
     def batches(as_text: bool) -> Iterable[pl.DataFrame]:
         return numbered.collect_batches(chunk_size=max(BATCH_CELLS // max(len(schema), 1), 1))
 
-    return read_table(source, Table(names or schema.names(), batches, has_header=True))
+    return Table(names or schema.names(), batches, has_header=True)
 
 
 def _plain(column: pl.Expr, kind: pl.DataType) -> pl.Expr:

@@ -10,6 +10,7 @@ from lumberyard.readers.tables.cells import Kind
 from lumberyard.readers.tables.contents import Contents, Measured
 from lumberyard.readers.tables.keys import Key, telling_keys
 
+_NO_NAME = "(no name)"
 _MOST_KEYS = 5  # that are tried in every combination
 
 
@@ -29,7 +30,14 @@ def column_names(source: Source, measured: list[Measured], is_plain_text: bool) 
 def series_name(key: str | None, column: str, columns: int) -> str:
     if key is None:
         return column
-    return (key or "(no name)") if columns == 1 else f"{key}/{column}"
+    return (key or _NO_NAME) if columns == 1 else f"{key}/{column}"
+
+
+def key_in(name: str, column: str, columns: int) -> str:
+    """The key that `series_name` was given, or "" for none."""
+    if columns == 1:
+        return "" if name == _NO_NAME else name
+    return name.removesuffix(column.strip()).removesuffix("/")
 
 
 def choose_keys(

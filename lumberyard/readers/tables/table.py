@@ -45,7 +45,7 @@ def check_width(source: Source, columns: int) -> None:
 def read_table(source: Source, table: Table, options: ReadOptions | None = None) -> Iterator[Series]:
     options = options or source.options
     check_width(source, len(table.names))
-    columns = _columns(source, table)
+    columns = columns_of(source, table)
     is_labelled = _has_labels(source, table, columns)
     if is_labelled:
         source.note("each row is a series, and its first cell a class label, which is ignored")
@@ -86,7 +86,7 @@ def read_table(source: Source, table: Table, options: ReadOptions | None = None)
             yield Series(series_name(key, name, len(names)), values, times, lines=lines)
 
 
-def _columns(source: Source, table: Table) -> list[Column]:
+def columns_of(source: Source, table: Table) -> list[Column]:
     units = table.units or [""] * len(table.names)
     if table.sample:
         sample = [["" if cell in source.options.missing else cell for cell in cells] for cells in table.sample]

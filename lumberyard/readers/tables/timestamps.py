@@ -16,12 +16,25 @@ from lumberyard.times import DAY, SECOND, UNIT_WORDS, UNITS
 
 ORDERS = ("day-first", "month-first")
 _LIMIT = 9.2e18  # nanoseconds to either side of 1970
+_DATED = 3e17  # a number of more nanoseconds is a time from 1979 on, and one of fewer is a duration
+_EPOCH_UNITS = (SECOND, 10**6, 1000, 1)
 _EXCEL_EPOCH = -25_569 * DAY
 _MOST_FORMATS = 12
 
 
 class OtherOrderError(Exception):
     """Day and month are the other way round, so the table must be read again."""
+
+
+def is_scale_certain(options: ReadOptions, heading: str, low: float, high: float) -> bool:
+    """Whether a `TimeReader` takes numbers in this range for the same times, whichever of them it sees first."""
+    is_whole, low, high = isinstance(low, int), float(low), float(high)
+    may_be_dates = any(low < 21 * 10**digits and high >= 19 * 10**digits for digits in (4, 6, 8, 10, 12))
+    if may_be_dates and not options.date_format:  # such as 20240131
+        return False
+    if unit := UNIT_WORDS.get(options.date_format or "") or headings.time_unit(heading):
+        return low * unit > _DATED or max(-low, high) * unit <= _DATED or (is_whole and options.start is None)
+    return any(low * one > _DATED and high * one < _LIMIT for one in _EPOCH_UNITS)
 
 
 class TimeReader:
@@ -116,9 +129,9 @@ class TimeReader:
                 f"{cells[0]} could be a spreadsheet's date, or seconds. Add --date-format excel or --date-format s.",
                 batch["line"][0],
             )
-        epochs = [one for one in (SECOND, 10**6, 1000, 1) if 3e17 < size * one < _LIMIT]  # from 1979 on
+        epochs = [one for one in _EPOCH_UNITS if _DATED < size * one < _LIMIT]
         self.has_unit, unit = bool(unit or epochs), unit or (epochs or [SECOND])[0]
-        self.has_date = self.has_zone = size * unit > 3e17
+        self.has_date = self.has_zone = size * unit > _DATED
         return unit, 0
 
     def _from_text(self, cells: pl.Series, batch: pl.DataFrame) -> pl.Series:
