@@ -415,3 +415,9 @@ def test_other_times_that_pandas_holds():
     expected = {"a": ([1, 2], nanoseconds(day + minutes))}
     assert contents(pd.DataFrame({"day": day, "time": minutes, "a": [1, 2]})) == expected
     assert contents(pd.Series([2, 1], [1704067320, 1704067260], name="a")) == expected
+
+
+def test_times_that_begin_with_many_nulls():
+    times = [None] * 5000 + [1_700_000_000 + second for second in range(50)]
+    (series,) = lumberyard.survey(pl.DataFrame({"time": times, "value": np.arange(5050.0)})).series
+    assert (series.values[:].tolist(), series.times[0]) == (list(range(5000, 5050)), 1_700_000_000 * 10**9)

@@ -60,7 +60,8 @@ class Column(NamedTuple):
     @property
     def is_compact_date(self) -> bool:
         """Such as 20240131, 202401 or 202401311200."""
-        return self.is_numeric and all(re.fullmatch(_WRITTEN_DATE, cell) for cell in self.cells if cell)
+        written = [cell for cell in self.cells if cell]
+        return self.is_numeric and bool(written) and all(re.fullmatch(_WRITTEN_DATE, cell) for cell in written)
 
 
 class Roles(NamedTuple):

@@ -100,8 +100,8 @@ class TimeReader:
         """Whether numbers are years, or dates such as 20240131."""
         if column.kind is not Kind.NUMBER or (self._options.date_format and not self._formats):
             return False
-        are_years = headings.time_parts([column.name]) and all(re.fullmatch(r"(\d{4}(\.0)?)?", x) for x in column.cells)
-        return bool(self._formats or are_years) or column.is_compact_date
+        are_years = any(column.cells) and all(re.fullmatch(r"(\d{4}(\.0)?)?", cell) for cell in column.cells)
+        return bool(self._formats or (are_years and headings.time_parts([column.name]))) or column.is_compact_date
 
     def _from_numbers(self, cells: pl.Series, batch: pl.DataFrame) -> pl.Series:
         if cells.dtype == pl.String:
