@@ -57,6 +57,15 @@ def test_a_bucket_is_the_same_with_and_without_accelerators(build, random, keeps
     assert "--radius" in index.bucket(strangers[0]).notes[0]
 
 
+@pytest.mark.parametrize("basis", ["fitted", "paa"])
+@pytest.mark.parametrize(("period", "window"), [(10, 64), (2000, 8), (2000, 16)])
+def test_a_window_is_in_its_own_bucket_at_any_scale(build, random, period, window, basis):
+    values = np.resize(random.integers(9, size=period), 2000)
+    index = build(values, [window], basis=basis)
+    for start in random.integers(1900, size=20):
+        assert start in index.bucket(0.3 * values[start : start + window] + 7).starts
+
+
 def test_exact_answers_stay_through_every_change(build, random, keeps_all, tmp_path):
     data = {"a": signals.walk(random, 30_000), "b": signals.missing(random, 9000)}
     index = build(data, [32, 64], **SIZES)

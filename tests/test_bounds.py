@@ -20,12 +20,8 @@ SIZE = 3000
 
 
 def by_tree(search, area):
-    listed = []
-    with pytest.MonkeyPatch.context() as patch:
-        patch.setattr(tree, "verify", lambda search, area, *candidates: listed.append(candidates))
-        engine = tree.TreeSearch(search, area, *area.segment.trees.values())
-        engine._visit(engine._open_leaves(), 2 * SIZE)
-    return listed[0]
+    engine = tree.TreeSearch(search, area, *area.segment.trees.values())
+    return engine.screen(engine.open_leaves(), 2 * SIZE)[:2]
 
 
 def by_scan(scan, search, area):

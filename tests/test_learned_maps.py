@@ -109,3 +109,11 @@ def test_a_model_that_conflicts_more_than_chance_is_dropped():
     hashed = LearnedHashMap([first + step for first in range(0, 10**9, 10**6) for step in range(10)])
     assert not hashed.is_learned
     assert hashed.conflicts < 0.39 * len(hashed)
+
+
+def test_values_never_change_silently():
+    for stored, new in [(np.float64([1]), [2**60 + 1]), (np.float32([1]), [1e300])]:
+        with pytest.raises(InputError, match="cannot hold"):
+            GappedArray([0], stored).insert([1], new)
+    with pytest.raises(InputError, match="default"):
+        LearnedHashMap([1], [2]).get([1, 2], default="a")

@@ -317,3 +317,18 @@ def test_rows_that_come_one_by_one_are_all_kept(tmp_path, steps, is_constant):
     assert stored[samples].tolist() == rows.tolist()
     assert [timeline.time_of(sample) for sample in samples] == list(times)
     assert len(index.search([1, 2, 3, 5], k=3, exclusion=0)) == 3
+
+
+@pytest.mark.parametrize(
+    "milliseconds",
+    [[143, 286, 429, 571, 714, 1000], [0, 1001, 2001, 3001, 4002, 5002, 6001, 7002, 8002, 9001, 10001, 11002, 12001]],
+)
+def test_a_young_series_keeps_its_exact_times_and_skips_what_is_sent_again(build, milliseconds):
+    times = pd.to_datetime(1_700_000_000_000 + np.array(milliseconds), unit="ms")
+    rows = pd.Series(np.arange(len(times), dtype=float), times)
+    index = build({"a": rows[:4]})
+    for stop in range(6, len(rows) + 2, 2):
+        index.append({"a": rows[:stop]})
+    assert index.append({"a": rows}).samples == 0
+    samples = np.flatnonzero(np.isfinite(index.read("a")))
+    assert [index.series_info("a").timeline.time_of(sample) for sample in samples] == list(times)

@@ -14,6 +14,8 @@ TIER = 16  # bytes in one tier of a code: 15 coordinates, then the norm of all t
 MAX_CODE = 127
 COARSEST = 16  # the largest step between code values, in units. The first tier has only this one.
 UNIT = 1 / (MAX_CODE * COARSEST)  # so the largest step just reaches 1, the most that a coordinate can be
+# Repeated shapes lie on a breakpoint, and so does all in a direction that the data lacks. Rounding must not part them.
+_SLACK = 1e-9
 
 
 class Basis(NamedTuple):
@@ -43,7 +45,7 @@ def fit_basis(windows: Floats, kind: BasisKind, tiers: int) -> Basis:
     reach = np.quantile(np.abs(coordinates[:, : tiers * (TIER - 1)]), 0.999, axis=0).reshape(tiers, TIER - 1)
     steps = np.full((tiers, TIER), COARSEST)
     steps[1:, :-1] = np.ceil(reach[1:] * COARSEST).clip(1, COARSEST)
-    return Basis(vectors, np.ascontiguousarray(cuts), steps.ravel())
+    return Basis(vectors, np.ascontiguousarray(cuts - _SLACK), steps.ravel())
 
 
 def segment_basis(length: int, segments: int) -> Floats:

@@ -36,6 +36,8 @@ def as_numbers(given: ArrayLike) -> Array:
 
 def _unrounded(objects: Array) -> Array:
     """NumPy makes floats of a list like `[1, 2**63 + 1]`, which changes it."""
+    if not objects.ndim and not np.isscalar(objects.item()):
+        raise InputError(f"Keys come in a list or an array, not a {type(objects.item()).__name__}. Convert them first.")
     items = [item.item() if isinstance(item, np.generic) else item for item in objects.flat]
     if all(isinstance(item, int | float) for item in items):
         has_floats = any(isinstance(item, float) for item in items)

@@ -88,10 +88,18 @@ class Table(Saved):
         if given.shape[1:] != self._values.shape[1:]:
             raise InputError("These values differ in shape from the array's. Give each key one like those, if any.")
         if np.can_cast(given.dtype, dtype, "same_kind") or {given.dtype.kind, dtype.kind} == {"i", "u"}:
-            converted = given.astype(dtype, copy=False)
-            if dtype.kind == "f" or given.dtype == dtype or (converted == given).all():
+            with np.errstate(over="ignore"):
+                converted = given.astype(dtype, copy=False)
+            if given.dtype == dtype or _is_kept(given, converted):
                 return converted
         raise InputError(f"The values are {dtype}, which cannot hold these {given.dtype} ones. Convert them first.")
+
+
+def _is_kept(given: Array, converted: Array) -> bool:
+    """Floats may be rounded, but not to infinity. Integers may not change."""
+    if given.dtype.kind == "f":
+        return bool((np.isinf(converted) == np.isinf(given)).all())
+    return converted.tolist() == given.tolist() if converted.dtype.kind == "f" else bool((converted == given).all())
 
 
 def distinct_items(keys: ArrayLike, values: ArrayLike | None) -> tuple[Array, Array]:
@@ -117,6 +125,8 @@ def values_at(values: Array, positions: Ints, default: Any) -> Array:
     if default is None:
         raise InputError(f"Key {is_found.argmin()} of this batch is absent. Give a default for such keys.")
     try:
+        if isinstance(default, str | bytes):  # NumPy would take it for a dtype's name
+            raise TypeError
         found = np.full(is_found.shape + values.shape[1:], default, np.result_type(values, default))
     except (OverflowError, TypeError, ValueError) as error:
         raise InputError(f"The default {default!r} is unlike the {values.dtype} values. Give one like them.") from error

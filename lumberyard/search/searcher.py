@@ -129,9 +129,10 @@ class Searcher:
                 search_bucket(query.searches[0], area, tree, int(bits))
         answer = query.answer(self.current, 0.0)
         answer.stats.seconds = time.perf_counter() - began
-        answer.notes += (
-            () if answer else ("An empty bucket does not prove that the shape never occurred. --radius can.",)
-        )
+        if not answer:
+            answer.notes += ("An empty bucket does not prove that the shape never occurred. --radius can.",)
+        if any(len(pattern) not in segment.trees for segment in self.snapshot.segments):
+            answer.notes += ("The latest appends are in no tree, and so in no bucket, until 'lumberyard compact'.",)
         return self.with_notes(answer, given)
 
     def search_like(self, series_id: int, start: int, stop: int, options: Options) -> Matches:

@@ -10,6 +10,8 @@ from lumberyard.lazy import CHUNK, Values, chunks, item
 from lumberyard.times import SECOND, exact_rate
 from lumberyard.timing.clock import Clock, time_after
 
+SETTLED = 32  # samples. A shorter series may yet get another clock, so it keeps its times unrounded.
+
 _REGULAR_SHARE = 0.9
 _GAP_STEPS = 10
 _MICROSECOND = 1000
@@ -36,7 +38,8 @@ def clock_for(times: Values, rate: Fraction | None = None, max_gap: int | None =
     runs = int(np.count_nonzero(is_equal[1:] > is_equal[:-1])) + 1 + (len(times) - 1) // CHUNK
     step = _simplest(middle + Fraction(int((equal - middle).sum()), len(equal)), Fraction(unit * runs, len(equal)))
     clock = Clock.of(_rate_of(step), first)
-    return started_at(clock._replace(precision=unit), times) if unit < SECOND and step > 2 * unit else clock
+    is_rounded = unit < SECOND and step > 2 * unit and len(times) >= SETTLED
+    return started_at(clock._replace(precision=unit), times) if is_rounded else clock
 
 
 def _sampled_steps(times: Values) -> Ints:

@@ -6,7 +6,7 @@ A leaf's page holds, in order:
 
 - the boxes of its blocks: a group of lows and a group of highs;
 - its blocks, each two groups of the first tier;
-- for each of those groups, its *details*: a group for each later tier, then 16 uint32 positions.
+- for each of those groups that has an entry, its *details*: a group for each later tier, then 16 uint32 positions.
 """
 
 from typing import NamedTuple

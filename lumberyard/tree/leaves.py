@@ -29,7 +29,7 @@ def pack_leaves(entries: Entries, order: Ints, edges: Ints) -> tuple[Bytes, Ints
     page_edges = np.zeros(len(edges), np.int64)
     for leaf in range(len(edges) - 1):
         size = edges[leaf + 1] - edges[leaf]
-        page_edges[leaf + 1] = page_edges[leaf] + details_offset(size, tiers, group_count(size))
+        page_edges[leaf + 1] = page_edges[leaf] + details_offset(size, tiers, -(-size // GROUP))
     pages = np.zeros(page_edges[-1], np.uint8)
     outlines = np.empty((len(edges) - 1, 3, TIER), np.int8)
     block_outline = np.empty((3, TIER), np.int8)
@@ -127,7 +127,7 @@ def from_groups(groups: Codes) -> Codes:
 def unpack_leaf(page: Bytes, entries: int, tiers: int) -> tuple[Ints, Codes, Codes, Codes]:
     """Each entry's position, its code, and the low and high corner of its block's box."""
     boxes, first_tier, details = np.split(page.view(np.int8), [BOXES_BYTES, details_offset(entries, tiers, 0)])
-    *later_tiers, positions = np.hsplit(details.reshape(group_count(entries), -1), np.arange(1, tiers) * GROUP_BYTES)
-    codes = np.hstack([from_groups(tier) for tier in (first_tier, *later_tiers)])
+    *later_tiers, positions = np.hsplit(details.reshape(-(-entries // GROUP), -1), np.arange(1, tiers) * GROUP_BYTES)
+    codes = np.hstack([from_groups(tier)[:entries] for tier in (first_tier, *later_tiers)])
     lows, highs = from_groups(boxes).reshape(2, GROUP, TIER)[:, np.arange(entries) // BLOCK_ENTRIES]
-    return positions.ravel().view(np.uint32)[:entries].astype(np.int64), codes[:entries], lows, highs
+    return positions.ravel().view(np.uint32)[:entries].astype(np.int64), codes, lows, highs

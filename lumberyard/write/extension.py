@@ -18,11 +18,11 @@ from lumberyard.timing.clock import SAMPLE, Clock, Timeline
 from lumberyard.timing.holes import filled, with_room_for_nan
 from lumberyard.timing.numbering import Numbering, Position
 from lumberyard.timing.placing import Placed, Placer, times_of
-from lumberyard.timing.steps import clock_for, started_at
-from lumberyard.write.late import ROWS_TO_JUDGE, Late, sort_out, stored_from
+from lumberyard.timing.steps import SETTLED, clock_for, started_at
+from lumberyard.write.late import Late, sort_out, stored_from
 
 _log = logging.getLogger("lumberyard")
-_SETTLED = 32  # samples, from which on a series keeps its clock
+_ROWS_TO_JUDGE = 8  # fewer say little about their step
 
 
 @dataclass
@@ -58,7 +58,7 @@ def _check_step(listing: Listing, clock: Clock, series: Series) -> None:
         return
     if series.rate is not None:
         step, fits = Clock.of(series.rate).step, abs(series.rate / clock.rate - 1) < Fraction(1, 10_000)
-    elif series.times is not None and min(len(series.times), listing.length) >= ROWS_TO_JUDGE:
+    elif series.times is not None and min(len(series.times), listing.length) >= _ROWS_TO_JUDGE:
         own = clock_for(series.times)
         step, ratio = own.step, own.step / clock.step
         fits = ratio > 0.75 and (not own.is_regular or abs(ratio / round(ratio) - 1) < 0.05)
@@ -85,7 +85,7 @@ def _by_time(
     late = sort_out(snapshot, listing, timeline, times, values, is_resampled)
     times, values = times[late.rows :], values[late.rows :]
     rest = Series(listing.name, values, times)
-    if (listing.length < _SETTLED if series.rate is None else listing.length == 1) and (len(times) or len(late.times)):
+    if (listing.length < SETTLED if series.rate is None else listing.length == 1) and (len(times) or len(late.times)):
         again = _with_another_clock(snapshot, listing, timeline, late, rest, placer)
         if again:
             return again
@@ -132,7 +132,7 @@ def _with_another_clock(
         return None
     times, values = _merged(old_times, old_values, late, rest)
     clock = clock_for(times, max_gap=placer.max_gap or (None if old.max_gap == inferred.max_gap else old.max_gap))
-    if (clock.rate, clock.max_gap) == (old.rate, old.max_gap):
+    if (clock.rate, clock.precision, clock.max_gap) == (old.rate, old.precision, old.max_gap):
         return None
     placed = placer.after(None, times, clock)
     return Extension(placed, list(placer.stretches(values, placed)), np.array([[0, listing.length]]), 0, late.skipped)

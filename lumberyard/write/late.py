@@ -14,9 +14,9 @@ from lumberyard.snapshot.snapshot import Snapshot
 from lumberyard.store import Traffic
 from lumberyard.times import iso_text
 from lumberyard.timing.clock import Clock, Timeline
+from lumberyard.timing.steps import SETTLED
 
 _log = logging.getLogger("lumberyard")
-ROWS_TO_JUDGE = 8  # fewer say little about their step
 _MOST_TURNS = 8
 _JITTER = 10  # in a regular series, times within this fraction of a step are the same
 
@@ -34,7 +34,7 @@ def sort_out(
 ) -> Late:
     """Refuses values that differ from stored ones. But the means of steps that were cut short are bound to."""
     clock, held = timeline.clock, snapshot.range_of(listing.first_id)
-    has_step = clock.is_regular and listing.length >= ROWS_TO_JUDGE
+    has_step = clock.is_regular and listing.length >= SETTLED
     jitter = max(int(clock.step // _JITTER) if has_step else 0, clock.precision)
     first_time, last_time = timeline.times_of(np.array([held.start, listing.length - 1])).tolist()
     rows = _rows_up_to(times, last_time, jitter, clock) if listing.length else 0
