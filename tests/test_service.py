@@ -255,6 +255,19 @@ def test_appends_are_durable_and_others_are_seen(writable):
     assert (np.array_equal(stored.read("walk"), WALK[:9200]), stored.read("new").dtype) == (True, np.int16)
 
 
+def test_an_outage_of_hbase_shows_in_health_and_holds_no_queue(hbase, tmp_path):
+    lumberyard.build(location := hbase.location(tmp_path, timeout=1), {"walk": WALK[:9000]}, [64])
+    with serving(location) as served, ThreadPoolExecutor(100) as threads:
+        hbase.kill("thrift")
+        try:
+            calls = [threads.submit(served.call, "/search", {"pattern": PATTERN}) for _ in range(100)]
+            assert {call.result(15)[0] for call in calls} == {served.call("/health")[0]} == {503}
+        finally:
+            hbase.run("start")
+        time.sleep(1)
+        assert served.call("/health")[0] == 200
+
+
 def test_a_watch_reports_each_new_match_once(tmp_path, random):
     shape, values = 30 * np.sin(np.arange(64) / 7), signals.noise(random, 3000)
     for start in (100, 1000, 1500, 2936):
@@ -281,13 +294,19 @@ def test_late_rows_make_no_match_new(tmp_path, random):
 
 
 @pytest.mark.parametrize("writable", ["folder"], indirect=True)
-def test_the_watch_command_follows_a_service(writable, tmp_path_factory):
+def test_the_watch_command_follows_a_service_through_a_restart(writable, tmp_path_factory):
     np.save(pattern := tmp_path_factory.mktemp("watch") / "pattern.npy", PATTERN)
     command = [sys.executable, "-m", "lumberyard", "watch", writable[1].url, pattern, "--radius", "0.1"]
     with subprocess.Popen(command, stdout=subprocess.PIPE, stderr=subprocess.PIPE, text=True) as watch:
         assert "Watching" in watch.stderr.readline()
         writable[1].call("/append", {"series": {"walk": [0, *PATTERN]}})
         assert watch.stdout.readline().split()[:4] == ["walk", "9001", "-", "0"]
+        writable[1].process.terminate()
+        assert "Still watching" in watch.stderr.readline()
+        writable[1].process.wait(30)
+        with serving(writable[0], "--writable", "--port", writable[1].port) as again:
+            again.call("/append", {"series": {"walk": [0, *PATTERN]}})
+            assert watch.stdout.readline().split()[:2] == ["walk", "9066"]
         watch.send_signal(signal.SIGINT)
         assert watch.wait(30) == 0
 
