@@ -14,7 +14,7 @@ from lumberyard.index import Index
 from lumberyard.matches import Match
 from lumberyard.search.options import Options
 from lumberyard.search.pattern import as_pattern
-from lumberyard.snapshot.description import Info, SeriesInfo
+from lumberyard.snapshot.description import SeriesInfo
 
 Key = tuple[int, str]  # a series' id and name
 
@@ -43,21 +43,20 @@ class Watcher:
         self._length = length = len(self._pattern.values)
         if (info := index.info()).whole and info.windows != (length,):
             raise InputError(f"This index compares whole series of {info.windows[0]} samples, not {length}.")
-        self._zone = -(-length // 4) if checked.exclusion is None else checked.exclusion
+        self._zone = checked.zone_for(length)
+        self._searched = index.version
         stored = {(one.id, one.name): one for one in index.series()}
         self._stops = {key: one.samples.stop for key, one in stored.items()}
         self._landmarks = {key: _landmark(one) for key, one in stored.items()}
-        self._searched: Info | None = info
         self._firsts = {key: stop - length + 1 for key, stop in self._stops.items()}  # the next start to look at
         self._held: dict[Key, tuple[Match, float]] = {}  # that the next sample may improve on
 
     def poll(self) -> list[Match]:
         """The matches that are new since the last call, by series and start."""
-        if self._index.refresh():
-            self._searched = None
-        info = self._index.info()  # it also shows what this process appended
-        found = self._search_what_grew() if info != self._searched else []
-        self._searched = info
+        self._index.refresh()
+        version = self._index.version  # it also shows what this process appended
+        found = self._search_what_grew() if version != self._searched else []
+        self._searched = version
         for key, (match, since) in list(self._held.items()):
             if time.monotonic() - since >= _PATIENCE:
                 found.append(match)

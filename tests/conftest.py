@@ -13,6 +13,7 @@ from copying_store import CopyingStore
 from hbase_server import HBase
 
 import lumberyard
+import lumberyard.spark
 from lumberyard.cli import main
 from lumberyard.readers import ReadOptions, read_series
 from lumberyard.store import FolderStore
@@ -48,6 +49,13 @@ def random(request):
 def need(is_there, what):
     if not is_there:
         (pytest.fail if os.getenv("CI") else pytest.skip)(f"{what} is not here")
+
+
+def spark_session(master):
+    need(shutil.which("java"), "Java, which Spark needs,")
+    session = lumberyard.spark.session(master)
+    yield session
+    session.stop()
 
 
 @pytest.fixture(scope="session")

@@ -17,7 +17,7 @@ import numpy as np
 import polars as pl
 import pytest
 import signals
-from conftest import need
+from conftest import need, spark_session
 
 import lumberyard
 from lumberyard import InputError
@@ -33,10 +33,7 @@ SIZES = {"page_bytes": 512, "leaf_entries": 40, "region_entries": 500, "segment_
 @pytest.fixture(scope="module")
 def spark():
     """A master, and two executors that are processes of their own."""
-    need(shutil.which("java"), "Java, which Spark needs,")
-    session = cluster.session("local-cluster[2,1,1024]")
-    yield session
-    session.stop()
+    yield from spark_session("local-cluster[2,1,1024]")
 
 
 @pytest.fixture

@@ -1,12 +1,11 @@
 """Spark reads Parquet files and DataFrames as a local build does, or refuses."""
 
-import shutil
 from datetime import datetime, timedelta
 
 import numpy as np
 import polars as pl
 import pytest
-from conftest import need
+from conftest import spark_session
 
 import lumberyard
 from lumberyard import InputError
@@ -67,10 +66,7 @@ DATAFRAMES = {
 
 @pytest.fixture(scope="module")
 def spark():
-    need(shutil.which("java"), "Java, which Spark needs,")
-    session = cluster.session("local[2]")
-    yield session
-    session.stop()
+    yield from spark_session("local[2]")
 
 
 @pytest.fixture

@@ -79,7 +79,7 @@ class _Exam:
         return float(np.quantile(self._ranks(), self._recall)) + 1
 
     def _search(self, pattern: Pattern) -> Search:
-        zone = -(-pattern.length // 4) if self._area.step == 1 else 0
+        zone = Options().zone_for(pattern.length) if self._area.step == 1 else 0
         return Search(pattern, Findings(Options(), pattern.length, zone), -np.inf)
 
     def _engine(self, pattern: Pattern) -> TreeSearch:

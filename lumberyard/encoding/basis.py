@@ -4,7 +4,7 @@ from typing import Literal, NamedTuple
 
 import numpy as np
 
-from lumberyard.arrays import Floats, Ints
+from lumberyard.arrays import Array, Bytes, Floats, Ints
 from lumberyard.encoding.classic import MAX_CARDINALITY, breakpoints, segment_edges, znormalize
 
 BasisKind = Literal["fitted", "paa"]
@@ -22,6 +22,13 @@ class Basis(NamedTuple):
     vectors: Floats  # (window length, tiers * TIER): orthonormal columns, then zero columns
     breakpoints: Floats  # (WORD_LENGTH, 255): for the leading coordinates
     steps: Ints  # (tiers * TIER): for each byte of a code
+
+    def cells(self, symbols: Bytes, bits: int | Array) -> tuple[Floats, Floats]:
+        """The lowest and highest coordinates that share these words' first bits."""
+        edges = np.pad(self.breakpoints, ((0, 0), (1, 1)), constant_values=(-np.inf, np.inf))
+        width = MAX_CARDINALITY >> np.asarray(bits, np.int64)
+        lowest, letters = symbols // width * width, np.arange(WORD_LENGTH)
+        return edges[letters, lowest], edges[letters, lowest + width]
 
 
 def fit_basis(windows: Floats, kind: BasisKind, tiers: int) -> Basis:

@@ -36,11 +36,9 @@ def search_bucket(search: Search, area: Area, tree: Tree, bits: int) -> None:
             positions, codes, _, _ = unpack_leaf(page, guide.leaf_sizes[leaf], tree.shape.tiers)
             positions = positions[_may_have(codes, words[phase], bits, basis)]
             found.append(np.column_stack([positions, np.full(len(positions), phase)]))
-            stats.leaves, stats.codes, stats.bytes_read = (
-                stats.leaves + 1,
-                stats.codes + len(codes),
-                stats.bytes_read + len(page),
-            )
+            stats.leaves += 1
+            stats.codes += len(codes)
+            stats.bytes_read += len(page)
     positions, own_phases = np.concatenate(found).T.copy()
     is_window = area.holds(positions - own_phases)
     positions, own_phases = positions[is_window], own_phases[is_window]
@@ -105,10 +103,6 @@ def _walk(
 
 def _may_have(codes: np.ndarray, word: Bytes, bits: int, basis: Basis) -> np.ndarray:
     """Which codes lie in the word's cell, give or take their rounding."""
-    width, steps = 256 >> bits, basis.steps[_COLUMNS] * UNIT
-    edges, lowest = (
-        np.pad(basis.breakpoints, ((0, 0), (1, 1)), constant_values=(-np.inf, np.inf)),
-        word // np.int64(width) * width,
-    )
-    low, high = ((edges[_LETTERS, edge] / steps).clip(-MAX_CODE, MAX_CODE) for edge in (lowest, lowest + width))
+    steps = basis.steps[_COLUMNS] * UNIT
+    low, high = ((edge / steps).clip(-MAX_CODE, MAX_CODE) for edge in basis.cells(word, bits))
     return ((codes[:, _COLUMNS] >= low - 1) & (codes[:, _COLUMNS] <= high + 1)).all(axis=1)

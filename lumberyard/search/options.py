@@ -68,6 +68,9 @@ class Options:
             return DEFAULT_K if self.radius is None and self.min_correlation is None else None
         return min(self.k, 1 << 48)
 
+    def zone_for(self, length: int) -> int:
+        return -(-length // 4) if self.exclusion is None else self.exclusion
+
 
 _PLAIN: dict[type, type] = {str: str, Integral: int, Real: float}
 _MOMENT = (str, date, np.datetime64, Integral)

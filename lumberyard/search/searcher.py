@@ -153,7 +153,7 @@ class Searcher:
     def select(self, pattern: Floats, options: Options) -> tuple[Selection, int]:
         """What patterns of this shape may match, and their exclusion zone."""
         snapshot, length = self.snapshot, len(pattern)
-        zone = min(-(-length // 4) if options.exclusion is None else options.exclusion, snapshot.reach)
+        zone = min(options.zone_for(length), snapshot.reach)
         filters = Filters(options.series, options.since, options.until, options.channels, options.lags)
         selection = self._selector.select(length, pattern.size // length, filters)
         for area in chain.from_iterable(selection.areas):

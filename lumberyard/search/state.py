@@ -89,9 +89,8 @@ class Search:
             raise ScanLimitError(
                 f"This search would pull {'about' if coming else 'over'} {total:,.1f} MB from the store, and the "
                 f"limit is {limit:,g} MB. Run it on the cluster with 'spark-submit jobs/search.py'; give its length a "
-                "tree, if it "
-                f"has none, with 'lumberyard windows LOCATION --add {length}'; narrow it with --series, --since or "
-                "--until; or raise --scan-limit (scan_limit=)."
+                f"tree, if it has none, with 'lumberyard windows LOCATION --add {length}'; narrow it with --series, "
+                "--since or --until; or raise --scan-limit (scan_limit=)."
             )
 
     def pass_over(self, bound: float) -> None:

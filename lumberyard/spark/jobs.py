@@ -59,7 +59,8 @@ def build(
         spark: The SparkSession. The default is the running one.
         on_read: Called with what the data was understood to hold.
     """
-    store, assignment = store_at(location), Assignment(store_at(location).address, ReadOptions(**reading), whole)
+    store = store_at(location)
+    assignment = Assignment(store.address, ReadOptions(**reading), whole)
     spark = _ready(spark)
 
     def write() -> Manifest:

@@ -107,7 +107,7 @@ def _renumbered(
 ) -> Extension:
     """A sample for which no number is free moves all that follow, so the series is written again from there."""
     clock, held = timeline.clock, snapshot.range_of(listing.first_id)
-    first = int(timeline.samples_at(late.times[:1])[0]) if len(late.times) else 0
+    first = int(timeline.samples_at(late.times[:1])[0])
     # In a hole, the sample before would be one that has no real time.
     before = snapshot.held_by(listing.first_id)
     first = min(first, int(before[before[:, 0] < first][-1, 1])) if held and first > held.start else 0

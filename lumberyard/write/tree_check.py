@@ -6,7 +6,6 @@ import numpy as np
 
 from lumberyard.arrays import Codes, Ints
 from lumberyard.encoding.basis import MAX_CODE, TIER, UNIT, WORD_LENGTH, Basis
-from lumberyard.encoding.classic import MAX_CARDINALITY
 from lumberyard.encoding.codes import Entries, encode, project
 from lumberyard.progress import Progress
 from lumberyard.snapshot.segment import Segment
@@ -67,10 +66,8 @@ def _encoding_fault(
     if (np.abs((points / (basis.steps * UNIT)).clip(-MAX_CODE, MAX_CODE) - codes) > 0.501).any():
         return "a code does not describe its window"
     coordinates = np.delete(points, TIER - 1, axis=1)[:, :WORD_LENGTH]
-    edges = np.pad(basis.breakpoints, ((0, 0), (1, 1)), constant_values=(-np.inf, np.inf))
-    width = MAX_CARDINALITY >> nodes.bits[leaves].astype(np.int64)
-    lowest, letters = nodes.symbols[leaves] // width * width, np.arange(WORD_LENGTH)
-    if ((coordinates < edges[letters, lowest] - 1e-9) | (coordinates > edges[letters, lowest + width] + 1e-9)).any():
+    low, high = basis.cells(nodes.symbols[leaves], nodes.bits[leaves])
+    if ((coordinates < low - 1e-9) | (coordinates > high + 1e-9)).any():
         return "an entry is in a leaf that does not have its word"
     return None
 
