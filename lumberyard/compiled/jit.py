@@ -20,14 +20,17 @@ _ENGINE = ("compiled", "encoding", "timing", "tree", "snapshot", "search")
 _SETTINGS = {"error_model": "numpy", "no_cfunc_wrapper": True}
 
 
+def _can_reach_a_kernel(path: Path) -> bool:
+    return path.parent.name in ("compiled", "encoding") or b"lumberyard.compiled" in path.read_bytes()
+
+
 def _fingerprint(folders: Iterable[str]) -> str:
     """Changes whenever a kernel made from these folders must be compiled again.
 
     Numba alone watches only the file that defines a kernel, not those of the helpers and constants inside it.
     """
-    sources = [
-        (str(path), path.stat().st_mtime) for name in folders for path in sorted(_PACKAGE.glob(f"{name}/**/*.py"))
-    ]
+    paths = (path for name in folders for path in sorted(_PACKAGE.glob(f"{name}/**/*.py")))
+    sources = [(str(path), path.stat().st_mtime) for path in paths if _can_reach_a_kernel(path)]
     processor = (
         numba.config.CPU_NAME,
         binding.get_host_cpu_name(),
