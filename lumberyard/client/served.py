@@ -27,7 +27,8 @@ from lumberyard.series import Series
 from lumberyard.snapshot.description import Difference, Info, SeriesInfo
 from lumberyard.snapshot.envelope import Envelope
 from lumberyard.times import SECOND, Moment, iso_text, nanoseconds
-from lumberyard.timing.clock import Clock, Timeline, first_sample_at
+from lumberyard.timing.clock import Clock, Timeline
+from lumberyard.timing.moments import first_sample_at
 
 _PATTERNS_A_CALL, _SAMPLES_A_CALL, _MATCHES_A_CALL = 100, 250_000, 500
 _DEFAULTS = Options()

@@ -12,7 +12,8 @@ from lumberyard.intervals import union
 from lumberyard.snapshot.catalogue import Listing
 from lumberyard.snapshot.snapshot import Snapshot
 from lumberyard.times import DAY, SECOND, Moment, duration_of, nanoseconds, zone_named
-from lumberyard.timing.clock import LATEST, Timeline, first_sample_at, time_meant
+from lumberyard.timing.clock import LATEST, Timeline
+from lumberyard.timing.moments import first_sample_at, time_meant
 
 MAX_STARTS = 20_000_000
 

@@ -18,7 +18,8 @@ from lumberyard.store.manifest import Manifest, read_manifest
 from lumberyard.store.pages import require_together
 from lumberyard.text import as_moment
 from lumberyard.times import Moment, duration_of
-from lumberyard.timing.clock import LATEST, Clock, Timeline, first_sample_at, time_after
+from lumberyard.timing.clock import LATEST, Clock, Timeline, time_after
+from lumberyard.timing.moments import first_sample_at
 
 _NEAR = 1 << 14  # samples whose times are looked up together, since all marks between them are read
 _NO_TIME = -(2**63)  # NaT

@@ -5,7 +5,6 @@ clock runs on from there. So a regular series has no marks, or one for each time
 irregular series may have one for each sample.
 """
 
-import re
 from collections.abc import Callable
 from fractions import Fraction
 from typing import Any, NamedTuple
@@ -15,8 +14,7 @@ import numpy as np
 from lumberyard.arrays import Ints
 from lumberyard.compiled.jit import helper
 from lumberyard.errors import InputError
-from lumberyard.text import ELAPSED
-from lumberyard.times import DAY, SECOND, Moment, Time, nanoseconds
+from lumberyard.times import SECOND
 
 SAMPLE, TIME = 0, 1  # the columns of marks
 # Given a column and two values: the marks from the last at or below the first value to the first above the second.
@@ -118,26 +116,3 @@ class Timeline:
         if not self._marks_near or not len(values):
             return start
         return np.concatenate([start, self._marks_near(column, int(values.min()), int(values.max()))])
-
-
-def time_meant(time: Time, timeline: Timeline | None) -> int:
-    """In nanoseconds. A series with no start is dated 1970-01-01, and its times may leave that out."""
-    if not (isinstance(time, str) and re.fullmatch(ELAPSED, time)):
-        return nanoseconds(time)
-    if timeline and not 0 <= timeline.clock.origin < DAY:
-        raise InputError(f"These series have dates. Write {time} with one, like 2026-03-01T{time}.")
-    return nanoseconds(f"1970-01-01T{time}")
-
-
-def first_sample_at(moment: Moment, timeline: Timeline | None, series: str) -> int:
-    """The number of the first sample taken at or after a moment."""
-    if isinstance(moment, bool | float):
-        raise InputError(f"{moment!r} is neither a time nor a sample's number, which is a whole number.")
-    if isinstance(moment, int | np.integer):
-        return int(moment)
-    time = min(max(time_meant(moment, timeline), -LATEST), LATEST)
-    if timeline is None:
-        raise InputError(
-            f"Series {series!r} has no times. Give a sample's number, or build it with a rate and a start."
-        )
-    return int(timeline.samples_at(np.array([time]))[0])

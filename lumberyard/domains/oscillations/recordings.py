@@ -14,7 +14,8 @@ from lumberyard.readers import Data, Intake
 from lumberyard.series import Series
 from lumberyard.snapshot.description import SeriesInfo
 from lumberyard.times import Moment
-from lumberyard.timing.clock import Timeline, first_sample_at
+from lumberyard.timing.clock import Timeline
+from lumberyard.timing.moments import first_sample_at
 from lumberyard.timing.placing import Placer
 from lumberyard.watching import is_chosen
 
