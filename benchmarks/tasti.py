@@ -23,10 +23,10 @@ from sklearn.linear_model import LogisticRegression
 from threadpoolctl import threadpool_limits
 
 import lumberyard
+from lumberyard.domains.tasti.aggregation import MeanQuery
+from lumberyard.domains.tasti.embedding import embed
+from lumberyard.domains.tasti.labels import Labels, Scores
 from lumberyard.tasti import Tasti, Windows
-from lumberyard.tasti.aggregation import MeanQuery
-from lumberyard.tasti.embedding import embed
-from lumberyard.tasti.labels import Labels, Scores
 
 BUILDING, ERROR, CONFIDENCE, TARGET, BUDGET, RATIO_ERROR = 500, 0.01, 0.95, 0.9, 1000, 0.03
 CUTS = {"ECG": (360, 512), "ECG, 256 centred": (128, 256)}  # samples before the annotation, and in all

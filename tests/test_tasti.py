@@ -17,10 +17,10 @@ from scipy.stats import binom
 
 import lumberyard
 from lumberyard import InputError, LocationError
+from lumberyard.domains.tasti.aggregation import MeanQuery
+from lumberyard.domains.tasti.labels import Labels, Scores
+from lumberyard.domains.tasti.sampling import draw
 from lumberyard.tasti import Tasti, Windows
-from lumberyard.tasti.aggregation import MeanQuery
-from lumberyard.tasti.labels import Labels, Scores
-from lumberyard.tasti.sampling import draw
 
 # So low that a guarantee which is a few times too weak shows in few runs.
 CONFIDENCE, RUNS = 0.8, 40

@@ -13,7 +13,7 @@ from lumberyard.errors import InputError
 from lumberyard.text import printable
 
 if TYPE_CHECKING:
-    from lumberyard.tasti import Rows, Tasti
+    from lumberyard.domains.tasti import Rows, Tasti
 
 _SHARE = click.FloatRange(0, 1, min_open=True)
 _SHARED = [
@@ -144,8 +144,8 @@ def limit(wanted: tuple[str, ...], k: int, budget: int | None, style: str, **sou
 def _open(
     records: str, labeler: str | None, window: int | None, stride: int | None, train: bool, **settings: Any
 ) -> tuple["Tasti", Any]:
-    from lumberyard.tasti import Tasti
-    from lumberyard.tasti.program import Program
+    from lumberyard.domains.tasti import Tasti
+    from lumberyard.domains.tasti.program import Program
 
     rows = _read(records, window, stride)
 
@@ -159,7 +159,7 @@ def _open(
 def _read(location: str, window: int | None, stride: int | None) -> Any:
     import lumberyard
     from lumberyard.readers.formats.arrays import map_npy
-    from lumberyard.tasti import Windows
+    from lumberyard.domains.tasti import Windows
 
     if location.lower().endswith(".npy") and not Path(location).is_dir():
         if window is not None or stride is not None:
@@ -174,7 +174,7 @@ def _read(location: str, window: int | None, stride: int | None) -> Any:
 
 
 def _place(records: Any, row: int) -> dict[str, Any]:
-    from lumberyard.tasti import Windows
+    from lumberyard.domains.tasti import Windows
 
     place = dict(zip(("series", "start"), records.where(row), strict=True)) if isinstance(records, Windows) else {}
     return {"row": row, **place}

@@ -9,16 +9,16 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from lumberyard.arrays import Floats, Ints
+from lumberyard.domains.tasti import limit, triplets
+from lumberyard.domains.tasti.aggregation import Aggregate, MeanQuery
+from lumberyard.domains.tasti.checks import as_bounds, as_count, as_error, as_share, check_function
+from lumberyard.domains.tasti.embedding import as_records, embed, fingerprint
+from lumberyard.domains.tasti.labels import Labeler, Labels, Scores
+from lumberyard.domains.tasti.representatives import Representatives
+from lumberyard.domains.tasti.selection import Selection
+from lumberyard.domains.tasti.store import LabelStore
+from lumberyard.domains.tasti.windows import Windows
 from lumberyard.errors import InputError
-from lumberyard.tasti import limit, triplets
-from lumberyard.tasti.aggregation import Aggregate, MeanQuery
-from lumberyard.tasti.checks import as_bounds, as_count, as_error, as_share, check_function
-from lumberyard.tasti.embedding import as_records, embed, fingerprint
-from lumberyard.tasti.labels import Labeler, Labels, Scores
-from lumberyard.tasti.representatives import Representatives
-from lumberyard.tasti.selection import Selection
-from lumberyard.tasti.store import LabelStore
-from lumberyard.tasti.windows import Windows
 
 Score = Callable[[Any], float]
 Predicate = Callable[[Any], object]

@@ -7,13 +7,13 @@ from numpy.typing import ArrayLike
 
 from lumberyard import intervals
 from lumberyard.arrays import Array, Ints
+from lumberyard.domains.tasti.checks import as_count
 from lumberyard.errors import InputError
 from lumberyard.index import Index
 from lumberyard.search.areas import find_areas
 from lumberyard.snapshot.reading import read_places
 from lumberyard.snapshot.snapshot import Snapshot
 from lumberyard.store import Traffic
-from lumberyard.tasti.checks import as_count
 
 _MOST_WINDOWS = 50_000_000
 

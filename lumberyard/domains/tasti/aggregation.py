@@ -18,10 +18,10 @@ import numpy as np
 from scipy.optimize import brentq
 
 from lumberyard.arrays import Floats, Ints
+from lumberyard.domains.tasti.labels import Scores
+from lumberyard.domains.tasti.proxy import Proxy, guess
+from lumberyard.domains.tasti.sampling import LEAST_LOSS, draw
 from lumberyard.errors import InputError
-from lumberyard.tasti.labels import Scores
-from lumberyard.tasti.proxy import Proxy, guess
-from lumberyard.tasti.sampling import LEAST_LOSS, draw
 
 _LEAST_ROUND, _GROWTH = 32, 0.25  # draws between renewals of the guesses: at least, and as a share of all so far
 _CHECKS = 50  # the most times in a round that it asks whether to stop

@@ -7,8 +7,8 @@ from typing import Any
 import numpy as np
 
 from lumberyard.arrays import Array, Floats, Ints
+from lumberyard.domains.tasti.store import LabelStore
 from lumberyard.errors import InputError
-from lumberyard.tasti.store import LabelStore
 
 Labeler = Callable[[Ints], Iterable[Any]]
 

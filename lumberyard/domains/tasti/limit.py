@@ -3,8 +3,8 @@
 import numpy as np
 
 from lumberyard.arrays import Ints
-from lumberyard.tasti.labels import Scores
-from lumberyard.tasti.representatives import Representatives
+from lumberyard.domains.tasti.labels import Scores
+from lumberyard.domains.tasti.representatives import Representatives
 
 _STEPS = 8  # a ranking serves for an eighth of the matches still wanted, or of the labels that were in vain
 

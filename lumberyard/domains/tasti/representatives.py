@@ -3,8 +3,8 @@
 import numpy as np
 
 from lumberyard.arrays import Floats, Ints, Singles
-from lumberyard.tasti.labels import Labels
-from lumberyard.tasti.neighbors import TINY, Neighbors
+from lumberyard.domains.tasti.labels import Labels
+from lumberyard.domains.tasti.neighbors import TINY, Neighbors
 
 _NEIGHBORS = 16
 _RANDOM_SHARE = 0.4

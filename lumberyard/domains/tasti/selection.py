@@ -17,10 +17,10 @@ from typing import NamedTuple
 import numpy as np
 
 from lumberyard.arrays import Floats, Ints
-from lumberyard.tasti.labels import Scores
-from lumberyard.tasti.proxy import guess
-from lumberyard.tasti.representatives import Representatives
-from lumberyard.tasti.sampling import LEAST_LOSS, draw
+from lumberyard.domains.tasti.labels import Scores
+from lumberyard.domains.tasti.proxy import guess
+from lumberyard.domains.tasti.representatives import Representatives
+from lumberyard.domains.tasti.sampling import LEAST_LOSS, draw
 
 _CUTS = 60  # evenly spaced, and as many again geometrically
 _ROUNDS = 4  # of labelling by the proxy, which is renewed for each

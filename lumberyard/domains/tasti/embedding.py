@@ -8,10 +8,10 @@ import numpy as np
 import xxhash
 
 from lumberyard.arrays import Array, Floats, Singles
+from lumberyard.domains.tasti.windows import Windows
 from lumberyard.encoding import znormalize
 from lumberyard.errors import InputError
 from lumberyard.readers.numbers import as_numbers
-from lumberyard.tasti.windows import Windows
 
 Records = Array | Windows
 
