@@ -11,6 +11,7 @@ from numpy.typing import ArrayLike
 
 from lumberyard.errors import InputError
 from lumberyard.readers.formats import reader_for
+from lumberyard.readers.formats.traces import read_traces
 from lumberyard.readers.joining import Part, join
 from lumberyard.readers.matrices import series_in
 from lumberyard.readers.numbers import as_numbers
@@ -25,7 +26,6 @@ from lumberyard.times import duration_of, exact_rate
 Data = Mapping[str, ArrayLike] | ArrayLike | FilePath | Iterable[FilePath] | Intake
 
 _UNNAMED = "series"
-_LIBRARIES, _TABLES = ("pandas", "polars"), ("DataFrame", "LazyFrame", "Series", "Index")
 
 
 def read_series(
@@ -65,9 +65,24 @@ def put_in_order(parts: list[Part], reading: Reading) -> Intake:
     return Intake(series, options)
 
 
-def is_table(data: Any) -> bool:
-    """Neither library is imported to find out."""
-    return any(base.__name__ in _TABLES and base.__module__.startswith(_LIBRARIES) for base in type(data).__mro__)
+def has_names_or_times(data: Any) -> bool:
+    """Return whether `read_series` finds more in this object than bare numbers: a pandas, Polars or ObsPy object."""
+    return _is_table(data) or _is_traces(data)
+
+
+def _is_table(data: Any) -> bool:
+    return _is_instance(data, ("pandas", "polars"), ("DataFrame", "LazyFrame", "Series", "Index"))
+
+
+def _is_traces(data: Any) -> bool:
+    if isinstance(data, list | tuple) and data:
+        return all(_is_instance(item, ("obspy",), ("Trace",)) for item in data)
+    return _is_instance(data, ("obspy",), ("Stream", "Trace"))
+
+
+def _is_instance(data: Any, libraries: tuple[str, ...], classes: tuple[str, ...]) -> bool:
+    """Like `isinstance`, but without importing the libraries."""
+    return any(base.__name__ in classes and base.__module__.startswith(libraries) for base in type(data).__mro__)
 
 
 def read_objects(data: Any, reading: Reading) -> Iterator[Part]:
@@ -77,7 +92,9 @@ def read_objects(data: Any, reading: Reading) -> Iterator[Part]:
     for key, item in data.items() if is_mapping else [(_UNNAMED, data)]:
         name, is_named = str(key if given is None else given), is_mapping or given is not None
         source = Source(f"Series {name!r}" if is_named else "The data", name, reading, is_alone=not is_named)
-        if is_table(item):
+        if _is_traces(item):
+            yield from as_parts(source, read_traces(source, item), is_named)
+        elif _is_table(item):
             from lumberyard.readers.formats.frames import read_frame
 
             yield from as_parts(source, read_frame(source, item), is_named)
@@ -126,8 +143,8 @@ def as_parts(source: Source, series: Iterable[Series], after_source: bool) -> li
     if after_source:
         prefix = f"{source.name}/"
         names = [one.name if (one.name + "/").startswith(prefix) else prefix + one.name for one in found]
-        if len(found) == 1 and found[0].values.ndim == 1:
-            names = [source.name]
+        if len(set(names)) == 1 and found[0].values.ndim == 1:
+            names = [source.name] * len(found)
         found = [replace(one, name=name) for one, name in zip(found, names, strict=True)]
     return [Part(one, source) for one in found]
 

@@ -15,8 +15,7 @@ from lumberyard.compiled.jit import kernel
 from lumberyard.compiled.samples import LANES, Samples, as_samples
 from lumberyard.encoding.moments import moments
 from lumberyard.errors import InputError
-from lumberyard.readers import Intake, read_series
-from lumberyard.readers.intake import is_table
+from lumberyard.readers import Intake, has_names_or_times, read_series
 from lumberyard.series import MIN_LENGTH
 
 MAX_LENGTH = 1 << 20
@@ -32,10 +31,10 @@ class Given(NamedTuple):
 
 
 def as_pattern(data: Any) -> Given:
-    """From an array, a pandas or Polars object, a file, or what `survey` made of one."""
+    """From an array, a pandas, Polars or ObsPy object, a file, or what `survey` made of one."""
     if isinstance(data, Given):
         return data
-    if type(data) is np.ndarray or not (isinstance(data, Intake | str | os.PathLike) or is_table(data)):
+    if type(data) is np.ndarray or not (isinstance(data, Intake | str | os.PathLike) or has_names_or_times(data)):
         return Given(check_pattern(data))
     intake = data if isinstance(data, Intake) else read_series(data)
     placer, columns, step = intake.options.placer(), [], None

@@ -50,9 +50,10 @@ def read_miniseed(source: Source) -> Iterator[Series]:
     pymseed = import_extra("pymseed", "miniseed")
     try:
         traces = pymseed.MS3TraceList.from_file(str(source.path.absolute()), unpack_data=True)
+        order = dict.fromkeys(record.sourceid for record in pymseed.MS3Record.from_file(source.path.absolute()))
     except (pymseed.PymseedError, ValueError) as error:
         raise source.error(f"it is not whole miniSEED ({error}). Fetch it again.") from error
-    for trace in traces:
+    for trace in map(traces.get_traceid, order):
         name = ".".join(pymseed.sourceid2nslc(trace.sourceid))
         for segment in trace:
             if segment.sampletype == "t" or not segment.samprate:
