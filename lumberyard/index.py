@@ -45,6 +45,7 @@ from lumberyard.write.build import build_index, check_vacant, choose_settings, f
 from lumberyard.write.check import find_damage
 from lumberyard.write.compact import compact
 from lumberyard.write.copy import copy_index
+from lumberyard.write.points import Point, admit_points
 from lumberyard.write.remove import remove_before, remove_series
 from lumberyard.write.transaction import Change, commit
 from lumberyard.write.windows import change_windows
@@ -195,6 +196,20 @@ class Index:
             return append(snapshot, arrivals, on_progress=progress)
 
         return difference(*self._commit(read_and_append), arrivals)
+
+    def append_points(self, points: Sequence[Point]) -> tuple[Difference, dict[int, str]]:
+        """Store the points that can be stored, in one commit. Also returns why each other was refused, by its position.
+
+        This serves the service's /api/put, and is no part of the stable interface.
+        """
+        arrivals, reasons = list[Arrival](), dict[int, str]()
+
+        def append_admitted(store: Store, snapshot: Snapshot) -> Manifest:
+            arrivals[:], refused = admit_points(snapshot, points)
+            reasons.update(refused)
+            return append(snapshot, arrivals)
+
+        return difference(*self._commit(append_admitted), arrivals), reasons
 
     def survey(self, data: Data, **reading: Any) -> Intake:
         """Read data as `append` would, and store nothing. `append` takes the result."""

@@ -1,6 +1,6 @@
 """The routes that store samples."""
 
-from collections import Counter, defaultdict
+from collections import Counter
 from typing import Any
 
 import numpy as np
@@ -18,6 +18,7 @@ from lumberyard.service.models import AppendRequest, NewSamples, Point, Samples
 from lumberyard.service.replies import json_reply
 from lumberyard.service.writer import Writer
 from lumberyard.times import exact_rate, nanoseconds
+from lumberyard.write import points as library
 
 
 def add_append_routes(router: APIRouter, writer: Writer) -> None:
@@ -33,17 +34,17 @@ def add_append_routes(router: APIRouter, writer: Writer) -> None:
     async def put(request: Request, body: list[Point | Any] | Point | dict[str, Any]) -> Response:
         """OpenTSDB's, with its ?summary and ?details. Good points are stored even if others are refused."""
         writer.check_writable()
-        given, errors, by_name = body if isinstance(body, list) else [body], list[dict[str, Any]](), defaultdict(list)
+        given = body if isinstance(body, list) else [body]
+        points, errors = list[Point](), list[dict[str, Any]]()
         for one in given:
             try:
-                point = Point.model_validate(one)
-                by_name[metric_name(point.metric, point.tags)].append(point)
+                points.append(Point.model_validate(one))
             except ValidationError as error:
                 fault = error.errors()[0]
                 why = ": ".join([*map(str, fault["loc"][:1]), fault["msg"]])
                 errors.append({"datapoint": ascii(one)[:200], "error": why})
-        failures = await writer.put([_from_points(name, points) for name, points in by_name.items()])
-        errors += [{"datapoint": x.model_dump(), "error": why} for name, why in failures.items() for x in by_name[name]]
+        reasons = await writer.put([_in_library_terms(point) for point in points])
+        errors += [{"datapoint": points[position].model_dump(), "error": why} for position, why in reasons.items()]
         counts = {"success": len(given) - len(errors), "failed": len(errors)}
         if "details" in request.query_params:
             return json_reply(counts | {"errors": errors}, 400 if errors else 200)
@@ -78,7 +79,6 @@ def _as_nanoseconds(times: list[int | str]) -> Ints:
     return np.array([time if isinstance(time, int) else nanoseconds(time) for time in times], np.int64)
 
 
-def _from_points(name: str, points: list[Point]) -> Series:
-    stamps, values = np.array([(point.timestamp, point.value) for point in points]).T
-    milliseconds = np.rint(np.where(stamps < 2**32, stamps * 1000, stamps)).astype(np.int64)
-    return Series(name, values, milliseconds * 10**6)
+def _in_library_terms(point: Point) -> library.Point:
+    milliseconds = round(point.timestamp * 1000 if point.timestamp < 2**32 else point.timestamp)
+    return library.Point(metric_name(point.metric, point.tags), milliseconds * 10**6, point.value)

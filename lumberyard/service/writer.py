@@ -1,10 +1,9 @@
 """Appends. Those that arrive while one is being stored are stored together, since each commit waits for the disk."""
 
 import asyncio
-from concurrent.futures import ThreadPoolExecutor
+from concurrent.futures import Future, ThreadPoolExecutor
 from typing import NamedTuple
 
-from lumberyard.errors import InputError
 from lumberyard.index import Index
 from lumberyard.readers import Intake, ReadOptions
 from lumberyard.readers.intake import from_series
@@ -12,11 +11,12 @@ from lumberyard.series import Series
 from lumberyard.service.limits import Places, Refusal, Setup
 from lumberyard.service.metrics import Metrics
 from lumberyard.snapshot.description import Difference
+from lumberyard.write.points import Point
 
 
 class _Put(NamedTuple):
-    series: list[Series]
-    failures: "asyncio.Future[dict[str, str]]"
+    points: list[Point]
+    reasons: Future[dict[int, str]]
 
 
 class Writer:
@@ -35,36 +35,32 @@ class Writer:
         with self._in_hand:
             return await asyncio.wrap_future(self._thread.submit(lambda: self._store(from_series(series, options))))
 
-    async def put(self, series: list[Series]) -> dict[str, str]:
-        """Stores the timestamped series that can be stored. Returns why the others cannot, by name."""
+    async def put(self, points: list[Point]) -> dict[int, str]:
+        """Store the points that can be stored. Returns why each other was refused, by its position in `points`."""
         with self._in_hand:
-            loop = asyncio.get_running_loop()
-            self._waiting.append(own := _Put(series, loop.create_future()))
-            self._thread.submit(self._store_waiting, loop)
-            return await own.failures
+            put = _Put(points, Future())
+            self._waiting.append(put)
+            self._thread.submit(self._store_waiting)
+            return await asyncio.wrap_future(put.reasons)
 
-    def _store_waiting(self, loop: asyncio.AbstractEventLoop) -> None:
-        puts = [self._waiting.pop(0) for _ in range(len(self._waiting))]
+    def _store_waiting(self) -> None:
+        """Store the points of all waiting requests in one commit, and answer each request."""
+        waiting = [self._waiting.pop(0) for _ in range(len(self._waiting))]
+        puts = [put for put in waiting if put.reasons.set_running_or_notify_cancel()]
+        if not puts:
+            return
         try:
-            refused = self._refused([one for put in puts for one in put.series])
+            difference, reasons = self._index.append_points([point for put in puts for point in put.points])
         except Exception as error:
             for put in puts:
-                loop.call_soon_threadsafe(put.failures.set_exception, error)
-        else:
-            for put in puts:
-                failures = {one.name: refused[id(one)] for one in put.series if id(one) in refused}
-                loop.call_soon_threadsafe(put.failures.set_result, failures)
-
-    def _refused(self, series: list[Series]) -> dict[int, str]:
-        """If they cannot all be stored together, each half is tried in turn."""
-        try:
-            if series:
-                self._store(from_series(series, ReadOptions()))
-        except InputError as error:
-            if len(series) == 1:
-                return {id(series[0]): str(error)}
-            return self._refused(series[: len(series) // 2]) | self._refused(series[len(series) // 2 :])
-        return {}
+                put.reasons.set_exception(error)
+            return
+        self._metrics.appended.inc(difference.samples)
+        first = 0
+        for put in puts:
+            positions = range(first, first + len(put.points))
+            put.reasons.set_result({one - first: reasons[one] for one in positions if one in reasons})
+            first = positions.stop
 
     def _store(self, intake: Intake) -> Difference:
         difference = self._index.append(intake)

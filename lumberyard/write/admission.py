@@ -1,6 +1,7 @@
 """Giving incoming series their ids, clocks and filters, or the place where they join a stored one."""
 
 import logging
+from collections.abc import Callable
 from dataclasses import replace
 from fractions import Fraction
 from typing import NamedTuple
@@ -17,6 +18,7 @@ from lumberyard.store.manifest import Settings
 from lumberyard.timing.placing import Placer
 from lumberyard.write.extension import Extension, extend
 from lumberyard.write.pieces import Piece
+from lumberyard.write.refusals import RefusedRows, RefusedRowsError
 
 _log = logging.getLogger("lumberyard")
 
@@ -39,31 +41,33 @@ def as_for_append(snapshot: Snapshot, options: ReadOptions) -> ReadOptions:
     return replace(options, zone=options.zone or snapshot.settings.zone)
 
 
-def admit(snapshot: Snapshot, intake: Intake) -> list[Arrival]:
+def admit(snapshot: Snapshot, intake: Intake, refused: list[RefusedRows] | None = None) -> list[Arrival]:
+    """Return how each series joins the index.
+
+    Rows that cannot be stored raise an error, unless `refused` is given. Then they are listed there, and the other
+    rows are admitted. In that case every series must have `times`.
+    """
     snapshot.manifest.check_changeable()
-    settings, next_id, arrivals, placer = snapshot.settings, snapshot.manifest.next_id, [], intake.options.placer()
-    undated = []
+    placer = intake.options.placer()
+    next_id = snapshot.manifest.next_id
+    longest = max(snapshot.reach, 1)
+    arrivals, undated = [], []
+
+    def admit_one(series: Series) -> Arrival:
+        arrival = _arrival(snapshot, series, next_id, placer, intake.options.resample is not None)
+        if (next_id + arrival.is_new * series.count) * 3 * max(longest, arrival.listing.length) > 2**61:
+            raise InputError("So many series of so many steps cannot be numbered. Check the times, or use --resample.")
+        return arrival
+
     for one in intake.series:
-        stored = snapshot.catalogue.find(one.name) if one.values.ndim == 1 else None
-        if settings.whole and stored:
-            raise InputError(
-                f"{one.name!r} is a whole series, which cannot grow. Use another name, or remove it first."
-            )
-        if one.start is not None and one.rate is None:
-            one = replace(one, rate=_known_rate(settings, stored))
-        if stored:
-            listing, extension = stored, extend(snapshot, stored, one, placer, intake.options.resample is not None)
-        else:
-            undated += [one.name] if settings.is_dated and not one.is_dated else []
-            listing, extension = _new_listing(snapshot, one, next_id), _begin(settings, one, placer)
+        arrival = admit_one(one) if refused is None else _without_refused_rows(admit_one, one, refused)
+        if arrival is None:
+            continue
+        arrivals.append(arrival)
+        longest = max(longest, arrival.listing.length)
+        if arrival.is_new:
             next_id += one.count
-        clock, length = extension.placed.clock, extension.placed.numbering.stop
-        pieces = _pieces(settings, listing, extension)
-        if clock:
-            clock.check_range(length)
-        arrivals.append(
-            Arrival(listing._replace(clock=clock, length=length), pieces, extension, not stored, one.values.size)
-        )
+            undated += [one.name] if snapshot.settings.is_dated and not one.is_dated else []
     regular = (one for one in arrivals if one.listing.clock and len(one.extension.placed.numbering.runs) > 1)
     if placer.max_gap and (holed := next(regular, None)):
         _log.warning("--max-gap is for irregular series. %r is regular, so see --fill.", holed.listing.name)
@@ -71,9 +75,39 @@ def admit(snapshot: Snapshot, intake: Intake) -> list[Arrival]:
         if intake.options.rate is not None:
             raise InputError("The other series are dated, so a new one needs its --start (start=) too.")
         _log.warning("Series without a start, such as %r, get no times among dated ones.", undated[0])
-    if next_id * 3 * max(snapshot.reach, *(one.listing.length for one in arrivals), 1) > 2**61:
-        raise InputError("So many series of so many steps cannot be numbered. Check the times, or use --resample.")
     return arrivals
+
+
+def _arrival(snapshot: Snapshot, series: Series, next_id: int, placer: Placer, is_resampled: bool) -> Arrival:
+    settings = snapshot.settings
+    stored = snapshot.catalogue.find(series.name) if series.values.ndim == 1 else None
+    if settings.whole and stored:
+        raise InputError(f"{series.name!r} is a whole series, which cannot grow. Use another name, or remove it first.")
+    if series.start is not None and series.rate is None:
+        series = replace(series, rate=_known_rate(settings, stored))
+    listing = stored or _new_listing(snapshot, series, next_id)
+    extension = extend(snapshot, stored, series, placer, is_resampled) if stored else _begin(settings, series, placer)
+    clock, length = extension.placed.clock, extension.placed.numbering.stop
+    pieces = _pieces(settings, listing, extension)
+    if clock:
+        clock.check_range(length)
+    return Arrival(listing._replace(clock=clock, length=length), pieces, extension, not stored, series.values.size)
+
+
+def _without_refused_rows(
+    admit_one: Callable[[Series], Arrival], series: Series, refused: list[RefusedRows]
+) -> Arrival | None:
+    """Admit the rows that no error blames, and list the others in `refused`. Returns None if no row is left."""
+    while len(series.values):
+        try:
+            return admit_one(series)
+        except InputError as error:
+            times = np.asarray(series.times)
+            is_blamed = np.isin(times, error.times if isinstance(error, RefusedRowsError) else ())
+            is_blamed |= not is_blamed.any()  # an error that names no row is about them all
+            refused.append(RefusedRows(series.name, times[is_blamed], str(error)))
+            series = replace(series, times=times[~is_blamed], values=np.asarray(series.values)[~is_blamed])
+    return None
 
 
 def _known_rate(settings: Settings, stored: Listing | None) -> Fraction:

@@ -9,7 +9,7 @@ import numpy as np
 from lumberyard import intervals
 from lumberyard.arrays import Array, Ints
 from lumberyard.errors import InputError
-from lumberyard.lazy import Values, end_to_end, item
+from lumberyard.lazy import Values, count_below, end_to_end, item
 from lumberyard.series import Series
 from lumberyard.snapshot.catalogue import Listing
 from lumberyard.snapshot.reading import read_stretch
@@ -21,6 +21,7 @@ from lumberyard.timing.numbering import Numbering
 from lumberyard.timing.placing import Placed, Placer, times_of
 from lumberyard.timing.steps import SETTLED, clock_for, started_at
 from lumberyard.write.late import Late, count_late, sort_out, stored_from
+from lumberyard.write.refusals import RefusedRowsError
 
 _log = logging.getLogger("lumberyard")
 _ROWS_TO_JUDGE = 8  # fewer say little about their step
@@ -81,9 +82,10 @@ def _by_time(
     times, values, clock = times_of(series), series.values, timeline.clock
     end = timeline.position(listing.length - 1) if listing.length else None
     if snapshot.settings.bandpass and end and item(times, 0) <= end.time:
-        raise InputError(
+        raise RefusedRowsError(
             f"Series {listing.name!r} is stored filtered up to {iso_text(end.time)}, so earlier samples can be neither "
-            "compared nor added. Leave them out."
+            "compared nor added. Leave them out.",
+            np.asarray(times[: count_below(times, end.time + 1)]),
         )
     rows = count_late(times, end.time, listing, clock) if end else 0
     late = sort_out(snapshot, listing, timeline, times[:rows], values[:rows], is_resampled)

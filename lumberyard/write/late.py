@@ -7,7 +7,6 @@ import numpy as np
 
 from lumberyard import intervals
 from lumberyard.arrays import Array, Ints
-from lumberyard.errors import InputError
 from lumberyard.lazy import CHUNK, Values, count_below, item
 from lumberyard.snapshot.catalogue import Listing
 from lumberyard.snapshot.reading import read_places
@@ -16,6 +15,7 @@ from lumberyard.store import Traffic
 from lumberyard.times import iso_text
 from lumberyard.timing.clock import Clock, Timeline
 from lumberyard.timing.steps import SETTLED
+from lumberyard.write.refusals import RefusedRowsError
 
 _log = logging.getLogger("lumberyard")
 _MOST_TURNS = 8
@@ -76,16 +76,18 @@ def sort_out(
                 _log.warning("%r: the new rows' mean replaces that of its last step.", listing.name)
                 is_present &= ~is_redone
         if len(clash := np.flatnonzero(is_different & is_present & is_given)):
-            clashes.append((len(clash), own_times[clash[0]], own_times[clash[-1]], stored[clash[0]], own[clash[0]]))
+            clashes.append((own_times[clash], stored[clash[0]], own[clash[0]]))
         is_new = ~is_present & (is_given | ~is_known)
         news.append((own_times[is_new], own[is_new], np.where(samples == exact, samples, -1)[is_new]))
     if clashes:
-        (_, start, _, old, new), count = clashes[0], sum(clash[0] for clash in clashes)
-        raise InputError(
-            f"Series {listing.name!r} has other values stored for {count:,} of these times, from {iso_text(start)} to "
-            f"{iso_text(clashes[-1][2])}: first {old}, not {new}. Values that --fill made count as stored. "
-            "Check the --zone, leave those rows out, or use another series with --name or --name-by-file. To replace "
-            "the series, remove it first."
+        _, old, new = clashes[0]
+        refused = np.concatenate([clash[0] for clash in clashes])
+        raise RefusedRowsError(
+            f"Series {listing.name!r} has other values stored for {len(refused):,} of these times, from "
+            f"{iso_text(refused[0])} to {iso_text(refused[-1])}: first {old}, not {new}. Values that --fill made "
+            "count as stored. Check the --zone, leave those rows out, or use another series with --name or "
+            "--name-by-file. To replace the series, remove it first.",
+            refused,
         )
     new_times, new_values, new_samples = map(np.concatenate, zip(*news, strict=True))
     if clock.is_regular and len(new_times) > _MOST_TURNS:
@@ -104,9 +106,10 @@ def _check_turns(snapshot: Snapshot, listing: Listing, timeline: Timeline, times
     following = np.unique(timeline.samples_at(times))
     following = following[(following > 0) & (following < listing.length)]
     if len(following) > _MOST_TURNS and np.isfinite(_read(snapshot, listing, following)).sum() > _MOST_TURNS:
-        raise InputError(
+        raise RefusedRowsError(
             f"The new rows of {listing.name!r} take turns with the stored ones, from {iso_text(times[0])} to "
-            f"{iso_text(times[-1])}. If they are another series, add --name or --name-by-file; otherwise --resample."
+            f"{iso_text(times[-1])}. If they are another series, add --name or --name-by-file; otherwise --resample.",
+            times,
         )
 
 
