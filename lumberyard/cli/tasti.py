@@ -158,8 +158,8 @@ def _open(
 
 def _read(location: str, window: int | None, stride: int | None) -> Any:
     import lumberyard
-    from lumberyard.readers.formats.arrays import map_npy
     from lumberyard.domains.tasti import Windows
+    from lumberyard.readers.formats.arrays import map_npy
 
     if location.lower().endswith(".npy") and not Path(location).is_dir():
         if window is not None or stride is not None:

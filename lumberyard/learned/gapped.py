@@ -11,10 +11,10 @@ from typing import Any, Self
 import numpy as np
 from numpy.typing import ArrayLike
 
+from lumberyard._util.checks import real_number
 from lumberyard.arrays import Array, Ints
 from lumberyard.compiled.jit import kernel
 from lumberyard.compiled.vectors import at_most, filled, load, lowest_bit, prefetch
-from lumberyard.learned.checks import real_number
 from lumberyard.learned.directory import Directory
 from lumberyard.learned.numeric import is_between
 from lumberyard.learned.saving import Arrays

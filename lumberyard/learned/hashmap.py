@@ -7,12 +7,12 @@ from typing import Any, Self
 import numpy as np
 from numpy.typing import ArrayLike
 
+from lumberyard._util.checks import real_number, whole_number
 from lumberyard.arrays import Array, Ints
 from lumberyard.compiled.jit import kernel
 from lumberyard.compiled.vectors import prefetch
-from lumberyard.learned.checks import real_number, whole_number
 from lumberyard.learned.hashes import LearnedHash, RandomHash
-from lumberyard.learned.numeric import as_keys, find_equal
+from lumberyard.learned.numeric import HIGHEST, as_keys, find_equal
 from lumberyard.learned.saving import Arrays, Saved
 from lumberyard.learned.strings import Text, are_strings, as_text, flat_text, search_strings
 from lumberyard.learned.values import as_values, values_at
@@ -38,7 +38,7 @@ class LearnedHashMap(Saved):
         learned: bool | None = None,
     ) -> None:
         self._keys_per_slot = real_number("keys_per_slot", keys_per_slot, 0.01, 100)
-        self._keys_per_piece = whole_number("keys_per_piece", keys_per_piece)
+        self._keys_per_piece = whole_number("keys_per_piece", keys_per_piece, most=HIGHEST)
         given = np.array(flat_text(keys).tolist(), object) if are_strings(keys) else as_keys(keys)
         distinct, rows = np.unique(given, return_index=True)
         self.slots = max(math.ceil(len(distinct) / self._keys_per_slot), 1)

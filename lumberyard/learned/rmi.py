@@ -6,9 +6,9 @@ from typing import Any, Literal, Self
 import numpy as np
 from numpy.typing import ArrayLike
 
+from lumberyard._util.checks import whole_number
 from lumberyard.arrays import Array, Ints
 from lumberyard.errors import InputError
-from lumberyard.learned.checks import whole_number
 from lumberyard.learned.experts import ERROR, MAX_KEYS, fit_experts
 from lumberyard.learned.numeric import DTYPES, as_keys, as_numbers, find_equal, nearest
 from lumberyard.learned.roots import Root, linear_roots, network_root

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 from contextlib import contextmanager
-from numbers import Integral, Real
+from numbers import Real
 from typing import Any, Literal, Self
 
 import numpy as np
@@ -12,6 +12,7 @@ from sklearn.exceptions import NotFittedError
 from sklearn.utils.multiclass import check_classification_targets
 from sklearn.utils.validation import validate_data
 
+from lumberyard._util.checks import is_whole_number
 from lumberyard.arrays import Array, Floats, Ints
 from lumberyard.domains.classifier.bands import candidate_bands, errors_by_band
 from lumberyard.domains.classifier.neighbors import Comparison, in_parts
@@ -131,7 +132,7 @@ class NearestNeighborClassifier(ClassifierMixin, BaseEstimator):
     def _bands(self, length: int) -> list[int]:
         """Those to choose from."""
         dtw = 0 if self.dtw is None else self.dtw
-        is_band = isinstance(dtw, Integral) and not isinstance(dtw, bool) and int(dtw) >= 0
+        is_band = is_whole_number(dtw) and int(dtw) >= 0
         if not (is_band or (isinstance(dtw, str) and dtw in ("full", "learn"))):
             raise InputError(f"dtw must be a whole number of samples, 0 or more, or 'full' or 'learn'; not {dtw!r}.")
         if dtw and length > MAX_WARPED_LENGTH:
@@ -142,7 +143,7 @@ class NearestNeighborClassifier(ClassifierMixin, BaseEstimator):
 
     def _rows_to_keep(self, rows: int, classes: int) -> int:
         keep = 1.0 if self.keep is None else self.keep
-        if isinstance(keep, Integral) and not isinstance(keep, bool):
+        if is_whole_number(keep):
             if int(keep) < classes:
                 raise InputError(f"keep={keep} leaves no row for some of the {classes} classes. Keep more.")
             return int(keep)

@@ -5,10 +5,10 @@ import os
 from collections import Counter
 from collections.abc import Iterable, Mapping
 from functools import partial
-from numbers import Integral
 
 import numpy as np
 
+from lumberyard._util.checks import whole_number
 from lumberyard.domains.genome.alphabets import ALPHABETS, as_letters, detect
 from lumberyard.domains.genome.exact import search_exactly
 from lumberyard.domains.genome.kmers import MAX_LETTERS
@@ -67,7 +67,8 @@ class Genome:
         """`search` for each query, but sooner than one by one."""
         if isinstance(queries, str | bytes):
             raise InputError("search_many takes a list of queries. For one, use search.")
-        k, max_edits = _checked("k", k, 1), _checked("max_edits", max_edits, 0)
+        k = None if k is None else whole_number("k", k)
+        max_edits = None if max_edits is None else whole_number("max_edits", max_edits, 0)
         questions = [self._question(query, 1 if k is None and max_edits is None else k, max_edits) for query in queries]
         batches = (questions[first : first + _BATCH] for first in range(0, len(questions), _BATCH))
         return [matches for batch in batches for matches in self._answer(batch, exact)]
@@ -92,12 +93,6 @@ class Genome:
         rest = [one for one in dict.fromkeys(questions) if one.length and one not in answers]
         answers.update(zip(rest, search_exactly(reference, rest), strict=True))
         return [list(answers.get(one, ())) for one in questions]
-
-
-def _checked(name: str, value: int | None, lowest: int) -> int | None:
-    if value is not None and (not isinstance(value, Integral) or isinstance(value, bool) or value < lowest):
-        raise InputError(f"{name} must be a whole number, {lowest} or more, not {value!r}.")
-    return None if value is None else int(value)
 
 
 def build(

@@ -1,17 +1,11 @@
 """The numbers and functions that users give."""
 
-from numbers import Integral, Real
+from numbers import Real
 from typing import Any
 
 import numpy as np
 
 from lumberyard.errors import InputError
-
-
-def as_count(name: str, value: Any, least: int = 0) -> int:
-    if not isinstance(value, Integral) or int(value) < least:
-        raise InputError(f"{name} must be a whole number, {least} or more, not {value!r}.")
-    return int(value)
 
 
 def as_share(name: str, value: Any, *, may_be_one: bool = False) -> float:

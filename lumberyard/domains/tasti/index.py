@@ -8,10 +8,11 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import ArrayLike
 
+from lumberyard._util.checks import whole_number
 from lumberyard.arrays import Floats, Ints
 from lumberyard.domains.tasti import limit, triplets
 from lumberyard.domains.tasti.aggregation import Aggregate, MeanQuery
-from lumberyard.domains.tasti.checks import as_bounds, as_count, as_error, as_share, check_function
+from lumberyard.domains.tasti.checks import as_bounds, as_error, as_share, check_function
 from lumberyard.domains.tasti.embedding import as_records, embed, fingerprint
 from lumberyard.domains.tasti.labels import Labeler, Labels, Scores
 from lumberyard.domains.tasti.representatives import Representatives
@@ -60,8 +61,10 @@ class Tasti:
             dimensions: Wider records are reduced to this many principal axes.
             is_close: Says whether two labels are alike. With it, the embedding is trained by triplet loss.
         """
-        wanted, self._seed = as_count("representatives", representatives), as_count("seed", seed)
-        batch, dimensions = as_count("batch", batch, 1), as_count("dimensions", dimensions, 1)
+        wanted = whole_number("representatives", representatives, 0)
+        self._seed = whole_number("seed", seed, 0)
+        batch = whole_number("batch", batch)
+        dimensions = whole_number("dimensions", dimensions)
         table = as_records(records)
         points = embed(table, dimensions)
         store = None if path is None else LabelStore(path, fingerprint(table))
@@ -146,14 +149,14 @@ class Tasti:
 
     def limit(self, predicate: Predicate, count: int, *, budget: int | None = None) -> Rows:
         """`count` records whose labels satisfy the predicate: fewer only if no more exist, or the budget is spent."""
-        count, most = as_count("count", count), self._budget(budget)
+        count, most = whole_number("count", count, 0), self._budget(budget)
         self._labels.refresh()
         before = len(self._labels)
         ids = limit.find(self._matches(predicate), self._representatives, count, most, self._random())
         return Rows(ids, len(self._labels) - before)
 
     def _budget(self, budget: int | None) -> int:
-        return len(self) if budget is None else as_count("budget", budget)
+        return len(self) if budget is None else whole_number("budget", budget, 0)
 
     def _matches(self, predicate: Predicate) -> Scores:
         check_function("A predicate", predicate)

@@ -6,8 +6,8 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from lumberyard import intervals
+from lumberyard._util.checks import whole_number
 from lumberyard.arrays import Array, Ints
-from lumberyard.domains.tasti.checks import as_count
 from lumberyard.errors import InputError
 from lumberyard.index import Index
 from lumberyard.search.areas import find_areas
@@ -41,14 +41,14 @@ class Windows:
             raise InputError("Windows need an index that is open here. Give lumberyard.open a folder or an HBase name.")
         self._snapshot = snapshot = index.snapshot
         whole = snapshot.settings.whole_length
-        self.length, self.normalize = as_count("A window's length", whole if length is None else length, 1), normalize
+        self.length, self.normalize = whole_number("A window's length", whole if length is None else length), normalize
         if whole and (self.length != whole or starts is not None or stride is not None):
             raise InputError("This index holds whole series, and each is a record. Give no length, starts or stride.")
         if starts is not None and stride is not None:
             raise InputError("Give the windows' starts or their stride, not both.")
         allowed = _allowed_places(snapshot, self.length)
         if starts is None:
-            step = as_count("stride", self.length if stride is None else stride, 1)
+            step = whole_number("stride", self.length if stride is None else stride)
             self._places = _strided(allowed, min(step, snapshot.pitch), snapshot.pitch)
         else:
             places = [_chosen(snapshot, allowed, name, some) for name, some in starts.items()]

@@ -6,6 +6,7 @@ from typing import Any, Literal, NamedTuple, Self, get_args
 import numpy as np
 from numpy.typing import NDArray
 
+from lumberyard._util.checks import real_number, whole_number
 from lumberyard.arrays import Array, Ints
 from lumberyard.errors import InputError
 from lumberyard.learned.bloom.bands import Bands
@@ -13,7 +14,6 @@ from lumberyard.learned.bloom.bitmap import ScoreBitmap
 from lumberyard.learned.bloom.keys import Keys
 from lumberyard.learned.bloom.scorer import Scorer
 from lumberyard.learned.bloom.sizing import partitioned_bands, plain_bands
-from lumberyard.learned.checks import real_number, whole_number
 from lumberyard.learned.saving import Arrays, Saved, nest, unnest
 
 Method = Literal["partitioned", "hashed", "plain"]

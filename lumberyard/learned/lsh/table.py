@@ -2,14 +2,15 @@
 
 import math
 from collections.abc import Iterator, Mapping, Sequence
+from functools import partial
 from typing import Any, Self
 
 import numpy as np
 from numpy.typing import ArrayLike
 
+from lumberyard._util.checks import whole_number
 from lumberyard.arrays import Array, Ints, Singles
 from lumberyard.errors import InputError
-from lumberyard.learned.checks import whole_number
 from lumberyard.learned.lsh.frame import Frame
 from lumberyard.learned.lsh.graph import neighbour_graph
 from lumberyard.learned.lsh.training import Recipe, train_levels
@@ -17,6 +18,7 @@ from lumberyard.learned.network import Network
 from lumberyard.learned.saving import Arrays, Saved, nest, unnest
 
 _BLOCK = 2048  # rows at a time, which bounds the memory for any number of them
+_setting = partial(whole_number, most=2**63 - 1)  # settings are saved as int64
 _SETTINGS = ("seed", "hidden", "neighbours", "cuts", "epochs", "sample")
 
 
@@ -42,9 +44,12 @@ class NeuralLSH(Saved):
         sample: int = 30_000,
     ) -> None:
         levels, widths = _whole_numbers("bins", bins) or (1,), _whole_numbers("hidden", hidden)
-        cuts, epochs, seed = whole_number("cuts", cuts), whole_number("epochs", epochs), whole_number("seed", seed, 0)
-        self.bins, self._recipe = math.prod(levels), Recipe(levels, widths, cuts, epochs, seed)
-        self._neighbours, self._sample = whole_number("neighbours", neighbours), whole_number("sample", sample)
+        cuts = _setting("cuts", cuts)
+        epochs = _setting("epochs", epochs)
+        self._recipe = Recipe(levels, widths, cuts, epochs, _setting("seed", seed, least=0))
+        self._neighbours = _setting("neighbours", neighbours)
+        self._sample = _setting("sample", sample)
+        self.bins = math.prod(levels)
         self._frame: Frame | None = None
         self._levels: list[list[Network]] = []
         self._rows: tuple[Ints, Ints] | None = None  # in the order of their bins, and where each bin starts among them
@@ -178,4 +183,4 @@ def _as_matrix(vectors: ArrayLike) -> Array:
 
 
 def _whole_numbers(name: str, values: Any) -> tuple[int, ...]:
-    return tuple(whole_number(name, value) for value in (values if np.iterable(values) else [values]))
+    return tuple(_setting(name, value) for value in (values if np.iterable(values) else [values]))

@@ -1,0 +1,1 @@
+"""Private helpers that belong to no layer. Any layer may import them."""
