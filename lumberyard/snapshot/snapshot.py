@@ -3,6 +3,7 @@
 from bisect import bisect_left, bisect_right
 from collections import defaultdict
 from collections.abc import Sequence
+from fractions import Fraction
 from functools import cached_property, partial
 
 import numpy as np
@@ -138,6 +139,13 @@ class Snapshot:
 
     def timeline_of(self, listing: Listing) -> Timeline | None:
         return listing.clock and Timeline(listing.clock, partial(marks_near, self.mark_books, listing.first_id))
+
+    def steps_of(self, listing: Listing) -> list[tuple[range, Fraction]]:
+        """Return each range of a series' samples that has one step, with that step in nanoseconds.
+
+        The list is empty for a series without a clock. The step of an irregular series is its median.
+        """
+        return [(self.range_of(listing.first_id), listing.clock.step)] if listing.clock else []
 
     def label_of(self, series_id: int, sample: int) -> tuple[str, np.datetime64 | None]:
         """A series' name, and a sample's time."""
