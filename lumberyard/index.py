@@ -46,7 +46,7 @@ from lumberyard.write.check import find_damage
 from lumberyard.write.compact import compact
 from lumberyard.write.copy import copy_index
 from lumberyard.write.points import Point, admit_points
-from lumberyard.write.remove import remove_before, remove_series
+from lumberyard.write.remove import Removal, RemovalPlan, plan_removal, remove, upper_limit
 from lumberyard.write.transaction import Change, commit
 from lumberyard.write.windows import change_windows
 
@@ -105,7 +105,7 @@ class Index:
             amplitude: Its lowest and highest standard deviation.
             series: Names or shell patterns of the series to search.
             since: A match lies wholly from this time or sample on...
-            until: ...and before this one.
+            until: ...and before this one. A time without a zone is in the index's, and "sample:N" is always a sample.
             every: A match starts only once in this many samples, or in this time, such as "1d" for whole days.
             channels: The series for each column of the pattern. `*` stands for the same text in each.
             lags: For each channel, the samples by which its window starts later.
@@ -215,19 +215,41 @@ class Index:
         """Read data as `append` would, and store nothing. `append` takes the result."""
         return _read_for(self.snapshot, data, ReadOptions(**reading))
 
-    def remove(self, *names: str | Iterable[str], before: Moment | None = None) -> Difference:
-        """Drop series or, with `before`, only their samples before it: of every series, if none is named."""
+    def remove(
+        self,
+        *names: str | Iterable[str],
+        since: Moment | None = None,
+        until: Moment | None = None,
+        before: Moment | None = None,
+        older_than: Duration | None = None,
+        dry_run: bool = False,
+    ) -> Removal:
+        """Remove whole series or, with any limit, a range of their samples. Returns what was taken from which.
+
+        Args:
+            names: Names or shell patterns of series. With a limit, the default is every series.
+            since: Remove from this time or sample on. A series whose end goes takes appends after what is left.
+            until: Remove only before this one.
+            before: The same as `until`.
+            older_than: The same, as an age such as "30d".
+            dry_run: Only work out what would be taken.
+        """
         lists = (name if isinstance(name, Iterable) and not isinstance(name, str) else [name] for name in names)
-        chosen = [str(one) for one in chain.from_iterable(lists)]
-        if before is None and not names:
-            raise InputError("Name the series to remove, or give the time to remove data before.")
-        if names and not chosen:
-            return Difference(0, range(0))
-        if before is None:
-            old, new = self._commit(partial(remove_series, names=chosen))
-        else:
-            old, new = self._commit(partial(remove_before, names=chosen, before=before))
-        return Difference(new.size - old.size, range(0))
+        globs = [str(one) for one in chain.from_iterable(lists)] if names else None
+        until = upper_limit(until, before, older_than)
+        if globs is None and since is None and until is None:
+            raise InputError("Name the series to remove, or give a limit such as --before or --older-than.")
+        known = self.snapshot
+        if dry_run:
+            return Removal.of(plan_removal(Snapshot.newest(self._store, known), globs, since, until))
+        plans = list[RemovalPlan]()
+
+        def plan_and_remove(store: Store, snapshot: Snapshot) -> Manifest:
+            plans.append(plan_removal(snapshot, globs, since, until))
+            return remove(store, snapshot, plans[-1])
+
+        self._commit(plan_and_remove)
+        return Removal.of(plans[-1])
 
     def compact(self, progress: ProgressCallback | None = None) -> None:
         """Reclaim the space of removed samples, and merge small segments."""

@@ -9,8 +9,8 @@ import numpy as np
 
 from lumberyard.errors import InputError
 
-Time = str | date | np.datetime64  # text is ISO 8601; a time without a zone is UTC
-Moment = Time | int  # a time, or a sample's number
+Time = str | date | np.datetime64  # text is ISO 8601
+Moment = Time | int  # a time, or a sample's number: see timing/moments.py
 Rate = float | Fraction | str  # samples a second; text may be a fraction
 Duration = float | str | timedelta | np.timedelta64  # seconds, or text such as 15min
 
@@ -47,10 +47,10 @@ def exact_rate(rate: Rate) -> Fraction:
 
 
 def nanoseconds(time: Time, zone: tzinfo | None = None) -> int:
-    """`zone` is for a time that has none of its own."""
+    """Return a time since 1970. `zone` is for one that has none of its own, except a `datetime64`, which is UTC."""
     try:
         if isinstance(time, np.datetime64):
-            coarse = nanoseconds(time.astype("datetime64[us]").item(), zone)
+            coarse = nanoseconds(time.astype("datetime64[us]").item())
             return coarse + int((time - time.astype("datetime64[us]")) // np.timedelta64(1, "ns"))
         parsed = time if isinstance(time, datetime) else datetime.fromisoformat(str(time).strip())
         elapsed = parsed.replace(tzinfo=parsed.tzinfo or zone or UTC) - _EPOCH
@@ -71,6 +71,13 @@ def duration_of(duration: Duration) -> Fraction:
     if not 1 <= length <= SECOND * SECOND:
         raise InputError(f"{duration!r} is no length of time. Write it like 20ms, 30s, 15min, 2h or 7d.")
     return length
+
+
+def time_ago(age: Duration) -> datetime:
+    """Return the time that lies this long before now. A bare number is refused, since 30 would be 30 seconds."""
+    if not isinstance(age, timedelta | np.timedelta64) and not str(age).strip()[-1:].isalpha():
+        raise InputError(f"An age needs a unit. Write {age}d for days, {age}h for hours or {age}s for seconds.")
+    return datetime.now(UTC) - timedelta(microseconds=duration_of(age) // 1000)
 
 
 def zone_named(name: str) -> tzinfo:

@@ -137,7 +137,7 @@ class Watcher:
             match
             for first, names in by_first.items()
             for part in (names[done : done + _NAMES_A_SEARCH] for done in range(0, len(names), _NAMES_A_SEARCH))
-            for match in self._index.search(self._pattern, series=part, since=first, **self._options)
+            for match in self._index.search(self._pattern, series=part, since=f"sample:{first}", **self._options)
             if match.start + self._length <= grown.get((match.id, match.series), 0)
         ]
         for key, stop in grown.items():

@@ -134,10 +134,10 @@ def test_bad_times_and_filters_are_refused(tmp_path, options, cause):
         (False, lambda index: index.append({"a": [1]}, rate=3), "has a step of 500ms"),
         (False, lambda index: index.append({"a": [1]}, start="1970-01-01"), "has other values stored"),
         (False, lambda index: index.append({"a": [1], "b": [1]}, name="c"), "One name"),
-        (False, lambda index: index.remove("a", "nope"), "no series named 'nope'"),
-        (False, lambda index: index.remove(before=19700101), "taken as a sample's number"),
+        (False, lambda index: index.remove("a", "nope"), "name fits 'nope'"),
+        (False, lambda index: index.remove(before=123456), "taken as a sample's number"),
         (False, lambda index: index.remove(before=True), "neither a time"),
-        (False, lambda index: index.remove("*"), "no series named"),
+        (False, lambda index: index.remove("z*"), "name fits"),
         (False, lambda index: index.remove(), "Name the series"),
         (False, lambda index: index.change_windows(drop=[7]), "no window of 7"),
         (False, lambda index: index.read("a", 5, 10), "It has 0 up to 9"),
@@ -190,7 +190,8 @@ def test_a_series_without_a_start_is_not_dated_1970_among_dated_ones(build):
         index.append({"b": np.arange(9)}, rate=1)
     index.append({"a": [9], "b": np.arange(9)})
     with pytest.raises(InputError, match="'b' has no times"):
-        index.remove(before="2026-01-01")
+        index.remove("b", before="2026-01-01")
+    assert index.remove(before="2026-01-01").skipped_series == ["b"]
     assert index.info().samples == 19
 
 

@@ -86,7 +86,7 @@ def test_far_and_odd_moments(build, random):
     pattern, hourly = signals.walk(random, 8), {"a": signals.walk(random, 3000)}
     index = build(hourly, rate="1/3600", start="1969-12-01T00:00Z", zone="-05:00")
     assert set(index.search(pattern, every=7, since=np.datetime64("1970-01-01")).starts % 7) == {31 * 24 % 7}
-    assert set(index.search(pattern, every="1d", since="0001-01-01T02:00").starts % 24) == {2}
+    assert set(index.search(pattern, every="1d", since="0001-01-01T02:00Z").starts % 24) == {2}
     assert not index.search(pattern, every="1d", since=10**30)
     assert len(build(hourly, rate="1/3600", start="2261-08-01").stretch("a", 0, "+9999d")) >= 3000
     with pytest.raises(InputError, match="no length"):

@@ -305,7 +305,7 @@ def test_matches_as_a_dataframe(build, random):
         ({"since": "2020-01-01"}, "'a' has no times"),
         ({"until": "last week"}, "is no time"),
         ({"since": 30, "until": 10}, "Swap"),
-        ({"until": 2.5}, "a time or a sample"),
+        ({"until": 2.5}, "neither a time nor a sample"),
         ({"channels": ["a", "b"]}, "as many channels"),
         ({"channels": ["a"], "lags": [1, 2]}, "as many lags"),
         ({"epsilon": -1}, "epsilon must be"),

@@ -1,12 +1,15 @@
 """The commands that change an existing index."""
 
+from itertools import islice
 from typing import Any
 
 import click
 
 from lumberyard.cli.parameters import reading_options, spark_option
-from lumberyard.cli.text import byte_size, counted, progress_bar, say
+from lumberyard.cli.text import byte_size, counted, progress_bar, say, table
 from lumberyard.text import as_moment
+
+_LISTED_SERIES = 10
 
 
 @click.command()
@@ -49,21 +52,41 @@ def append(location: str, files: tuple[str, ...], dry_run: bool, master: str | N
 @click.command()
 @click.argument("location")
 @click.argument("names", metavar="SERIES...", nargs=-1)
-@click.option("--before", type=as_moment, metavar="TIME", help="Drop only samples before this time or sample number.")
-def remove(location: str, names: tuple[str, ...], before: int | str | None) -> None:
-    """Drop series, or their oldest samples.
+@click.option("--since", type=as_moment, metavar="TIME", help="Remove samples from this time, or sample:N, on.")
+@click.option("--until", type=as_moment, metavar="TIME", help="Remove only samples before this one.")
+@click.option("--before", type=as_moment, metavar="TIME", help="The same as --until.")
+@click.option("--older-than", metavar="DURATION", help="Remove only samples older than this, such as 30d.")
+@click.option("--dry-run", is_flag=True, help="Only print what would be removed.")
+def remove(location: str, names: tuple[str, ...], dry_run: bool, **limits: Any) -> None:
+    """Remove series, or a range of their samples.
 
-    With --before and no SERIES, it applies to all. The samples that stay keep their numbers.
+    Each SERIES is a name or a shell pattern. With a limit and no SERIES, it applies to all. The samples that stay
+    keep their numbers.
 
     \b
-      lumberyard remove plant.index pump
-      lumberyard remove plant.index --before 2026-01-01
+      lumberyard remove plant.index pump 'fan_*' --dry-run
+      lumberyard remove plant.index --older-than 30d
+      lumberyard remove plant.index pump --since 2026-03-01T02:00 --until 2026-03-01T03:00
     """
     import lumberyard
+    from lumberyard.timing.moments import skipped_note
 
     with lumberyard.open(location) as index:
-        samples = -index.remove(*names, before=before).samples
-    say(f"Removed {counted(samples, 'sample')}. 'compact' reclaims the space.")
+        removal = index.remove(*names, dry_run=dry_run, **limits)
+    dropped = set(removal.dropped)
+    listed = islice(removal.series.items(), None if dry_run else _LISTED_SERIES)
+    rows = [(name, counted(count, "sample"), "and the series itself" * (name in dropped)) for name, count in listed]
+    if len(rows) < len(removal.series):
+        rows.append(("...", "", ""))
+    if rows:
+        click.echo(table(rows, "<><"))
+    if removal.skipped_series:
+        say(skipped_note(removal.skipped_series))
+    taken = f"{counted(-removal.samples, 'sample')} from {counted(len(removal.series), 'series', 'series')}"
+    if dry_run:
+        say(f"Would remove {taken}.")
+    else:
+        say(f"Removed {taken}." + " 'compact' reclaims the space." * bool(removal.samples))
 
 
 @click.command()

@@ -9,15 +9,16 @@ import click
 
 from lumberyard.text import ELAPSED, as_moment
 
-_MOMENT = rf"\d{{1,18}}|\d{{4}}-\d\d-\d\d(?:[T ]\d\d[^/]*?)?|{ELAPSED}"
+_MOMENT = rf"(?:sample:)?\d{{1,18}}|\d{{4}}-\d\d-\d\d(?:[T ]\d\d[^/]*?)?|{ELAPSED}"
 
 Stretch = tuple[str | None, int | str, int | str]  # a series, if one is named; a start; a stop
 
 
 def as_stretch(text: str) -> Stretch:
-    if found := re.fullmatch(rf"(?:(.+?):)??({_MOMENT})(?:\.\.|/)({_MOMENT}|\+.+)", text):
+    # In "sample:400..656", sample is the name of a series.
+    if found := re.fullmatch(rf"(?:(.+?):)??(?!^sample:\d+(?:\.\.|/)[^s])({_MOMENT})(?:\.\.|/)({_MOMENT}|\+.+)", text):
         return found[1], as_moment(found[2]), as_moment(found[3])
-    if found := re.fullmatch(r"(?:(.+):)?(\d{1,18}):(\d{1,18})", text):
+    if found := re.fullmatch(r"(?:(.+?):(?:sample:)?)?(\d{1,18}):(\d{1,18})", text):
         return found[1], int(found[2]), int(found[2]) + int(found[3])
     raise click.BadParameter(
         "write SERIES:START:LENGTH, SERIES:FROM..TO or SERIES:FROM..+DURATION, such as pump:400:256, "
@@ -85,9 +86,7 @@ def _as_search_keywords(flags: dict[str, Any]) -> dict[str, Any]:
 
 
 series_option = click.option("--series", multiple=True, metavar="GLOB", help="Search only these series; repeatable.")
-since_option = click.option(
-    "--since", type=as_moment, metavar="TIME", help="Search from this time, or sample number, on."
-)
+since_option = click.option("--since", type=as_moment, metavar="TIME", help="Search from this time, or sample:N, on.")
 until_option = click.option("--until", type=as_moment, metavar="TIME", help="Search only before this one.")
 _SEARCHING = [
     click.option("-k", type=int, metavar="N", help="The most matches to list. Default: 10, or all within a limit."),

@@ -6,7 +6,6 @@ import threading
 from collections.abc import Iterator
 from contextlib import suppress
 from dataclasses import fields
-from datetime import date
 from typing import Any
 
 import numpy as np
@@ -26,9 +25,10 @@ from lumberyard.search.searcher import Searcher, Teller
 from lumberyard.series import Series
 from lumberyard.snapshot.description import Difference, Info, SeriesInfo
 from lumberyard.snapshot.envelope import Envelope
-from lumberyard.times import SECOND, Moment, iso_text, nanoseconds
+from lumberyard.snapshot.reading import check_holes
+from lumberyard.times import SECOND, Moment, iso_text
 from lumberyard.timing.clock import Clock, Timeline
-from lumberyard.timing.moments import first_sample_at
+from lumberyard.timing.moments import plain
 
 _PATTERNS_A_CALL, _SAMPLES_A_CALL, _MATCHES_A_CALL = 100, 250_000, 500
 _DEFAULTS = Options()
@@ -63,17 +63,24 @@ class ServedIndex(Index):
         return self._matches(self._service.post("/bucket", body), given, options)
 
     def stretch(self, name: str, start: Moment | None = None, stop: Moment | None = None) -> range:
-        info = self.series_info(name)
-        ends = zip((start, stop), (info.samples.start, info.samples.stop), strict=True)
-        return range(*(own if end is None else first_sample_at(end, info.timeline, name) for end, own in ends))
+        return self._stretch(name, start, stop)[0]
+
+    def _stretch(self, name: str, start: Moment | None, stop: Moment | None) -> tuple[range, int]:
+        """Return the numbers of a stretch's samples, and how many of them lie in long holes."""
+        found = self._service.get("/stretch", series=name, start=_moment(start), stop=_moment(stop))
+        return range(found["start"], found["stop"]), found["absent"]
 
     def read(self, name: str, start: Moment | None = None, stop: Moment | None = None) -> Array:
-        parts, first = [], _moment(start)
-        while True:
-            values, first = self._service.get_samples(series=name, start=first, stop=_moment(stop))
+        values, first = self._service.get_samples(series=name, start=_moment(start), stop=_moment(stop))
+        if first is None:
+            return values
+        wanted, absent = self._stretch(name, first - len(values), stop)  # `stop` may be a length from the start
+        check_holes(len(wanted), len(wanted) - absent)
+        parts = [values]
+        while first is not None:
+            values, first = self._service.get_samples(series=name, start=first, stop=wanted.stop)
             parts.append(values)
-            if first is None:
-                return np.concatenate(parts)
+        return np.concatenate(parts)
 
     def envelope(
         self, name: str, start: Moment | None = None, stop: Moment | None = None, columns: int = 1000
@@ -196,9 +203,7 @@ def _keywords(options: Options) -> dict[str, Any]:
     """JSON has no infinity. An open end of a range is null, and any other limit is just very large."""
     keywords = {name: one for name, one in vars(options).items() if one != getattr(_DEFAULTS, name)}
     for name, one in keywords.items():
-        if name in ("since", "until"):
-            keywords[name] = _moment(one)
-        elif name in ("exact", "filter_pattern"):
+        if name in ("exact", "filter_pattern"):
             keywords[name] = bool(one)
         elif one == math.inf:
             keywords[name] = 1e300
@@ -206,6 +211,4 @@ def _keywords(options: Options) -> dict[str, Any]:
 
 
 def _moment(moment: Moment | None) -> int | str | None:
-    if isinstance(moment, date | np.datetime64):
-        return iso_text(min(max(nanoseconds(moment), -(2**63) + 1), 2**63 - 1))
-    return int(moment) if isinstance(moment, np.integer) else moment
+    return None if moment is None else plain(moment)

@@ -11,9 +11,9 @@ from lumberyard.errors import InputError
 from lumberyard.intervals import union
 from lumberyard.snapshot.catalogue import Listing
 from lumberyard.snapshot.snapshot import Snapshot
-from lumberyard.times import DAY, SECOND, Moment, duration_of, nanoseconds, zone_named
-from lumberyard.timing.clock import LATEST, Timeline
-from lumberyard.timing.moments import first_sample_at, time_meant
+from lumberyard.times import DAY, SECOND, Moment, duration_of, zone_named
+from lumberyard.timing.clock import LATEST
+from lumberyard.timing.moments import Axis, Calendar, sample_number
 
 MAX_STARTS = 20_000_000
 
@@ -24,31 +24,32 @@ def grid_places(
     """Periods of samples or of time count both ways from the anchor, or else from sample 0 or from midnight."""
     if snapshot.settings.whole:
         raise InputError("Whole series are compared from their first sample, so they take no 'every'.")
-    places, room, zone = [np.empty(0, np.int64)], MAX_STARTS, snapshot.settings.zone or "UTC"
+    places, room, calendar = [np.empty(0, np.int64)], MAX_STARTS, snapshot.calendar
     for listing, wanted in series:
-        stored, timeline = snapshot.range_of(listing.first_id), snapshot.timeline_of(listing)
+        stored, axis = snapshot.range_of(listing.first_id), snapshot.axis_of(listing)
         held = range(max(stored.start, wanted.start), min(stored.stop, wanted.stop))
         if isinstance(period, int):
-            origin = first_sample_at(0 if anchor is None else anchor, timeline, listing.name)
+            origin = 0 if anchor is None else calendar.sample_at(anchor, axis)
             starts = _spaced(origin, period, held.start, held.stop, room)
-        elif timeline:
-            starts = _on_the_clock(timeline, held, int(duration_of(period)), anchor, zone, room)
         else:
-            raise InputError(f"Series {listing.name!r} has no times. Give 'every' in samples, or build with a rate.")
+            starts = _on_the_clock(calendar, axis, held, int(duration_of(period)), anchor, room)
         places.append(starts + listing.first_id * snapshot.pitch)
         room -= len(starts)
     return union(np.concatenate(places)[:, None] + np.arange(2))
 
 
-def _on_the_clock(timeline: Timeline, held: range, period: int, anchor: Moment | None, zone: str, room: int) -> Ints:
+def _on_the_clock(calendar: Calendar, axis: Axis, held: range, period: int, anchor: Moment | None, room: int) -> Ints:
     """The first sample from each tick on, unless a gap lies between them."""
+    if (timeline := axis.timeline) is None:
+        raise InputError(f"Series {axis.name!r} has no times. Give 'every' in samples, or build with a rate.")
     if not held:
         return np.empty(0, np.int64)
     first, last = timeline.times_of(np.array([held[0], held[-1]])).tolist()
-    if isinstance(anchor, int | np.integer):
-        origin = timeline.position(int(anchor)).time
+    zone = calendar.zone_of(axis)
+    if anchor is not None and (sample := sample_number(anchor)) is not None:
+        origin = timeline.position(sample).time
     else:
-        origin = nanoseconds("1970-01-01", zone_named(zone)) if anchor is None else time_meant(anchor, timeline)
+        origin = calendar.time_of("1970-01-01" if anchor is None else anchor, axis)
     if abs(origin) > LATEST:
         origin %= period
     reach = int(timeline.clock.max_gap or timeline.clock.step + timeline.clock.precision + 1)

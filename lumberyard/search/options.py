@@ -3,7 +3,6 @@
 import math
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
-from datetime import date
 from numbers import Integral, Real
 from typing import Any
 
@@ -11,6 +10,7 @@ import numpy as np
 
 from lumberyard.errors import InputError
 from lumberyard.times import Moment, duration_of
+from lumberyard.timing import moments
 
 DEFAULT_K = 10
 DEFAULT_SCAN_LIMIT = 1000.0  # megabytes
@@ -61,8 +61,8 @@ class Options:
                 plain[name] = _period(value)
             elif name in ("level", "amplitude"):
                 plain[name] = _closed_range(name, value)
-            elif name in ("since", "until") and not _is_a(value, _MOMENT):
-                raise InputError(f"{name} must be a time or a sample's number, not {value!r}.")
+            elif name in ("since", "until"):
+                plain[name] = moments.plain(value)
         vars(self).update(plain)
 
     @property
@@ -76,7 +76,6 @@ class Options:
 
 
 _PLAIN: dict[type, type] = {str: str, Integral: int, Real: float}
-_MOMENT = (str, date, np.datetime64, Integral)
 _LISTS: dict[str, type] = {"series": str, "channels": str, "lags": Integral}
 _NUMBERS: dict[str, tuple[type, float, float, str]] = {
     "k": (Integral, 1, math.inf, "a whole number, 1 or more"),

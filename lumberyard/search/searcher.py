@@ -19,7 +19,7 @@ from lumberyard.search.alignment import align, read_aligned
 from lumberyard.search.buckets import search_bucket
 from lumberyard.search.crowding import is_crowded, run_in_rounds
 from lumberyard.search.options import Options
-from lumberyard.search.pattern import Given, batches_of, check_pattern
+from lumberyard.search.pattern import MAX_LENGTH, Given, batches_of, check_pattern
 from lumberyard.search.query import Query, run
 from lumberyard.search.selection import Filters, Selection, Selector
 from lumberyard.search.state import Findings
@@ -136,6 +136,10 @@ class Searcher:
             alignment = align(snapshot, len(options.channels), options.channels, options.lags)
             if series_id not in alignment.ids[:, 0]:
                 raise InputError(f"Name the stretch by a series of the first channel, {options.channels[0]!r}.")
+        if stop - start > MAX_LENGTH:  # before it is read, since a long hole would be made up as NaN
+            raise InputError(
+                f"A pattern has up to {MAX_LENGTH:,} samples, but this stretch has {stop - start:,}. Shorten it."
+            )
         place = series_id * snapshot.pitch + start
         if ((snapshot.breaks > place) & (snapshot.breaks < place + stop - start)).any():
             raise InputError(f"Samples {start} up to {stop} span a gap in time. Choose a stretch on one side of it.")

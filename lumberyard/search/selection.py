@@ -16,6 +16,7 @@ from lumberyard.search.shortage import shortage_notes
 from lumberyard.snapshot.snapshot import Snapshot
 from lumberyard.store import Traffic
 from lumberyard.times import Moment
+from lumberyard.timing.moments import skipped_note
 
 _REMEMBERED = 16  # lengths, and sets of filters
 _MOST_REMEMBERED_RANGES = 100_000  # of any but the latest selection
@@ -86,14 +87,14 @@ class Selector:
             return Selection([areas], None, traffic, shortage_notes(snapshot, areas, length, intervals.EVERYTHING))
 
         everything = self._unfiltered(length, traffic)
-        allowed = _allowed_starts(snapshot, length, filters)
+        allowed, skipped_notes = _allowed_starts(snapshot, length, filters)
         alignment = None
         per_channel = [allowed]
         if channels > 1 or filters.channels or filters.lags:
             alignment = align(snapshot, channels, filters.channels, filters.lags)
             per_channel = alignment.spread(allowed, window_starts(snapshot.extent, length))
             allowed = intervals.union((alignment.ids.reshape(-1, 1) + np.arange(2)) * snapshot.pitch)
-        notes = shortage_notes(snapshot, everything, length, allowed)
+        notes = skipped_notes + shortage_notes(snapshot, everything, length, allowed)
         areas_by_channel = [without_empty([area.restricted(places) for area in everything]) for places in per_channel]
         return Selection(areas_by_channel, alignment if channels > 1 else None, traffic, notes)
 
@@ -111,23 +112,28 @@ def _check_length(snapshot: Snapshot, length: int) -> None:
         )
 
 
-def _allowed_starts(snapshot: Snapshot, length: int, filters: Filters) -> Ints:
-    """The places of the windows that lie wholly in a chosen series, from `since` up to `until`."""
-    allowed = intervals.EVERYTHING
-    if filters[:4] != (None,) * 4:
-        catalogue, pitch = snapshot.catalogue, snapshot.pitch
-        globs = filters.series
-        listings = list(catalogue) if globs is None else [one for glob in globs for one in catalogue.matching(glob)]
-        first_ids, rows = np.array([(one.first_id, one.rows) for one in listings], np.int64).reshape(-1, 2).T
-        firsts, stops = (
-            np.array(snapshot.samples_at(default if moment is None else moment, listings, pitch), np.int64)
-            for moment, default in ((filters.since, 0), (filters.until, pitch))
-        )
-        if (firsts > stops).any():
-            raise InputError(f"since ({filters.since}) is later than until ({filters.until}). Swap them.")
-        ranges = np.column_stack([first_ids * pitch + firsts, (first_ids + rows - 1) * pitch + stops - length + 1])
-        allowed = intervals.union(ranges[stops - firsts >= length])
-        if filters.every:
-            wanted = map(range, firsts.tolist(), (stops - length + 1).tolist())
-            allowed = grid_places(snapshot, zip(listings, wanted, strict=True), filters.every, filters.anchor)
-    return allowed
+def _allowed_starts(snapshot: Snapshot, length: int, filters: Filters) -> tuple[Ints, tuple[str, ...]]:
+    """Return the places of the windows that lie wholly in a chosen series, from `since` up to `until`.
+
+    Also returns a note if those limits do not apply to some of the series.
+    """
+    if filters[:4] == (None,) * 4:
+        return intervals.EVERYTHING, ()
+    catalogue, pitch, globs = snapshot.catalogue, snapshot.pitch, filters.series
+    chosen = list(catalogue) if globs is None else [one for glob in globs for one in catalogue.matching(glob)]
+    listings, rows, skipped = [], [], []
+    for listing, samples in zip(chosen, snapshot.ranges_between(chosen, filters.since, filters.until), strict=True):
+        if samples is None:
+            skipped.append(listing.name)
+        else:
+            listings.append(listing)
+            rows.append((listing.first_id, listing.first_id + listing.rows - 1, samples.start, samples.stop))
+    notes = (skipped_note(skipped),) if skipped else ()
+
+    first_ids, last_ids, firsts, stops = np.array(rows, np.int64).reshape(-1, 4).T
+    firsts, stops = firsts.clip(max=pitch), stops.clip(max=pitch)
+    if filters.every:
+        wanted = map(range, firsts.tolist(), (stops - length + 1).tolist())
+        return grid_places(snapshot, zip(listings, wanted, strict=True), filters.every, filters.anchor), notes
+    ranges = np.column_stack([first_ids * pitch + firsts, last_ids * pitch + stops - length + 1])
+    return intervals.union(ranges[stops - firsts >= length]), notes

@@ -54,7 +54,7 @@ def create_app(location: Location, setup: Setup) -> ASGIApp:
         return json_reply({"status": "ok"})
 
     add_browsing_routes(app.router, index, lanes, setup)
-    add_append_routes(app.router, Writer(index, setup, metrics))
+    add_append_routes(app.router, index, Writer(index, setup, metrics))
 
     @app.get("/metrics", response_class=Response)
     def prometheus_metrics() -> Response:

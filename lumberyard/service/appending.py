@@ -1,6 +1,7 @@
 """The routes that store samples."""
 
 from collections import Counter
+from datetime import tzinfo
 from typing import Any
 
 import numpy as np
@@ -10,6 +11,7 @@ from starlette.responses import Response
 
 from lumberyard.arrays import Ints
 from lumberyard.errors import InputError
+from lumberyard.index import Index
 from lumberyard.readers import ReadOptions
 from lumberyard.readers.tags import metric_name
 from lumberyard.series import Series
@@ -17,16 +19,17 @@ from lumberyard.service.bodies import post
 from lumberyard.service.models import AppendRequest, NewSamples, Point, Samples
 from lumberyard.service.replies import json_reply
 from lumberyard.service.writer import Writer
-from lumberyard.times import exact_rate, nanoseconds
+from lumberyard.times import exact_rate, nanoseconds, zone_named
 from lumberyard.write import points as library
 
 
-def add_append_routes(router: APIRouter, writer: Writer) -> None:
+def add_append_routes(router: APIRouter, index: Index, writer: Writer) -> None:
     @post(router, "/append")
     async def append(body: AppendRequest) -> Response:
         """Extend series, or add new ones: all of them or none. The answer comes once they are durable."""
         writer.check_writable()
-        series = [_series(name, one) for name, one in body.series.items()]
+        zone = zone_named(index.snapshot.settings.zone or "UTC")
+        series = [_series(name, one, zone) for name, one in body.series.items()]
         samples, new_ids, skipped = await writer.append(series, ReadOptions(fill=body.fill, max_gap=body.max_gap))
         return json_reply({"samples": samples, "new_ids": [new_ids.start, new_ids.stop], "skipped": skipped})
 
@@ -56,13 +59,13 @@ def add_append_routes(router: APIRouter, writer: Writer) -> None:
         return Response(status_code=204)
 
 
-def _series(name: str, given: NewSamples | Samples) -> Series:
+def _series(name: str, given: NewSamples | Samples, zone: tzinfo) -> Series:
     if not isinstance(given, NewSamples):
         given = NewSamples.model_construct(values=given)
     try:
         with np.errstate(over="raise"):
             values = np.array(given.values, given.dtype)
-        times = None if given.times is None else _as_nanoseconds(given.times)
+        times = None if given.times is None else _as_nanoseconds(given.times, zone)
     except (ValueError, TypeError, ArithmeticError) as error:
         raise InputError(
             f"Series {name!r} must be {given.dtype} numbers, with times from 1678 to 2261: {error}"
@@ -72,11 +75,11 @@ def _series(name: str, given: NewSamples | Samples) -> Series:
     if times is not None and times.shape != values.shape:
         raise InputError(f"Series {name!r} has {len(values)} values and {len(times)} times. Give a time for each.")
     rate = None if given.rate is None else exact_rate(given.rate)
-    return Series(name, values, times, rate, None if given.start is None else nanoseconds(given.start))
+    return Series(name, values, times, rate, None if given.start is None else nanoseconds(given.start, zone))
 
 
-def _as_nanoseconds(times: list[int | str]) -> Ints:
-    return np.array([time if isinstance(time, int) else nanoseconds(time) for time in times], np.int64)
+def _as_nanoseconds(times: list[int | str], zone: tzinfo) -> Ints:
+    return np.array([time if isinstance(time, int) else nanoseconds(time, zone) for time in times], np.int64)
 
 
 def _in_library_terms(point: Point) -> library.Point:

@@ -65,6 +65,18 @@ def add_browsing_routes(router: APIRouter, index: Index, lanes: Lanes, setup: Se
 
         return await lanes.run(describe)
 
+    @router.get("/stretch")
+    async def numbers(series: str, start: Moment = None, stop: Moment = None) -> Response:
+        """The numbers of a stretch's first sample and of the one after its last, and how many lie in long holes."""
+
+        def find() -> Response:
+            wanted, info = stretch(series, start, stop), index.series_info(series)
+            inside = range(max(wanted.start, info.samples.start), min(wanted.stop, info.samples.stop))
+            stored = np.diff(index.snapshot.held_by(info.id).clip(wanted.start, wanted.stop)).sum()
+            return json_reply({"start": wanted.start, "stop": wanted.stop, "absent": len(inside) - int(stored)})
+
+        return await lanes.run(find)
+
     @router.get("/samples")
     async def samples(
         series: str, start: Moment = None, stop: Moment = None, format: Literal["json", "npy"] = "json"

@@ -12,7 +12,7 @@ _FIRST_FIT, _FIRST_FAULT = Field(union_mode="left_to_right"), Field(fail_fast=Tr
 Whole = Annotated[int, Field(ge=-(2**53), le=2**53), _WHOLE]
 Count = Annotated[int, Field(ge=0, le=2**53), _WHOLE]
 Positive = Annotated[int, Field(ge=1), _WHOLE]
-Moment = Whole | str
+Moment = Annotated[int, _WHOLE] | str
 Numbers = Annotated[list[float], _FIRST_FAULT]
 Samples = Annotated[list[Annotated[int | float | None, _FIRST_FIT]], _FIRST_FAULT]
 Range = Annotated[list[float | None], Field(min_length=2, max_length=2)]
@@ -33,7 +33,9 @@ class Keywords(_Strict):
     level: Range | None = None
     amplitude: Range | None = None
     series: str | Names | None = None
-    since: Moment | None = Field(default=None, description="A sample's number, or an ISO 8601 time")
+    since: Moment | None = Field(
+        default=None, description="A sample's number, also as sample:N; or ISO 8601, by default in the index's zone"
+    )
     until: Moment | None = None
     every: Count | str | None = Field(default=None, description="Samples, or a duration such as 1d")
     channels: Names | None = None
@@ -83,7 +85,8 @@ class NewSamples(_Strict):
         "float16", "float32", "float64",
     ] = "float64"  # fmt: skip
     times: list[Annotated[int, Field(gt=-(2**63), lt=2**63)] | str] | None = Field(
-        default=None, description="Of each value: ISO 8601, or whole nanoseconds since 1970"
+        default=None,
+        description="Of each value: ISO 8601, by default in the index's zone; or nanoseconds since 1970",
     )
     rate: float | str | None = None
     start: str | None = None

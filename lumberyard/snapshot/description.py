@@ -29,6 +29,7 @@ class Info:
     sample_bytes: int  # removed samples count until they are compacted away
     index_bytes: int  # all that is stored besides the samples
     attachment: str | None  # its kind, such as "genome"
+    is_dated: bool  # whether it was built from data with times, and not just a rate
 
     @property
     def stored_bytes(self) -> int:
@@ -93,6 +94,7 @@ def describe(snapshot: Snapshot) -> Info:
         sample_bytes=sample_bytes,
         index_bytes=sum(blob.size for blob in manifest.blobs()) - sample_bytes,
         attachment=manifest.attachment.kind if manifest.attachment else None,
+        is_dated=settings.is_dated,
     )
 
 

@@ -13,6 +13,7 @@ from lumberyard.snapshot.snapshot import Snapshot
 from lumberyard.store import Traffic
 
 _WIDE = 2 * EXTREMES_BLOCK  # samples in a column that is made of stored extremes
+_MOST_COLUMNS = 1 << 22
 
 
 class Envelope(NamedTuple):
@@ -29,6 +30,8 @@ def envelope_of(snapshot: Snapshot, series_id: int, start: int, stop: int, colum
     start = min(max(start, held.start), held.stop)
     count = max(min(stop, held.stop) - start, 0)
     columns = min(columns, count)
+    if columns > _MOST_COLUMNS:
+        raise InputError(f"An envelope has up to {_MOST_COLUMNS:,} columns. Ask for fewer, or read the samples.")
     (width, rest), steps = divmod(count, columns or 1), np.arange(columns + 1)
     chart = _Chart(start + steps * width + steps * rest // (columns or 1))
     places = np.array([[start, start + count]]) + series_id * snapshot.pitch

@@ -12,7 +12,19 @@ from lumberyard.store.pages import require_together
 from lumberyard.times import iso_text
 from lumberyard.timing.holes import with_room_for_nan
 
-_MOST_ABSENT = 1 << 28  # samples in long holes that one read makes up as NaN
+# One read makes up NaN for this many samples in long holes: always the first number, and never over the second.
+_FEW_ABSENT, _MOST_ABSENT = 1 << 25, 1 << 28
+_ABSENT_PER_STORED = 20
+
+
+def check_holes(wanted: int, stored: int) -> None:
+    """Refuse a read whose answer would be a great many NaNs, before any memory is taken for them."""
+    absent = wanted - stored
+    if absent > min(max(_ABSENT_PER_STORED * stored, _FEW_ABSENT), _MOST_ABSENT):
+        raise InputError(
+            f"{absent:,} of these samples lie in holes. Read the stretches between them one by one: "
+            "`envelope` shows where they are."
+        )
 
 
 def read_stretch(snapshot: Snapshot, series_id: int, start: int, stop: int) -> Array:
@@ -60,8 +72,7 @@ def read_places(snapshot: Snapshot, places: Ints, traffic: Traffic) -> Array:
     require_together(wants, traffic)
     dtype = np.result_type(*{stored.dtype for stored, _ in copies} or {np.dtype(np.float64)})
     absent = sizes.sum() - sum(moves[:, 2].sum() for _, moves in copies)
-    if absent > _MOST_ABSENT:
-        raise InputError(f"{absent:,} of these samples lie in holes. Read the stretches between them one by one.")
+    check_holes(sizes.sum(), sizes.sum() - absent)
     values = np.full(sizes.sum(), np.nan, with_room_for_nan(dtype)) if absent else np.empty(sizes.sum(), dtype)
     for stored, moves in copies:
         for source, target, count in moves.tolist():

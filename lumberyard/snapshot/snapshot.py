@@ -9,7 +9,7 @@ from functools import cached_property, partial
 import numpy as np
 
 from lumberyard.arrays import Array, Ints
-from lumberyard.errors import DamagedIndexError, InputError
+from lumberyard.errors import DamagedIndexError
 from lumberyard.intervals import union
 from lumberyard.snapshot.catalogue import Catalogue, Listing
 from lumberyard.snapshot.marks import MarkBook, marks_near
@@ -17,10 +17,9 @@ from lumberyard.snapshot.segment import Segment, Spans
 from lumberyard.store import Pages, Store, Traffic
 from lumberyard.store.manifest import Manifest, read_manifest
 from lumberyard.store.pages import require_together
-from lumberyard.text import as_moment
-from lumberyard.times import Moment, duration_of
-from lumberyard.timing.clock import LATEST, Clock, Timeline, time_after
-from lumberyard.timing.moments import first_sample_at
+from lumberyard.times import Moment
+from lumberyard.timing.clock import SAMPLE, Timeline, time_after
+from lumberyard.timing.moments import Axis, Calendar
 
 _NEAR = 1 << 14  # samples whose times are looked up together, since all marks between them are read
 _NO_TIME = -(2**63)  # NaT
@@ -138,7 +137,24 @@ class Snapshot:
         return [column.copy().data for column in self.extent.T]
 
     def timeline_of(self, listing: Listing) -> Timeline | None:
-        return listing.clock and Timeline(listing.clock, partial(marks_near, self.mark_books, listing.first_id))
+        return listing.clock and Timeline(listing.clock, partial(self._marks_near, listing.first_id))
+
+    def _marks_near(self, series_id: int, column: int, low: int, high: int) -> Ints:
+        """Look up marks as if compaction had dropped the stale ones, so that it changes no answer when it does."""
+        marks = marks_near(self.mark_books, series_id, column, low, high)
+        if not len(marks) or marks[0, SAMPLE] >= self.range_of(series_id).start:
+            return marks
+        oldest = self.oldest_needed_mark(series_id)
+        return np.concatenate([oldest, marks[marks[:, SAMPLE] > oldest[0, SAMPLE]]]) if len(oldest) else marks
+
+    def oldest_needed_mark(self, series_id: int) -> Ints:
+        """Return the mark, as one row or none, that times the last trimmed sample of a series. Earlier ones are stale.
+
+        That sample's time tells whether the first sample that is left was also the first of its hour or day.
+        """
+        last_trimmed = self.range_of(series_id).start - 1
+        marks = marks_near(self.mark_books, series_id, SAMPLE, last_trimmed, last_trimmed)
+        return marks[marks[:, SAMPLE] <= last_trimmed]
 
     def steps_of(self, listing: Listing) -> list[tuple[range, Fraction]]:
         """Return each range of a series' samples that has one step, with that step in nanoseconds.
@@ -168,32 +184,25 @@ class Snapshot:
                 times[rows] = timeline.times_of(samples[rows])
         return [listings[series_id].name_of(series_id) for series_id in each], times.view("datetime64[ns]")
 
-    def samples_at(self, moment: Moment, listings: Sequence[Listing], most: int) -> list[int]:
-        """For each series, the number of its first sample at or after a moment, from 0 up to `most`."""
-        by_clock: dict[Clock | None, int] = {}
-        numbers = []
-        for listing in listings:
-            if listing.clock not in by_clock or (listing.clock and listing.clock.has_marks):
-                by_clock[listing.clock] = first_sample_at(moment, self.timeline_of(listing), listing.name)
-            numbers.append(min(max(by_clock[listing.clock], 0), most))
-        return numbers
+    @cached_property
+    def calendar(self) -> Calendar:
+        return Calendar(self.settings.zone, self.settings.is_dated)
+
+    def axis_of(self, listing: Listing) -> Axis:
+        return Axis(listing.name, listing.length, self.timeline_of(listing))
+
+    def ranges_between(
+        self, listings: Sequence[Listing], since: Moment | None, until: Moment | None, is_removal: bool = False
+    ) -> list[range | None]:
+        """Return `Calendar.between` for stored series. Those that are timed alike, as most are, are looked up once."""
+        keys = [one.first_id if one.clock and one.clock.has_marks else (one.clock, one.length) for one in listings]
+        examples = dict(zip(reversed(keys), reversed(listings), strict=True))
+        ranges = self.calendar.between([self.axis_of(one) for one in examples.values()], since, until, is_removal)
+        range_by_key = dict(zip(examples, ranges, strict=True))
+        return [range_by_key[key] for key in keys]
 
     def stretch(self, name: str, start: Moment | None, stop: Moment | None) -> tuple[int, int, int]:
-        """A series' id, and the numbers of the samples at two moments: by default, its ends."""
+        """Return a series' id, and the numbers of the samples at two moments: by default, its ends."""
         listing = self.catalogue.get(name)
-        held, timeline = self.range_of(listing.first_id), self.timeline_of(listing)
-        first = held.start if start is None else first_sample_at(start, timeline, name)
-        if isinstance(stop, str) and stop.startswith("+"):
-            stop = _after(first, stop[1:], timeline, name)
-        return listing.first_id, first, held.stop if stop is None else first_sample_at(stop, timeline, name)
-
-
-def _after(first: int, length: str, timeline: Timeline | None, name: str) -> Moment:
-    """The moment that lies a number of samples, or a duration, after a sample."""
-    if isinstance(samples := as_moment(length), int):
-        return first + samples
-    if timeline is None:
-        raise InputError(f"Series {name!r} has no times. Give the length in samples, or build it with a rate.")
-    if length[-1:].isdigit():
-        raise InputError(f"'+{length}' is no length. Give a whole number of samples, or a time such as +1.5s.")
-    return np.datetime64(min(int(timeline.time_of(first).astype(np.int64)) + int(duration_of(length)), LATEST), "ns")
+        samples = self.calendar.stretch(self.axis_of(listing), self.range_of(listing.first_id), start, stop)
+        return listing.first_id, samples.start, samples.stop

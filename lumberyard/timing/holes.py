@@ -10,7 +10,7 @@ from lumberyard.intervals import count_up, overlaps, runs
 from lumberyard.lazy import Lazy, Values
 from lumberyard.timing.numbering import Numbering
 
-_LONGEST_STORED = 64
+LONGEST_STORED = 64  # samples in a hole that is stored as NaN
 
 
 def with_room_for_nan(dtype: np.dtype) -> np.dtype:
@@ -24,7 +24,7 @@ def stretches(values: Values, numbering: Numbering, bridged: int = 0) -> Iterato
         return
     rows, starts = np.append(numbering.runs[:, 0], numbering.rows), numbering.runs[:, 1]
     stops = starts + np.diff(rows)
-    borders = np.flatnonzero(starts[1:] - stops[:-1] > max(_LONGEST_STORED, bridged)) + 1
+    borders = np.flatnonzero(starts[1:] - stops[:-1] > max(LONGEST_STORED, bridged)) + 1
     for first, stop in pairwise([0, *borders.tolist(), len(starts)]):
         own = values[int(rows[first]) : int(rows[stop])]
         held = np.column_stack([starts[first:stop], stops[first:stop]]) - starts[first]

@@ -11,6 +11,7 @@ from lumberyard.snapshot.marks import BookDirectory, MarkBook, encode_marks
 from lumberyard.snapshot.snapshot import Snapshot
 from lumberyard.store import Blob, Store
 from lumberyard.store.packing import pack
+from lumberyard.timing.clock import SAMPLE
 from lumberyard.write.transaction import new_key
 
 _BOOK_PAGES = 1024  # about the most, which bounds the memory of a change
@@ -41,13 +42,11 @@ def write_marks(
 
 
 def without_stale_marks(store: Store, snapshot: Snapshot) -> tuple[Blob, ...]:
-    """Less the marks of trimmed samples, but for the last, which times the first sample that is left."""
+    """Return the books without the marks that time only trimmed samples."""
     kept = {}
     for listing in snapshot.catalogue if snapshot.mark_books else ():
-        timeline, first = snapshot.timeline_of(listing), snapshot.range_of(listing.first_id).start
-        if first and timeline and timeline.clock.has_marks:
-            last_mark = timeline.position(min(first, listing.length - 1)).mark_sample
-            kept[listing.first_id] = (last_mark, listing.length)
+        if listing.clock and listing.clock.has_marks and len(oldest := snapshot.oldest_needed_mark(listing.first_id)):
+            kept[listing.first_id] = (int(oldest[0, SAMPLE]), listing.length)
     books, size = zip(snapshot.manifest.marks, snapshot.mark_books, strict=True), snapshot.settings.page_marks
     return tuple(blob for old, book in books for blob in _trimmed(store, old, book, kept, size))
 

@@ -1,8 +1,9 @@
-"""Removing series, or their oldest samples. Segments keep the bytes until they are compacted or wholly dead."""
+"""Removing series, or ranges of their samples. Segments keep the bytes until they are compacted or wholly dead."""
 
 from collections import defaultdict
 from collections.abc import Sequence
-from dataclasses import replace
+from dataclasses import dataclass, field, replace
+from typing import Self
 
 import numpy as np
 
@@ -10,46 +11,145 @@ from lumberyard import intervals
 from lumberyard.arrays import Ints
 from lumberyard.errors import InputError
 from lumberyard.snapshot.catalogue import Listing
-from lumberyard.snapshot.reading import locate
+from lumberyard.snapshot.description import Difference
+from lumberyard.snapshot.reading import locate, read_stretch
 from lumberyard.snapshot.snapshot import Snapshot
 from lumberyard.store import Store, Traffic
 from lumberyard.store.manifest import Manifest, SegmentRecord
 from lumberyard.store.packing import pack
-from lumberyard.times import Moment
+from lumberyard.times import Duration, Moment, time_ago
+from lumberyard.timing.holes import LONGEST_STORED
+from lumberyard.timing.moments import plain, sample_number
 from lumberyard.write.catalogue import write_catalogue
 from lumberyard.write.marks import write_marks
 from lumberyard.write.transaction import new_key
 
 
-def remove_series(store: Store, snapshot: Snapshot, names: Sequence[str]) -> Manifest:
-    snapshot.manifest.check_changeable()
-    ids = np.array([snapshot.catalogue.get(name).first_id for name in names])
-    by_listing = defaultdict(list)
-    for series_id in ids.tolist():
-        by_listing[snapshot.catalogue.listing_of(series_id).first_id].append(series_id)
-    remains = {first: _without(snapshot.catalogue.listing_of(first), gone) for first, gone in by_listing.items()}
-    segments = without_places(store, snapshot, np.column_stack([ids, ids + 1]) * snapshot.pitch)
-    marks = write_marks(store, snapshot, dropped_from=dict.fromkeys(ids.tolist(), 0))
-    catalogue = write_catalogue(store, snapshot, remains)
-    return replace(snapshot.manifest, catalogue=catalogue, segments=segments, marks=marks)
+class Removal(Difference):
+    """What a removal took. As in any `Difference`, `samples` is negative."""
+
+    series: dict[str, int]  # how many samples each series lost, by name
+    dropped: list[str]  # those of them that are gone altogether
+    skipped_series: list[str]  # those to which the limits do not apply, as a date does not to series without dates
+
+    @classmethod
+    def of(cls, plan: "RemovalPlan") -> Self:
+        removal = cls(-sum(plan.counts.values()), range(0))
+        removal.series = plan.counts
+        removal.dropped = list(plan.dropped.values())
+        removal.skipped_series = plan.skipped
+        return removal
 
 
-def remove_before(store: Store, snapshot: Snapshot, names: Sequence[str], before: Moment) -> Manifest:
-    """With no names, this applies to every series. The samples that stay keep their numbers."""
+@dataclass
+class RemovalPlan:
+    counts: dict[str, int] = field(default_factory=dict)  # of the samples to remove, by series name
+    dropped: dict[int, str] = field(default_factory=dict)  # the names of the series to remove whole, by id
+    ranges: dict[int, range] = field(default_factory=dict)  # of the samples to remove from other series, by id
+    lengths: dict[int, int] = field(default_factory=dict)  # of the series that will end earlier, by id
+    skipped: list[str] = field(default_factory=list)
+
+
+def upper_limit(until: Moment | None, before: Moment | None, older_than: Duration | None) -> Moment | None:
+    """Return the end of the range to remove, which can be given in any one of three ways."""
+    if sum(limit is not None for limit in (until, before, older_than)) > 1:
+        raise InputError("--until, --before and --older-than each say where the removal ends. Give only one.")
+    if older_than is not None:
+        return time_ago(older_than)
+    return before if until is None else until
+
+
+def plan_removal(
+    snapshot: Snapshot, globs: Sequence[str] | None, since: Moment | None, until: Moment | None
+) -> RemovalPlan:
+    """Work out what a removal takes from the series that fit the globs, or from all. Nothing is written."""
     snapshot.manifest.check_changeable()
+    catalogue = snapshot.catalogue
+    listings = list(catalogue) if globs is None else [one for glob in globs for one in catalogue.matching(glob)]
+    plan = RemovalPlan()
+    if since is None and until is None:
+        for listing in listings:
+            count = int(np.diff(snapshot.held_by(listing.first_id)).sum())
+            names = {series_id: listing.name_of(series_id) for series_id in listing.ids}
+            plan.dropped |= names
+            plan.counts |= dict.fromkeys(names.values(), count)
+        return plan
+
     if snapshot.settings.whole:
         raise InputError("Whole series cannot be shortened. Remove them by name instead.")
-    listings = [snapshot.catalogue.get(name) for name in names] if names else list(snapshot.catalogue)
+    ranges = snapshot.ranges_between(listings, since, until, is_removal=True)
+    _check_sample_numbers(listings, since, until)
+    named = set(globs or ())
+    for listing, wanted in zip(listings, ranges, strict=True):
+        if wanted is not None:
+            _plan_range(plan, snapshot, listing, wanted, since)
+        elif listing.name in named:
+            snapshot.ranges_between([listing], since, until, is_removal=True)  # refuses, and says why
+            raise InputError(f"Series {listing.name!r} has no dates, unlike the others. Remove from it separately.")
+        else:
+            plan.skipped.append(listing.name)
+    return plan
+
+
+def _check_sample_numbers(listings: Sequence[Listing], since: Moment | None, until: Moment | None) -> None:
+    """Refuse the numbers that would empty every series, though they were probably meant otherwise."""
+    if since is not None and (sample_number(since) or 0) < 0:
+        raise InputError(f"Samples are numbered from 0, not from the end, so since cannot be {since}.")
     longest = max((listing.length for listing in listings), default=0)
-    if isinstance(before, int | np.integer) and listings and before > longest:
+    if until is not None and listings and isinstance(number := plain(until), int) and number > longest:
         raise InputError(
-            f"{before} is taken as a sample's number, and these series end at {longest:,}. Write a time like "
-            "2010-09-01, or remove whole series by name."
+            f"{number} is taken as a sample's number, and these series end at {longest:,}. Write a time like "
+            f"2010-09-01, or sample:{number} if you mean all their samples."
         )
-    firsts = np.array([listing.first_id for listing in listings], np.int64) * snapshot.pitch
-    stops = np.array(snapshot.samples_at(before, listings, snapshot.reach), np.int64)
-    dropped = np.column_stack([firsts, firsts + stops])
-    return replace(snapshot.manifest, segments=without_places(store, snapshot, dropped))
+
+
+def _plan_range(plan: RemovalPlan, snapshot: Snapshot, listing: Listing, wanted: range, since: Moment | None) -> None:
+    series_id = listing.first_id
+    held = snapshot.held_by(series_id)
+    if not np.diff(held.clip(wanted.start, wanted.stop)).any():
+        return
+    # Trimming keeps a series' numbering even if it leaves nothing. A range with a start takes the end back.
+    if since is not None and wanted.stop >= held[-1, 1]:
+        earlier = held[held[:, 0] < wanted.start]
+        if len(earlier):
+            length = min(wanted.start, int(earlier[-1, 1]))
+            if length < earlier[-1, 1] and sample_number(since) is None:
+                length -= _padding_before(snapshot, listing, range(earlier[-1, 0], length))
+            plan.lengths[series_id] = length
+            wanted = range(length, wanted.stop)
+        else:
+            plan.dropped[series_id] = listing.name
+    plan.ranges[series_id] = range(wanted.start, min(wanted.stop, snapshot.pitch))
+    plan.counts[listing.name] = int(np.diff(held.clip(wanted.start, wanted.stop)).sum())
+
+
+def _padding_before(snapshot: Snapshot, listing: Listing, samples: range) -> int:
+    """Count the NaNs at the end of these samples that only stand for the skipped steps before a removed sample."""
+    if not (listing.clock and listing.clock.is_regular and snapshot.calendar.has_dates(snapshot.axis_of(listing))):
+        return 0
+    last = samples[-LONGEST_STORED - 1 :]
+    is_present = ~np.isnan(read_stretch(snapshot, listing.first_id, last.start, last.stop))
+    return int(is_present[::-1].argmax())
+
+
+def remove(store: Store, snapshot: Snapshot, plan: RemovalPlan) -> Manifest:
+    """Carry out a plan. The samples that stay keep their numbers and times."""
+    catalogue = snapshot.catalogue
+    by_listing = defaultdict(list)
+    for series_id in plan.dropped:
+        by_listing[catalogue.listing_of(series_id).first_id].append(series_id)
+    listings = {first_id: _without(catalogue.listing_of(first_id), ids) for first_id, ids in by_listing.items()}
+    for series_id, length in plan.lengths.items():
+        listings[series_id] = [catalogue.listing_of(series_id)._replace(length=length, filter_state=None)]
+
+    ranges = plan.ranges | dict.fromkeys(plan.dropped, range(snapshot.pitch))
+    rows = np.array([(series_id, one.start, one.stop) for series_id, one in ranges.items()], np.int64).reshape(-1, 3)
+    return replace(
+        snapshot.manifest,
+        segments=without_places(store, snapshot, rows[:, :1] * snapshot.pitch + rows[:, 1:]),
+        marks=write_marks(store, snapshot, dropped_from=plan.lengths | dict.fromkeys(plan.dropped, 0)),
+        catalogue=write_catalogue(store, snapshot, listings),
+    )
 
 
 def _without(listing: Listing, ids: list[int]) -> list[Listing]:

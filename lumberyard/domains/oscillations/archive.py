@@ -5,7 +5,7 @@ from typing import Any
 from lumberyard.domains.oscillations.criteria import Criteria
 from lumberyard.domains.oscillations.detector import Detector
 from lumberyard.domains.oscillations.episodes import Episode
-from lumberyard.domains.oscillations.recordings import Names, Recording, recordings_of
+from lumberyard.domains.oscillations.recordings import Names, Recording, between, recordings_of
 from lumberyard.errors import InputError
 from lumberyard.index import Index
 from lumberyard.readers import Data
@@ -39,14 +39,18 @@ def find_oscillations(
         reading: How to read the data, such as `rate` for arrays. See `ReadOptions`.
     """
     criteria = Criteria(frequencies, min_ratio, min_amplitude, min_correlation)
-    recordings = recordings_of(data, series, reading)
-    if (since, until) != (None, None) and not any(one.between(since, until) for one in recordings):
-        raise InputError("No series has samples in that time. Check --since and --until; times without a zone are UTC.")
+    recordings, calendar = recordings_of(data, series, reading)
+    chosen = between(recordings, calendar, since, until)
+    if (since, until) != (None, None) and not any(samples for _, samples in chosen):
+        raise InputError(
+            "No series has samples in that time. Check --since and --until; "
+            f"times without a zone are in {calendar.zone or 'UTC'}."
+        )
 
-    def search(recording: Recording) -> list[Episode]:
-        samples = recording.between(since, until)
+    def search(choice: tuple[Recording, range]) -> list[Episode]:
+        recording, samples = choice
         detector = Detector(recording.name, recording.timeline, criteria, samples.start)
         return [one for piece in recording.pieces(samples) for one in detector.feed(*piece)] + detector.finish()
 
-    found = [episode for episodes in parallel_map(search, recordings) for episode in episodes]
+    found = [episode for episodes in parallel_map(search, chosen) for episode in episodes]
     return sorted(found, key=lambda episode: (episode.start_time, episode.series, episode.frequency))

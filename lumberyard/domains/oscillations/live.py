@@ -94,10 +94,11 @@ class IndexMonitor:
             self._take_up(key, recording, recording.samples.start)
         detector, last_time = self._followed[key]
         if recording.timeline.time_of(detector.position - 1) != last_time:  # late rows have moved its samples
-            self._take_up(key, recording, recording.between(last_time, None).start + 1)
+            moved_to = int(recording.timeline.samples_at(np.array([last_time.astype(np.int64)]))[0])
+            self._take_up(key, recording, max(moved_to, recording.samples.start) + 1)
             detector = self._followed[key][0]
         detector.timeline = recording.timeline
-        for piece in recording.pieces(recording.between(detector.position, None)):
+        for piece in recording.pieces(recording.within(detector.position, recording.samples.stop)):
             self._unreported += detector.feed(*piece)
             self._followed[key] = detector, recording.timeline.time_of(detector.position - 1)
         self._unreported += detector.news()
@@ -105,7 +106,7 @@ class IndexMonitor:
     def _take_up(self, key: tuple[int, str], recording: Recording, stop: int) -> list[Episode]:
         """Begin to follow a series whose samples before `stop` are old. Returns the episodes under way there."""
         detector = Detector(recording.name, recording.timeline, self._criteria, recording.samples.start)
-        for piece in recording.pieces(recording.between(stop - _WARM_UP * detector.horizon, stop)):
+        for piece in recording.pieces(recording.within(stop - _WARM_UP * detector.horizon, stop)):
             detector.feed(*piece)
         self._followed[key] = detector, recording.timeline.time_of(detector.position - 1)
         return detector.news()

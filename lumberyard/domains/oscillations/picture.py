@@ -28,7 +28,7 @@ def plot_episodes(
     figure = import_extra("matplotlib.figure", "plot").Figure((10, 0.4 + 1.9 * len(strongest)), layout="constrained")
     figure.suptitle(f"Oscillations: {len(strongest)} of {len(episodes):,} episodes" if episodes else "No oscillation")
     names = {episode.series for episode in strongest}
-    recordings = {one.name: one for one in recordings_of(data, names, reading)} if names else {}
+    recordings = {one.name: one for one in recordings_of(data, names, reading)[0]} if names else {}
     for number, episode in enumerate(sorted(strongest, key=lambda episode: episode.start_time), 1):
         _draw(figure.add_subplot(len(strongest), 1, number), recordings[episode.series], episode)
     save_figure(figure, path)
@@ -36,7 +36,7 @@ def plot_episodes(
 
 def _draw(axes: Any, recording: Recording, episode: Episode) -> None:
     length, rate = min(episode.stop - episode.start, _MOST_SAMPLES), float(recording.timeline.clock.rate)
-    shown = recording.between(episode.start - length, episode.start + 2 * length)
+    shown = recording.within(episode.start - length, episode.start + 2 * length)
     values = np.full(len(shown), np.nan)
     for start, piece in recording.pieces(shown):
         values[start - shown.start :][: len(piece)] = piece

@@ -1,5 +1,6 @@
 """The series of an index, or of anything that `build` reads, in one form."""
 
+import logging
 from collections.abc import Callable, Iterable, Iterator
 from functools import partial
 from typing import Any, NamedTuple
@@ -15,7 +16,7 @@ from lumberyard.series import Series
 from lumberyard.snapshot.description import SeriesInfo
 from lumberyard.times import Moment
 from lumberyard.timing.clock import Timeline
-from lumberyard.timing.moments import first_sample_at
+from lumberyard.timing.moments import Axis, Calendar, skipped_note
 from lumberyard.timing.placing import Placer
 from lumberyard.watching import is_chosen
 
@@ -29,24 +30,35 @@ class Recording(NamedTuple):
     timeline: Timeline
     pieces: Callable[[range], Pieces]  # of some of its samples, in order, without the long holes
 
-    def between(self, since: Moment | None, until: Moment | None) -> range:
-        start, stop = self.samples.start, self.samples.stop
-        if since is not None:
-            start = max(start, first_sample_at(since, self.timeline, self.name))
-        if until is not None:
-            stop = min(stop, first_sample_at(until, self.timeline, self.name))
-        return range(start, stop)
+    def within(self, start: int, stop: int) -> range:
+        """Return those of its samples that lie from `start` up to `stop`."""
+        return range(max(self.samples.start, start), min(self.samples.stop, stop))
 
 
-def recordings_of(data: Data | Index, series: Names, reading: dict[str, Any]) -> list[Recording]:
+def between(
+    recordings: list[Recording], calendar: Calendar, since: Moment | None, until: Moment | None
+) -> list[tuple[Recording, range]]:
+    """Return the recordings that these limits apply to, each with its samples between them."""
+    axes = [Axis(one.name, one.samples.stop, one.timeline) for one in recordings]
+    pairs = list(zip(recordings, calendar.between(axes, since, until), strict=True))
+    if skipped := [one.name for one, samples in pairs if samples is None]:
+        logging.getLogger("lumberyard").warning("%s", skipped_note(skipped))
+    return [(one, one.within(samples.start, samples.stop)) for one, samples in pairs if samples is not None]
+
+
+def recordings_of(data: Data | Index, series: Names, reading: dict[str, Any]) -> tuple[list[Recording], Calendar]:
+    """Return the chosen series, and the calendar that gives times their meaning in them."""
     if isinstance(data, Index):
         if given := [name for name, value in reading.items() if value]:
             raise InputError(f"{given[0]} says how to read a file, and this is an index. Leave it out.")
         stored = {one.name: one for one in data.series()}
-        return [stored_recording(data, stored[name]) for name in _chosen(list(stored), series)]
+        info = data.info()
+        calendar = Calendar(info.zone, info.is_dated)
+        return [stored_recording(data, stored[name]) for name in _chosen(list(stored), series)], calendar
     intake = data if isinstance(data, Intake) else survey(data, **reading)
     read, placer = {one.name: one for one in intake.series}, intake.options.placer()
-    return [_read_recording(read[name], placer) for name in _chosen(list(read), series)]
+    calendar = Calendar(intake.options.zone, any(one.is_dated for one in intake.series))
+    return [_read_recording(read[name], placer) for name in _chosen(list(read), series)], calendar
 
 
 def stored_recording(index: Index, series: SeriesInfo) -> Recording:

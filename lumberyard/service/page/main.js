@@ -151,6 +151,8 @@ async function start() {
   element("empty").textContent = "Opening the index…";
   [info] = await Promise.all([get("info"), listSeries()]).finally(() => (element("empty").textContent = ""));
   element("facts").textContent = `${counted(info.series, "series", "series")} · ${counted(info.samples, "sample")}`;
+  // The page shows UTC, but the service reads a time without a zone in the index's own.
+  if (info.zone) for (const name of ["since", "until"]) form.elements.namedItem(name).placeholder = `time in ${info.zone}`;
   element("series-filter").hidden = info.series <= LISTED_SERIES;
   if (info.series) await restore();
   else showAnswer(null, "This index is empty. Add to it with “lumberyard append”.");
