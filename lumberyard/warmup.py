@@ -9,7 +9,7 @@ import numpy as np
 
 from lumberyard.compiled.jit import cache_folder
 from lumberyard.errors import LocationError
-from lumberyard.interrupts import interruptible
+from lumberyard.interrupts import interruptible, interrupts_between_passes
 from lumberyard.readers import Intake
 from lumberyard.search.options import Options
 from lumberyard.search.pattern import Given
@@ -34,7 +34,9 @@ def ensure_compiled() -> None:
         _log.warning("Compiling for this machine. This happens once, and takes up to half a minute.")
         # With the disk full, kernels are still compiled when they are needed.
         with suppress(OSError, LocationError), tempfile.TemporaryDirectory(dir=folder) as location:
-            run_every_kernel(location)
+            # The compiler's objects are also finalised between two kernels. Only the main thread hears Ctrl-C.
+            with interrupts_between_passes(), one_core():
+                run_every_kernel(location)
             (folder / "complete").touch()
 
 

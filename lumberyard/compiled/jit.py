@@ -10,6 +10,9 @@ from typing import Any, TypeVar, cast
 import numba
 import xxhash
 from llvmlite import binding
+from numba.core.compiler_lock import global_compiler_lock
+
+from lumberyard.interrupts import interrupts_between_passes
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 
@@ -18,6 +21,13 @@ _PACKAGE = Path(__file__).parent.parent
 _ENGINE = ("compiled", "encoding", "timing", "tree", "snapshot", "search")
 # No fastmath: it may drop NaN checks and reorder sums, and vector code is explicit here.
 _SETTINGS = {"error_model": "numpy", "no_cfunc_wrapper": True}
+
+# A fork waits for any thread that is compiling or loading a kernel, or the child could never do so itself.
+os.register_at_fork(
+    before=global_compiler_lock.acquire,
+    after_in_parent=global_compiler_lock.release,
+    after_in_child=global_compiler_lock.release,
+)
 
 
 def _can_reach_a_kernel(path: Path) -> bool:
@@ -64,9 +74,12 @@ def kernel(function: Function) -> Function:
     # Numba reads this setting while it decorates. Other libraries get their own value back.
     theirs, numba.config.CACHE_DIR = numba.config.CACHE_DIR, str(folder or "")
     try:
-        return cast(Function, numba.njit(cache=folder is not None, nogil=True, **_SETTINGS)(function))
+        dispatcher: Any = numba.njit(cache=folder is not None, nogil=True, **_SETTINGS)(function)
     finally:
         numba.config.CACHE_DIR = theirs
+    if not numba.config.DISABLE_JIT:
+        dispatcher.compile = interrupts_between_passes()(dispatcher.compile)
+    return cast(Function, dispatcher)
 
 
 def helper(function: Function) -> Function:
