@@ -52,7 +52,9 @@ class HBase:
     def rows(self, path):
         """Those of blobs, by going around the store."""
         rows = self.connection().table(self.name(path)).scan()
-        return {key: cells for key, cells in rows if not key.startswith((b"\0head", b"\0blobs", b"\0retired"))}
+        return {
+            key: cells for key, cells in rows if not key.startswith((b"\0head", b"\0blobs", b"\0retired", b"\0pins"))
+        }
 
     def blob_keys(self, path):
         return {key[1:].partition(b"/")[0].decode() for key in self.rows(path)}

@@ -1,11 +1,12 @@
 """What a store must do. Search and writing know nothing else about it."""
 
+import shlex
 from abc import ABC, abstractmethod
-from collections.abc import Iterable, Sequence
-from contextlib import AbstractContextManager
+from collections.abc import Hashable, Iterable, Sequence
+from contextlib import AbstractContextManager, nullcontext
 from typing import Any
 
-from lumberyard.errors import LocationError
+from lumberyard.errors import DamagedIndexError, LocationError
 from lumberyard.store.pages import Blob, Page, Pages, Traffic
 
 Part = Any  # a store's own small record of some pages that it has written
@@ -65,5 +66,21 @@ class Store(ABC):
     def discard_all_but(self, keys: set[str]) -> None:
         """Delete the other blobs, now or after a grace period. A reader that has one open goes on, or gets an error."""
 
+    def pinned(self) -> AbstractContextManager[None]:
+        """While the block lasts, writers do not take away the open blobs of any manifest that is read inside it."""
+        return nullcontext()
+
+    def stamp(self, blob: Blob) -> Hashable:
+        """Return a cheap value that changes if the stored blob is altered or lost. None if the store cannot tell."""
+        return None
+
     def busy(self) -> LocationError:
         return LocationError(f"Another writer is changing {self.location}. Try again when it ends.")
+
+
+def damaged(location: str, fault: str) -> DamagedIndexError:
+    """Return the error for a damaged index, with the command that repairs it while readers have it open."""
+    return DamagedIndexError(
+        f"{fault}. Restore the index with: lumberyard copy BACKUP {shlex.quote(location)} --overwrite. Without a "
+        "backup, build one from the data first. Do not write over its files with cp, which crashes open readers."
+    )

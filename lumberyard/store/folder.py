@@ -7,7 +7,7 @@ import os
 import secrets
 import time
 from array import array
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Hashable, Iterable, Iterator, Sequence
 from contextlib import contextmanager, suppress
 from itertools import chain
 from pathlib import Path
@@ -17,7 +17,7 @@ import numpy as np
 
 from lumberyard.arrays import Ints
 from lumberyard.errors import DamagedIndexError, LocationError
-from lumberyard.store.base import Store
+from lumberyard.store.base import Store, damaged
 from lumberyard.store.pages import (
     NAME_BYTES,
     NO_NAME,
@@ -36,6 +36,7 @@ _UNFINISHED = "lumberyard.unfinished"  # tells a first build's leftovers from an
 _LOCK = "lumberyard.lock"
 _HUGE_PAGE = 1 << 21
 _BLOB_SUFFIX = ".lumber"
+_LOCK_DESCRIPTORS = set[int]()  # of the lock files that this process has open
 
 
 class FolderStore(Store):
@@ -54,13 +55,17 @@ class FolderStore(Store):
                     return (self._folder / _MANIFEST).read_bytes()
                 if not self._blob_files() or (self._folder / _UNFINISHED).exists():
                     return None
-        raise DamagedIndexError(
-            f"{self.manifest_name} is missing, though data files are there. Restore it, or use another folder."
-        )
+        raise damaged(self.location, f"{self.manifest_name} is missing, though data files are there")
 
     def open(self, blob: Blob) -> Pages:
         with self._reporting("read"):
             return _MappedPages(self._folder / (blob.key + _BLOB_SUFFIX), blob)
+
+    def stamp(self, blob: Blob) -> Hashable:
+        with self._reporting("read"), suppress(FileNotFoundError):
+            status = (self._folder / (blob.key + _BLOB_SUFFIX)).stat()
+            return status.st_ino, status.st_size, status.st_mtime_ns
+        return "missing"
 
     def holds_other_data(self) -> bool:
         with self._reporting("read"):
@@ -75,20 +80,20 @@ class FolderStore(Store):
         with self._reporting("write"):
             self._folder.mkdir(parents=True, exist_ok=True)
             lock = (self._folder / _LOCK).open("a")
-        with lock:
+        with lock, _withheld_from_children(lock.fileno()):
             with self._reporting("lock"):
                 deadline = time.monotonic() + patience
                 while not _try_lock(lock.fileno()):
                     if time.monotonic() >= deadline:
                         raise self.busy()
                     time.sleep(0.002)
-            with self._reporting("write"):
+            with self._reporting("write"), suppress(DamagedIndexError):  # a restore needs the lease too
                 if self.read_manifest() is None:
                     (self._folder / _UNFINISHED).touch()
             try:
                 yield
             finally:
-                fcntl.flock(lock, fcntl.LOCK_UN)  # closing is not enough if the process has forked
+                fcntl.flock(lock, fcntl.LOCK_UN)  # a child may not have dropped its copy yet
 
     def write(self, key: str, pages: Iterable[Page]) -> Blob:
         edges, checksums, names = array("q", [0]), array("Q"), bytearray()
@@ -156,6 +161,27 @@ class FolderStore(Store):
                 errno.EMFILE: "Raise the limit with 'ulimit -n'.",
             }.get(error.errno or 0, "Check the path, its permissions and the disk.")
             raise LocationError(f"Cannot {action} {self.location}: {error.strerror or error}. {remedy}") from error
+
+
+@contextmanager
+def _withheld_from_children(descriptor: int) -> Iterator[None]:
+    """A forked child shares its parent's file locks, and would keep the lease for ever if the parent were killed."""
+    _LOCK_DESCRIPTORS.add(descriptor)
+    try:
+        yield
+    finally:
+        _LOCK_DESCRIPTORS.discard(descriptor)
+
+
+def _drop_inherited_locks() -> None:
+    """Each descriptor stays open, on nothing, because a file object still owns its number."""
+    while _LOCK_DESCRIPTORS:
+        nothing = os.open(os.devnull, os.O_RDONLY)
+        os.dup2(nothing, _LOCK_DESCRIPTORS.pop(), inheritable=False)
+        os.close(nothing)
+
+
+os.register_at_fork(after_in_child=_drop_inherited_locks)
 
 
 def _try_lock(descriptor: int) -> bool:
@@ -231,4 +257,4 @@ class _MappedPages(Pages):
             raise self._damaged(f"has {size} bytes where {self._file_size} were written")
 
     def _damaged(self, fault: str) -> DamagedIndexError:
-        return DamagedIndexError(f"{self._path} {fault}. Restore the index from a copy, or build it again.")
+        return damaged(str(Path(self._path).parent), f"{self._path} {fault}")

@@ -7,8 +7,8 @@ from typing import Any, NamedTuple
 
 import xxhash
 
-from lumberyard.errors import DamagedIndexError, InputError, LocationError
-from lumberyard.store.base import Store
+from lumberyard.errors import InputError, LocationError
+from lumberyard.store.base import Store, damaged
 from lumberyard.store.pages import Blob
 
 FORMAT = 1
@@ -173,7 +173,5 @@ def _verified(content: bytes, store: Store) -> dict[str, Any]:
         if document["format"] != FORMAT or document["checksum"] != _checksum(json.dumps(document["index"])):
             raise ValueError("it fails its checksum")
     except (ValueError, KeyError, TypeError) as error:
-        raise DamagedIndexError(
-            f"{store.manifest_name} is damaged ({error}). Restore the index from a copy, or build it again."
-        ) from error
+        raise damaged(store.location, f"{store.manifest_name} is damaged ({error})") from error
     return document["index"]

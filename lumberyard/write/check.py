@@ -9,7 +9,7 @@ from lumberyard.interrupts import interruptible
 from lumberyard.progress import Progress, ProgressCallback
 from lumberyard.snapshot.segment import Segment
 from lumberyard.snapshot.snapshot import Snapshot
-from lumberyard.store import Store, Traffic
+from lumberyard.store import Blob, Store, Traffic
 from lumberyard.store.manifest import Manifest, Settings, load_manifest
 from lumberyard.threads import parallel_map
 from lumberyard.write.segments import Summary
@@ -18,27 +18,34 @@ from lumberyard.write.tree_check import tree_fault
 
 @interruptible
 def find_damage(store: Store, on_progress: ProgressCallback | None = None) -> list[str]:
-    """One sentence for each fault. It takes no lease, so it starts again if a writer changes the index meanwhile."""
-    while True:
-        try:
-            manifest = load_manifest(store)
-        except DamagedIndexError as error:
-            return [str(error)]
-        try:
-            snapshot = Snapshot(store, manifest)
-            return list(_inconsistencies(store, snapshot, on_progress))
-        except DamagedIndexError as error:
-            faults = list(_damaged_blobs(store, manifest)) or [str(error)]
-            if load_manifest(store) == manifest:
-                return faults
+    """Return one sentence for each fault of the index's present state. Writers may go on meanwhile."""
+    try:
+        with store.pinned():
+            while (faults := _faults_of(store, load_manifest(store), on_progress)) is None:
+                pass
+            return faults
+    except DamagedIndexError as error:
+        return [str(error)]
 
 
-def _damaged_blobs(store: Store, manifest: Manifest) -> Iterator[str]:
+def _faults_of(store: Store, manifest: Manifest, on_progress: ProgressCallback | None) -> list[str] | None:
+    """Return None if a writer deleted some of this manifest's blobs before they could be opened."""
+    try:
+        return list(_inconsistencies(store, Snapshot(store, manifest), on_progress))
+    except DamagedIndexError as error:
+        damaged = dict(_damaged_blobs(store, manifest))
+        newest = load_manifest(store)
+        if faults := [damaged[blob] for blob in newest.blobs() if blob in damaged]:
+            return faults
+        return [str(error)] if newest == manifest else None
+
+
+def _damaged_blobs(store: Store, manifest: Manifest) -> Iterator[tuple[Blob, str]]:
     for blob in manifest.blobs():
         try:
             store.open(blob).require_all()
         except DamagedIndexError as error:
-            yield str(error)
+            yield blob, str(error)
 
 
 def _inconsistencies(store: Store, snapshot: Snapshot, on_progress: ProgressCallback | None) -> Iterator[str]:

@@ -1,23 +1,35 @@
 """Copying an index to another store, page for page."""
 
+from contextlib import suppress
+
+from lumberyard.errors import DamagedIndexError
 from lumberyard.progress import Progress, ProgressCallback
 from lumberyard.snapshot.snapshot import Snapshot
 from lumberyard.store import Blob, Store
-from lumberyard.write.build import publish_new
-from lumberyard.write.transaction import new_key
+from lumberyard.write.build import check_vacant
+from lumberyard.write.transaction import new_key, transaction
 
 
 def copy_index(source: Store, target: Store, overwrite: bool, on_progress: ProgressCallback | None = None) -> None:
-    """Every page is verified on its way."""
-    snapshot = Snapshot.newest(source)
-    manifest = snapshot.manifest
-    progress = Progress(sum(blob.size for blob in manifest.blobs()) or 1, on_progress)
-    # In a folder, open files outlast a writer that replaces them meanwhile.
-    opened = {} if source.is_remote else {pages.blob: pages for pages in snapshot.blobs()}
+    """Copy the state that the source has now, whatever writers do meanwhile. Every page is verified on its way."""
 
-    def copied(blob: Blob) -> Blob:
-        copy = target.write(new_key(blob.key.partition("-")[0]), opened.get(blob) or source.open(blob))
-        progress.advance(blob.size)
-        return copy
+    def check_target() -> None:
+        with suppress(*[DamagedIndexError] if overwrite else []):  # a restore replaces an index that lost its manifest
+            check_vacant(target, overwrite)
 
-    publish_new(target, overwrite, lambda: manifest.with_blobs({blob: copied(blob) for blob in manifest.blobs()}))
+    with source.pinned():
+        snapshot = Snapshot.newest(source)
+        manifest = snapshot.manifest
+        progress = Progress(sum(blob.size for blob in manifest.blobs()) or 1, on_progress)
+        # In a folder, open files outlast a writer that replaces them meanwhile.
+        opened = {} if source.is_remote else {pages.blob: pages for pages in snapshot.blobs()}
+
+        def copied(blob: Blob) -> Blob:
+            copy = target.write(new_key(blob.key.partition("-")[0]), opened.get(blob) or source.open(blob))
+            progress.advance(blob.size)
+            return copy
+
+        check_target()
+        with transaction(target):
+            check_target()
+            target.publish(manifest.with_blobs({blob: copied(blob) for blob in manifest.blobs()}).to_bytes())

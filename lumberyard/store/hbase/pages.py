@@ -9,7 +9,7 @@ from typing import NamedTuple, Self
 import numpy as np
 
 from lumberyard.arrays import Ints
-from lumberyard.errors import DamagedIndexError
+from lumberyard.store.base import damaged
 from lumberyard.store.hbase.client import CALLS_AT_ONCE, Cells, Client, call_pool
 from lumberyard.store.hbase.rows import TABLE, PageTable, Rows
 from lumberyard.store.pages import Blob, Pages, Traffic, addresses_of
@@ -87,14 +87,10 @@ class FetchedPages(Pages):
         content = None if cells is None else self.rows.content_of(request.address, cells)
         if content is None:
             what = f"{self._location}: {'page ' + str(request.number) if request.number >= 0 else 'the table'}"
+            fault = "fails its checksum"
             if cells is None:
-                raise DamagedIndexError(
-                    f"{what} of {self.blob.key} is missing. If the index has changed since it was opened, "
-                    "refresh it or open it again. Otherwise restore it from a copy, or build it again."
-                )
-            raise DamagedIndexError(
-                f"{what} of {self.blob.key} fails its checksum. Restore the index from a copy, or build it again."
-            )
+                fault = "is missing. If the index has changed since it was opened, refresh it. If not, it is damaged"
+            raise damaged(self._location, f"{what} of {self.blob.key} {fault}")
         if request.number < 0:
             table = PageTable.from_page(content)
             self._table = np.cumulative_sum(table.sizes, include_initial=True), table

@@ -1,7 +1,7 @@
 """Which blobs exist, and deleting those that nobody needs.
 
 A blob is listed before its first row is written. One that was never published goes at once. One that was goes after
-a grace period, since a reader may still hold the manifest that named it.
+a grace period, since a reader may still hold the manifest that named it, and not while a reader has pinned it.
 """
 
 import secrets
@@ -11,6 +11,7 @@ import numpy as np
 
 from lumberyard.store.hbase.client import Client
 from lumberyard.store.hbase.lease import Lease, server_time
+from lumberyard.store.hbase.pins import PINS, earliest_pin
 from lumberyard.store.hbase.rows import FAMILY, TABLE, PageTable, Rows
 from lumberyard.store.pages import addresses_of
 
@@ -37,7 +38,9 @@ class Registry:
         return _HAS_INDEX in self._listed()
 
     def discard_all_but(self, keys: set[str], lease: Lease) -> None:
-        listed, wanted = self._listed(), {_HAS_INDEX, *map(_column, keys)}
+        rows = self._client.get([_BLOBS, PINS])
+        listed = rows.get(_BLOBS, {})
+        wanted = {_HAS_INDEX, *map(_column, keys)}
         unwanted = {column: state for column, state in listed.items() if column not in wanted}
         # If the lease still holds now, none of what was listed belongs to a later writer.
         if not lease.renew():
@@ -50,9 +53,8 @@ class Registry:
         unlisted = dict.fromkeys(wanted - listed.keys() if keys else (), _PUBLISHED)
         if unwanted or unlisted:
             self._client.put({_BLOBS: {**dict.fromkeys(unwanted), **unlisted}})
-        for row, columns in self._client.scan(
-            _RETIRED, _RETIRED + b"%016x" % int(max(now - 1000 * self._grace + 1, 0))
-        ).items():
+        kept_from = min(now - 1000 * self._grace + 1, earliest_pin(self._client, rows.get(PINS, {}), now))
+        for row, columns in self._client.scan(_RETIRED, _RETIRED + b"%016x" % int(max(kept_from, 0))).items():
             for column in columns.keys() - wanted:
                 self._delete(column)
             self._client.put({row: {FAMILY: None}})

@@ -8,12 +8,13 @@ from contextlib import contextmanager, suppress
 
 import numpy as np
 
-from lumberyard.errors import DamagedIndexError, LocationError
-from lumberyard.store.base import Store
+from lumberyard.errors import LocationError
+from lumberyard.store.base import Store, damaged
 from lumberyard.store.hbase.address import Address
 from lumberyard.store.hbase.client import Cells, Client, NoTableError, call_pool
 from lumberyard.store.hbase.lease import HEAD, MANIFEST, Lease
 from lumberyard.store.hbase.pages import FetchedPages
+from lumberyard.store.hbase.pins import pinned
 from lumberyard.store.hbase.registry import Registry
 from lumberyard.store.hbase.rows import FAMILY, TABLE, PageTable, Rows
 from lumberyard.store.pages import NAME_BYTES, NO_NAME, Blob, Page, Pages, Traffic, with_names
@@ -45,11 +46,19 @@ class HBaseStore(Store):
                     break
                 if not self._registry.has_had_an_index():
                     return None
-            raise DamagedIndexError(f"{self.manifest_name} is missing or damaged. Restore it, or use another table.")
+            raise damaged(self.location, f"{self.manifest_name} is missing or damaged")
         return None
 
     def open(self, blob: Blob) -> Pages:
         return FetchedPages(self._client, blob, self.location, self.traffic)
+
+    @contextmanager
+    def pinned(self) -> Iterator[None]:
+        if self.read_manifest() is None:  # nothing is written to a table that is no index
+            yield
+            return
+        with pinned(self._client, max(self._tuning.grace, self._tuning.lease)):
+            yield
 
     def holds_other_data(self) -> bool:
         with suppress(NoTableError):
