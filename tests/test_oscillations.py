@@ -201,7 +201,7 @@ def test_following_an_index(random, build):
         ({"min_ratio": np.nan}, "min_ratio"),
         ({"min_correlation": 85}, "min_correlation"),
         ({"series": "g*"}, "names begin: 'f'"),
-        ({"since": "2030-01-01"}, "--since"),
+        ({"since": "23:00:00"}, "--since"),
     ],
 )
 def test_mistakes_are_named(options, message):
