@@ -152,7 +152,8 @@ def test_metrics_are_named_by_their_tags(tmp_path):
 
 
 @pytest.mark.parametrize(
-    "suffix", ["npy", "npz", "parquet", "xlsx", "wav", "hea", "mseed", "json", "ts", "zip", "gz", "zst"]
+    "suffix",
+    ["npy", "npz", "parquet", "xlsx", "wav", "hea", "edf", "mseed", "sac", "ods", "json", "ts", "zip", "gz", "zst"],
 )
 @pytest.mark.parametrize("content", [b"", b"some words\nthat are not it", b"RIFF\0\0\0\0WAVE\xff\xfe"])
 def test_a_file_that_is_not_what_it_says(tmp_path, suffix, content):

@@ -1,11 +1,15 @@
 """ObsPy's objects, miniSEED and SAC, compared with what ObsPy makes of them."""
 
+import shutil
+
 import numpy as np
 import obspy
 import pytest
 
 import lumberyard
+from lumberyard import InputError
 from lumberyard.readers import has_names_or_times
+from lumberyard.timing.placing import times_of
 
 START = obspy.UTCDateTime("2026-03-14T10:00:00.25")
 
@@ -46,3 +50,86 @@ def test_a_trace_without_a_header_is_a_bare_array(counts):
     (series,) = lumberyard.survey(obspy.Trace(counts)).series
     assert (series.name, series.rate, series.is_dated) == ("series", None, False)
     assert [has_names_or_times(one) for one in (obspy.Trace(counts), counts, [1, 2], [])] == [True, False, False, False]
+
+
+def saved(path, *traces):
+    obspy.Stream(list(traces)).write(str(path), reclen=512)
+    return path
+
+
+def samples_and_times(data, **options):
+    (series,) = lumberyard.survey(data, **options).series
+    return np.asarray(series.values).tolist(), np.asarray(times_of(series)) - START.ns
+
+
+@pytest.mark.parametrize("offset", [0, 1e-4, -1e-4, 0.02])
+@pytest.mark.parametrize("resent", [1, 10, 500])
+def test_samples_that_were_sent_again_count_once(counts, tmp_path, offset, resent):
+    first, second = trace(counts[:2000]), trace(counts[2000 - resent :], after=(2000 - resent) / 20 + offset)
+    files = [saved(tmp_path / "b.mseed", second), saved(tmp_path / "a.mseed", first)]
+    for data in (saved(tmp_path / "both.mseed", first, second), files, obspy.Stream([first, second, first])):
+        values, times = samples_and_times(data)
+        assert values == counts.tolist()
+        assert np.abs(times - np.arange(3000) * 5e7).max() <= abs(offset) * 1.001e9
+
+
+@pytest.mark.parametrize("step", [-0.01, -0.03, -0.12, -1, 0.02])
+def test_samples_stay_in_order_after_a_small_step_of_the_clock(counts, tmp_path, step):
+    path = saved(tmp_path / "a.mseed", trace(counts[:2000]), trace(counts[2000:], after=100 + step))
+    index = lumberyard.build(tmp_path / "index", path, [])
+    assert index.read("XX.STA..BHZ").tolist() == counts.tolist()
+    assert index.series_info("XX.STA..BHZ").timeline.time_of(2100) == np.datetime64((START + 105 + step).ns, "ns")
+
+
+def test_a_long_overlap_with_other_values_needs_a_choice(counts, tmp_path):
+    path = saved(tmp_path / "a.mseed", trace(counts[:1000]), trace(counts[1000:2000], after=25.0001))
+    with pytest.raises(InputError, match=r"two values .* Choose with --duplicates"):
+        lumberyard.survey(path)
+    assert samples_and_times(path, duplicates="first")[0] == [*counts[:1000], *counts[1500:2000]]
+    assert samples_and_times(path, duplicates="last")[0] == [*counts[:500], *counts[1000:2000]]
+
+
+@pytest.mark.parametrize("drift", [4, -4])
+def test_a_drifting_clock_keeps_its_times(counts, tmp_path, drift):
+    records = [trace(one, after=number * (1000 + drift), rate=0.1) for number, one in enumerate(counts.reshape(30, -1))]
+    index = lumberyard.build(tmp_path / "index", saved(tmp_path / "a.mseed", *records), [])
+    assert index.read("XX.STA..BHZ").tolist() == counts.tolist()
+    times = index.series_info("XX.STA..BHZ").timeline.times_of(np.arange(0, 3000, 100))
+    assert times.tolist() == [one.stats.starttime.ns for one in records]
+
+
+def test_noise_records_and_a_whole_second_of_ticks(counts, tmp_path, caplog):
+    record = bytearray(saved(tmp_path / "a.mseed", trace(counts[:100])).read_bytes())
+    record[28:30] = (10_000).to_bytes(2)
+    noise = b"000002".ljust(512)
+    (tmp_path / "day").write_bytes(noise + record + noise)
+    values, times = samples_and_times(tmp_path / "day")
+    assert (values, times[0]) == (counts[:100].tolist(), 750_000_000)
+    assert "passed over 1,024 bytes" in caplog.text
+
+
+@pytest.mark.filterwarnings("ignore:.*fractional second")
+def test_public_seed_files_are_read_as_obspy_reads_them(shared_data, tmp_path):
+    paths = [*shared_data.glob("formats/*.mseed")]
+    assert len(paths) == 5
+    for path in paths:
+        expected = [(x.id, x.stats.starttime.ns, x.stats.sampling_rate, x.data.tolist()) for x in obspy.read(path)]
+        for given in (path, shutil.copy(path, tmp_path / "no_suffix")):
+            found = lumberyard.survey(given).series
+            assert [(x.name, x.start, x.rate, np.asarray(x.values).tolist()) for x in found] == expected, path
+
+
+@pytest.mark.parametrize(("name", "byteorder"), [("a[1].SAC", "<"), ("XX.STA.BHZ", "<"), ("XX.STA.BHZ", ">")])
+def test_sac(counts, tmp_path, name, byteorder):
+    trace(counts, rate=100).write(str(tmp_path / name), "SAC", byteorder=byteorder)
+    index = lumberyard.build(tmp_path / "index", [tmp_path], [])
+    timeline = index.series_info("XX.STA..BHZ").timeline
+    assert (timeline.clock.rate, timeline.clock.origin) == (100, START.ns)
+    assert index.read("XX.STA..BHZ").tolist() == counts.tolist()
+
+
+def test_value_column_chooses_channels(stream, tmp_path):
+    for data in (stream, saved(tmp_path / "a.mseed", *stream)):
+        assert [x.name[-3:] for x in lumberyard.survey(data, value_column=["BHE", 1]).series] == ["BHE", "BHZ"]
+        with pytest.raises(InputError, match=r"no series 'HHZ'.* XX\.STA\.\.BHZ"):
+            lumberyard.survey(data, value_column="HHZ")

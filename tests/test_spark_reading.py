@@ -1,9 +1,13 @@
 """Spark reads Parquet files and DataFrames as a local build does, or refuses."""
 
+import shutil
 from datetime import datetime, timedelta
 
+import deltalake
 import numpy as np
 import polars as pl
+import pyarrow as pa
+import pyarrow.parquet as pq
 import pytest
 from conftest import spark_session
 
@@ -130,6 +134,32 @@ def test_parquet_that_spark_wrote(spark, tmp_path, shuffles):
     spark.range(400).selectExpr(*columns).write.parquet(str(tmp_path / "out"))
     check(spark, tmp_path, tmp_path / "out", tmp_path / "out", {})
     assert shuffles == [2]
+
+
+@pytest.mark.parametrize("partition_by", [None, ["series"]])
+def test_a_delta_table(spark, tmp_path, shuffles, partition_by):
+    deltalake.write_deltalake(tmp_path / "table", both(long(), long("b")), partition_by=partition_by)
+    deltalake.DeltaTable(tmp_path / "table").delete("series = 'b' and value > 0")
+    check(spark, tmp_path, tmp_path / "table", tmp_path / "table", {})
+    assert [len(one.values) for one in read_series(tmp_path / "table").series] == [200, (np.sin(ROWS) <= 0).sum()]
+    assert shuffles == [2] * (partition_by is None)
+
+
+def test_a_zone_of_half_hours(spark, tmp_path, shuffles):
+    table = long().to_arrow()
+    table = table.set_column(1, "time", table["time"].cast(pa.timestamp("us", "+05:30")))
+    pq.write_table(table, tmp_path / "a.parquet")
+    check(spark, tmp_path, tmp_path / "a.parquet", long(), {})
+    assert shuffles == [2]
+
+
+def test_an_archive_of_arrays_with_markers(spark, tmp_path):
+    (tmp_path / "arrays").mkdir()
+    np.save(tmp_path / "arrays" / "a.npy", np.arange(9_000_000))  # more than a reading holds in memory
+    archive = shutil.make_archive(tmp_path / "arrays", "zip", tmp_path / "arrays")
+    np.save(tmp_path / "b.npy", -ROWS)
+    paths = [archive, tmp_path / "b.npy"]
+    check(spark, tmp_path, paths, paths, {"missing": [-5]})
 
 
 def test_a_series_whose_files_take_turns(spark, tmp_path):

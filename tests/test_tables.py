@@ -191,7 +191,7 @@ def test_the_message_names_the_option_that_settles_it(saved, content, cause, opt
         ("1\n2\nthree\n4\n", "line 3: cannot read 'three'"),
         ("x," * 140_000 + "\n" + "1," * 140_000, "over 131,072 columns"),
         ("1" * (1 << 24) + "1\n", "over 16,777,216 letters"),
-        (b"\x80\x04\x95 a pickle", "not UTF-8 text"),
+        (b"\x80\x04\x95 a pickle", "a binary file of no known format"),
     ],
     ids=lambda value: repr(value[-30:]),
 )

@@ -2,7 +2,6 @@
 
 import os
 from collections.abc import Container, Iterable, Iterator, Mapping
-from contextlib import suppress
 from dataclasses import replace
 from fractions import Fraction
 from typing import Any
@@ -10,15 +9,18 @@ from typing import Any
 from numpy.typing import ArrayLike
 
 from lumberyard.errors import InputError
-from lumberyard.readers.formats import reader_for
-from lumberyard.readers.formats.traces import read_traces
+from lumberyard.readers.files import as_parts, read_files
+from lumberyard.readers.formats import FORMATS, warn_of_unused_options
+from lumberyard.readers.formats.arrays import read_array
+from lumberyard.readers.formats.seismic import read_traces
 from lumberyard.readers.joining import Part, join
-from lumberyard.readers.matrices import series_in
 from lumberyard.readers.numbers import as_numbers
 from lumberyard.readers.options import ReadOptions
-from lumberyard.readers.paths import FilePath, Found, as_plain_file, find_files, members, split_name
+from lumberyard.readers.overlaps import with_overlaps_aligned
+from lumberyard.readers.paths import FilePath, find_files
 from lumberyard.readers.resampling import resampled
-from lumberyard.readers.source import AmbiguousError, NoSeriesError, Reading, Source
+from lumberyard.readers.selection import chosen_series, with_markers_missing
+from lumberyard.readers.source import Reading, Source
 from lumberyard.readers.survey import Intake
 from lumberyard.series import Series, split_row_name
 from lumberyard.times import duration_of, exact_rate
@@ -55,10 +57,12 @@ def as_paths(data: Any) -> list[FilePath]:
 
 def put_in_order(parts: list[Part], reading: Reading) -> Intake:
     options = reading.options
+    if options.missing:
+        parts = [Part(with_markers_missing(series, reading), source) for series, source in parts]
     if options.rate is not None or options.start is not None:
         rate, start = None if options.rate is None else exact_rate(options.rate), options.first_time()
         parts = [Part(_with_given_times(*part, rate, start), part.source) for part in parts]
-    series = join(parts, reading)
+    series = join(with_overlaps_aligned(parts), reading)
     if options.resample is not None:
         series = [resampled(one, duration_of(options.resample), reading.scratch) for one in series]
     reading.log_notes()
@@ -93,60 +97,16 @@ def read_objects(data: Any, reading: Reading) -> Iterator[Part]:
         name, is_named = str(key if given is None else given), is_mapping or given is not None
         source = Source(f"Series {name!r}" if is_named else "The data", name, reading, is_alone=not is_named)
         if _is_traces(item):
-            yield from as_parts(source, read_traces(source, item), is_named)
-        elif _is_table(item):
+            warn_of_unused_options(source, ["value_column"], "traces")
+            yield from as_parts(source, chosen_series(source, list(read_traces(source, item))), is_named)
+            continue
+        warn_of_unused_options(source, FORMATS["parquet"].options, "data in memory")
+        if _is_table(item):
             from lumberyard.readers.formats.frames import read_frame
 
             yield from as_parts(source, read_frame(source, item), is_named)
         else:
-            yield from as_parts(source, series_in(source, as_numbers(source.label, item)), False)
-
-
-def read_files(files: list[Found], reading: Reading, are_all: bool = True) -> list[Part]:
-    """A file is read again if others have since shown how. Unless these `are_all`, more are being read elsewhere."""
-    is_alone = are_all and len(files) == 1
-
-    def read(file: Found) -> list[Part]:
-        source = Source(file.label, "", reading, file.path, is_alone=is_alone)
-        reading.notes.pop(file.label, None)
-        return _read_source(source, file.name, file.is_named, may_be_empty=not is_alone or not file.is_named)
-
-    parts: dict[Found, list[Part]] = {}
-    for file in files:
-        with suppress(*() if is_alone else (AmbiguousError,)):
-            parts[file] = read(file)
-    for file in files:
-        if file not in parts or any(is_outdated() for is_outdated in reading.doubts.pop(file.label, ())):
-            parts[file] = read(file)
-    return [part for file in files for part in parts[file]]
-
-
-def _read_source(source: Source, file_name: str, is_named: bool, may_be_empty: bool) -> list[Part]:
-    options, (stem, suffix) = source.options, split_name(file_name)
-    name, is_alone = (stem, source.is_alone) if options.name is None else (str(options.name), False)
-    with as_plain_file(replace(source, name=name, is_alone=is_alone), file_name) as plain:
-        if suffix == ".zip":
-            return [part for one in members(replace(plain, is_alone=False)) for part in _read_source(*one, False, True)]
-        try:
-            if not (series := list(reader_for(plain, suffix, is_named)(plain))):
-                raise plain.holds_nothing("holds no series.")
-            return as_parts(plain, series, options.name_by_file or options.name is not None)
-        except NoSeriesError as error:
-            if not may_be_empty:
-                raise
-            source.warn(f"passed over, since it {str(error).removeprefix(source.label + ' ').partition('. ')[0]}")
-            return []
-
-
-def as_parts(source: Source, series: Iterable[Series], after_source: bool) -> list[Part]:
-    found = list(series)
-    if after_source:
-        prefix = f"{source.name}/"
-        names = [one.name if (one.name + "/").startswith(prefix) else prefix + one.name for one in found]
-        if len(set(names)) == 1 and found[0].values.ndim == 1:
-            names = [source.name] * len(found)
-        found = [replace(one, name=name) for one, name in zip(found, names, strict=True)]
-    return [Part(one, source) for one in found]
+            yield from as_parts(source, read_array(source, as_numbers(source.label, item)), False)
 
 
 def _with_given_times(series: Series, source: Source, rate: Fraction | None, start: int | None) -> Series:

@@ -1,28 +1,21 @@
-"""From what users name (files, folders, globs, archives, standard input) to plain local files."""
+"""From the paths, folders and globs that users name to the files that are read."""
 
 import glob
 import os
-import sys
-import tempfile
-import zipfile
-import zlib
-from collections.abc import Iterable, Iterator
-from contextlib import contextmanager
-from dataclasses import replace
-from functools import partial
+from collections.abc import Iterable
 from pathlib import Path, PurePosixPath
-from typing import IO, NamedTuple
+from typing import NamedTuple
 
 from lumberyard.errors import InputError
 from lumberyard.readers.formats import is_known
-from lumberyard.readers.source import Source
+from lumberyard.readers.formats.signals import wfdb_parts
+from lumberyard.readers.lakehouse import DeltaFile, Lakehouse
+from lumberyard.readers.partitions import Partition, partition_in
 
 FilePath = str | os.PathLike[str]
 
 STANDARD_INPUT = "-"
-# A file may unpack to the larger of these. Real data shrinks by 20 times or less.
-MAX_EXPANSION, ALWAYS_UNPACKED = 200, 1 << 28
-_COMPRESSED = (".gz", ".bz2", ".xz", ".zst")
+COMPRESSED = (".gz", ".bz2", ".xz", ".zst")
 _WFDB_PARTS = (".dat", ".atr", ".xws")
 
 
@@ -30,30 +23,58 @@ class Found(NamedTuple):
     path: Path
     name: str  # with its suffixes, and the folders below the one that was named
     is_named: bool  # not just met in a folder
+    delta: DeltaFile | None = None
 
     @property
     def label(self) -> str:
         return self.name if str(self.path) == STANDARD_INPUT else str(self.path)
 
+    @property
+    def partition(self) -> Partition:
+        if self.delta:
+            return self.delta.partition
+        return () if str(self.path) == STANDARD_INPUT else partition_in(self.path)
+
 
 def find_files(given: Iterable[FilePath]) -> list[Found]:
-    found = []
-    for text in (os.fspath(one) for one in given):
-        is_literal = text == STANDARD_INPUT or os.path.lexists(text) or not set(text) & set("*?[")
-        matches = [text] if is_literal else sorted(glob.glob(text, recursive=True))  # noqa: PTH207
-        if not matches:
-            raise InputError(f"No file fits {text}. Check the path.")
-        for path in map(Path, matches):
-            if os.path.isdir(path):  # noqa: PTH112
-                inside = ((one, one.relative_to(path).as_posix()) for one in sorted(path.rglob("*")) if one.is_file())
-                found += [Found(one, name, False) for one, name in inside if not _is_hidden(name)]
-            else:
-                found.append(Found(path, "stdin" if text == STANDARD_INPUT else path.name, True))
-    return list({os.path.realpath(one.path): one for one in map(_with_header, found)}.values())
+    """Return each file once. Files that a Delta table has dropped, and the parts of WFDB records, are left out."""
+    lakehouse = Lakehouse()
+    found = [file for text in given for path in _matches(os.fspath(text)) for file in _files_at(path, lakehouse)]
+    if lakehouse.tables and not found:
+        raise InputError(f"The Delta table {next(iter(lakehouse.tables))} has no current rows there. Check the path.")
+    distinct = {os.path.realpath(one.path): one for one in map(_with_header, found)}
+    parts = wfdb_parts([one.path for one in distinct.values() if one.path.suffix == ".hea"])
+    return [one for one in distinct.values() if one.path not in parts]
+
+
+def _matches(text: str) -> list[Path]:
+    if text == STANDARD_INPUT or os.path.lexists(text) or not set(text) & set("*?["):
+        return [Path(text)]
+    if matches := sorted(glob.glob(text, recursive=True)):  # noqa: PTH207
+        return [*map(Path, matches)]
+    raise InputError(f"No file fits {text}. Check the path.")
+
+
+def _files_at(path: Path, lakehouse: Lakehouse) -> list[Found]:
+    if str(path) == STANDARD_INPUT:
+        return [Found(path, "stdin", True)]
+    if not os.path.isdir(path):  # noqa: PTH112
+        current = lakehouse.current_files(path) if os.path.exists(path) else None  # noqa: PTH110
+        return [Found(path, path.name, True, delta) for delta in ([None] if current is None else current.values())]
+    files: dict[Path, DeltaFile | None] = {}
+    for folder, subfolders, names in os.walk(path):
+        if (current := lakehouse.current_files(Path(folder))) is None:
+            subfolders[:] = [name for name in subfolders if not _is_hidden(name)]
+            visible = (Path(folder, name) for name in names if not _is_hidden(name))
+            files |= dict.fromkeys(filter(Path.is_file, visible))
+        else:
+            subfolders.clear()
+            files |= current
+    return [Found(one, one.relative_to(path).as_posix(), False, files[one]) for one in sorted(files)]
 
 
 def _is_hidden(name: str) -> bool:
-    return any(part.startswith((".", "_", "~$")) for part in name.split("/"))
+    return name.startswith((".", "~$")) or (name.startswith("_") and "=" not in name)
 
 
 def _with_header(file: Found) -> Found:
@@ -66,72 +87,6 @@ def _with_header(file: Found) -> Found:
 def split_name(name: str) -> tuple[str, str]:
     """The stem, and the suffix that tells the format: "a.csv.gz" is ("a", ".csv")."""
     stem, suffix = os.path.splitext(name)  # noqa: PTH122
-    if suffix.lower() in _COMPRESSED:
+    if suffix.lower() in COMPRESSED:
         stem, suffix = os.path.splitext(stem)  # noqa: PTH122
     return (stem, suffix.lower()) if is_known(suffix.lower()) or suffix[1:].isalpha() else (stem + suffix, "")
-
-
-def members(source: Source) -> Iterator[tuple[Source, str]]:
-    """Each file in a zip archive, and its name there. It exists until the next is asked for."""
-    with zipfile.ZipFile(source.path) as archive:
-        if any(entry.flag_bits & 1 for entry in archive.infolist()):
-            raise source.error("it has a password. Unpack it yourself.")
-        check_expansion(source, sum(entry.file_size for entry in archive.infolist()))
-        for entry in sorted(archive.infolist(), key=lambda entry: entry.filename):
-            if not entry.is_dir() and not _is_hidden(entry.filename):
-                member = replace(source, label=f"{source.label}: {entry.filename}")
-                with archive.open(entry) as content, _copied(member, _blocks(content)) as copy:
-                    yield copy, entry.filename
-
-
-@contextmanager
-def as_plain_file(source: Source, name: str) -> Iterator[Source]:
-    """The source itself or, if it is compressed or a pipe, a temporary copy. Failures to read become our errors."""
-    try:
-        if str(source.path) == STANDARD_INPUT:
-            with _copied(source, _blocks(sys.stdin.buffer)) as copy, as_plain_file(copy, ".gz") as plain:
-                yield plain
-        elif source.path.is_fifo() or source.path.is_char_device():
-            with source.path.open("rb") as stream, _copied(source, _blocks(stream)) as copy:
-                yield copy
-        elif name.lower().endswith(_COMPRESSED):
-            with _copied(source, _unpacked(source)) as copy:
-                yield copy
-        else:
-            yield source
-    except (OSError, EOFError, zlib.error, zipfile.BadZipFile, NotImplementedError) as error:
-        cause = getattr(error, "strerror", None) or error
-        raise InputError(f"Cannot read {source.label}: {cause}. Check the path, and that the file is whole.") from error
-
-
-@contextmanager
-def _copied(source: Source, blocks: Iterable[bytes]) -> Iterator[Source]:
-    with tempfile.NamedTemporaryFile() as copy:
-        copy.writelines(blocks)
-        copy.flush()
-        yield replace(source, path=Path(copy.name), is_temporary=True)
-
-
-def _blocks(stream: IO[bytes]) -> Iterator[bytes]:
-    return iter(partial(stream.read, 1 << 22), b"")
-
-
-def _unpacked(source: Source) -> Iterator[bytes]:
-    from xopen import xopen
-
-    size = 0
-    with source.path.open("rb") as packed:
-        try:
-            for block in _blocks(xopen(packed, "rb", threads=0)):
-                size += len(block)
-                check_expansion(source, size)
-                yield block
-        except InputError:
-            raise
-        except Exception as error:  # each compression library has its own
-            raise OSError(str(error)) from error
-
-
-def check_expansion(source: Source, unpacked: int) -> None:
-    if unpacked > max(ALWAYS_UNPACKED, MAX_EXPANSION * source.path.stat().st_size):
-        raise source.error(f"it unpacks to over {MAX_EXPANSION} times its size. If that is right, unpack it yourself.")

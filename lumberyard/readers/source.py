@@ -9,7 +9,9 @@ from pathlib import Path
 
 from lumberyard.errors import InputError
 from lumberyard.lazy import Scratch
+from lumberyard.readers.lakehouse import DeltaFile
 from lumberyard.readers.options import ReadOptions
+from lumberyard.readers.partitions import Partition
 
 _MOST_NOTES = 20  # of each level
 
@@ -56,6 +58,14 @@ class Reading:
                 log.log(level, "There are %s more such notes.", f"{len(labels) - _MOST_NOTES:,}")
 
 
+@dataclass
+class Budget:
+    """What a file and all the files inside it may still unpack to."""
+
+    label: str  # of the outermost file
+    bytes_left: int
+
+
 @dataclass(frozen=True)
 class Source:
     label: str  # what messages call it
@@ -64,6 +74,10 @@ class Source:
     path: Path = Path()  # of a local file, already decompressed
     is_temporary: bool = False  # the path will be gone when the reader returns
     is_alone: bool = False  # it is all the data, and was given no name
+    partition: Partition = ()  # the keys and values, such as a folder host=a, that name a table's series
+    delta: DeltaFile | None = None  # if the file is part of a Delta table
+    budget: Budget | None = None  # for unpacking, once that has begun
+    nesting: int = 0  # how many archives it is in
 
     @property
     def options(self) -> ReadOptions:

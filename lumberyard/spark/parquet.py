@@ -1,21 +1,22 @@
 """Long Parquet files as one table, which Spark can split and sort, if that gives what reading each file would."""
 
 from collections.abc import Sequence
-from dataclasses import replace
+from dataclasses import dataclass, field, replace
 from itertools import accumulate, chain
 from pathlib import Path
 from typing import Any, NamedTuple
 from urllib.parse import unquote, urlsplit
 
+import numpy as np
 import polars as pl
 
 from lumberyard.errors import InputError
 from lumberyard.readers import ReadOptions
-from lumberyard.readers.formats.frames import parquet_table, scan_parquet
+from lumberyard.readers.files import source_of
+from lumberyard.readers.formats.frames import parquet_table, read_frame, scan_parquet
+from lumberyard.readers.partitions import day_of, naming_keys
 from lumberyard.readers.paths import Found
 from lumberyard.readers.source import Reading, Source
-from lumberyard.readers.tables.keys import Key
-from lumberyard.readers.tables.naming import keys_by_heading
 from lumberyard.readers.tables.roles import Roles, assign_roles
 from lumberyard.readers.tables.timestamps import is_scale_certain
 from lumberyard.spark import frames, tasks
@@ -26,6 +27,7 @@ _WHOLE = {"int8": "byte", "int16": "short", "int32": "int", "int64": "long"}
 _WHOLE |= {"uint8": "short", "uint16": "int", "uint32": "long", "uint64": "decimal(20,0)"}
 _NUMBERS = _WHOLE | {"float": "float", "double": "double"}
 _TIMES = {"timestamp": "long", "duration": "long", "date32": "int"}
+_ROWS_A_KEY = 4
 
 
 class Layout(NamedTuple):
@@ -37,19 +39,24 @@ class Layout(NamedTuple):
     arrow_types: tuple[tuple[str, Any], ...]
 
 
-class Survey(NamedTuple):
-    layouts: set[Layout]
-    rows: dict[Path, int]  # of the files that have any
-    timed: list[int]  # how many of each file's rows have a time
-    keys: dict[str, None]  # in the order that a local build meets them
-    are_keys_evident: bool
-    time_ends: list[Any]
+@dataclass
+class Survey:
+    """What one task found in its files."""
+
+    layouts: set[Layout] = field(default_factory=set)
+    rows: dict[Path, int] = field(default_factory=dict)  # of the files that have any
+    timed: list[int] = field(default_factory=list)  # how many of each file's rows have a time
+    keys: dict[str, None] = field(default_factory=dict)  # in the order that a local build meets them
+    are_keys_evident: bool = False
+    time_ends: list[Any] = field(default_factory=list)
 
 
 def as_long_frame(spark: Any, shares: list[Sequence[Found]], options: ReadOptions) -> frames.LongFrame | None:
     """None if the files must be read one by one."""
     is_named = options.name_by_file or options.name is not None
-    if is_named or options.input_format not in (None, "parquet") or not all(map(_suits_spark, chain(*shares))):
+    if is_named or options.input_format not in (None, "parquet"):
+        return None
+    if not all(_suits_spark(file, options) for file in chain(*shares)):
         return None
     found = tasks.spread(spark, [(share, options) for share in shares]).map(tasks.as_task(_survey)).collect()
     layouts = {layout for one in found if one for layout in one.layouts}
@@ -64,8 +71,11 @@ def as_long_frame(spark: Any, shares: list[Sequence[Found]], options: ReadOption
     return frames.LongFrame(frame, layout.options, count, count - timed, dict(layout.arrow_types), keys)
 
 
-def _suits_spark(file: Found) -> bool:
-    """Hadoop passes over hidden files, even those that it is given, and takes a colon for a scheme's."""
+def _suits_spark(file: Found, options: ReadOptions) -> bool:
+    """Return whether the file's own rows are all that counts, and Hadoop can open it."""
+    if naming_keys(file.partition, options) or (file.delta and file.delta.deleted_rows):
+        return False
+    # Hadoop passes over hidden files, even those that it is given, and takes a colon for a scheme's.
     path, is_parquet = file.path.resolve(), file.path.suffix.lower() in (".parquet", ".pq")
     return is_parquet and not path.name.startswith(("_", ".")) and ":" not in str(path)
 
@@ -92,32 +102,33 @@ def _opened(spark: Any, layout: Layout, rows: dict[Path, int]) -> Any:
 
 def _survey(files: Sequence[Found], options: ReadOptions) -> Survey | None:
     """A file that cannot be read is left to the usual reader, which says why."""
-    survey = Survey(set(), {}, [], {}, False, [])
+    survey = Survey()
     try:
         for file in files:
-            if rows := scan_parquet(file.path).select(pl.len()).collect().item():
-                if (is_evident := _add_file(survey, file, options)) is None:
+            if rows := scan_parquet(source_of(file, Reading(options))).select(pl.len()).collect().item():
+                if not _add_file(survey, file, options):
                     return None
                 survey.rows[file.path] = rows
-                survey = survey._replace(are_keys_evident=survey.are_keys_evident or is_evident)
     except (InputError, pl.exceptions.PolarsError, OSError, ValueError):
         return None
     return survey
 
 
-def _add_file(survey: Survey, file: Found, options: ReadOptions) -> bool | None:
-    """Whether the file shows that its keys name series. None if Spark's reader will not do."""
-    source = Source(file.label, "", Reading(options), file.path)
+def _add_file(survey: Survey, file: Found, options: ReadOptions) -> bool:
+    """Add a file to the survey. Return False if Spark's reader will not do for it."""
+    source = source_of(file, Reading(options))
     roles = assign_roles(source, options, parquet_table(source).columns, has_header=True)
     if not (layout := _layout(file.path, roles, options)):
-        return None
-    scan, (time,) = scan_parquet(file.path), layout.options.time_column
+        return False
+    scan, (time,) = scan_parquet(source), layout.options.time_column
     schema = scan.collect_schema()
 
+    if day_of(file.partition) and schema[time] not in (pl.Datetime, pl.Date):
+        return False  # these could be times of day, which count from the partition's date
     # A hole makes floats of the integers of its own file.
     whole = scan.select(pl.nth(one.number) for one in roles.values if schema[one.name].is_integer())
     if len(whole.collect_schema()) and (options.missing or any(whole.null_count().collect(engine="streaming").row(0))):
-        return None
+        return False
     times = pl.nth(roles.time[0].number)
     scan = scan.filter(times.is_not_nan() if schema[time].is_float() else times.is_not_null())
     if schema[time].is_numeric():
@@ -130,14 +141,31 @@ def _add_file(survey: Survey, file: Found, options: ReadOptions) -> bool | None:
     counts = named.group_by(pl.all()).len().collect(engine="streaming")
     words = counts.drop("len")
     if not words.equals(words.select(pl.all().str.strip_chars().str.normalize("NFC"))):
-        return None  # Spark would part two spellings of one name
+        return False  # Spark would part two spellings of one name
     survey.layouts.add(layout)
     survey.timed.append(int(counts["len"].sum()))
     survey.keys.update(dict.fromkeys(sorted(map("/".join, words.rows()))))
-    if options.series_column or len(roles.keys) > 1:
-        return bool(options.series_column)
-    key = Key(roles.keys[0], False, {word: code for code, word in enumerate(words.to_series())})
-    return bool(keys_by_heading([key], roles.values, survey.timed[-1]))
+    if not survey.are_keys_evident:
+        survey.are_keys_evident = bool(options.series_column) or _keys_name_series(counts, layout.options)
+    return True
+
+
+def _keys_name_series(counts: pl.DataFrame, roles: ReadOptions) -> bool:
+    """Return whether the local reader, left to choose, names series by these keys.
+
+    It is asked with a few rows for each key. Their times all differ, so the answer holds whatever the real times are.
+    """
+    repeats = np.repeat(np.arange(len(counts)), counts["len"].clip(upper_bound=_ROWS_A_KEY).to_numpy())
+    keys = counts.drop("len")[repeats]
+    keys.columns = list(roles.series_column)
+    times = pl.Series(roles.time_column[0], np.arange(len(keys)).astype("M8[ms]"))
+    table = keys.with_columns(times, *(pl.lit(0.5).alias(name) for name in roles.value_column))
+    given = ReadOptions(time_column=roles.time_column, value_column=roles.value_column)
+
+    def names(options: ReadOptions) -> list[str]:
+        return [series.name for series in read_frame(Source("", "series", Reading(options)), table)]
+
+    return names(given) == names(replace(given, series_column=roles.series_column))
 
 
 def _layout(path: Path, roles: Roles, given: ReadOptions) -> Layout | None:
@@ -167,5 +195,7 @@ def _layout(path: Path, roles: Roles, given: ReadOptions) -> Layout | None:
     if kinds[time] in _NUMBERS and frames.is_calendar_format(given):
         return None
     options = replace(given, series_column=keys, time_column=[time], value_column=values)
+    if getattr(types[time], "tz", None):  # Polars refuses some of Arrow's zones
+        types[time] = pyarrow.timestamp(types[time].unit, "UTC")
     restored = tuple((name, kind) for name, kind in types.items() if kinds[name] not in _TEXT)
     return Layout(tuple(schema.names), options, tuple(spark_types.values()), restored)

@@ -11,7 +11,8 @@ from typing import TYPE_CHECKING, Any
 from lumberyard.errors import InputError
 from lumberyard.lazy import Lazy, Values
 from lumberyard.readers import Intake, ReadOptions, Source
-from lumberyard.readers.intake import as_parts, as_paths, check_series, put_in_order, read_files
+from lumberyard.readers.files import as_parts, read_files
+from lumberyard.readers.intake import as_paths, check_series, put_in_order
 from lumberyard.readers.joining import Part, join
 from lumberyard.readers.paths import STANDARD_INPUT, Found, find_files
 from lumberyard.readers.source import AmbiguousError, Reading
@@ -137,7 +138,8 @@ def _staged(assignment: Assignment, parts: Sequence[Part]) -> list[Labelled]:
 
     labelled = []
     for series, source in parts:
-        is_in_place = source.path.suffix == ".npy" and isinstance(series.values, Lazy) and series.lines is None
+        is_npy_file = source.path.suffix == ".npy" and not source.is_temporary
+        is_in_place = is_npy_file and isinstance(series.values, Lazy) and series.lines is None
         values = series.values if is_in_place else stage.keep_all(series.values)
         labelled.append(
             (replace(series, values=values, times=shared(series.times), lines=shared(series.lines)), source.label)

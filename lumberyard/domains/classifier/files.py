@@ -10,14 +10,15 @@ import numpy as np
 
 from lumberyard.arrays import Array, Floats
 from lumberyard.errors import InputError
-from lumberyard.readers.formats import reader_for
+from lumberyard.readers.formats import format_of, reader_of
 from lumberyard.readers.formats.archive import read_ts, read_ucr, ts_cases
 from lumberyard.readers.formats.arrays import read_npy
 from lumberyard.readers.formats.delimited import read_delimited
 from lumberyard.readers.options import ReadOptions
-from lumberyard.readers.paths import FilePath, as_plain_file, find_files, split_name
+from lumberyard.readers.paths import FilePath, find_files, split_name
 from lumberyard.readers.source import Reading, Source
 from lumberyard.readers.tables.naming import series_name
+from lumberyard.readers.unpacking import as_plain_file
 from lumberyard.series import Series
 
 _WRITTEN_AS_FLOAT = r"[-+]?\d*[.,]\d+([eE][-+]?\d+)?"
@@ -89,7 +90,7 @@ def _opened(path: FilePath, reading: dict[str, Any]) -> Iterator[tuple[Source, s
 
 
 def _read(source: Source, suffix: str, label_column: str | None) -> Cases:
-    reader = reader_for(source, suffix, is_named=True)
+    reader = reader_of(format_of(source, suffix, is_named=True))
     if reader is read_ts:
         return _from_ts(source)
     if label_column is None:
@@ -117,7 +118,7 @@ def _table(source: Source, suffix: str, **columns: Any) -> list[Series]:
     reading = Reading(replace(source.options, time_column=["none"], **columns), whole=True)
     source.reading.notes = reading.notes
     source = replace(source, reading=reading)
-    reader = reader_for(source, suffix, is_named=True)
+    reader = reader_of(format_of(source, suffix, is_named=True))
     return list(read_delimited(source, is_labelled=False) if reader in (read_delimited, read_ucr) else reader(source))
 
 

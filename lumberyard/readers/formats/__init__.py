@@ -1,10 +1,12 @@
 """One reader for each format. It takes a `Source`, and yields its `Series` in any order of rows."""
 
+import codecs
 import importlib
 import re
 from collections.abc import Callable, Iterable
 from functools import cache
 from importlib.metadata import EntryPoint, entry_points
+from typing import NamedTuple
 
 from lumberyard.errors import InputError
 from lumberyard.readers.source import Source
@@ -13,43 +15,93 @@ from lumberyard.series import Series
 Reader = Callable[[Source], Iterable[Series]]
 
 ENTRY_POINTS = "lumberyard.readers"  # each is named after the suffix that it reads
-# A format's name; its reader; its suffixes; how its files begin, for those without a suffix.
-_FORMATS = {
-    "npy": ("arrays.read_npy", ".npy", rb"\x93NUMPY"),
-    "npz": ("arrays.read_npz", ".npz", None),
-    "parquet": ("frames.read_parquet", ".parquet .pq", rb"PAR1"),
-    "xlsx": ("sheets.read_workbook", ".xlsx .xlsm .xlsb .xls .ods", None),
-    "wav": ("signals.read_wav", ".wav", rb"(RIFF|RF64)....WAVE"),
-    "wfdb": ("signals.read_wfdb", ".hea", None),
-    "miniseed": ("signals.read_miniseed", ".mseed .miniseed .ms", rb"\d{6}[DRQM][ \0]|MS\x03"),
-    "prometheus": ("metrics.read_prometheus", ".json", rb'\s*(\[\s*)?\{\s*"'),
-    "opentsdb": ("metrics.read_opentsdb", "", rb"(\xef\xbb\xbf)?\s*put \S+ +\d"),
-    "ts": ("archive.read_ts", ".ts", rb"([#%][^\n]*\n|\s)*@problem[nN]ame"),
-    "ucr": ("archive.read_ucr", "", None),
-    "csv": ("delimited.read_delimited", ".csv .tsv .txt .dat .log .tab", None),
+
+
+class Format(NamedTuple):
+    reader: str  # a module in this package, and a function in it
+    suffixes: str
+    beginning: bytes | None  # a pattern for its files' first bytes, for files without a suffix
+    options: tuple[str, ...] = ()  # those of `_OWN_OPTIONS` that its reader takes
+
+    @property
+    def is_table(self) -> bool:
+        return "value_column" in self.options
+
+
+_COLUMNS = ("value_column", "time_column", "series_column", "date_format", "decimal")
+_OWN_OPTIONS = (*_COLUMNS, "sheet", "encoding", "delimiter", "header_row")  # every format takes the other options
+_TEXT = (*_COLUMNS, "encoding", "delimiter", "header_row")
+# SEED begins with a data record, perhaps after blank noise records, or with a volume's header.
+_SEED = rb"(\d{6} {42,}+)*+\d{6}[DRQM][ \0]|\d{6}V 0(0[58]|1[01])|MS\x03"
+FORMATS = {
+    "npy": Format("arrays.read_npy", ".npy", rb"\x93NUMPY", _COLUMNS),
+    "npz": Format("arrays.read_npz", ".npz", None, _COLUMNS),
+    "parquet": Format("frames.read_parquet", ".parquet .pq", rb"PAR1", _COLUMNS),
+    "xlsx": Format("sheets.read_workbook", ".xlsx .xlsm .xlsb .xls .ods", None, (*_COLUMNS, "sheet", "header_row")),
+    "wav": Format("signals.read_wav", ".wav", rb"(RIFF|RF64)....WAVE"),
+    "wfdb": Format("signals.read_wfdb", ".hea", None),
+    "edf": Format("signals.read_edf", ".edf .bdf", rb"(0 {7}|\xffBIOSEMI)[^\n]{160}\d\d\.\d\d\."),
+    "miniseed": Format("seismic.read_miniseed", ".mseed .miniseed .ms .seed", _SEED),
+    "sac": Format("seismic.read_sac", ".sac", rb".{304}([\6\7]\0\0\0|\0\0\0[\6\7]).{132,318}-12345"),
+    "prometheus": Format("metrics.read_prometheus", ".json", rb'(\xef\xbb\xbf)?\s*(\[\s*)?\{\s*"', ("encoding",)),
+    "opentsdb": Format("metrics.read_opentsdb", "", rb"(\xef\xbb\xbf)?(\s|#[^\n]*\n)*put\s+\S+\s+\d", ("encoding",)),
+    "ts": Format("archive.read_ts", ".ts", rb"([#%][^\n]*\n|\s)*@problem[nN]ame", ("encoding",)),
+    "ucr": Format("archive.read_ucr", "", None, _TEXT),
+    "csv": Format("delimited.read_delimited", ".csv .tsv .txt .dat .log .tab", None, _TEXT),
 }
-_BY_SUFFIX = {suffix: name for name, (_, suffixes, _) in _FORMATS.items() for suffix in suffixes.split()}
+_BY_SUFFIX = {suffix: name for name, one in FORMATS.items() for suffix in one.suffixes.split()}
+_CONTROL_BYTES = rb"[\x01-\x08\x0e-\x19]"  # a tenth of random bytes, and next to none of text
+_BYTE_ORDER_MARKS = (codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE, codecs.BOM_UTF32_BE)
 
 
 def is_known(suffix: str) -> bool:
     return suffix in _BY_SUFFIX or suffix == ".zip" or suffix[1:] in _plugins()
 
 
-def reader_for(source: Source, suffix: str, is_named: bool) -> Reader:
-    """A file that was only met in a folder must have a known suffix or beginning."""
-    name = source.options.input_format or (suffix[1:] if suffix[1:] in _plugins() else _BY_SUFFIX.get(suffix))
-    if not source.options.input_format and name in (None, "csv"):
-        with source.path.open("rb") as file:
-            head = file.read(1 << 14)
-        name = next((key for key, (*_, start) in _FORMATS.items() if start and re.match(start, head, re.S)), name)
-        if name is None and not is_named:
-            raise source.holds_nothing("is of no known format")
+def format_of(source: Source, suffix: str, is_named: bool) -> str:
+    """Return the name of a file's format. A file that was only met in a folder needs a known suffix or beginning."""
+    if given := source.options.input_format:
+        if given not in FORMATS and given not in _plugins():
+            raise InputError(f"There is no format {given!r}. Choose from {', '.join([*FORMATS, *_plugins()])}.")
+        return given
+    name = suffix[1:] if suffix[1:] in _plugins() else _BY_SUFFIX.get(suffix)
+    if name not in (None, "csv"):
+        return name
+    with source.path.open("rb") as file:
+        head = file.read(1 << 14)
+    for known, one in FORMATS.items():
+        if one.beginning and re.match(one.beginning, head, re.DOTALL):
+            return known
+    if name is None and not is_named:
+        raise source.holds_nothing("is of no known format")
+    if _is_binary(head, source.options.encoding):
+        error = source.holds_nothing(
+            "is a binary file of no known format. Save it as CSV, Parquet or .npy. If it is compressed, an archive or "
+            f"one of {', '.join(list(FORMATS)[:9])}, give it the suffix that says so."
+        )
+        # A damaged file among a folder's CSV files is not passed over.
+        raise InputError(str(error)) if name and suffix != ".dat" else error
+    return "csv"
+
+
+def _is_binary(head: bytes, encoding: str | None) -> bool:
+    if head.startswith(_BYTE_ORDER_MARKS) or re.search("16|32", encoding or ""):  # wide letters hold any byte
+        return False
+    return len(re.findall(_CONTROL_BYTES, head)) > len(head) / 40 or bytes(4) in head[:64]
+
+
+def reader_of(name: str) -> Reader:
     if name in _plugins():
         return _plugins()[name].load()
-    if name and name not in _FORMATS:
-        raise InputError(f"There is no format {name!r}. Choose from {', '.join([*_FORMATS, *_plugins()])}.")
-    module, function = _FORMATS[name or "csv"][0].split(".")
+    module, function = FORMATS[name].reader.split(".")
     return getattr(importlib.import_module(f"{__name__}.{module}"), function)
+
+
+def warn_of_unused_options(source: Source, used: Iterable[str], what: str) -> None:
+    """An option that does not apply is no error, since it may be meant for other files."""
+    unused = [name for name in _OWN_OPTIONS if name not in used and getattr(source.options, name) not in (None, ())]
+    for name in unused:
+        source.warn(f"--{name.replace('_', '-')} does not apply to {what}")
 
 
 @cache

@@ -14,9 +14,10 @@ from lumberyard.errors import InputError
 from lumberyard.lazy import Lazy, Values
 from lumberyard.readers.matrices import series_in
 from lumberyard.readers.numbers import as_numbers
-from lumberyard.readers.paths import members
+from lumberyard.readers.selection import chosen_names
 from lumberyard.readers.source import Source
 from lumberyard.readers.tables.headings import is_time_heading
+from lumberyard.readers.unpacking import as_folder
 from lumberyard.series import Series
 
 
@@ -24,36 +25,51 @@ def read_npy(source: Source) -> Iterator[Series]:
     stored = map_npy(source.path, source.label)
     if stored.dtype.names:
         return _as_table(source, {name: stored[name] for name in stored.dtype.names})
-    return series_in(source, _numbers(source, stored))
+    return read_array(source, _numbers(source, stored))
+
+
+def read_array(source: Source, values: Values) -> Iterator[Series]:
+    """Yield the series in an array. If the options give roles to a matrix's columns, it is read as a table."""
+    options = source.options
+    if values.ndim == 1 or not {*options.time_column, *options.series_column, *options.value_column} - {"none"}:
+        return series_in(source, values)
+    from lumberyard.readers.tables.table import check_width
+
+    check_width(source, values.shape[1])
+    matrix = np.asarray(values)
+    return _as_table(source, {f"{source.name}/{number}": column for number, column in enumerate(matrix.T)})
 
 
 def read_npz(source: Source) -> Iterator[Series]:
     """Each array is named by its key. With an array of times among them, they are the columns of a table."""
     arrays, keep = {}, source.reading.scratch.keep_all
-    for member, name in members(source):
-        stored, key = map_npy(member.path, member.label), name.removesuffix(".npy")
-        if stored.ndim == 0 or stored.dtype.kind in "US":
-            source.warn(f"ignored {key!r}, which is {'one value' if stored.ndim == 0 else 'text'}")
-        else:
-            arrays[key] = keep(stored if stored.dtype.kind == "M" else as_numbers(member.label, stored))
+    with as_folder(source) as folder:
+        for path in sorted(filter(Path.is_file, folder.path.rglob("*"))):
+            name = path.relative_to(folder.path).as_posix()
+            label, key = f"{source.label}: {name}", name.removesuffix(".npy")
+            stored = map_npy(path, label)
+            if stored.ndim == 0 or (stored.dtype.kind in "US" and key not in source.options.series_column):
+                source.warn(f"ignored {key!r}, which is {'one value' if stored.ndim == 0 else 'text'}")
+            else:
+                arrays[key] = keep(stored if stored.dtype.kind in "MUS" else as_numbers(label, stored))
     if (
-        source.options.time_column
+        {*source.options.time_column, *source.options.series_column} - {"none"}
         or any(one.dtype.kind == "M" for one in arrays.values())
         or any(map(is_time_heading, arrays))
     ):
         yield from _as_table(source, {key: np.asarray(values) for key, values in arrays.items()})
         return
-    for key, values in arrays.items():
-        if key in source.options.value_column or not source.options.value_column:
-            is_unnamed = key == "arr_0" and len(arrays) == 1
-            yield from series_in(source if is_unnamed else replace(source, name=key, is_alone=False), values)
+    keys = list(arrays)
+    for key in chosen_names(source, keys):
+        is_unnamed = keys == ["arr_0"]
+        yield from series_in(source if is_unnamed else replace(source, name=key, is_alone=False), arrays[key])
 
 
 def _as_table(source: Source, columns: dict[str, Array]) -> Iterator[Series]:
     from lumberyard.readers.formats.frames import read_columns
 
     if len({values.shape for values in columns.values()}) > 1 or any(one.ndim != 1 for one in columns.values()):
-        raise source.error("with times among them, its arrays must have one axis and one length.")
+        raise source.error("with times or names among them, its arrays must have one axis and one length.")
     return read_columns(source, columns)
 
 

@@ -1,8 +1,8 @@
 """Tables whose columns have types: Parquet files, and pandas and Polars objects."""
 
 import json
+import os
 from collections.abc import Iterator, Mapping, Sequence
-from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -11,11 +11,13 @@ import polars as pl
 from lumberyard.arrays import Array
 from lumberyard.errors import InputError
 from lumberyard.extras import import_extra
+from lumberyard.readers.lakehouse import DeltaFile
 from lumberyard.readers.source import Source
 from lumberyard.readers.tables.columns import columns_in
 from lumberyard.readers.tables.table import Table, batch_rows, check_width, read_table
 from lumberyard.series import Series
 
+_ROW = "(row number)"
 _PLAIN_TYPES: dict[type[pl.DataType], pl.DataType] = {
     **dict.fromkeys((pl.Decimal, pl.Int128), pl.Float64()),
     **dict.fromkeys((pl.Categorical, pl.Enum, pl.Null), pl.String()),
@@ -26,18 +28,40 @@ _PLAIN_TYPES: dict[type[pl.DataType], pl.DataType] = {
 def read_parquet(source: Source) -> Iterator[Series]:
     try:
         yield from read_table(source, parquet_table(source))
-    except pl.exceptions.PolarsError as error:
+    except (pl.exceptions.PolarsError, pl.exceptions.PanicException) as error:
         raise source.error(f"it is not a whole Parquet file ({str(error).splitlines()[0]}). Save it again.") from error
 
 
 def parquet_table(source: Source) -> Table:
-    scan = scan_parquet(source.path)
+    scan = scan_parquet(source)
     names = ["" if name == "__index_level_0__" else name for name in scan.collect_schema()]
     return _as_table(source, scan, names)
 
 
-def scan_parquet(path: Path) -> pl.LazyFrame:
-    return pl.scan_parquet(path.absolute(), glob=False, hive_partitioning=False)
+def scan_parquet(source: Source) -> pl.LazyFrame:
+    """Return the file's rows, with any times that have a zone in UTC."""
+    # Arrow allows zones such as +05:30 and Z. Polars panics on those unless it is told this, and has no keyword for it.
+    os.environ.setdefault("POLARS_IGNORE_TIMEZONE_PARSE_ERROR", "1")
+    scan = pl.scan_parquet(source.path.absolute(), glob=False, hive_partitioning=False)
+    scan = scan.with_columns(pl.selectors.datetime(time_zone="*").dt.convert_time_zone("UTC"))
+    if source.delta:
+        return _as_in_delta_table(scan, source.delta)
+    return scan.drop([key for key, _ in source.partition], strict=False)  # some writers repeat them as columns
+
+
+def _as_in_delta_table(scan: pl.LazyFrame, file: DeltaFile) -> pl.LazyFrame:
+    """Return the rows that were not deleted, in the table's present columns."""
+    if file.deleted_rows:
+        deleted = pl.Series(np.frombuffer(file.deleted_rows, np.int64))
+        scan = scan.with_row_index(_ROW).filter(~pl.col(_ROW).cast(pl.Int64).is_in(deleted.implode()))
+    present = scan.collect_schema().names()
+    columns = []
+    for name, name_in_files, is_numeric in file.columns:
+        if name_in_files in present:
+            columns.append(pl.nth(present.index(name_in_files)).alias(name))
+        elif is_numeric:  # it was added after this file was written
+            columns.append(pl.lit(None, pl.Float64).alias(name))
+    return scan.select(columns)
 
 
 def read_frame(source: Source, data: Any) -> Iterator[Series]:

@@ -8,32 +8,45 @@ from dataclasses import replace
 from datetime import datetime, time, timedelta
 from pathlib import Path
 from typing import Any
+from xml.parsers.expat import ExpatError
 
 from python_calamine import CalamineError, CalamineWorkbook
 
 from lumberyard.readers.formats.delimited import read_text_table
-from lumberyard.readers.paths import check_expansion
+from lumberyard.readers.formats.sheet_outline import OdsOutline, xlsx_extents
 from lumberyard.readers.source import Source
+from lumberyard.readers.unpacking import spend, with_budget
 from lumberyard.series import Series
 
+_CELL_BYTES = 48  # that each cell up to the furthest takes in memory, even if it is empty
 _MAIN_SHARE = 0.9  # of a workbook's numbers. A sheet with more is the data, and the others are notes on it.
 
 
 def read_workbook(source: Source) -> Iterator[Series]:
-    if zipfile.is_zipfile(source.path):
-        with zipfile.ZipFile(source.path) as archive:
-            check_expansion(source, sum(entry.file_size for entry in archive.infolist()))
+    source = with_budget(source)
     try:
+        ods = _check_size(source) if zipfile.is_zipfile(source.path) else None
         with source.path.open("rb") as file, CalamineWorkbook.from_filelike(file) as book:
             name = _chosen_sheet(source, book)
-            rows = _rows(book, name)
-    except CalamineError as error:
+            rows = _rows(book, name, ods)
+    except (CalamineError, ExpatError, UnicodeError) as error:
         remedy = "Save it again as .xlsx, with no password."
         raise source.error(f"it is not a whole workbook ({error}). {remedy}") from error
     with tempfile.NamedTemporaryFile("w", encoding="utf-8", newline="") as text:
         csv.writer(text, lineterminator="\n").writerows(map(_as_text, row) for row in rows)
         text.flush()
         yield from read_text_table(replace(source, label=f"{source.label}, sheet {name}"), Path(text.name), ",")
+
+
+def _check_size(source: Source) -> OdsOutline | None:
+    """Refuse a zipped workbook that would take too much memory. Return the outline of one that is an .ods file."""
+    with zipfile.ZipFile(source.path) as archive:
+        spend(source, sum(entry.file_size for entry in archive.infolist()), "Save the sheet as CSV.")
+        ods = OdsOutline(archive) if "content.xml" in archive.namelist() else None
+        for extent in ods.extents.values() if ods else xlsx_extents(archive):
+            remedy = f"A sheet's cells reach as far as {extent.corner}. Delete any stray ones, or save it as CSV."
+            spend(source, extent.rows * extent.columns * _CELL_BYTES, remedy)
+    return ods
 
 
 def _chosen_sheet(source: Source, book: CalamineWorkbook) -> str:
@@ -45,7 +58,7 @@ def _chosen_sheet(source: Source, book: CalamineWorkbook) -> str:
         raise source.error(f"it has no sheet {wanted!r}. Its sheets are {names}.")
     if len(names) == 1:
         return names[0]
-    counts = {name: sum(type(cell) in (int, float) for row in _rows(book, name) for cell in row) for name in names}
+    counts = {name: _count_numbers(book, name) for name in names}
     main, used = max(names, key=counts.__getitem__), [name for name in names if counts[name]]
     if counts[main] < _MAIN_SHARE * sum(counts.values()):
         raise source.error(f"sheets {used} all hold numbers. Choose one with --sheet.")
@@ -54,11 +67,16 @@ def _chosen_sheet(source: Source, book: CalamineWorkbook) -> str:
     return main
 
 
-def _rows(book: CalamineWorkbook, name: str) -> list[list[Any]]:
+def _count_numbers(book: CalamineWorkbook, name: str) -> int:
+    rows = book.get_sheet_by_name(name, load_merged_cells=False).to_python()
+    return sum(type(cell) in (int, float) for row in rows for cell in row)
+
+
+def _rows(book: CalamineWorkbook, name: str, ods: OdsOutline | None) -> list[list[Any]]:
     """A cell that is merged downwards holds for each of its rows."""
-    sheet = book.get_sheet_by_name(name, load_merged_cells=True)
+    sheet = book.get_sheet_by_name(name, load_merged_cells=not ods)
     rows: list[list[Any]] = sheet.to_python(skip_empty_area=False)
-    for (top, left), (bottom, _) in sheet.merged_cell_ranges or ():
+    for (top, left), (bottom, _) in ods.merged[name] if ods else sheet.merged_cell_ranges:
         for row in rows[top + 1 : bottom + 1]:
             row[left : left + 1] = rows[top][left : left + 1]
     return rows
