@@ -1,6 +1,5 @@
 """The public object."""
 
-import threading
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import suppress
 from functools import partial
@@ -14,6 +13,7 @@ from lumberyard.arrays import Array
 from lumberyard.bandpass import Band
 from lumberyard.encoding.basis import BasisKind
 from lumberyard.errors import InputError, LocationError, LumberyardError
+from lumberyard.forking import ForkSafeLock
 from lumberyard.matches import Matches
 from lumberyard.progress import ProgressCallback
 from lumberyard.readers import Data, Intake, ReadOptions, read_series
@@ -62,8 +62,8 @@ class Index:
     def __init__(self, location: Location) -> None:
         self._store = store_at(location)
         self._open_searcher: Searcher | None = Searcher(Snapshot.newest(self._store))
-        self._moving = threading.Lock()  # so that it never steps back to an earlier state
-        self._writing = threading.Lock()
+        self._moving = ForkSafeLock()  # so that it never steps back to an earlier state
+        self._writing = ForkSafeLock()
         ensure_compiled()
 
     def search(
@@ -301,6 +301,10 @@ class Index:
     def __exit__(self, *exception: object) -> None:
         self.close()
 
+    def __reduce__(self) -> tuple[Any, ...]:
+        """A pickle holds only the location, and opens the newest state there."""
+        return Index, (self._store.address,)
+
     def __repr__(self) -> str:
         return f"<Index at {self._store.location}>"
 
@@ -309,7 +313,7 @@ class Index:
 
     def _move_on(self, known: Snapshot) -> bool:
         """To the newest state. What it shares with the `known` one is not opened again."""
-        with self._moving:
+        with self._moving.held():
             old, newest = self._searcher, Snapshot.newest(self._store, known)
             if is_newer := newest.content != old.snapshot.content:
                 self._open_searcher = Searcher(newest)
@@ -317,7 +321,7 @@ class Index:
         return is_newer
 
     def _commit(self, change: Change) -> tuple[Snapshot, Snapshot]:
-        with self._writing:
+        with self._writing.held():
             known = self.snapshot
             before, after = commit(self._store, change, known)
             with suppress(LocationError):  # the change is made, and must not be reported as failed

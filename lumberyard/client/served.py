@@ -2,7 +2,6 @@
 
 import json
 import math
-import threading
 from collections.abc import Iterator
 from contextlib import suppress
 from dataclasses import fields
@@ -15,6 +14,7 @@ from lumberyard.arrays import Array
 from lumberyard.bandpass import Band
 from lumberyard.client.calls import Service
 from lumberyard.errors import InputError
+from lumberyard.forking import ForkSafeLock
 from lumberyard.index import Index, Pattern
 from lumberyard.matches import KnownLabels, Matches, Stats
 from lumberyard.progress import ProgressCallback
@@ -38,8 +38,22 @@ class ServedIndex(Index):
     """It always answers from the service's newest state. Changes other than appends need the index's own location."""
 
     def __init__(self, location: str, token: str | None = None) -> None:
-        self._service, self._teller, self._writing = Service(location, token), Teller(), threading.Lock()
+        self._connect(Service(location, token))
         self._version = self.version
+
+    def _connect(self, service: Service) -> None:
+        self._service = service
+        self._teller = Teller()
+        self._writing = ForkSafeLock()
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        """A pickle holds the address but not the token, which its reader takes from LUMBERYARD_TOKEN."""
+        return object.__new__, (ServedIndex,), (self._service.location, self._version)
+
+    def __setstate__(self, state: tuple[str, str]) -> None:
+        """This calls nothing, because an error while a task is unpickled would hang a pool of processes."""
+        location, self._version = state
+        self._connect(Service(location, None))
 
     def _search(self, given: list[Given], options: Options) -> list[Matches]:
         keywords, answers = _keywords(options), []

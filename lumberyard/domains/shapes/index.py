@@ -36,6 +36,10 @@ class ShapeIndex:
         if first := next(self.names(), None):
             self.outline(first)  # refuses any other kind of index
 
+    def __reduce__(self) -> tuple[type["ShapeIndex"], tuple[str]]:
+        """A pickle holds only the location."""
+        return ShapeIndex, (self._store.address,)
+
     def search(self, image: Picture, k: int = DEFAULT_K, *, mirror: bool = False) -> ShapeMatches:
         """The `k` shapes nearest to an image's, each at its best rotation and, with `mirror`, its better side."""
         return self._search(name_of(image), trace(image), k, mirror)
