@@ -36,9 +36,11 @@ class Served:
 
 
 @contextmanager
-def serving(location, *flags):
+def serving(location, *flags, open_files=None):
     with tempfile.NamedTemporaryFile("r") as log, open(log.name, "w") as writing:  # noqa: PTH123
         command = [sys.executable, "-m", "lumberyard", "serve", location, "--port", "0", *map(str, flags)]
+        if open_files:
+            command = ["sh", "-c", f'ulimit -n {open_files} && exec "$@"', "sh", *command]
         process = subprocess.Popen(command, stderr=writing)
         try:
             text = ""

@@ -14,7 +14,7 @@ from serving import serving
 import lumberyard
 from lumberyard import InputError
 from lumberyard.domains.oscillations import find_oscillations
-from lumberyard.service.limits import Setup
+from lumberyard.service.limits import Config
 from lumberyard.watching import Watcher
 
 PATTERN = np.array([0, 1, 3, 1.0])
@@ -205,7 +205,7 @@ def test_oscillations_take_the_zone_of_a_file_and_of_an_index(build, random):
 
 
 def test_a_read_of_several_answers_keeps_its_length(tokyo):
-    length = Setup.max_samples + 500
+    length = Config.max_samples + 500
     np.testing.assert_array_equal(
         tokyo["client"].read("long", 5, f"+{length}"), tokyo["direct"].read("long", 5, length + 5)
     )

@@ -235,7 +235,7 @@ def test_other_hosts_and_sites_are_refused(served):
     assert served.call("/search", body, Origin=served.url)[0] == 200
     for headers in ({"Origin": "http://example.com"}, {"Origin": "null"}, {"Sec_Fetch_Site": "same-site"}):
         assert served.call("/search", body, **headers)[0] == 403
-    assert served.call("/api/put", [])[0] == served.call("/append", {"series": {}})[0] == 403
+    assert served.call("/append", {"series": {}})[0] == 403
     assert served.call("/search", gzip.compress(b" " * 9_000_000), Content_Encoding="gzip")[0] == 413
 
 

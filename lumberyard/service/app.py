@@ -1,5 +1,7 @@
 """Putting the service together, and running it."""
 
+import asyncio
+import math
 import signal
 import socket
 from collections.abc import Callable
@@ -18,43 +20,61 @@ from starlette.responses import FileResponse, Response
 from starlette.staticfiles import StaticFiles
 from starlette.types import ASGIApp
 
-from lumberyard.errors import InputError, LocationError, LumberyardError
+from lumberyard.errors import DamagedIndexError, InputError, LocationError, LumberyardError
 from lumberyard.index import Index
 from lumberyard.service.appending import add_append_routes
 from lumberyard.service.browsing import add_browsing_routes
-from lumberyard.service.guard import Guard, is_loopback
+from lumberyard.service.connections import Connections
+from lumberyard.service.health import Health
 from lumberyard.service.jobs import warm_up
-from lumberyard.service.lanes import Lanes
-from lumberyard.service.limits import Refusal, Setup, malformed
+from lumberyard.service.limits import Config, RequestError, malformed
 from lumberyard.service.metrics import Metrics
+from lumberyard.service.middleware import RequestChecks, is_loopback
 from lumberyard.service.models import Failure
 from lumberyard.service.replies import error_reply, json_reply
+from lumberyard.service.scheduler import Scheduler
 from lumberyard.service.searching import add_search_routes
 from lumberyard.service.writer import Writer
 from lumberyard.store import Location, store_at
 
 _PAGE = Path(__file__).parent / "page"
 _SHORTEST_TOKEN = 16
+_UNHEALTHY = "The index is gone, damaged or out of reach. Run 'lumberyard check' on it."
 
 
-def create_app(location: Location, setup: Setup) -> ASGIApp:
+def create_app(location: Location, config: Config) -> ASGIApp:
     store, metrics = store_at(location), Metrics()
     index = Index(store)
-    lanes = Lanes(index, store, setup, metrics)
+    scheduler = Scheduler(index, store, config, metrics)
+    health = Health(index, store)
     warm_up(index)
 
     failures: dict[int | str, dict[str, Any]] = {"4XX": {"model": Failure}, 503: {"model": Failure}}
     app = FastAPIOffline(title="Lumberyard", version=version("lumberyard"), redoc_url=None, responses=failures)
-    add_search_routes(app.router, index, lanes, setup)
+    add_search_routes(app.router, index, scheduler, config)
+
+    def check_health() -> None:
+        scheduler.refresh()
+        health.check()
 
     @app.get("/health")
-    async def health() -> Response:
-        """200 once the index is open and ready to search, and 503 while HBase does not answer."""
-        await lanes.check_store()
+    async def get_health() -> Response:
+        """200 when the index can be searched. 503 while it is gone, damaged or out of reach."""
+        try:
+            await asyncio.wait_for(asyncio.to_thread(check_health), config.max_seconds)
+        except (LumberyardError, TimeoutError) as error:
+            cause = str(error) or f"The store has not answered for {config.max_seconds:g} seconds. Check it."
+            # This route needs no token, so it must not give away the index's location.
+            raise RequestError(503, _UNHEALTHY if config.token else cause) from error
         return json_reply({"status": "ok"})
 
-    add_browsing_routes(app.router, index, lanes, setup)
-    add_append_routes(app.router, index, Writer(index, setup, metrics))
+    async def refuse(request: Request, error: Exception) -> Response:
+        if isinstance(error, DamagedIndexError):
+            health.note_damage(error)
+        return _reply_to_error(request, error)
+
+    add_browsing_routes(app.router, index, scheduler, config)
+    add_append_routes(app.router, index, Writer(index, config, metrics))
 
     @app.get("/metrics", response_class=Response)
     def prometheus_metrics() -> Response:
@@ -68,41 +88,53 @@ def create_app(location: Location, setup: Setup) -> ASGIApp:
 
     app.mount("/page", StaticFiles(directory=_PAGE))
     for kind in (LumberyardError, RequestValidationError, HTTPException):
-        app.add_exception_handler(kind, _refuse)
-    return Guard(app, setup, metrics)
+        app.add_exception_handler(kind, refuse)
+    return RequestChecks(app, config, metrics)
 
 
-async def _refuse(request: Request, error: Exception) -> Response:
+def _reply_to_error(request: Request, error: Exception) -> Response:
     if isinstance(error, RequestValidationError):
         fault = error.errors()[0]
-        return error_reply(malformed(() if fault["type"] == "json_invalid" else fault["loc"][1:], fault["msg"]))
+        refusal = malformed(() if fault["type"] == "json_invalid" else fault["loc"][1:], fault["msg"])
+        if request.url.path == "/api/put":  # tcollector sends a body again for ever, unless the status is 400
+            refusal.status = 400
+        return error_reply(refusal)
     if isinstance(error, HTTPException):
-        reply = error_reply(Refusal(error.status_code, f"{error.detail}. /docs lists what there is."))
+        reply = error_reply(RequestError(error.status_code, f"{error.detail}. /docs lists what there is."))
         reply.headers.update(error.headers or {})
         return reply
     assert isinstance(error, LumberyardError)
     return error_reply(error)
 
 
-def serve(location: Location, setup: Setup, on_ready: Callable[[str], None] = print) -> None:
-    """Until SIGTERM or Ctrl-C, after which the requests in hand are finished. `on_ready` gets the address."""
-    if not is_loopback(setup.host) and len(setup.token or "") < _SHORTEST_TOKEN:
+def serve(location: Location, config: Config, on_ready: Callable[[str], None] = print) -> None:
+    """Serve until SIGTERM or Ctrl-C, and then finish the requests in flight. `on_ready` gets the address."""
+    if not is_loopback(config.host) and len(config.token or "") < _SHORTEST_TOKEN:
         raise InputError(
-            f"Other machines could reach {setup.host}, so the service needs a token of {_SHORTEST_TOKEN} letters or "
+            f"Other machines could reach {config.host}, so the service needs a token of {_SHORTEST_TOKEN} letters or "
             "more. Set LUMBERYARD_TOKEN, for instance to the output of 'openssl rand -hex 16'."
         )
-    app, is_v6 = create_app(location, setup), ":" in setup.host
+    app, is_v6 = create_app(location, config), ":" in config.host
     try:
-        listener = socket.create_server((setup.host, setup.port), family=socket.AF_INET6 if is_v6 else socket.AF_INET)
+        listener = socket.create_server((config.host, config.port), family=socket.AF_INET6 if is_v6 else socket.AF_INET)
     except OSError as error:
-        raise LocationError(f"Cannot listen on {setup.host}:{setup.port}: {error}. Choose another --port.") from error
-    config = uvicorn.Config(
-        app, lifespan="off", ws="none", log_level="warning", access_log=False, server_header=False, proxy_headers=False,
-        timeout_keep_alive=30, timeout_graceful_shutdown=int(4 * setup.max_seconds + 60),
-        limit_concurrency=4 * setup.max_waiting + 100,
-    )  # fmt: skip
-    server = uvicorn.Server(config)
+        raise LocationError(f"Cannot listen on {config.host}:{config.port}: {error}. Choose another --port.") from error
+    protocol: Any = Connections(config).new_protocol
+    server = uvicorn.Server(
+        uvicorn.Config(
+            app,
+            http=protocol,
+            ws="none",
+            lifespan="off",
+            log_level="warning",
+            access_log=False,
+            server_header=False,
+            proxy_headers=False,
+            timeout_keep_alive=math.ceil(config.max_silence),
+            timeout_graceful_shutdown=int(4 * config.max_seconds + 60),
+        )
+    )
     for number in (signal.SIGTERM, signal.SIGINT):  # uvicorn passes them on once it has ended
         signal.signal(number, server.handle_exit)
-    on_ready(f"http://{f'[{setup.host}]' if is_v6 else setup.host}:{listener.getsockname()[1]}")
+    on_ready(f"http://{f'[{config.host}]' if is_v6 else config.host}:{listener.getsockname()[1]}")
     server.run([listener])

@@ -36,7 +36,7 @@ def add_append_routes(router: APIRouter, index: Index, writer: Writer) -> None:
     @router.post("/api/put", status_code=204)
     async def put(request: Request, body: list[Point | Any] | Point | dict[str, Any]) -> Response:
         """OpenTSDB's, with its ?summary and ?details. Good points are stored even if others are refused."""
-        writer.check_writable()
+        writer.check_writable(503)  # Telegraf drops its points after any 4xx, and keeps them after a 5xx
         given = body if isinstance(body, list) else [body]
         points, errors = list[Point](), list[dict[str, Any]]()
         for one in given:

@@ -15,9 +15,9 @@ from lumberyard.errors import InputError
 from lumberyard.index import Index
 from lumberyard.readers import ReadOptions, read_series
 from lumberyard.search.pattern import as_pattern
-from lumberyard.service.lanes import Lanes
-from lumberyard.service.limits import Refusal, Setup
+from lumberyard.service.limits import Config, RequestError
 from lumberyard.service.replies import json_reply
+from lumberyard.service.scheduler import Scheduler
 from lumberyard.snapshot.description import SeriesInfo
 from lumberyard.text import as_moment
 from lumberyard.times import SECOND, iso_text
@@ -30,18 +30,18 @@ _LISTED, _SEARCHED = 1000, 20_000  # series in one answer, and those looked at f
 _PATTERN_BYTES = 1 << 22
 
 
-def add_browsing_routes(router: APIRouter, index: Index, lanes: Lanes, setup: Setup) -> None:
+def add_browsing_routes(router: APIRouter, index: Index, scheduler: Scheduler, config: Config) -> None:
     def stretch(name: str, start: str | None, stop: str | None) -> range:
         return index.stretch(name, *(None if end is None else as_moment(end) for end in (start, stop)))
 
     @lru_cache(maxsize=1)  # a watch asks ten times a second, and counting many series takes a while
     def info_at(version: str) -> dict[str, Any]:
-        return {**asdict(index.info()), "version": version, "writable": setup.writable}
+        return {**asdict(index.info()), "version": version, "writable": config.writable}
 
     @router.get("/info")
     async def info() -> Response:
         """What the index holds. Its `version` changes when it does."""
-        return await lanes.run(lambda: json_reply(info_at(index.version)))
+        return await scheduler.run(lambda: json_reply(info_at(index.version)))
 
     @router.get("/series")
     async def series(
@@ -63,7 +63,7 @@ def add_browsing_routes(router: APIRouter, index: Index, lanes: Lanes, setup: Se
                     return json_reply({"series": [*map(_described, found)], "next": one.id + 1})
             return json_reply({"series": [*map(_described, found)], "next": None})
 
-        return await lanes.run(describe)
+        return await scheduler.run(describe)
 
     @router.get("/stretch")
     async def numbers(series: str, start: Moment = None, stop: Moment = None) -> Response:
@@ -75,7 +75,7 @@ def add_browsing_routes(router: APIRouter, index: Index, lanes: Lanes, setup: Se
             stored = np.diff(index.snapshot.held_by(info.id).clip(wanted.start, wanted.stop)).sum()
             return json_reply({"start": wanted.start, "stop": wanted.stop, "absent": len(inside) - int(stored)})
 
-        return await lanes.run(find)
+        return await scheduler.run(find)
 
     @router.get("/samples")
     async def samples(
@@ -88,7 +88,7 @@ def add_browsing_routes(router: APIRouter, index: Index, lanes: Lanes, setup: Se
 
         def read() -> Response:
             wanted = stretch(series, start, stop)
-            end = min(wanted.stop, wanted.start + setup.max_samples)
+            end = min(wanted.stop, wanted.start + config.max_samples)
             values = index.read(series, wanted.start, end)
             rest = end if end < wanted.stop else None
             if format == "npy":
@@ -98,7 +98,7 @@ def add_browsing_routes(router: APIRouter, index: Index, lanes: Lanes, setup: Se
             exact = values.astype(np.float64) if values.dtype.kind == "f" else values
             return json_reply({"start": wanted.start, "values": exact, "dtype": values.dtype.name, "next": rest})
 
-        return await lanes.run(read)
+        return await scheduler.run(read)
 
     @router.get("/envelope")
     async def envelope(
@@ -112,7 +112,7 @@ def add_browsing_routes(router: APIRouter, index: Index, lanes: Lanes, setup: Se
             times = None if found.times is None else found.times.astype(np.int64) / 1e6
             return json_reply({**found._asdict(), "times": times})
 
-        return await lanes.run(reduce)
+        return await scheduler.run(reduce)
 
     @router.get("/marks", include_in_schema=False)
     async def marks(series: str, column: Annotated[int, Query(ge=0, le=1)], low: Whole, high: Whole) -> Response:
@@ -122,18 +122,20 @@ def add_browsing_routes(router: APIRouter, index: Index, lanes: Lanes, setup: Se
             timeline, ends = index.series_info(series).timeline, np.array([low, high]).clip(-LATEST, LATEST)
             if timeline is None:
                 raise InputError(f"Series {series!r} has no times.")
-            if np.ptp(timeline.samples_at(ends) if column else ends.astype(float)) > setup.max_samples:
-                raise Refusal(422, f"An answer may have the times of {setup.max_samples:,} samples. Ask for fewer.")
+            if np.ptp(timeline.samples_at(ends) if column else ends.astype(float)) > config.max_samples:
+                raise RequestError(
+                    422, f"An answer may have the times of {config.max_samples:,} samples. Ask for fewer."
+                )
             return json_reply({"marks": np.ascontiguousarray(timeline.marks(column, ends)[1:])})
 
-        return await lanes.run(read)
+        return await scheduler.run(read)
 
     @router.post("/pattern", openapi_extra={"requestBody": {"content": {"text/plain": {"schema": {"type": "string"}}}}})
     async def pattern(request: Request, format: Literal["csv", "npy", "wav"] = "csv") -> Response:
         """The pattern in a file, ready for /search."""
         content = await request.body()
         if len(content) > _PATTERN_BYTES:
-            raise Refusal(413, f"A pattern's file may have {_PATTERN_BYTES:,} bytes. Cut the pattern out of it.")
+            raise RequestError(413, f"A pattern's file may have {_PATTERN_BYTES:,} bytes. Cut the pattern out of it.")
 
         def read() -> Response:
             with tempfile.TemporaryDirectory() as folder:
@@ -145,7 +147,7 @@ def add_browsing_routes(router: APIRouter, index: Index, lanes: Lanes, setup: Se
             step = given.step and float(given.step / SECOND)
             return json_reply({"pattern": np.ascontiguousarray(given.values), "step": step, "headings": given.headings})
 
-        return await lanes.run(read)
+        return await scheduler.run(read)
 
 
 def _described(series: SeriesInfo) -> dict[str, Any]:

@@ -12,13 +12,13 @@ from lumberyard.index import Index
 from lumberyard.matches import Matches
 from lumberyard.reports import as_csv
 from lumberyard.search.pattern import Given
-from lumberyard.service.limits import Refusal, Setup
+from lumberyard.service.limits import Config, RequestError
 from lumberyard.service.replies import json_reply
 from lumberyard.times import Moment
 
 
 class Job(NamedTuple):
-    setup: Setup
+    config: Config
     keywords: dict[str, Any]  # of `Index.search`
     patterns: list[Given]
     form: Literal["json", "samples", "csv", "batch"] = "json"
@@ -27,7 +27,7 @@ class Job(NamedTuple):
 
     @property
     def seconds(self) -> float:
-        return min(self.keywords.get("time_budget", np.inf), self.setup.max_seconds)
+        return min(self.keywords.get("time_budget", np.inf), self.config.max_seconds)
 
     def try_briefly(self, index: Index, seconds: float) -> Response | None:
         """None if it needs longer."""
@@ -40,10 +40,10 @@ class Job(NamedTuple):
         """With a time budget of the user's own, running out of time is no error."""
         keywords, is_open = self.keywords, self.bits or self.keywords.keys() & {"radius", "min_correlation"}
         if is_open:  # enough to know that there are too many, in bounded memory
-            keywords = {"k": self.setup.max_matches + 1} | keywords
+            keywords = {"k": self.config.max_matches + 1} | keywords
         answers, ran_out = self._find(index, keywords, self.seconds)
         if ran_out and self.seconds != keywords.get("time_budget"):
-            raise Refusal(
+            raise RequestError(
                 422,
                 f"The search needs over {self.seconds:g} seconds. Narrow it, give it a time_budget to get the best so "
                 "far, or raise --max-seconds.",
@@ -57,14 +57,14 @@ class Job(NamedTuple):
         began, keywords = time.perf_counter(), keywords | {"time_budget": seconds}
         if self.like:
             stretch = index.stretch(*self.like)
-            self.setup.check_pattern(len(stretch) * (len(keywords.get("channels", ())) or 1))
+            self.config.check_pattern(len(stretch) * (len(keywords.get("channels", ())) or 1))
             answers = [index.search_like(self.like[0], stretch.start, stretch.stop, **keywords)]
         else:
             answers = index.search_many(self.patterns, **keywords)
         return answers, time.perf_counter() - began >= seconds and not all(answer.exact for answer in answers)
 
     def _reply(self, answers: list[Matches]) -> Response:
-        self.setup.check_matches(sum(map(len, answers)))
+        self.config.check_matches(sum(map(len, answers)))
         if self.form == "csv":
             return Response(as_csv(answers[0]), media_type="text/csv")
         documents = [self._document(answer) for answer in answers]
@@ -74,8 +74,10 @@ class Job(NamedTuple):
         document = matches.to_dict()
         has_samples = self.form == "samples" or matches.pattern.ndim > 1  # a client cannot line channels up
         if has_samples:
-            if len(matches) * matches.pattern.size > self.setup.max_samples:
-                raise Refusal(422, f"An answer may have {self.setup.max_samples:,} samples. Ask for fewer matches.")
+            if len(matches) * matches.pattern.size > self.config.max_samples:
+                raise RequestError(
+                    422, f"An answer may have {self.config.max_samples:,} samples. Ask for fewer matches."
+                )
             for rank, match in enumerate(document["matches"]):
                 match["samples"] = matches.samples(rank).tolist()
         if has_samples or self.like or self.keywords.get("filter_pattern"):

@@ -1,4 +1,4 @@
-"""How the service is set up, and how it says no."""
+"""The service's settings and limits, and the errors that refuse a request."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -7,7 +7,7 @@ from lumberyard.errors import LumberyardError
 
 
 @dataclass(frozen=True)
-class Setup:
+class Config:
     host: str = "127.0.0.1"
     port: int = 8642
     writable: bool = False
@@ -17,22 +17,25 @@ class Setup:
     max_pattern: int = 65_536  # samples
     max_matches: int = 10_000  # in one answer, or in all of a batch
     max_seconds: float = 10  # for one request's searching
-    max_waiting: int = 256  # requests in hand
+    max_waiting: int = 256  # requests in flight
+    max_silence: float = 30  # seconds for which a connection may neither send nor read
     max_samples: int = 1 << 20  # in one answer
     max_workers: int = 8  # processes. More would wait for the one that speaks HTTP.
 
     def check_pattern(self, samples: int) -> None:
         if samples > self.max_pattern:
-            raise Refusal(422, f"A pattern may have {self.max_pattern:,} samples. Shorten it, or raise --max-pattern.")
+            raise RequestError(
+                422, f"A pattern may have {self.max_pattern:,} samples. Shorten it, or raise --max-pattern."
+            )
 
     def check_matches(self, count: int) -> None:
         if count > (most := self.max_matches):
-            raise Refusal(422, f"An answer may have {most:,} matches. Ask for fewer, or raise --max-matches.")
+            raise RequestError(422, f"An answer may have {most:,} matches. Ask for fewer, or raise --max-matches.")
 
 
 @dataclass
-class Places:
-    """A `with` block takes one, or is refused. For the event loop's thread only."""
+class Semaphore:
+    """A semaphore that never waits: entering a full one raises a 503. For the event loop's thread only."""
 
     most: int
     taken: int = 0
@@ -46,15 +49,20 @@ class Places:
         self.taken -= 1
 
 
-class Refusal(LumberyardError):
+class RequestError(LumberyardError):
+    """A request is refused, with this HTTP status."""
+
     def __init__(self, status: int, message: str) -> None:
         super().__init__(message)
         self.status = status
 
+    def __reduce__(self) -> tuple[type["RequestError"], tuple[int, str]]:
+        return RequestError, (self.status, str(self))
 
-def overloaded() -> Refusal:
-    return Refusal(503, "The service is busy. Try again in a moment.")
+
+def overloaded() -> RequestError:
+    return RequestError(503, "The service is busy. Try again in a moment.")
 
 
-def malformed(place: Sequence[int | str], fault: str) -> Refusal:
-    return Refusal(422, f"{place[0] if place else 'The body'}: {fault}. /docs describes the request.")
+def malformed(field: Sequence[int | str], fault: str) -> RequestError:
+    return RequestError(422, f"{field[0] if field else 'The body'}: {fault}. /docs describes the request.")

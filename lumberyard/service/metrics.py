@@ -15,9 +15,9 @@ class Metrics:
         own: dict[str, Any] = {"namespace": "lumberyard", "registry": registry}
         seconds = Histogram("request_seconds", "Time to answer", ["route", "status"], buckets=_BUCKETS, **own)
         self._seconds = cache(seconds.labels)
-        self.in_hand = Gauge("requests_in_hand", "Requests that are running or waiting", **own)
+        self.in_flight = Gauge("requests_in_hand", "Requests that are running or waiting", **own)
         self.workers = Gauge("workers", "Processes that are ready to search", **own)
-        self.slow = Counter("slow_searches", "Searches that moved to the slow lane", **own)
+        self.slow = Counter("slow_searches", "Searches that moved to the slow pool", **own)
         self.appended = Counter("appended_samples", "Samples stored through this service", **own)
         self.samples = Gauge("index_samples", "Samples in the index", **own)
 

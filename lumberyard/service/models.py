@@ -16,6 +16,7 @@ Moment = Annotated[int, _WHOLE] | str
 Numbers = Annotated[list[float], _FIRST_FAULT]
 Samples = Annotated[list[Annotated[int | float | None, _FIRST_FIT]], _FIRST_FAULT]
 Range = Annotated[list[float | None], Field(min_length=2, max_length=2)]
+Text = Annotated[str, Field(min_length=0)]  # with a constraint, Pydantic refuses what is not Unicode
 Names = Annotated[list[str], Field(max_length=1000)]
 
 
@@ -104,7 +105,7 @@ class Point(BaseModel):
     metric: Annotated[str, Field(min_length=1)]
     timestamp: Annotated[float, Field(ge=0, lt=9e12, description="Seconds since 1970 or, above 2^32, milliseconds")]
     value: float
-    tags: dict[str, str | Annotated[int, Field(gt=-(2**63), lt=2**63)] | float] = {}
+    tags: dict[Text, Text | Annotated[int, Field(gt=-(2**63), lt=2**63)] | float] = {}
 
 
 class Match(BaseModel):

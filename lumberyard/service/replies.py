@@ -6,7 +6,7 @@ import orjson
 from starlette.responses import Response
 
 from lumberyard.errors import DamagedIndexError, InputError, LocationError, LumberyardError, ScanLimitError
-from lumberyard.service.limits import Refusal
+from lumberyard.service.limits import RequestError
 from lumberyard.text import printable
 
 _STATUS = {InputError: 400, ScanLimitError: 422, LocationError: 503, DamagedIndexError: 500}
@@ -24,6 +24,6 @@ def json_reply(document: Any, status: int = 200) -> Response:
 
 def error_reply(error: LumberyardError) -> Response:
     kind = next((kind for kind in _STATUS if isinstance(error, kind)), None)
-    status = error.status if isinstance(error, Refusal) else _STATUS[kind] if kind else 500
+    status = error.status if isinstance(error, RequestError) else _STATUS[kind] if kind else 500
     kind = kind or (InputError if status in (400, 413, 422) else LocationError)
     return json_reply({"error": printable(str(error)), "kind": kind.__name__}, status)

@@ -11,21 +11,21 @@ from lumberyard.search.options import DEFAULT_K, DEFAULT_SCAN_LIMIT
 from lumberyard.search.pattern import Given, check_pattern
 from lumberyard.service.bodies import post
 from lumberyard.service.jobs import Job
-from lumberyard.service.lanes import Lanes
-from lumberyard.service.limits import Refusal, Setup
+from lumberyard.service.limits import Config, RequestError
 from lumberyard.service.models import Answer, Answers, BatchRequest, BucketRequest, Keywords, Pattern, SearchRequest
+from lumberyard.service.scheduler import Scheduler
 from lumberyard.times import SECOND
 
 _KEYWORDS = frozenset(Keywords.model_fields)
 # A pattern's length times its band. The clock is not read within a batch of such comparisons.
 _MOST_CELLS, _QUICK_CELLS = 1 << 23, 1 << 18
-_QUICK_PATTERNS = 32  # a larger batch would seldom end in the quick lane, and then be searched twice
+_QUICK_PATTERNS = 32  # a larger batch would seldom end in the quick pool, and then be searched twice
 
 
-def add_search_routes(router: APIRouter, index: Index, lanes: Lanes, setup: Setup) -> None:
+def add_search_routes(router: APIRouter, index: Index, scheduler: Scheduler, config: Config) -> None:
     def given(body: Pattern) -> Given:
         values = check_pattern(body.pattern or [])
-        setup.check_pattern(values.size)
+        config.check_pattern(values.size)
         step = None if body.step is None else Fraction(body.step).limit_denominator(SECOND) * SECOND
         return Given(values, step, tuple(body.headings or ()))
 
@@ -33,31 +33,31 @@ def add_search_routes(router: APIRouter, index: Index, lanes: Lanes, setup: Setu
     async def search(body: SearchRequest) -> Response:
         """The windows nearest to a pattern, best first."""
         if (body.pattern is None) == (body.like is None):
-            raise Refusal(400, 'Give either "pattern" or "like".')
-        setup.check_matches(body.k or 0)
-        job = Job(setup, _keywords(body), [], "csv" if body.format == "csv" else "samples" if body.samples else "json")
+            raise RequestError(400, 'Give either "pattern" or "like".')
+        config.check_matches(body.k or 0)
+        job = Job(config, _keywords(body), [], "csv" if body.format == "csv" else "samples" if body.samples else "json")
         if body.like:
             like = body.like.series, body.like.start, body.like.stop
-            length = len(await lanes.run(lambda: index.stretch(*like))) if body.dtw else 0
-            return await lanes.search(job._replace(like=like), _warps_slowly(length, body.dtw))
+            length = len(await scheduler.run(lambda: index.stretch(*like))) if body.dtw else 0
+            return await scheduler.search(job._replace(like=like), _warps_slowly(length, body.dtw))
         pattern = given(body)
-        return await lanes.search(job._replace(patterns=[pattern]), _warps_slowly(pattern.values.size, body.dtw))
+        return await scheduler.search(job._replace(patterns=[pattern]), _warps_slowly(pattern.values.size, body.dtw))
 
     @post(router, "/search/batch", response_model=Answers)
     async def search_many(body: BatchRequest) -> Response:
         """The same for several patterns, which share the limits of one request."""
-        setup.check_matches(len(body.patterns) * (body.k or DEFAULT_K))
+        config.check_matches(len(body.patterns) * (body.k or DEFAULT_K))
         patterns = [given(one if isinstance(one, Pattern) else Pattern(pattern=one)) for one in body.patterns]
         longest = max((one.values.size for one in patterns), default=0)
         is_slow = _warps_slowly(longest, body.dtw) or len(patterns) > _QUICK_PATTERNS
-        return await lanes.search(Job(setup, _keywords(body), patterns, "batch"), is_slow)
+        return await scheduler.search(Job(config, _keywords(body), patterns, "batch"), is_slow)
 
     @post(router, "/bucket", response_model=Answer)
     async def bucket(body: BucketRequest) -> Response:
         """The indexed entries that have the pattern's iSAX word, at `bits` a symbol, nearest first."""
-        setup.check_matches(body.k or 0)
-        job = Job(setup, _keywords(body), [given(body)], bits=body.bits)
-        return await lanes.search(job, is_slow=True)  # it cannot be cut short
+        config.check_matches(body.k or 0)
+        job = Job(config, _keywords(body), [given(body)], bits=body.bits)
+        return await scheduler.search(job, is_slow=True)  # it cannot be cut short
 
 
 def _keywords(body: Keywords | BucketRequest) -> dict[str, Any]:
@@ -70,5 +70,5 @@ def _keywords(body: Keywords | BucketRequest) -> dict[str, Any]:
 
 def _warps_slowly(samples: int, band: int | None) -> bool:
     if (cells := samples * min(band or 0, samples)) > _MOST_CELLS:
-        raise Refusal(422, f"Under DTW, the length times the band may be {_MOST_CELLS:,}. Narrow the band.")
+        raise RequestError(422, f"Under DTW, the length times the band may be {_MOST_CELLS:,}. Narrow the band.")
     return cells > _QUICK_CELLS

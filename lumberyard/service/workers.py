@@ -18,39 +18,69 @@ from starlette.responses import Response
 from lumberyard.errors import LumberyardError
 from lumberyard.index import Index
 from lumberyard.service.jobs import Job, warm_up
-from lumberyard.service.replies import error_reply
 from lumberyard.threads import one_core
 
 _IDLE_SECONDS = 60  # then it gives back its memory, and the files of an old state of the index
+_START_SECONDS = 60
+_STALL_SECONDS = 2.0  # a job has milliseconds, so a worker that answers none for this long is stuck
 _SIZE_BYTES = 8  # before each answer
 
-_Pending = deque[asyncio.Future[Response | None]]  # a worker answers in turn
+_Answer = Response | LumberyardError | None
+
+
+class _Worker:
+    """The service's end of one worker process, which answers its jobs in order."""
+
+    def __init__(self, writer: asyncio.StreamWriter, timeout: asyncio.Timeout, stall_seconds: float) -> None:
+        self.writer = writer
+        self.pending = deque[asyncio.Future[_Answer]]()
+        self._timeout = timeout
+        self._stall_seconds = stall_seconds
+        self._restart_timeout()
+
+    def submit(self, job: Job, seconds: float) -> asyncio.Future[_Answer]:
+        self.writer.write(pickle.dumps((job, seconds)))
+        self.pending.append(asyncio.get_running_loop().create_future())
+        if len(self.pending) == 1:
+            self._restart_timeout()
+        return self.pending[-1]
+
+    def deliver(self, answer: _Answer) -> None:
+        self.pending.popleft().set_result(answer)
+        self._restart_timeout()
+
+    def _restart_timeout(self) -> None:
+        self._timeout.reschedule(asyncio.get_running_loop().time() + self._stall_seconds if self.pending else None)
 
 
 class Workers:
-    def __init__(self, location: str, most: int) -> None:
-        self._location, self._room = location, most
-        self._ready: dict[asyncio.StreamWriter, _Pending] = {}
+    def __init__(self, location: str, most: int, max_seconds: float) -> None:
+        self._location = location
+        self._vacancies = most
+        self._stall_seconds = min(_STALL_SECONDS, max_seconds / 2)  # the rest is for searching without the worker
+        self._ready: list[_Worker] = []
         self._tasks: set[asyncio.Task[None]] = set()
 
     def __len__(self) -> int:
         return len(self._ready)
 
     async def try_briefly(self, job: Job, seconds: float) -> Response | None:
-        """`Job.try_briefly`, by the least busy worker. Raises ConnectionError if none is ready, or if it ends."""
-        if self._room and all(self._ready.values()) and len(self._tasks) == len(self._ready):
-            self._room -= 1
+        """Run `Job.try_briefly` in the least busy worker. Raises ConnectionError if there is none, or it is lost."""
+        is_starting = len(self._tasks) > len(self._ready)
+        if self._vacancies and not is_starting and all(worker.pending for worker in self._ready):
+            self._vacancies -= 1
             self._tasks.add(task := asyncio.create_task(self._run_one()))
             task.add_done_callback(self._tasks.remove)
-        link = min(self._ready, key=lambda link: len(self._ready[link]), default=None)
-        if link is None or link.is_closing():
+        worker = min(self._ready, key=lambda worker: len(worker.pending), default=None)
+        if worker is None or worker.writer.is_closing():
             raise ConnectionError
-        link.write(pickle.dumps((job, seconds)))
-        self._ready[link].append(answer := asyncio.get_running_loop().create_future())
-        return await asyncio.shield(answer)
+        answer = await asyncio.shield(worker.submit(job, seconds))
+        if isinstance(answer, LumberyardError):
+            raise answer
+        return answer
 
     async def _run_one(self) -> None:
-        """One that cannot start is not replaced."""
+        """Start a worker, and pass on its answers until it ends or stalls. One that cannot start is not replaced."""
         ours, theirs = socket.socketpair()
         with theirs:
             process = subprocess.Popen(
@@ -59,30 +89,39 @@ class Workers:
                 env=os.environ | {"PYTHONPATH": os.pathsep.join(sys.path)},
                 start_new_session=True,  # Ctrl-C is for the service
             )
-        reader, link = await asyncio.open_unix_connection(sock=ours)
-        with closing(link), suppress(EOFError, ConnectionError):
-            await _receive(reader)
-            pending = self._ready[link] = _Pending()
-            try:
-                while True:
-                    answer = await _receive(reader)
-                    pending.popleft().set_result(answer)
-            finally:
-                self._room += 1
-                for unanswered in self._ready.pop(link):
-                    unanswered.set_exception(ConnectionError())
+        try:
+            reader, writer = await asyncio.open_unix_connection(sock=ours)
+            with closing(writer), suppress(EOFError, ConnectionError, TimeoutError):
+                async with asyncio.timeout(_START_SECONDS) as timeout:
+                    await _receive(reader)
+                    await self._deliver_answers(reader, _Worker(writer, timeout, self._stall_seconds))
+        finally:
+            process.kill()  # a stopped process obeys nothing else
         await asyncio.to_thread(process.wait)
 
+    async def _deliver_answers(self, reader: asyncio.StreamReader, worker: _Worker) -> None:
+        self._ready.append(worker)
+        try:
+            while True:
+                worker.deliver(await _receive(reader))
+        finally:
+            self._ready.remove(worker)
+            self._vacancies += 1
+            for unanswered in worker.pending:
+                unanswered.set_exception(ConnectionError())
 
-async def _receive(reader: asyncio.StreamReader) -> Response | None:
-    return pickle.loads(await reader.readexactly(int.from_bytes(await reader.readexactly(_SIZE_BYTES))))
+
+async def _receive(reader: asyncio.StreamReader) -> _Answer:
+    size = int.from_bytes(await reader.readexactly(_SIZE_BYTES))
+    return pickle.loads(await reader.readexactly(size))
 
 
 def _work(location: str, link: socket.socket) -> None:
-    """The first answer is to no job, and says that it is ready."""
+    """Answer jobs until none comes. The first answer is to no job, and says that the worker is ready."""
     warm_up(index := Index(location))
     link.settimeout(_IDLE_SECONDS)
-    jobs, answer = link.makefile("rb"), None
+    jobs = link.makefile("rb")
+    answer: _Answer = None
     while True:
         content = pickle.dumps(answer)
         link.sendall(len(content).to_bytes(_SIZE_BYTES) + content)
@@ -91,7 +130,7 @@ def _work(location: str, link: socket.socket) -> None:
             index.refresh()
             answer = job.try_briefly(index, seconds)
         except LumberyardError as error:
-            answer = error_reply(error)
+            answer = error
 
 
 if __name__ == "__main__":

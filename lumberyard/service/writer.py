@@ -8,7 +8,7 @@ from lumberyard.index import Index
 from lumberyard.readers import Intake, ReadOptions
 from lumberyard.readers.intake import from_series
 from lumberyard.series import Series
-from lumberyard.service.limits import Places, Refusal, Setup
+from lumberyard.service.limits import Config, RequestError, Semaphore
 from lumberyard.service.metrics import Metrics
 from lumberyard.snapshot.description import Difference
 from lumberyard.write.points import Point
@@ -20,24 +20,26 @@ class _Put(NamedTuple):
 
 
 class Writer:
-    def __init__(self, index: Index, setup: Setup, metrics: Metrics) -> None:
-        self._index, self._setup, self._metrics = index, setup, metrics
+    def __init__(self, index: Index, config: Config, metrics: Metrics) -> None:
+        self._index = index
+        self._config = config
+        self._metrics = metrics
         self._thread = ThreadPoolExecutor(1, "writer")
         self._waiting: list[_Put] = []
-        self._in_hand = Places(setup.max_waiting)
+        self._in_flight = Semaphore(config.max_waiting)
 
-    def check_writable(self) -> None:
-        if not self._setup.writable:
-            raise Refusal(403, "This service is read-only. Start it with --writable.")
+    def check_writable(self, status: int = 403) -> None:
+        if not self._config.writable:
+            raise RequestError(status, "This service is read-only. Start it with --writable.")
 
     async def append(self, series: list[Series], options: ReadOptions) -> Difference:
         """All or nothing. Once this returns, the samples are durable."""
-        with self._in_hand:
+        with self._in_flight:
             return await asyncio.wrap_future(self._thread.submit(lambda: self._store(from_series(series, options))))
 
     async def put(self, points: list[Point]) -> dict[int, str]:
         """Store the points that can be stored. Returns why each other was refused, by its position in `points`."""
-        with self._in_hand:
+        with self._in_flight:
             put = _Put(points, Future())
             self._waiting.append(put)
             self._thread.submit(self._store_waiting)

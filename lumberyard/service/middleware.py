@@ -1,4 +1,4 @@
-"""What every request passes first: its Host, its origin, its token and its size."""
+"""The middleware that checks each request's Host, origin, token and size, and times it."""
 
 import base64
 import binascii
@@ -12,7 +12,7 @@ from urllib.parse import urlsplit
 
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
-from lumberyard.service.limits import Refusal, Setup
+from lumberyard.service.limits import Config, RequestError
 from lumberyard.service.metrics import Metrics
 from lumberyard.service.replies import error_reply
 
@@ -25,11 +25,11 @@ def is_loopback(host: str) -> bool:
     return host == "localhost"
 
 
-class Guard:
-    def __init__(self, app: ASGIApp, setup: Setup, metrics: Metrics) -> None:
-        self._app, self._setup, self._metrics = app, setup, metrics
-        self._names = {"localhost", *(name.lower() for name in (setup.host, *setup.allowed_hosts))}
-        if not is_loopback(setup.host):
+class RequestChecks:
+    def __init__(self, app: ASGIApp, config: Config, metrics: Metrics) -> None:
+        self._app, self._config, self._metrics = app, config, metrics
+        self._names = {"localhost", *(name.lower() for name in (config.host, *config.allowed_hosts))}
+        if not is_loopback(config.host):
             self._names.add(socket.gethostname().lower())
         self._good_host = b"localhost"  # the last that passed
 
@@ -53,8 +53,8 @@ class Guard:
                 # curl and some collectors send JSON under any name. The origin has been checked, so this is safe.
                 scope["headers"] = [*(headers | {b"content-type": b"application/json"}).items()]
             await self._app(scope, replay, sending)
-        except Refusal as refusal:
-            await error_reply(refusal)(scope, receive, sending)
+        except RequestError as error:
+            await error_reply(error)(scope, receive, sending)
         finally:
             self._metrics.count(getattr(scope.get("route"), "path", "other"), status, time.perf_counter() - began)
 
@@ -62,26 +62,30 @@ class Guard:
         host = headers.get(b"host", b"")
         if host != self._good_host:
             if not self._is_ours(host.decode("latin-1")):
-                raise Refusal(403, "This service is not known by that Host. Start it with --allow-host NAME.")
+                raise RequestError(403, "This service is not known by that Host. Start it with --allow-host NAME.")
             self._good_host = host
         origin, site = headers.get(b"origin"), headers.get(b"sec-fetch-site")
         is_foreign = site not in (None, b"same-origin", b"none") or (origin and origin.partition(b"://")[2] != host)
         if is_foreign and scope["method"] not in ("GET", "HEAD"):
-            raise Refusal(403, "Other sites' pages may not post here. Call it from a program, or use its own page.")
-        token = self._setup.token
+            raise RequestError(
+                403, "Other sites' pages may not post here. Call it from a program, or use its own page."
+            )
+        token = self._config.token
         if token and scope["path"] != "/health" and not hmac.compare_digest(_token_in(headers), token.encode()):
-            raise Refusal(401, "This service needs its token. Set LUMBERYARD_TOKEN, or send 'Authorization: Bearer'.")
+            raise RequestError(
+                401, "This service needs its token. Set LUMBERYARD_TOKEN, or send 'Authorization: Bearer'."
+            )
 
     def _is_ours(self, host: str) -> bool:
         """A hostile site can point its own name here, but no browser takes an address for that site."""
         try:
             name = urlsplit(f"//{host}").hostname or ""
-            return name in self._names or ipaddress.ip_address(name).is_loopback or not is_loopback(self._setup.host)
+            return name in self._names or ipaddress.ip_address(name).is_loopback or not is_loopback(self._config.host)
         except ValueError:
             return False
 
     async def _body(self, headers: dict[bytes, bytes], receive: Receive) -> bytes:
-        most, body, has_more = int(self._setup.max_body * 1e6), bytearray(), True
+        most, body, has_more = int(self._config.max_body * 1e6), bytearray(), True
         is_too_large = int(headers.get(b"content-length", 0)) > most
         if is_too_large and headers.get(b"expect"):
             has_more = False
@@ -90,7 +94,7 @@ class Guard:
         while has_more and drained <= 8 * most:
             message = await receive()
             if message["type"] == "http.disconnect":
-                raise Refusal(400, "The request was cut short. Send it again.")
+                raise RequestError(400, "The request was cut short. Send it again.")
             drained, has_more = drained + len(message["body"]), message.get("more_body", False)
             is_too_large = is_too_large or drained > most
             body += b"" if is_too_large else message["body"]
@@ -98,10 +102,10 @@ class Guard:
             try:
                 body = bytearray(zlib.decompressobj(wbits=31).decompress(body, most + 1))
             except zlib.error as error:
-                raise Refusal(400, f"The body is not gzip, as its header says ({error}).") from error
+                raise RequestError(400, f"The body is not gzip, as its header says ({error}).") from error
         if is_too_large or len(body) > most:
-            raise Refusal(
-                413, f"A body may have {self._setup.max_body:g} MB. Send less at a time, or raise --max-body."
+            raise RequestError(
+                413, f"A body may have {self._config.max_body:g} MB. Send less at a time, or raise --max-body."
             )
         return bytes(body)
 
