@@ -21,7 +21,7 @@ from sklearn.utils.estimator_checks import check_estimator
 from lumberyard import LumberyardError
 from lumberyard.domains import NearestNeighborClassifier
 from lumberyard.domains.classifier import bands, neighbors, read_labelled
-from lumberyard.domains.classifier.rows import TrainingSet
+from lumberyard.domains.classifier.training_set import TrainingSet
 
 
 def all_distances(queries, train, band, normalize=True):
@@ -142,9 +142,9 @@ def test_the_learned_band_is_the_narrowest_with_fewest_errors(random):
 
 def test_ever_narrower_bands_reuse_only_true_bounds(random):
     series = walks(random, 90, 20)
-    comparison = neighbors.Comparison.leaving_out(TrainingSet(series, True), np.arange(90))
+    search = neighbors.NeighborSearch.leaving_out(TrainingSet(series, True), np.arange(90))
     for band in (19, 6, 5, 1, 0):
-        np.testing.assert_array_equal(comparison.nearest(band), left_out_distances(series, band).argmin(axis=1))
+        np.testing.assert_array_equal(search.nearest(band), left_out_distances(series, band).argmin(axis=1))
 
 
 def test_a_large_set_leaves_out_only_some_rows(random, monkeypatch):

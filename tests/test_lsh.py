@@ -45,9 +45,9 @@ def model(request, clusters):
 
 
 def test_the_graph_is_that_of_a_brute_force(random):
-    points = random.standard_normal((2100, 5), np.float32)  # more than one block
+    points = random.standard_normal((2100, 5), np.float32)
     found = np.sort(neighbour_graph(points, 6).indices.reshape(-1, 7))
-    assert (found == np.sort(nearest(points, points, 7))).all(axis=1).mean() > 0.998  # but for ties in float32
+    np.testing.assert_array_equal(found, np.sort(nearest(points.astype(float), points, 7)))
 
 
 def test_the_cut_separates_what_is_apart(random):
@@ -77,7 +77,7 @@ def test_candidates_are_the_rows_of_the_likeliest_bins(model, clusters):
 
 def test_a_vector_is_in_its_own_first_bin(model, clusters):
     assert np.array_equal(model.assign(clusters[0]), model.assignments)
-    assert all(row in model.candidates(clusters[0][row]) for row in range(0, 3000, 30))
+    assert all(row in model.candidates(clusters[0][row]) for row in range(3000))
 
 
 def test_saving_with_and_without_the_rows(model, clusters, tmp_path, monkeypatch):

@@ -6,6 +6,7 @@ import numpy as np
 
 from lumberyard.arrays import Array, Bytes, Floats, Ints
 from lumberyard.encoding.classic import MAX_CARDINALITY, breakpoints, segment_edges, znormalize
+from lumberyard.numerics.pca import principal_axes
 
 BasisKind = Literal["fitted", "paa"]
 
@@ -62,16 +63,8 @@ def segment_basis(length: int, segments: int) -> Floats:
 
 
 def _extend_by_principal_axes(leading: Floats, rows: Floats, count: int) -> Floats:
-    """Add to orthonormal columns the directions in which the rest of `rows` varies most.
-
-    Subspace iteration takes time linear in the window's length, where a full eigendecomposition is cubic.
-    """
-    rest = rows - rows @ leading @ leading.T
-    axes = np.random.default_rng(0).standard_normal((rows.shape[1], count + 16))
-    for _ in range(3):
-        axes = np.linalg.qr(rest.T @ (rest @ axes)).Q
-    projected = rest @ axes
-    axes = axes @ np.linalg.eigh(projected.T @ projected).eigenvectors[:, ::-1]
+    """Add to orthonormal columns the directions in which the rest of `rows` varies most."""
+    axes = principal_axes(rows - rows @ leading @ leading.T, count + 16)  # the extra ones make the others accurate
     # Axes that the rows do not span are arbitrary, and may overlap the leading columns until this step.
     vectors = np.linalg.qr(np.hstack([leading, axes])).Q[:, :count]
     vectors[:, : leading.shape[1]] = leading

@@ -15,9 +15,9 @@ from sklearn.utils.validation import validate_data
 from lumberyard._util.checks import is_whole_number
 from lumberyard.arrays import Array, Floats, Ints
 from lumberyard.domains.classifier.bands import candidate_bands, errors_by_band
-from lumberyard.domains.classifier.neighbors import Comparison, in_parts
+from lumberyard.domains.classifier.neighbors import NeighborSearch, in_parts
 from lumberyard.domains.classifier.reduction import reduce_rows
-from lumberyard.domains.classifier.rows import TrainingSet
+from lumberyard.domains.classifier.training_set import TrainingSet
 from lumberyard.errors import InputError, LumberyardError
 from lumberyard.search.metric import MAX_WARPED_LENGTH
 
@@ -59,7 +59,7 @@ class NearestNeighborClassifier(ClassifierMixin, BaseEstimator):
         self.dtw, self.normalize, self.keep = dtw, normalize, keep
 
     def fit(self, X: ArrayLike, y: ArrayLike) -> Self:
-        """`X` has one series a row, and `y` a label for each."""
+        """Learn from `X`, which has one series in each row, and `y`, which has a label for each."""
         with _as_input_errors():
             values, labels = validate_data(self, _without_channels(X), y, dtype=_FLOATS)
             check_classification_targets(labels)
@@ -80,28 +80,28 @@ class NearestNeighborClassifier(ClassifierMixin, BaseEstimator):
         return self
 
     def predict(self, X: ArrayLike) -> Array:
+        """Return the label of each series' nearest training row."""
         values = self._queries(X)
 
         def search(part: slice) -> Ints:
-            return self._compare(values[part]).nearest(self.dtw_)
+            return self._search_for(values[part]).nearest(self.dtw_)
 
-        return self.classes_[self._classes[np.concatenate(in_parts(search, self._training, len(values), self.dtw_))]]
+        rows = np.concatenate(in_parts(search, self._training, len(values), self.dtw_))
+        return self.classes_[self._classes[rows]]
 
     def predict_proba(self, X: ArrayLike) -> Floats:
-        """1 for the neighbour's class and 0 for the others, in the order of `classes_`."""
+        """Return 1 for the neighbour's class and 0 for the others, in the order of `classes_`."""
         return (self.predict(X)[:, None] == self.classes_).astype(np.float64)
 
     def nearest(self, X: ArrayLike) -> tuple[Floats, Ints]:
-        """Each series' distance to its neighbour, and that neighbour's row in the `X` that was fitted."""
+        """Return each series' distance to its neighbour, and that neighbour's row in the `X` that was fitted."""
         values = self._queries(X)
 
-        def search(part: slice) -> tuple[Floats, Ints]:
-            comparison = self._compare(values[part])
-            rows = comparison.nearest(self.dtw_)
-            return comparison.distances(rows, self.dtw_), self.kept_[rows]
+        def search(part: slice) -> tuple[Ints, Floats]:
+            return self._search_for(values[part]).nearest_with_distances(self.dtw_)
 
-        distances, rows = zip(*in_parts(search, self._training, len(values), self.dtw_), strict=True)
-        return np.concatenate(distances), np.concatenate(rows)
+        rows, distances = zip(*in_parts(search, self._training, len(values), self.dtw_), strict=True)
+        return np.concatenate(distances), self.kept_[np.concatenate(rows)]
 
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()
@@ -121,16 +121,16 @@ class NearestNeighborClassifier(ClassifierMixin, BaseEstimator):
             return validate_data(self, _without_channels(series), dtype=_FLOATS, reset=False)
 
     def _needs_no_change(self, series: Array) -> bool:
-        """scikit-learn's own validation takes as long as predicting a small set."""
+        """Return whether to skip scikit-learn's validation, which takes as long as predicting a small set."""
         fits = series.shape[1:] == (self._training.length,) and len(series) > 0 and series.dtype in _FLOATS
         with np.errstate(over="ignore", invalid="ignore"):
             return fits and not hasattr(self, "feature_names_in_") and bool(np.isfinite(series.sum()))
 
-    def _compare(self, values: Array) -> Comparison:
-        return Comparison(self._training, self._training.prepare(values))
+    def _search_for(self, values: Array) -> NeighborSearch:
+        return NeighborSearch(self._training, self._training.prepare(values))
 
     def _bands(self, length: int) -> list[int]:
-        """Those to choose from."""
+        """Return the bands to choose from, which is one unless `dtw` is "learn"."""
         dtw = 0 if self.dtw is None else self.dtw
         is_band = is_whole_number(dtw) and int(dtw) >= 0
         if not (is_band or (isinstance(dtw, str) and dtw in ("full", "learn"))):
@@ -153,7 +153,7 @@ class NearestNeighborClassifier(ClassifierMixin, BaseEstimator):
 
 
 def _without_channels(series: ArrayLike) -> ArrayLike:
-    """aeon and tslearn give even a single channel an axis."""
+    """Return the series without the axis that aeon and tslearn give even to a single channel."""
     if not (isinstance(series, np.ndarray) and series.ndim == 3):
         return series
     if 1 not in series.shape[1:]:

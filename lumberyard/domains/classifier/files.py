@@ -33,7 +33,7 @@ class Cases(NamedTuple):
 
 
 def read_labelled(path: FilePath, label_column: str = "1", **reading: Any) -> tuple[Floats, Array]:
-    """The series and their labels, as text. `label_column` is a name, or a number from 1.
+    """Return a file's series, and their labels as text. `label_column` is a name, or a number from 1.
 
     `reading` takes the keywords of `lumberyard.build` that say how a file is written, such as `delimiter`.
     """
@@ -47,7 +47,7 @@ def read_labelled(path: FilePath, label_column: str = "1", **reading: Any) -> tu
 
 
 def read_unknown(path: FilePath, training: tuple[Floats, Array], label_column: str = "1", **reading: Any) -> Cases:
-    """Series as long as those that `read_labelled` gave, with their labels if there is a column for them."""
+    """Return a file's series, which must be as long as the training series, with their labels if it has any."""
     length = training[0].shape[1]
     with _opened(path, reading) as (source, suffix):
         try:
@@ -68,12 +68,15 @@ def read_unknown(path: FilePath, training: tuple[Floats, Array], label_column: s
 
 
 def _may_be_samples(cells: Array | None, label_column: str, series: Floats, labels: Array) -> bool:
-    """Not if they are all classes, unless the training series often have such samples in that place."""
+    """Return whether the cells of the label column could be samples instead.
+
+    Cells that are all known classes are labels, unless the training series often have such samples in that column.
+    """
     if cells is None or not np.isin(cells, labels).all():
         return True
-    place = min(int(label_column), series.shape[1]) if label_column.isdecimal() else 1
+    position = min(int(label_column), series.shape[1]) if label_column.isdecimal() else 1
     numbers = [float(label) for label in np.unique(labels) if re.fullmatch(r"[-+]?[0-9]+", label)]
-    share = (np.isin(series[:, place - 1], numbers).sum() + 1) / (len(series) + 1)
+    share = (np.isin(series[:, position - 1], numbers).sum() + 1) / (len(series) + 1)
     return bool(share ** len(cells) > _LEAST_CHANCE)
 
 
@@ -114,7 +117,7 @@ def _read(source: Source, suffix: str, label_column: str | None) -> Cases:
 
 
 def _table(source: Source, suffix: str, **columns: Any) -> list[Series]:
-    """The file's series, with these roles for its columns and none taken for times. Notes are of the last reading."""
+    """Return the file's series, with these roles for its columns and none taken for times. Drop earlier notes."""
     reading = Reading(replace(source.options, time_column=["none"], **columns), whole=True)
     source.reading.notes = reading.notes
     source = replace(source, reading=reading)
@@ -132,8 +135,8 @@ def _from_matrix(source: Source, matrix: Floats, label_column: str) -> Cases:
     if not (label_column.isdecimal() and 1 <= int(label_column) <= matrix.shape[1] > 1):
         raise source.error(f"it has no column {label_column!r} beside its series. Count columns from 1.")
     column = int(label_column) - 1
-    distinct, places = np.unique(matrix[:, column], return_inverse=True)
-    return Cases(np.delete(matrix, column, axis=1), _as_labels(source, [*map(str, distinct.tolist())])[places])
+    distinct, inverse = np.unique(matrix[:, column], return_inverse=True)
+    return Cases(np.delete(matrix, column, axis=1), _as_labels(source, [*map(str, distinct.tolist())])[inverse])
 
 
 def _from_ts(source: Source) -> Cases:
@@ -146,7 +149,7 @@ def _from_ts(source: Source) -> Cases:
 
 
 def _as_labels(source: Source, cells: list[str]) -> Array:
-    """1, 1.0 and 1.0e+00 are one class."""
+    """Return the cells as class labels, in which 1, 1.0 and 1.0e+00 are one class."""
     labels = []
     for cell in cells:
         if cell in ("", "nan", series_name("", "", 1)):

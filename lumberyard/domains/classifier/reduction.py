@@ -9,14 +9,14 @@ from collections.abc import Sequence
 import numpy as np
 
 from lumberyard.arrays import Array, Ints
-from lumberyard.domains.classifier.neighbors import Comparison, in_parts
-from lumberyard.domains.classifier.rows import TrainingSet
+from lumberyard.domains.classifier.neighbors import NeighborSearch, in_parts
+from lumberyard.domains.classifier.training_set import TrainingSet
 
-_RIGHT, _WRONG = 1, -2  # what a row earns from each row whose neighbour it is
+_RIGHT, _WRONG = 1, -2  # the votes that a row gets from each row whose neighbour it is
 _NEAREST = 1e-100  # in place of a distance of 0, which has no inverse
 
 
-class _Neighbors:
+class _LeaveOneOut:
     """Each training row's nearest other row under one band, among those that remain."""
 
     def __init__(self, training: TrainingSet, band: int, is_removed: Array) -> None:
@@ -25,25 +25,26 @@ class _Neighbors:
         self._find(np.arange(training.count), is_removed)
 
     def update(self, is_removed: Array) -> None:
+        """Find new neighbours for the rows whose neighbour was removed."""
         if len(orphans := np.flatnonzero(is_removed[self.rows])):
             self._find(orphans, is_removed)
 
     def _find(self, queries: Ints, is_removed: Array) -> None:
         def find(part: slice) -> None:
-            comparison = Comparison.leaving_out(self._training, queries[part], is_removed)
-            self.rows[queries[part]] = rows = comparison.nearest(self.band)
-            self.distances[queries[part]] = comparison.distances(rows, self.band)
+            rows = queries[part]
+            search = NeighborSearch.leaving_out(self._training, rows, is_removed)
+            self.rows[rows], self.distances[rows] = search.nearest_with_distances(self.band)
 
         in_parts(find, self._training, len(queries), self.band)
 
 
 def reduce_rows(training: TrainingSet, classes: Ints, keep: int, bands: Sequence[int]) -> tuple[Ints, int]:
-    """The rows to keep, and their band: the first of `bands`, or a later one. No class loses its last row."""
+    """Return the rows to keep, and their band, which is one of the ascending `bands`. No class loses its last row."""
     is_voter = _is_first_copy(training, classes)  # copies would vouch for each other
     is_removed, sizes = ~is_voter, np.bincount(classes[is_voter])
     if keep >= sizes.sum() or len(sizes) == 1:
         return np.sort(np.argsort(is_removed, kind="stable")[:keep]), bands[0]
-    tried = [_Neighbors(training, band, is_removed) for band in bands[:2]]
+    tried = [_LeaveOneOut(training, band, is_removed) for band in bands[:2]]
     for _ in range(sizes.sum() - keep):
         row = _least_useful(tried[0], classes, is_voter, ~is_removed & (sizes[classes] > 1))
         is_removed[row] = True
@@ -53,18 +54,18 @@ def reduce_rows(training: TrainingSet, classes: Ints, keep: int, bands: Sequence
         errors = [np.count_nonzero(is_voter & (classes[neighbors.rows] != classes)) for neighbors in tried]
         if errors[-1] < errors[0]:
             bands = bands[1:]
-            tried = [tried[1], *(_Neighbors(training, band, is_removed) for band in bands[1:2])]
+            tried = [tried[1], *(_LeaveOneOut(training, band, is_removed) for band in bands[1:2])]
     return np.flatnonzero(~is_removed), bands[0]
 
 
 def _is_first_copy(training: TrainingSet, classes: Ints) -> Array:
     is_first = np.zeros(training.count, np.bool_)
-    is_first[np.unique(np.column_stack([classes, training.rows.exact]), axis=0, return_index=True)[1]] = True
+    is_first[np.unique(np.column_stack([classes, training.points.exact]), axis=0, return_index=True)[1]] = True
     return is_first
 
 
-def _least_useful(neighbors: _Neighbors, classes: Ints, is_voter: Array, may_go: Array) -> int:
-    """The row of the lowest rank. Of several, the one that is farthest from the rows that it serves."""
+def _least_useful(neighbors: _LeaveOneOut, classes: Ints, is_voter: Array, may_go: Array) -> int:
+    """Return the row with the fewest votes. Of several, take the one that is farthest from its voters."""
     votes = np.where(classes[neighbors.rows] == classes, _RIGHT, _WRONG) * is_voter
     ranks = np.bincount(neighbors.rows, votes, len(classes))
     priorities = np.bincount(neighbors.rows, is_voter / np.maximum(neighbors.distances, _NEAREST) ** 2, len(classes))

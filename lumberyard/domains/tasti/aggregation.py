@@ -95,7 +95,7 @@ class MeanQuery:
         self._surprises = np.empty(0)  # in A - rB at the estimate, over their weights
 
     def run(self, budget: int, random: np.random.Generator) -> Aggregate:
-        budget = min(budget, self._labels.missing)
+        budget = min(budget, self._labels.unlabelled_count)
         self._narrow()
         while (spent := len(self._surprises)) < budget and not self._is_proved():
             self._play(min(max(_LEAST_ROUND, self._labels.batch, int(_GROWTH * spent)), budget - spent), random)
@@ -104,7 +104,7 @@ class MeanQuery:
 
     def _play(self, count: int, random: np.random.Generator) -> None:
         """One round: `count` draws with the same guesses, or fewer if they prove the estimate."""
-        pool, mean = self._labels.unknown(), self._estimate()
+        pool, mean = self._labels.unlabelled(), self._estimate()
         guesses, variances = (part.take(pool, axis=-1) for part in self._guesses(mean))
         start = self._known_totals() + guesses.sum(axis=1)
         gap = max(self._error * start[1], 1.0)
@@ -130,12 +130,12 @@ class MeanQuery:
 
     def _guesses(self, mean: float) -> tuple[Floats, Floats]:
         """Each record's part of A and of B, and the variance of its part of A - rB at this mean."""
-        is_known = self._labels.is_known
+        is_labelled = self._labels.is_labelled
         if self._matches is None:
-            _, scores, variances = guess(self._proxy, self._scores.values, is_known)
+            _, scores, variances = guess(self._proxy, self._scores.values, is_labelled)
             return np.array([scores, np.ones(len(scores))]), variances
-        chances = guess(self._proxy, self._matches.values, is_known).means
-        _, excesses, variances = guess(self._proxy, self._scores.values - mean * self._matches.values, is_known)
+        chances = guess(self._proxy, self._matches.values, is_labelled).means
+        _, excesses, variances = guess(self._proxy, self._scores.values - mean * self._matches.values, is_labelled)
         return np.array([excesses + mean * chances, chances]), variances
 
     def _ask(self, rows: Ints) -> Floats:
@@ -157,7 +157,7 @@ class MeanQuery:
         """By the wealths, and by the most that the unlabelled records could change."""
         self._lower.advance(self._upper.bound)
         self._upper.advance(self._lower.bound)
-        (total, count), missing = self._known_totals(), self._labels.missing
+        (total, count), missing = self._known_totals(), self._labels.unlabelled_count
         if not count + missing:
             raise InputError("No record satisfies the predicate, so there is no mean. Check what the labels look like.")
         lowest, highest = total / (count + missing), (total + missing) / (count + missing)

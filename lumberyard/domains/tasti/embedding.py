@@ -1,4 +1,4 @@
-"""From records to points, with no labels: their principal axes."""
+"""The embedding of records as points, by their principal axes. It needs no labels."""
 
 from collections.abc import Iterator
 from contextlib import suppress
@@ -11,17 +11,19 @@ from lumberyard.arrays import Array, Floats, Singles
 from lumberyard.domains.tasti.windows import Windows
 from lumberyard.encoding import znormalize
 from lumberyard.errors import InputError
+from lumberyard.numerics.pca import principal_axes
 from lumberyard.readers.numbers import as_numbers
 
 Records = Array | Windows
 
 _SAMPLE = 4096  # records that the axes are fitted to; fewer if they are wider than this
 _CHUNK = 1 << 20  # numbers read at once
-_REACH = 100  # in usual deviations. Values are drawn in to here, so that a spike neither takes an axis nor overflows.
+_MOST_DEVIATIONS = 100  # values are clipped to this, so that a spike neither takes an axis nor overflows
+_ITERATIONS = 6  # of the search for the axes
 
 
 def as_records(given: Any) -> Records:
-    """A row for each record. Images and the like are flattened."""
+    """Return the records with a row for each. Images and the like are flattened."""
     if isinstance(given, Windows):
         return given
     with suppress(ValueError):  # records of several shapes are refused below
@@ -35,7 +37,7 @@ def as_records(given: Any) -> Records:
 
 
 def fingerprint(records: Records) -> str:
-    """The same for the same values in the same order, whatever their dtype."""
+    """Return a hash that is equal for the same values in the same order, whatever their dtype."""
     digest = xxhash.xxh3_128(repr(records.shape).encode())
     for rows in _chunks(records):
         digest.update(np.ascontiguousarray(records[rows], "<f8").data)
@@ -43,7 +45,7 @@ def fingerprint(records: Records) -> str:
 
 
 def embed(records: Records, dimensions: int) -> Singles:
-    """The same for every seed."""
+    """Return a point of at most `dimensions` coordinates for each record. The user's seed has no part in it."""
     random = np.random.default_rng(0)
     size = min(len(records), _SAMPLE, max(_SAMPLE**2 // records.shape[1], 2 * dimensions))
     sample = _read(records, np.sort(random.choice(len(records), size, replace=False)))
@@ -53,23 +55,17 @@ def embed(records: Records, dimensions: int) -> Singles:
 
     def scaled(values: Floats) -> Singles:
         with np.errstate(over="ignore"):
-            return ((values - centre) / unit).clip(-_REACH, _REACH).astype(np.float32)
+            return ((values - centre) / unit).clip(-_MOST_DEVIATIONS, _MOST_DEVIATIONS).astype(np.float32)
 
-    axes = _principal_axes(scaled(sample), dimensions, random) if dimensions < len(centre) else None
+    axes = None
+    if dimensions < len(centre):
+        scaled_sample = scaled(sample)
+        axes = principal_axes(scaled_sample - scaled_sample.mean(axis=0), dimensions, _ITERATIONS, random)
     points = np.empty((len(records), min(dimensions, len(centre))), np.float32)
     for rows in _chunks(records):
         values = scaled(_read(records, rows))
         points[rows] = values if axes is None else values @ axes
     return points
-
-
-def _principal_axes(sample: Singles, count: int, random: np.random.Generator) -> Singles:
-    """By subspace iteration, whose cost grows only linearly with the records' width. Distances need only the span."""
-    centred = sample - sample.mean(axis=0)
-    axes = random.standard_normal((sample.shape[1], count), np.float32)
-    for _ in range(6):
-        axes = np.linalg.qr(centred.T @ (centred @ axes))[0]
-    return axes
 
 
 def _chunks(records: Records) -> Iterator[slice]:

@@ -76,10 +76,10 @@ class Tasti:
             rows = self._labels.since(0)[:_MOST_TRAINED_ON]
             stretch = triplets.train(points[rows], [self.labels[row] for row in rows.tolist()], is_close)
             self._representatives = Representatives(points @ stretch, self._labels)
-        self._representatives.catch_up()
+        self._representatives.add_new_labels()
 
     def __len__(self) -> int:
-        return len(self._labels.is_known)
+        return len(self._labels.is_labelled)
 
     @property
     def labels(self) -> Mapping[int, Any]:
@@ -89,7 +89,7 @@ class Tasti:
     def proxy(self, score: Score) -> Floats:
         """Each record's score or, if it has no label, the distance-weighted mean of its neighbours'. Asks for none."""
         values = Scores(self._labels, lambda label: _checked(score, label, -np.inf, np.inf)).values
-        return np.where(self._labels.is_known, values, self._representatives.proxy(values)[0])
+        return np.where(self._labels.is_labelled, values, self._representatives.proxy(values)[0])
 
     def aggregate(
         self,

@@ -19,7 +19,7 @@ class Labels:
     def __init__(self, size: int, labeler: Labeler, batch: int, store: LabelStore | None = None) -> None:
         self.batch = batch
         self.by_row: dict[int, Any] = {}
-        self.is_known: Array = np.zeros(size, bool)
+        self.is_labelled: Array = np.zeros(size, bool)
         self._labeler, self._store = labeler, store
         self.refresh()
 
@@ -27,19 +27,19 @@ class Labels:
         return len(self.by_row)
 
     @property
-    def missing(self) -> int:
-        return len(self.is_known) - len(self)
+    def unlabelled_count(self) -> int:
+        return len(self.is_labelled) - len(self)
 
     def since(self, count: int) -> Ints:
         """The rows labelled after the first `count`."""
         return np.fromiter(islice(reversed(self.by_row), len(self) - count), np.int64)[::-1]
 
-    def unknown(self) -> Ints:
-        return np.flatnonzero(~self.is_known)
+    def unlabelled(self) -> Ints:
+        return np.flatnonzero(~self.is_labelled)
 
-    def highest_unknown(self, scores: Floats, count: int) -> Ints:
+    def highest_unlabelled(self, scores: Floats, count: int) -> Ints:
         """Up to `count` unlabelled rows with a positive score, highest first."""
-        rows = np.flatnonzero((scores > 0) & ~self.is_known)
+        rows = np.flatnonzero((scores > 0) & ~self.is_labelled)
         return rows[np.argsort(-scores[rows], kind="stable")[:count]]
 
     def batches(self, rows: Ints) -> Iterator[Ints]:
@@ -47,7 +47,7 @@ class Labels:
 
     def fetch(self, rows: Ints) -> None:
         """Label those of these distinct rows that have no label."""
-        for batch in self.batches(rows[~self.is_known[rows]]):
+        for batch in self.batches(rows[~self.is_labelled[rows]]):
             self._ask(batch)
 
     def refresh(self) -> None:
@@ -85,11 +85,11 @@ class Labels:
             self._store.remove(rows)
         for row in rows:
             del self.by_row[row]
-        self.is_known[rows] = False
+        self.is_labelled[rows] = False
 
     def _remember(self, labels: dict[int, Any]) -> None:
         self.by_row.update(labels)
-        self.is_known[list(labels)] = True
+        self.is_labelled[list(labels)] = True
 
 
 def _check_count(count: int, rows: list[int]) -> None:
@@ -103,7 +103,7 @@ class Scores:
 
     def __init__(self, labels: Labels, score: Callable[[Any], float]) -> None:
         self.labels, self._score = labels, score
-        self.values: Floats = np.zeros(len(labels.is_known))
+        self.values: Floats = np.zeros(len(labels.is_labelled))
         self._note(labels.since(0))
 
     def ask(self, rows: Ints) -> Floats:

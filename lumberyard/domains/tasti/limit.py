@@ -15,10 +15,10 @@ def find(
     """Best first. Where no record has a match among its neighbours, it explores."""
     labels, misses = matches.labels, 0
     found = np.flatnonzero(matches.values).tolist()
-    budget = min(budget, labels.missing)
+    budget = min(budget, labels.unlabelled_count)
     while len(found) < count and budget:
         size = min(max(max(misses, count - len(found)) // _STEPS, 1), budget)
-        rows = labels.highest_unknown(representatives.proxy(matches.values)[0], size)
+        rows = labels.highest_unlabelled(representatives.proxy(matches.values)[0], size)
         for batch in labels.batches(rows if len(rows) else representatives.candidates(size, random)):
             hits = batch[matches.ask(batch) > 0].tolist()
             found, misses, budget = found + hits, misses + len(batch) - len(hits), budget - len(batch)

@@ -20,10 +20,10 @@ class Guess(NamedTuple):
     variances: Floats
 
 
-def guess(proxy: Proxy, values: Floats, is_known: Array) -> Guess:
+def guess(proxy: Proxy, values: Floats, is_labelled: Array) -> Guess:
     """Of values within 1 of each other. Calibrated on the labelled records, so a useless proxy comes out flat."""
     scores, doubts = proxy(values)
-    known = np.flatnonzero(is_known)
+    known = np.flatnonzero(is_labelled)
     means = _calibrated(scores, known, values[known])
     variances = _calibrated(doubts, known, (values[known] - means[known]) ** 2)
     return Guess(scores, means, variances + 0.25 / (1 + len(known)))  # few labels may have missed all that varies

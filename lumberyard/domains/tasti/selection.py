@@ -60,7 +60,7 @@ class Selection:
         random: np.random.Generator,
     ) -> None:
         self._matches, self._labels, self._representatives = matches, matches.labels, representatives
-        self._last_label = len(self._labels) + min(budget, self._labels.missing)
+        self._last_label = len(self._labels) + min(budget, self._labels.unlabelled_count)
         self._goal, self._random = -math.log(1 - confidence), random
 
     def with_recall(self, recall: float) -> Ints:
@@ -96,7 +96,7 @@ class Selection:
             ranking = self._rank()
         # So few unlabelled records that the target is met even if none matches.
         free = int(self._matches.values.sum() * (1 - precision) / precision - 1e-9)
-        likely = ranking.rows[(ranking.chances > _LEAST_CHANCE) & ~self._labels.is_known[ranking.rows]]
+        likely = ranking.rows[(ranking.chances > _LEAST_CHANCE) & ~self._labels.is_labelled[ranking.rows]]
         return self._answer(likely[:free])
 
     @property
@@ -107,16 +107,16 @@ class Selection:
         """Label the records in most doubt, and explore if too few are."""
         for count in _rounds(budget):
             doubts = self._representatives.proxy(self._matches.values)[1]
-            self._matches.ask(doubtful := self._labels.highest_unknown(doubts, count))
+            self._matches.ask(doubtful := self._labels.highest_unlabelled(doubts, count))
             if len(doubtful) < count:
                 self._matches.ask(self._representatives.candidates(count - len(doubtful), self._random))
 
     def _rank(self) -> _Ranking:
         """By the proxy. Most records have no match among their neighbours, and go by how far off the nearest is."""
-        values, pool = self._matches.values, self._random.permutation(self._labels.unknown())  # for ties
-        scores, chances, variances = guess(self._representatives.proxy, values, self._labels.is_known)
-        remoteness = self._representatives.remoteness(np.flatnonzero(values))
-        rows = pool[np.lexsort((remoteness[pool], -scores[pool]))]
+        values, pool = self._matches.values, self._random.permutation(self._labels.unlabelled())  # for ties
+        scores, chances, variances = guess(self._representatives.proxy, values, self._labels.is_labelled)
+        distance_ratios = self._representatives.distance_ratios(np.flatnonzero(values))
+        rows = pool[np.lexsort((distance_ratios[pool], -scores[pool]))]
         return _Ranking(rows, chances[rows], variances[rows])
 
     def _last_proved(self, claims: _Claims, ranking: _Ranking, emphasis: Floats) -> int | None:
@@ -141,7 +141,7 @@ class Selection:
         return proved
 
     def _answer(self, rows: Ints) -> Ints:
-        return np.concatenate([np.flatnonzero(self._matches.values), rows[~self._labels.is_known[rows]]])
+        return np.concatenate([np.flatnonzero(self._matches.values), rows[~self._labels.is_labelled[rows]]])
 
 
 def _rounds(budget: int) -> list[int]:

@@ -1,4 +1,4 @@
-"""Stretching an embedding so that records with close labels lie close."""
+"""Training an embedding by triplet loss, so that records with close labels lie close."""
 
 from collections.abc import Callable, Sequence
 from typing import Any
@@ -12,14 +12,14 @@ from lumberyard.arrays import Floats, Ints, Singles
 
 Closeness = Callable[[Any, Any], bool]
 
-_CLOSE, _FAR = 4, 12  # of each anchor's nearest, that make its triplets
-_SEARCHED = 300  # of its nearest, for those
+_SEARCHED = 300  # an anchor's nearest records, whose labels are compared with its own
+_CLOSE, _FAR = 4, 12  # of those, the nearest with a close label and with another, which make its triplets
 _MARGIN, _SHARPNESS = 0.3, 4.0
-_RESTRAINT = 0.01  # pulls towards the embedding as it was, since labels are few
+_REGULARIZATION = 0.01  # pulls towards the embedding as it was, since labels are few
 
 
 def train(points: Singles, labels: Sequence[Any], is_close: Closeness) -> Singles:
-    """The linear map with the least triplet loss on these labelled points.
+    """Return the linear map with the least triplet loss on these labelled points.
 
     The loss is a smooth hinge on the logarithm of the ratio of an anchor's squared distances to a close record and a
     far one. A ratio weighs tight and loose clusters alike.
@@ -29,8 +29,8 @@ def train(points: Singles, labels: Sequence[Any], is_close: Closeness) -> Single
     if not len(triplets):
         return identity.astype(np.float32)
     ends = np.concatenate([triplets[:, [0, 1]], triplets[:, [0, 2]]])
-    pairs, places = np.unique(ends, axis=0, return_inverse=True)
-    (close, far), differences = places.reshape(2, -1), inputs[pairs[:, 0]] - inputs[pairs[:, 1]]
+    pairs, pair_numbers = np.unique(ends, axis=0, return_inverse=True)
+    (close, far), differences = pair_numbers.reshape(2, -1), inputs[pairs[:, 0]] - inputs[pairs[:, 1]]
 
     def loss_and_gradient(flat: Floats) -> tuple[float, Floats]:
         matrix = flat.reshape(identity.shape)
@@ -39,15 +39,15 @@ def train(points: Singles, labels: Sequence[Any], is_close: Closeness) -> Single
         excess = _SHARPNESS * (np.log(squares[close] / squares[far]) + _MARGIN)
         slopes = expit(excess) * _SHARPNESS / len(excess)
         pulls = (np.bincount(close, slopes, len(pairs)) - np.bincount(far, slopes, len(pairs))) / squares
-        loss = np.logaddexp(0, excess).mean() + _RESTRAINT * np.square(matrix - identity).sum()
-        return loss, 2 * (differences.T @ (pulls[:, None] * mapped) + _RESTRAINT * (matrix - identity)).ravel()
+        loss = np.logaddexp(0, excess).mean() + _REGULARIZATION * np.square(matrix - identity).sum()
+        return loss, 2 * (differences.T @ (pulls[:, None] * mapped) + _REGULARIZATION * (matrix - identity)).ravel()
 
     best = minimize(loss_and_gradient, identity.ravel(), jac=True, method="L-BFGS-B", options={"maxiter": 40})
     return best.x.reshape(identity.shape).astype(np.float32)
 
 
 def _triplets(points: Floats, labels: Sequence[Any], is_close: Closeness) -> Ints:
-    """Rows of (anchor, close, far), among near records: only those sway a proxy score."""
+    """Return rows of (anchor, close, far), all near each other, since only near records sway a proxy score."""
     triplets = []
     for anchor, label in enumerate(labels):
         nearest = cdist(points[anchor, None], points)[0].argsort()[:_SEARCHED]

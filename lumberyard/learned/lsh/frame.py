@@ -8,8 +8,10 @@ import numpy as np
 
 from lumberyard.arrays import Array, Floats, Singles
 from lumberyard.learned.saving import Arrays
+from lumberyard.numerics.pca import principal_axes
 
 _MOST_AXES = 128
+_SPARE_AXES = 32  # finding these too makes the others accurate
 _REACH = 3  # in radii. Outliers are drawn in to here, or their gradients would drown all others.
 _SAMPLE = 4096
 
@@ -28,7 +30,7 @@ class Frame:
         radius = float(np.quantile(lengths, 0.9) or lengths.max() or 1)
         if len(axes) > _MOST_AXES:
             points = cls(centre, radius, axes).scaled(sample)
-            axes = np.linalg.eigh(points.T @ points)[1][:, -_MOST_AXES:]
+            axes = principal_axes(points, _MOST_AXES + _SPARE_AXES)[:, :_MOST_AXES]
         return cls(centre, radius, np.ascontiguousarray(axes * axes.shape[1] ** 0.5))
 
     def scaled(self, vectors: Array) -> Singles:

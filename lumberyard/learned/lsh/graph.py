@@ -6,8 +6,8 @@ import numpy as np
 
 from lumberyard.arrays import Ints, Singles
 from lumberyard.extras import import_extra
+from lumberyard.numerics.knn import Neighbors, Points, References
 
-_BLOCK_CELLS = 1 << 22
 _SMALL_PART = 32  # below this many points, cutting all parts at once leaves some empty
 
 
@@ -15,15 +15,12 @@ def neighbour_graph(points: Singles, neighbours: int) -> Any:
     """A sparse matrix whose row i has a 1 for each of the points nearest to point i, itself among them."""
     from scipy.sparse import csr_array  # slow to import, and queries do without it
 
-    count, width = len(points), min(neighbours + 1, len(points))
-    halves, step = np.einsum("ij,ij->i", points, points) / 2, max(_BLOCK_CELLS // count, 1)
-    nearest = np.empty((count, width), np.int64)
-    for start in range(0, count, step):
-        ranking = points[start : start + step] @ points.T
-        np.subtract(halves, ranking, out=ranking)  # in the order of the distances
-        np.fill_diagonal(ranking[:, start:], -np.inf)
-        nearest[start : start + step] = ranking.argpartition(width - 1)[:, :width]
-    return csr_array((np.ones(nearest.size, np.float32), nearest.ravel(), np.arange(count + 1) * width), (count, count))
+    count = len(points)
+    prepared = Points.of(points)
+    others = Neighbors(prepared, min(neighbours, count - 1), exclusion=0).add(References.of(prepared)).rows
+    nearest = np.column_stack([np.arange(count), others])
+    row_starts = np.arange(count + 1) * nearest.shape[1]
+    return csr_array((np.ones(nearest.size, np.float32), nearest.ravel(), row_starts), (count, count))
 
 
 def balanced_parts(graph: Any, parts: int, cuts: int, seed: int) -> Ints:

@@ -93,9 +93,11 @@ def _balance(network: Network, inputs: Singles) -> Ints:
     logits, bins = network(inputs), network.widths[-1]
     shifts, steps, last = np.zeros(bins, np.float32), np.full(bins, 0.05), np.zeros(bins)
     for _ in range(_BALANCING_STEPS):
-        excess = np.sign(np.bincount((logits + shifts).argmax(axis=1), minlength=bins) - len(inputs) / bins)
+        counts = np.bincount((logits + shifts).argmax(axis=1), minlength=bins)
+        excess = np.sign(counts - len(inputs) / bins)
         # A bin's step grows until it overshoots, and then halves, so it suits logits of any scale.
-        steps = np.minimum(steps * np.select([excess * last > 0, excess * last < 0], [1.2, 0.5], 1), 0.5)
+        # Without a least step, a border would close in on one input, whose bin would then depend on rounding.
+        steps = (steps * np.select([excess * last > 0, excess * last < 0], [1.2, 0.5], 1)).clip(1e-3, 0.5)
         shifts -= steps * excess
         last = excess
     network.biases[-1] += shifts

@@ -1,19 +1,19 @@
-"""Series of one length, in the forms that the kernels compare."""
+"""The training series, and any queries, normalised or scaled into the arrays that the kernels compare."""
 
 import math
 from typing import NamedTuple
 
 import numpy as np
 
-from lumberyard.arrays import Array, Floats, Ints, Singles
+from lumberyard.arrays import Array, Floats, Singles
 from lumberyard.compiled.jit import kernel
 from lumberyard.compiled.samples import LANES, Samples, copy_as_samples, first_lanes
 from lumberyard.compiled.vectors import filled, maximum, minimum, store, stored_as, total
 from lumberyard.encoding.moments import moments, read_centred
 from lumberyard.errors import InputError
+from lumberyard.numerics.knn import Points, References
 from lumberyard.search.dtw import LARGEST_SINGLE
 
-BLOCK = 32  # training rows that are screened at once
 _LARGEST_RAW = 1e150  # its square fits float64
 _LEVEL_ROWS = 256  # enough to find a typical value
 
@@ -26,47 +26,34 @@ class Units(NamedTuple):
     factor: float = 1.0
 
 
-class Rows(NamedTuple):
-    """Each row is padded with zeros to whole vectors."""
-
-    exact: Floats  # z-normalised or raw
-    rough: Singles
-    norms: Floats  # of the rough rows
-
-    def take(self, numbers: Ints) -> "Rows":
-        return Rows(self.exact[numbers], self.rough[numbers], self.norms[numbers])
-
-
 class TrainingSet:
     def __init__(self, values: Array, normalize: bool) -> None:
         self.count, self.length = values.shape
         self.units = Units(True) if normalize else _raw_units(values)
-        self.rows = self.prepare(values)
-        # A row to a lane. Spare lanes are infinitely far from any query.
-        self.blocks = np.full((-(-self.count // BLOCK), self.length, BLOCK), np.inf, np.float32)
-        for lane in range(BLOCK):
-            members = self.rows.rough[lane::BLOCK, : self.length]
-            self.blocks[: len(members), :, lane] = members
+        self.points = self.prepare(values)
+        self.references = References.of(self.points, dimensions=self.length, scale=self.units.factor)
 
-    def prepare(self, values: Array) -> Rows:
+    def prepare(self, values: Array) -> Points:
+        """Return these series as points, z-normalised if the training set is, and zero-padded to whole vectors."""
         if not self.units.normalize and float(np.abs(values).max()) > _LARGEST_RAW:
             raise InputError(f"Values beyond {_LARGEST_RAW:g} cannot be compared raw. Scale them down, or normalise.")
-        count, width = len(values), self.length + -self.length % LANES
-        # One block, which the C library keeps for the next call. It gives several back, and fresh pages are slow.
-        room = np.empty((3 * count, width), np.float32)
-        rows = Rows(room[count:].reshape(count, -1).view(np.float64), room[:count], np.empty(count))
-        _prepare(copy_as_samples(values), self.length, self.units, *rows)
-        return rows
+        count = len(values)
+        width = self.length + -self.length % LANES
+        # The C library keeps one allocation for the next call. It would give several back, and fresh pages are slow.
+        buffer = np.empty((3 * count, width), np.float32)
+        points = Points(buffer[count:].reshape(count, -1).view(np.float64), buffer[:count], np.empty(count))
+        _prepare(copy_as_samples(values), self.length, self.units, *points)
+        return points
 
 
 def _raw_units(values: Array) -> Units:
     level = float(np.median(values[:: -(-len(values) // _LEVEL_ROWS)]))
-    reach = max(float(values.max()) - level, level - float(values.min()))
-    return Units(False, level, 1 / max(reach, 1e-300) if reach else 1.0)
+    spread = max(float(values.max()) - level, level - float(values.min()))
+    return Units(False, level, 1 / max(spread, 1e-300) if spread else 1.0)
 
 
 @kernel
-def _prepare(samples: Samples, length: int, units: Units, exact: Floats, rough: Singles, norms: Floats) -> None:
+def _prepare(samples: Samples, length: int, units: Units, exact: Floats, rough: Singles, squared_norms: Floats) -> None:
     count, width = exact.shape
     no_weights = np.zeros(width)
     for row in range(count):
@@ -82,4 +69,4 @@ def _prepare(samples: Samples, length: int, units: Units, exact: Floats, rough: 
             store(exact, row * width + offset, first_lanes(values, length - offset))
             store(rough, row * width + offset, stored_as(clamped, rough))
             squares += clamped * clamped
-        norms[row] = math.sqrt(total(squares))
+        squared_norms[row] = total(squares)

@@ -1,0 +1,1 @@
+"""Algorithms on a matrix with a point in each row: nearest neighbours and principal axes."""
