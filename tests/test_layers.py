@@ -7,6 +7,7 @@ import lumberyard
 
 LAYERS = [
     "compiled",
+    "numerics",
     "encoding",
     "store",
     "learned",
