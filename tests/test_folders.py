@@ -122,7 +122,7 @@ def test_rows_deleted_from_a_delta_table_stay_deleted(tmp_path, partition_by):
     table = delta_table(tmp_path / "lake" / "t 1", partition_by=partition_by)
     table.delete("host = 'a' and value > 6")
     table.update({"value": "-1.0"}, predicate="value = 0")
-    current = pl.DataFrame(table.to_pyarrow_table()).sort("time")
+    current = pl.read_delta(table).sort("time")
     expected = {host: own["value"].to_list() for (host,), own in current.group_by("host")}
     assert expected["a"] == [-1, 1.5, 3, 4.5, 6]
     archive = shutil.make_archive(tmp_path / "copy", "zip", tmp_path / "lake")

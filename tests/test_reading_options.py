@@ -1,11 +1,10 @@
 """Every format takes a reading option or says that it does not, and a file of no format is told so."""
 
-import gzip
-
 import numpy as np
 import polars as pl
 import pytest
 from scipy.io import wavfile
+from xopen import xopen
 
 import lumberyard
 from lumberyard import InputError
@@ -64,8 +63,10 @@ def test_a_binary_file_is_not_told_to_name_its_encoding(tmp_path, random, name, 
             lumberyard.survey(tmp_path / name, encoding=encoding)
 
 
-def test_a_compressed_file_is_read_once_it_has_its_suffix(tmp_path):
-    (tmp_path / "a").write_bytes(gzip.compress("\n".join(map(str, range(100))).encode(), mtime=0))
+@pytest.mark.parametrize("suffix", ["gz", "zst"])
+def test_a_compressed_file_is_read_once_it_has_its_suffix(tmp_path, suffix):
+    with xopen(tmp_path / "a", "w", format=suffix, threads=0) as file:
+        file.write("\n".join(map(str, range(100))))
     with pytest.raises(InputError, match="give it the suffix"):
         lumberyard.survey(tmp_path / "a")
-    assert values((tmp_path / "a").rename(tmp_path / "a.gz"))["a"].tolist() == [*range(100)]
+    assert values((tmp_path / "a").rename(tmp_path / f"a.{suffix}"))["a"].tolist() == [*range(100)]

@@ -1,10 +1,12 @@
-"""OpenDocument sheets, and workbooks that are small as files but huge in memory."""
+""".ods and .xls sheets, and workbooks that are small as files but huge in memory."""
 
 import zipfile
+from datetime import datetime
 
 import numpy as np
 import pytest
 import xlsxwriter
+import xlwt
 
 import lumberyard
 from lumberyard import InputError
@@ -64,3 +66,17 @@ def test_a_stray_cell_far_from_the_data(tmp_path):
     far_row = row('<table:table-cell table:number-columns-repeated="26"/>', cell(1))
     with pytest.raises(InputError, match="as far as AA1048002"):
         lumberyard.survey(write_ods(tmp_path / "a.ods", row(cell(1)), EMPTY_ROWS, far_row))
+
+
+def test_xls(tmp_path):
+    book = xlwt.Workbook()
+    sheet = book.add_sheet("Log")
+    sheet.write(0, 0, "time")
+    sheet.write(0, 1, "flow")
+    for hour in range(1, 4):
+        sheet.write(hour, 0, datetime(2026, 3, 1, hour), xlwt.easyxf(num_format_str="yyyy-mm-dd hh:mm"))
+        sheet.write(hour, 1, hour / 4)
+    book.save(tmp_path / "a.xls")
+    intake = lumberyard.survey(tmp_path / "a.xls")
+    assert [(x.name, x.first, x.step) for x in intake.outlines()] == [("flow", np.datetime64("2026-03-01T01"), 3600)]
+    assert np.asarray(intake.series[0].values).tolist() == [0.25, 0.5, 0.75]

@@ -31,7 +31,10 @@ def read_npy(source: Source) -> Iterator[Series]:
 def read_array(source: Source, values: Values) -> Iterator[Series]:
     """Yield the series in an array. If the options give roles to a matrix's columns, it is read as a table."""
     options = source.options
-    if values.ndim == 1 or not {*options.time_column, *options.series_column, *options.value_column} - {"none"}:
+    has_roles = bool({*options.time_column, *options.series_column, *options.value_column} - {"none"})
+    if has_roles and values.ndim == 1:
+        source.warn("it has one axis, so the options that name columns do not apply")
+    if not has_roles or values.ndim == 1:
         return series_in(source, values)
     from lumberyard.readers.tables.table import check_width
 

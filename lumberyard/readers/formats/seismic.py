@@ -101,7 +101,7 @@ def _add_record(runs: list[_Run], record: Any) -> None:
     has_same_rate = bool(runs) and runs[-1].has_rate(rate)
     if not (has_same_rate and runs[-1].goes_on_at(start)):
         runs.append(_Run(start, runs[-1].rate if has_same_rate else rate, []))
-    values = np.array(record.np_datasamples)  # a copy, since the next record overwrites these
+    values = np.array(record.datasamples)  # a copy, since the next record overwrites these
     runs[-1].records.append(values)
     runs[-1].samples += len(values)
 

@@ -10,7 +10,8 @@ from zipfile import ZipFile
 Cell = tuple[int, int]  # a row and a column, from 0
 MergedCells = list[tuple[Cell, Cell]]  # the top left and the bottom right of each block
 
-_ADDRESS = re.compile(rb"""\sr=["']([A-Za-z]{1,7})(\d{1,10})["'][^<>]*(?<!/)>""")  # of a cell that is not empty
+# The address of a cell that is not empty. A pattern that begins with plain letters is found twice as fast.
+_ADDRESS = re.compile(rb"""r=(?<=\sr=)["']([A-Za-z]{1,7})(\d{1,10})["'][^<>]*+(?<!/)>""")
 _TABLE = "urn:oasis:names:tc:opendocument:xmlns:table:1.0 "
 _VALUE_TYPE = "urn:oasis:names:tc:opendocument:xmlns:office:1.0 value-type"
 
