@@ -14,12 +14,13 @@ from lumberyard.bandpass import Band
 from lumberyard.encoding.basis import BasisKind
 from lumberyard.errors import InputError, LocationError, LumberyardError
 from lumberyard.forking import ForkSafeLock
-from lumberyard.matches import Matches
+from lumberyard.matches import Matches, NoteLogger
 from lumberyard.progress import ProgressCallback
 from lumberyard.readers import Data, Intake, ReadOptions, read_series
 from lumberyard.readers.paths import FilePath
-from lumberyard.search.options import DEFAULT_SCAN_LIMIT, Options, Range
-from lumberyard.search.pattern import Given, as_pattern
+from lumberyard.search.request.options import Options
+from lumberyard.search.request.pattern import Pattern, as_pattern
+from lumberyard.search.request.signature import takes_options
 from lumberyard.search.searcher import Searcher
 from lumberyard.snapshot.description import (
     Difference,
@@ -50,7 +51,7 @@ from lumberyard.write.remove import Removal, RemovalPlan, plan_removal, remove, 
 from lumberyard.write.transaction import Change, commit
 from lumberyard.write.windows import change_windows
 
-Pattern = ArrayLike | FilePath | Intake | Given
+PatternData = ArrayLike | FilePath | Intake | Pattern
 
 
 class Index:
@@ -64,78 +65,34 @@ class Index:
         self._open_searcher: Searcher | None = Searcher(Snapshot.newest(self._store))
         self._moving = ForkSafeLock()  # so that it never steps back to an earlier state
         self._writing = ForkSafeLock()
+        self._notes = NoteLogger()
         ensure_compiled()
 
-    def search(
-        self,
-        pattern: Pattern,
-        k: int | None = None,
-        *,
-        radius: float | None = None,
-        min_correlation: float | None = None,
-        exclusion: int | None = None,
-        dtw: int | None = None,
-        normalize: bool = True,
-        level: Range | None = None,
-        amplitude: Range | None = None,
-        series: str | Iterable[str] | None = None,
-        since: Moment | None = None,
-        until: Moment | None = None,
-        every: int | Duration | None = None,
-        channels: Sequence[str] | None = None,
-        lags: Sequence[int] | None = None,
-        exact: bool = True,
-        epsilon: float | None = None,
-        time_budget: float | None = None,
-        filter_pattern: bool = False,
-        scan_limit: float = DEFAULT_SCAN_LIMIT,
-    ) -> Matches:
-        """The windows nearest to `pattern`, best first. By default: exactly, by z-normalised Euclidean distance.
+    @takes_options
+    def search(self, pattern: PatternData, options: Options) -> Matches:
+        """Return the windows nearest to a pattern, best first. By default: exactly, by z-normalised Euclidean distance.
 
-        Args:
-            pattern: Samples, or a column of them for each channel; as an array, a table or the path of a file.
-            k: The most matches to return. The default is 10, or all of them if `radius` or `min_correlation` is set.
-            radius: The largest distance that matches.
-            min_correlation: The lowest Pearson correlation that matches.
-            exclusion: Each match removes the starts within this many samples of it. The default is a quarter of
-                the pattern's length, rounded up.
-            dtw: Let samples up to this far apart be paired, by dynamic time warping.
-            normalize: If False, compare values as they are.
-            level: The lowest and highest mean of a match.
-            amplitude: Its lowest and highest standard deviation.
-            series: Names or shell patterns of the series to search.
-            since: A match lies wholly from this time or sample on...
-            until: ...and before this one. A time without a zone is in the index's, and "sample:N" is always a sample.
-            every: A match starts only once in this many samples, or in this time, such as "1d" for whole days.
-            channels: The series for each column of the pattern. `*` stands for the same text in each.
-            lags: For each channel, the samples by which its window starts later.
-            exact: If False, read only the tree's nearest leaves.
-            epsilon: Stop once each distance is proved within a factor of `1 + epsilon` of the exact answer's.
-            time_budget: Stop after about this many seconds.
-            filter_pattern: Pass the pattern through the band-pass that the index was built with.
-            scan_limit: The most megabytes that one search may pull from HBase.
+        The pattern is an array, a table or the path of a file, with a column for each channel.
         """
-        options = Options(
-            k, radius, min_correlation, exclusion, dtw, normalize, level, amplitude, series, since, until, every,
-            channels, lags, exact, epsilon, time_budget, filter_pattern, scan_limit,
-        )  # fmt: skip
-        return self._search([as_pattern(pattern)], options)[0]
+        return self._notes.logged(self._search([as_pattern(pattern)], options)[0])
 
-    def search_many(self, patterns: Iterable[Pattern], k: int | None = None, **options: Any) -> list[Matches]:
-        """`search` for each pattern, with the same keywords, but sooner than one by one. Lengths may differ."""
-        return self._search([as_pattern(pattern) for pattern in patterns], Options(k, **options))
+    @takes_options
+    def search_many(self, patterns: Iterable[PatternData], options: Options) -> list[Matches]:
+        """Return what `search` would for each pattern, but sooner than one by one. Their lengths may differ."""
+        answers = self._search([as_pattern(pattern) for pattern in patterns], options)
+        return [self._notes.logged(answer) for answer in answers]
 
-    def search_like(self, name: str, start: Moment, stop: Moment, k: int | None = None, **options: Any) -> Matches:
-        """`search` for what a series holds from `start` up to `stop`, leaving out that place and its exclusion zone.
+    @takes_options
+    def search_like(self, name: str, start: Moment, stop: Moment, options: Options) -> Matches:
+        """Search for what a series holds from `start` up to `stop`, leaving out that window and its exclusion zone.
 
         Here and wherever a stretch is named, `stop` may be a length instead: "+256" samples, or a time such as "+6s".
         """
-        searcher = self._searcher
-        return searcher.search_like(*searcher.snapshot.stretch(name, start, stop), Options(k, **options))
+        return self._notes.logged(self._search_like(name, start, stop, options))
 
-    def bucket(self, pattern: Pattern, bits: int = 3, k: int | None = None) -> Matches:
-        """The indexed entries that have the pattern's iSAX word, at `bits` a symbol, nearest first."""
-        return self._searcher.bucket(as_pattern(pattern), bits, k)
+    def bucket(self, pattern: PatternData, bits: int = 3, k: int | None = None) -> Matches:
+        """Return the indexed entries that have the pattern's iSAX word, at `bits` a symbol, nearest first."""
+        return self._notes.logged(self._bucket(as_pattern(pattern), bits, k))
 
     def stretch(self, name: str, start: Moment | None = None, stop: Moment | None = None) -> range:
         """The numbers of a series' samples from `start` up to `stop`."""
@@ -308,8 +265,15 @@ class Index:
     def __repr__(self) -> str:
         return f"<Index at {self._store.location}>"
 
-    def _search(self, given: list[Given], options: Options) -> list[Matches]:
+    def _search(self, given: list[Pattern], options: Options) -> list[Matches]:
         return self._searcher.search(given, options)
+
+    def _search_like(self, name: str, start: Moment, stop: Moment, options: Options) -> Matches:
+        searcher = self._searcher
+        return searcher.search_like(*searcher.snapshot.stretch(name, start, stop), options)
+
+    def _bucket(self, pattern: Pattern, bits: int, k: int | None) -> Matches:
+        return self._searcher.bucket(pattern, bits, k)
 
     def _move_on(self, known: Snapshot) -> bool:
         """To the newest state. What it shares with the `known` one is not opened again."""

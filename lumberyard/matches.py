@@ -1,8 +1,9 @@
 """What a search returns."""
 
+import logging
 import math
 from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import astuple, dataclass
 from typing import Any, NamedTuple, overload
 
 import numpy as np
@@ -27,6 +28,14 @@ class Stats(Traffic):
     candidates: int = 0  # windows compared with the pattern sample by sample
     bytes_read: int = 0  # looked at, whether or not they had to be fetched
     seconds: float = 0.0
+
+    def joined(self, other: "Stats") -> "Stats":
+        """Return the work of two parts of one search together."""
+        total = Stats(*(ours + theirs for ours, theirs in zip(astuple(self), astuple(other), strict=True)))
+        for name in ("engine", "accelerators"):
+            parts = f"{getattr(self, name)}+{getattr(other, name)}".split("+")
+            setattr(total, name, "+".join(dict.fromkeys(filter(None, parts))))
+        return total
 
 
 class Match(NamedTuple):
@@ -57,7 +66,17 @@ class Matches(Sequence[Match]):
     stats: Stats
     notes: tuple[str, ...]  # what the user should know, such as that holes left few windows
     _labels: Callable[[slice], tuple[list[str], Array]]  # of these ranks: their series' names, and times or NaT
-    _read: Callable[[int, int], Array]
+    _read: Callable[[int, int, int], Array]  # a window's samples, given its series' id, its start and its length
+    _lengths: Ints | None = None
+
+    @property
+    def lengths(self) -> Ints:
+        """The samples in each match. They differ from the pattern's only in series that have another step."""
+        return np.full(len(self), len(self.pattern)) if self._lengths is None else self._lengths
+
+    @property
+    def has_other_lengths(self) -> bool:
+        return self._lengths is not None and bool((self._lengths != len(self.pattern)).any())
 
     def __len__(self) -> int:
         return len(self.ids)
@@ -82,11 +101,16 @@ class Matches(Sequence[Match]):
 
     def __getstate__(self) -> dict[str, Any]:
         """A pickle has the names and times, but cannot reach the index."""
-        return {**vars(self), "_labels": KnownLabels(*self._labels(_ALL)), "_read": _out_of_reach}
+        return {**vars(self), "_labels": self.labels(), "_read": _out_of_reach}
+
+    def labels(self) -> "KnownLabels":
+        """Look up the names and times of all matches now."""
+        return KnownLabels(*self._labels(_ALL))
 
     def samples(self, rank: int) -> Array:
         """The stored samples of one match, in the shape of the pattern."""
-        return self._read(int(self.ids[rank]), int(self.starts[rank]))
+        length = len(self.pattern) if self._lengths is None else int(self._lengths[rank])
+        return self._read(int(self.ids[rank]), int(self.starts[rank]), length)
 
     def to_dataframe(self) -> Any:
         """A pandas DataFrame with a row for each match. Needs the `pandas` extra."""
@@ -102,6 +126,8 @@ class Matches(Sequence[Match]):
             {"series": name, "start": start, "distance": distance, "correlation": correlation, "id": id_, "time": time}
             for name, start, distance, correlation, id_, time in self._rows(_ALL, _as_texts)
         ]
+        for match, length in zip(matches, self.lengths.tolist(), strict=True) if self.has_other_lengths else ():
+            match["length"] = length
         proof = {} if self.exact else {"unseen_bound": self.unseen_bound, "factor": self.factor}
         proof_for_json = {name: value if math.isfinite(value) else None for name, value in proof.items()}
         notes = {"notes": list(self.notes)} if self.notes else {}
@@ -125,6 +151,20 @@ class KnownLabels:
         return self.names[ranks], self.times[ranks]
 
 
+class NoteLogger:
+    """Logs the notes of answers as warnings, but not the same ones for search after search."""
+
+    def __init__(self) -> None:
+        self._last: tuple[str, ...] = ()
+
+    def logged(self, answer: Matches) -> Matches:
+        if answer.notes and answer.notes != self._last:
+            self._last = answer.notes
+            for note in answer.notes:
+                logging.getLogger("lumberyard").warning("%s", note)
+        return answer
+
+
 def _as_scalars(times: Array) -> list[np.datetime64 | None]:
     return [None if is_absent else time for time, is_absent in zip(times, np.isnat(times).tolist(), strict=True)]
 
@@ -134,5 +174,5 @@ def _as_texts(times: Array) -> list[str | None]:
     return [None if text == "NaT" else text.rstrip("0").rstrip(".") + "Z" for text in times.astype(str).tolist()]
 
 
-def _out_of_reach(series_id: int, start: int) -> Array:
+def _out_of_reach(series_id: int, start: int, length: int) -> Array:
     raise LumberyardError("Copied or pickled matches have no samples. Open the index and use its 'read'.")

@@ -55,9 +55,9 @@ def _draw_shapes(axes: Any, matches: Matches, channel: int) -> None:
 
     drawn = min(len(matches), _MAX_DRAWN)
     for rank in range(drawn):
-        axes.plot(
-            shape(matches.samples(rank)), color=_MATCH, alpha=0.35, linewidth=1, label=None if rank else "matches"
-        )
+        values = shape(matches.samples(rank))
+        across = np.linspace(0, len(matches.pattern) - 1, len(values))  # its series may have another step
+        axes.plot(across, values, color=_MATCH, alpha=0.35, linewidth=1, label=None if rank else "matches")
     axes.plot(shape(matches.pattern), color=_PATTERN, linewidth=1.8, label="pattern")
     axes.set_xlabel("sample" if matches.pattern.ndim == 1 else f"sample of channel {channel + 1}")
     if channel == 0:
@@ -75,7 +75,7 @@ def _draw_strip(axes: Any, index: Index, name: str, matches: Matches) -> None:
     for rank, match in enumerate(matches[:_MAX_DRAWN], 1):
         if match.series == name:
             left = locate(match.start)
-            axes.axvspan(left, locate(match.start + len(matches.pattern)), color=_MATCH, alpha=0.7)
+            axes.axvspan(left, locate(match.start + int(matches.lengths[rank - 1])), color=_MATCH, alpha=0.7)
             if rank <= _MAX_LABELLED and all(abs(match.start - other) > len(held) / 70 for other in labelled):
                 labelled.append(match.start)
                 axes.text(left, 1, str(rank), transform=axes.get_xaxis_transform(), ha="center", va="bottom", size=8)

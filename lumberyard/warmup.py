@@ -11,8 +11,8 @@ from lumberyard.compiled.jit import cache_folder
 from lumberyard.errors import LocationError
 from lumberyard.interrupts import interruptible, interrupts_between_passes
 from lumberyard.readers import Intake
-from lumberyard.search.options import Options
-from lumberyard.search.pattern import Given
+from lumberyard.search.request.options import Options
+from lumberyard.search.request.pattern import Pattern
 from lumberyard.search.searcher import Searcher
 from lumberyard.series import Series
 from lumberyard.snapshot.snapshot import Snapshot
@@ -45,11 +45,11 @@ def run_every_kernel(location: str) -> None:
     ramp = np.arange(20_000) + 1e-3 * walk  # too even for float32
     build_index(store, Intake([Series("walk", walk, np.arange(len(walk))), Series("ramp", ramp)]), Settings((32,)))
     searcher = Searcher(Snapshot.newest(store))
-    searcher.search([*map(Given, (walk[:32], walk[:8], walk[:400], np.zeros(8)))], Options(k=1))
-    searcher.search([Given(ramp[:100])], Options(radius=1))
+    searcher.search([*map(Pattern, (walk[:32], walk[:8], walk[:400], np.zeros(8)))], Options(k=1))
+    searcher.search([Pattern(ramp[:100])], Options(radius=1))
     for options in (Options(k=1, normalize=False), Options(k=1, dtw=2)):
-        searcher.search([Given(walk[:400])], options)
+        searcher.search([Pattern(walk[:400])], options)
     noise = np.random.default_rng(0).standard_normal((10_000, 128))
     build_index(store, Intake([Series("", noise[1:])]), Settings((128,), whole=True), overwrite=True)
     with one_core():  # so that the first rows show it to be noise before the last are screened
-        Searcher(Snapshot.newest(store)).search([Given(noise[0])], Options(k=1, normalize=False))
+        Searcher(Snapshot.newest(store)).search([Pattern(noise[0])], Options(k=1, normalize=False))

@@ -12,8 +12,8 @@ import numpy as np
 from lumberyard.errors import InputError, LocationError
 from lumberyard.index import Index
 from lumberyard.matches import Match
-from lumberyard.search.options import Options
-from lumberyard.search.pattern import as_pattern
+from lumberyard.search.request.options import Options
+from lumberyard.search.request.pattern import as_pattern
 from lumberyard.snapshot.description import SeriesInfo
 
 _Key = tuple[int, str]  # a series' id and name
@@ -95,7 +95,7 @@ class Watcher:
         self._length = length = len(self._pattern.values)
         if (info := index.info()).whole and info.windows != (length,):
             raise InputError(f"This index compares whole series of {info.windows[0]} samples, not {length}.")
-        self._zone = checked.zone_for(length)
+        self._zone = checked.exclusion_for(length)
         self._searched = index.version
         self._tracks = {key: _Track(one, one.samples.stop - length + 1, one.samples.stop) for key, one in self._list()}
         self._holding: list[_Track] = []

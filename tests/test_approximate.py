@@ -47,16 +47,16 @@ def test_a_length_without_a_tree_is_searched_in_full(build, random):
 
 def test_thinning_looks_at_the_clock_and_goes_on_where_it_stopped(build, random, monkeypatch):
     """All windows of a ramp tie, so each must be measured."""
-    monkeypatch.setattr("lumberyard.search.verify._BATCH_WORK", 1)
+    monkeypatch.setattr("lumberyard.search.execution.measuring._BATCH_WORK", 1)
     data = {0: np.append(np.arange(6000.0), 6000 + signals.walk(random, 6000))}
     index, pattern = build({"a": data[0]}, [256]), np.arange(64) + signals.noise(random, 64)
     naive.check(index.search(pattern, radius=9), data, pattern, radius=9)
 
-    def run_out_of_time(search, windows, area):
-        search.stats.candidates += windows
-        search.findings.deadline = 0
+    def run_out_of_time(query, windows, window_set):
+        query.stats.candidates += windows
+        query.collector.deadline = 0
 
-    monkeypatch.setattr("lumberyard.search.state.Search.count_measured", run_out_of_time)
+    monkeypatch.setattr("lumberyard.search.execution.query.Query.count_measured", run_out_of_time)
     hurried = index.search(pattern, radius=9, time_budget=1e6)
     assert hurried
     assert not hurried.exact

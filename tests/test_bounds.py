@@ -6,70 +6,73 @@ import pytest
 import signals
 from conftest import TINY
 
-from lumberyard.search.areas import find_areas
-from lumberyard.search.engines import level_scan, shape_scan, tree
-from lumberyard.search.engines.envelope_scan import EnvelopeScan
-from lumberyard.search.engines.fft_scan import FftScan
-from lumberyard.search.engines.row_scan import RowScan
-from lumberyard.search.options import Options
-from lumberyard.search.pattern import Pattern
-from lumberyard.search.state import Findings, Search
+from lumberyard.search.engines.scans.envelope import EnvelopeScan
+from lumberyard.search.engines.scans.fft import FftScan
+from lumberyard.search.engines.scans.rows import RowScan
+from lumberyard.search.engines.scans.summary import SummaryScan
+from lumberyard.search.engines.scans.summary_normalized import block_pattern
+from lumberyard.search.engines.scans.summary_raw import block_levels
+from lumberyard.search.engines.tree.cursor import TreeCursor
+from lumberyard.search.execution.query import Collector, Query
+from lumberyard.search.request.options import Options
+from lumberyard.search.request.preparation import Request
+from lumberyard.search.scope.selection import Filters, Scope
+from lumberyard.search.scope.window_sets import find_window_sets
 from lumberyard.store import FolderStore, Traffic
 
 SIZE = 3000
 
 
-def by_tree(search, area):
-    engine = tree.TreeSearch(search, area, *area.segment.trees.values())
-    return engine.screen(engine.open_leaves(), 2 * SIZE)[:2]
+def by_tree(query, window_set):
+    cursor = TreeCursor(query, window_set, *window_set.segment.trees.values())
+    return cursor.shortlist(cursor.open_leaves(), 2 * SIZE)[:2]
 
 
-def by_scan(scan, search, area):
-    return next(scan.screen([search], (0, int(area.ranges[-1, 1]))))[1:]
+def by_scan(scan, query, window_set):
+    return next(scan.screen_chunk([query], (0, int(window_set.ranges[-1, 1]))))[1:]
 
 
-def by_fft(search, area):
-    return by_scan(FftScan(area), search, area)
+def by_fft(query, window_set):
+    return by_scan(FftScan([query], window_set), query, window_set)
 
 
-def by_fft_in_float64(search, area):
-    scan = FftScan(area)
-    scan._needs_doubles.add(search)
-    return by_scan(scan, search, area)
+def by_fft_in_float64(query, window_set):
+    scan = FftScan([query], window_set)
+    scan._needs_doubles.add(query)
+    return by_scan(scan, query, window_set)
 
 
-def by_envelope(search, area):
-    return by_scan(EnvelopeScan(area, [search]), search, area)
+def by_envelope(query, window_set):
+    return by_scan(EnvelopeScan([query], window_set), query, window_set)
 
 
-def by_rows(search, area):
-    return by_scan(RowScan(area, [search]), search, area)
+def by_rows(query, window_set):
+    return by_scan(RowScan([query], window_set), query, window_set)
 
 
-def by_correlated_rows(search, area):
-    scan = RowScan(area, [search])
-    scan._noisy.add(search)
-    return by_scan(scan, search, area)
+def by_correlated_rows(query, window_set):
+    scan = RowScan([query], window_set)
+    scan._noisy.add(query)
+    return by_scan(scan, query, window_set)
 
 
-def by_summary(search, area):
-    blocks = area.segment.levels.values, area.segment.shapes.values, 0, area.ranges, (0, SIZE - area.length + 1)
-    if search.metric.is_raw:
-        levels = level_scan.levels_of(search.metric, area.length)
-        *screened, is_complete = level_scan.screen_levels(*blocks, search.metric, levels, search.cutoff)
-    else:
-        outline = shape_scan.outline_of(search.pattern.values)
-        *screened, is_complete = shape_scan.screen_shapes(*blocks, outline, search.cutoff)
+def by_summary(query, window_set):
+    summary = block_levels(query.metric, window_set.length) if query.metric.is_raw else block_pattern(query.normalized)
+    scan = SummaryScan([query], window_set, {query: summary})
+    *screened, is_complete = scan.screen_summaries(query, (0, SIZE - window_set.length + 1), query.cutoff)
     return screened if is_complete else None
 
 
-def by_warping(search, area):
-    starts, distances = search.warper.within(area.samples, area.starts_at(np.arange(area.count)), search.limit[0])
-    return distances / search.metric.scale * (1 - 1e-9), starts
+def by_warping(query, window_set):
+    starts, distances = query.warper.within(
+        window_set.samples, window_set.starts_at(np.arange(window_set.count)), query.limit[0]
+    )
+    return distances / query.metric.scale * (1 - 1e-9), starts
 
 
-def search_for(pattern, **options):
-    return Search(Pattern(pattern), Findings(Options(**options), len(pattern), 0), -np.inf)
+def query_for(pattern, **options):
+    request = Request(pattern, Options(**options), Filters(len(pattern)))
+    return Query(request, Collector(request, Scope(len(pattern), [[]], 0, False, Traffic())))
 
 
 # The engine, the tree's window, the pattern's length, DTW's band.
@@ -95,16 +98,16 @@ def test_bounds_hold(build, random, kind, screen, window, length, band):
         pattern = signals.smooth(random, length)
     for normalize in (True, False) if kind is not signals.extreme_scales else (True,):
         distances, _ = naive.profile(values, pattern, band, normalize)
-        for area in find_areas(index.snapshot, length, Traffic()):
-            starts = area.starts_at(np.arange(area.count))
+        for window_set in find_window_sets(index.snapshot, length, Traffic()):
+            starts = window_set.starts_at(np.arange(window_set.count))
             starts = starts[np.isfinite(distances[starts])]
             for radius in np.quantile(distances[starts], [0, 0.01, 0.3, 1]) if len(starts) else []:
-                search = search_for(pattern, radius=radius * (1 + 1e-12), dtw=band, normalize=normalize)
-                if (screened := screen(search, area)) is None:
+                query = query_for(pattern, radius=radius * (1 + 1e-12), dtw=band, normalize=normalize)
+                if (screened := screen(query, window_set)) is None:
                     assert kind is signals.extreme_scales or not normalize, "the summaries declined without cause"
                     continue
                 bounds, listed = screened
-                assert (bounds <= distances[listed] / search.metric.scale * (1 + 1e-6) + 1e-6).all()
+                assert (bounds <= distances[listed] / query.metric.scale * (1 + 1e-6) + 1e-6).all()
                 assert np.isin(starts[distances[starts] <= radius], listed).all()
                 assert len(set(listed)) == len(listed)
 
@@ -118,6 +121,6 @@ def test_bounds_prune(build, random, screen, length, band, normalize):
     values = signals.walk(random, SIZE)
     data = values.reshape(-1, length) if screen is by_rows else values
     index = build(data, [min(length, 128)], screen is by_rows, store_type=FolderStore)
-    (area,) = find_areas(index.snapshot, length, Traffic())
-    search = search_for(values[900 : 900 + length], radius=0.5, dtw=band, normalize=normalize)
-    assert 1 <= len(screen(search, area)[1]) < area.count / 30
+    (window_set,) = find_window_sets(index.snapshot, length, Traffic())
+    query = query_for(values[900 : 900 + length], radius=0.5, dtw=band, normalize=normalize)
+    assert 1 <= len(screen(query, window_set)[1]) < window_set.count / 30

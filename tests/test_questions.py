@@ -11,8 +11,7 @@ import signals
 from conftest import TINY
 
 from lumberyard import InputError
-from lumberyard.search import channels, crowding
-from lumberyard.search.engines import scan
+from lumberyard.search import planner
 from lumberyard.store import FolderStore
 
 ORDINARY = [kind for kind in signals.KINDS if kind is not signals.extreme_scales]
@@ -103,9 +102,9 @@ def test_channels_scanned_together(build, random, kind, monkeypatch):
         question = {} if kind is signals.extreme_scales else random_question(*arguments)
         return {name: value for name, value in question.items() if name not in ("dtw", "normalize")}
 
-    monkeypatch.setattr(channels, "_MOST_SCANNED_ALONE", -1)
-    monkeypatch.setattr(channels, "_SHORTEST_STRETCHES", 0)
-    monkeypatch.setattr(scan, "_DIRECT_WINDOWS", 20)
+    monkeypatch.setattr(planner, "_MAX_SCANNED_BY_CHANNEL", -1)
+    monkeypatch.setattr(planner, "_MIN_JOINT_RUN", 0)
+    monkeypatch.setattr(planner, "_MAX_DIRECT_WINDOWS", 20)
     check_channels(partial(build, store_type=FolderStore), random, kind, plain_question)
 
 
@@ -199,7 +198,7 @@ def test_raw_patterns_far_from_the_datas_scale(build, random, size, dtw):
 @pytest.mark.parametrize("question", [{}, {"dtw": 2}, {"normalize": False}, {"radius": 4}, {"channels": ["a*", "b*"]}])
 @pytest.mark.parametrize("kind", [signals.walk, signals.flat_stretches, signals.periodic])
 def test_zones_that_cover_the_data(build, random, monkeypatch, kind, question):
-    monkeypatch.setattr(crowding, "_MIN_WORK", 1 << 16)
+    monkeypatch.setattr(planner, "_MIN_WORK_FOR_PASSES", 1 << 16)
     data = {name: kind(random, 4000) for name in ("a1", "a2", "b1", "b2")}
     index, values = build(data, [32], segment_samples=7000), list(data.values())
     pattern, chosen, common = signals.smooth(random, 32), dict(enumerate(values)), dict(question)
@@ -297,7 +296,7 @@ def test_matches_as_a_dataframe(build, random):
 @pytest.mark.parametrize(
     ("options", "cause"),
     [
-        ({"dtw": 0.05}, "whole number of samples"),
+        ({"dtw": 0.05}, "dtw must be a whole number"),
         ({"amplitude": (2, 1)}, "lowest and a highest"),
         ({"level": 3}, "lowest and a highest"),
         ({"series": "c*"}, "No series' name fits"),

@@ -1,18 +1,20 @@
 """Checks of the numbers that users give as settings."""
 
+import math
 from numbers import Integral, Real
 from typing import Any
 
-import numpy as np
-
 from lumberyard.errors import InputError
-
-_NOT_NUMBERS = (bool, np.timedelta64)  # Python counts both as integers
 
 
 def is_whole_number(value: Any) -> bool:
     """Return whether the value is a Python or NumPy integer. `True` and `2.0` are not."""
-    return isinstance(value, Integral) and not isinstance(value, _NOT_NUMBERS)
+    # A NumPy timedelta counts as an Integral, but has no __index__.
+    return isinstance(value, Integral) and not isinstance(value, bool) and hasattr(value, "__index__")
+
+
+def is_number(value: Any) -> bool:
+    return is_whole_number(value) if isinstance(value, Integral) else isinstance(value, Real)
 
 
 def whole_number(name: str, value: Any, least: int = 1, most: int | None = None) -> int:
@@ -25,7 +27,7 @@ def whole_number(name: str, value: Any, least: int = 1, most: int | None = None)
 
 def real_number(name: str, value: Any, least: float, most: float) -> float:
     """Return the value as a plain float, or raise an `InputError` that names the setting and its limits."""
-    is_number = isinstance(value, Real) and not isinstance(value, _NOT_NUMBERS)
-    if is_number and least <= value <= most:
+    if is_number(value) and least <= float(value) <= most:
         return float(value)
-    raise InputError(f"{name} must be a number from {least:g} to {most:g}, not {value!r}.")
+    limits = f", {least:g} or more" if most == math.inf else f" from {least:g} to {most:g}"
+    raise InputError(f"{name} must be a number{limits}, not {value!r}.")

@@ -10,7 +10,7 @@ from lumberyard.accelerate.training import train_regions
 from lumberyard.accelerate.trials import Trials
 from lumberyard.arrays import Bytes
 from lumberyard.progress import Progress, ProgressCallback
-from lumberyard.search.areas import Area, find_areas
+from lumberyard.search.scope.window_sets import WindowSet, find_window_sets
 from lumberyard.snapshot.accelerators import PLAIN, TUNING, Accelerators
 from lumberyard.snapshot.description import Verdict
 from lumberyard.snapshot.snapshot import Snapshot
@@ -34,9 +34,9 @@ class Subject(NamedTuple):
     window: int
     regions: int
 
-    def opened(self, store: Store) -> tuple[Area, Tree]:
+    def opened(self, store: Store) -> tuple[WindowSet, Tree]:
         snapshot = Snapshot(store, self.manifest)
-        return find_areas(snapshot, self.window, Traffic())[0], snapshot.segments[0].trees[self.window]
+        return find_window_sets(snapshot, self.window, Traffic())[0], snapshot.segments[0].trees[self.window]
 
 
 def train(store: Store, subject: Subject, regions: Sequence[int]) -> list[Trained]:
@@ -46,9 +46,9 @@ def train(store: Store, subject: Subject, regions: Sequence[int]) -> list[Traine
 def judge(store: Store, subject: Subject, trained: Sequence[Trained]) -> Judged:
     """All is stored for the trial. What does not help is named by no manifest, and goes when the change ends."""
     blobs = {kind: store.write(new_key(kind), (pages[kind] for pages in trained)) for kind in trained[0]}
-    area, tree = subject.opened(store)
+    window_set, tree = subject.opened(store)
     tree.accelerators = Accelerators({kind: store.open(blob) for kind, blob in blobs.items()})
-    trials = Trials(subject.segment, area, tree)
+    trials = Trials(subject.segment, window_set, tree)
     search_verdicts, tuning = trials.searches()
     verdicts = trials.buckets() + search_verdicts
     kept = {verdict.kind: blobs[verdict.kind] for verdict in verdicts if verdict.is_kept}
@@ -93,6 +93,8 @@ def _subjects(snapshot: Snapshot, bare: Manifest) -> Iterator[Subject]:
         alone = replace(bare, segments=bare.segments[number : number + 1], marks=())
         for window, tree in segment.trees.items():
             guide = tree.guide(Traffic())
-            has_windows = any(area.count for area in find_areas(Snapshot(snapshot.store, alone), window, Traffic()))
+            has_windows = any(
+                window_set.count for window_set in find_window_sets(Snapshot(snapshot.store, alone), window, Traffic())
+            )
             if len(guide.leaf_sizes) >= _FEWEST_LEAVES and has_windows:
                 yield Subject(alone, number, window, len(guide.region_leaves) - 1)

@@ -6,7 +6,7 @@ from lumberyard.arrays import Bytes, Floats, Ints
 from lumberyard.compiled.samples import Samples, copy_as_samples
 from lumberyard.encoding import znormalize
 from lumberyard.encoding.codes import project
-from lumberyard.search.areas import Area
+from lumberyard.search.scope.window_sets import WindowSet
 from lumberyard.snapshot.tree import Tree
 from lumberyard.store import Traffic
 
@@ -16,13 +16,15 @@ TRAINING, SETTING, JUDGING = (0.0, 0.6), (0.6, 0.8), (0.8, 1.0)
 _ADMIXTURE = 0.3
 
 
-def made_up(area: Area, part: tuple[float, float], count: int) -> Floats:
+def made_up(window_set: WindowSet, part: tuple[float, float], count: int) -> Floats:
     """Rows that each blend a stored window with a little of another."""
-    assert area.segment
-    low, high = (int(share * (area.count - 1)) for share in part)
-    starts = area.starts_at(np.random.default_rng(low).integers(low, high + 1, 2 * count))
-    area.require_each(starts, Traffic())
-    windows = znormalize(np.lib.stride_tricks.sliding_window_view(area.segment.column.values, area.length)[starts])
+    assert window_set.segment
+    low, high = (int(share * (window_set.count - 1)) for share in part)
+    starts = window_set.starts_at(np.random.default_rng(low).integers(low, high + 1, 2 * count))
+    window_set.require_each(starts, Traffic())
+    windows = znormalize(
+        np.lib.stride_tricks.sliding_window_view(window_set.segment.column.values, window_set.length)[starts]
+    )
     return np.nan_to_num(windows[:count] + _ADMIXTURE * windows[count:])
 
 

@@ -8,7 +8,7 @@ from lumberyard.accelerate import queries
 from lumberyard.arrays import Bytes, Floats, Ints
 from lumberyard.encoding.basis import TIER
 from lumberyard.learned import RMI, LearnedBloom, NeuralLSH
-from lumberyard.search.areas import Area
+from lumberyard.search.scope.window_sets import WindowSet
 from lumberyard.snapshot import accelerators
 from lumberyard.snapshot.accelerators import BITS, sortable
 from lumberyard.snapshot.tree import Tree
@@ -21,16 +21,16 @@ _KEYS_A_MODEL_BYTE = 80
 _MOST_BINS, _FEWEST_IN_A_BIN = 32, 100
 
 
-def train_regions(area: Area, tree: Tree, regions: Sequence[int]) -> Iterator[dict[str, Bytes]]:
-    assert area.segment
+def train_regions(window_set: WindowSet, tree: Tree, regions: Sequence[int]) -> Iterator[dict[str, Bytes]]:
+    assert window_set.segment
     region_count = len(tree.guide(Traffic()).region_leaves) - 1
-    count = min(_NON_KEYS_A_REGION * region_count, _MOST_QUERY_SAMPLES // area.length)
-    taught, taught_homes = _strangers(area, tree, queries.TRAINING, count)
-    tested, tested_homes = _strangers(area, tree, queries.SETTING, count)
+    count = min(_NON_KEYS_A_REGION * region_count, _MOST_QUERY_SAMPLES // window_set.length)
+    taught, taught_homes = _strangers(window_set, tree, queries.TRAINING, count)
+    tested, tested_homes = _strangers(window_set, tree, queries.SETTING, count)
     for region in regions:
         positions, leaves = _entries_of(tree, region)
-        area.segment.column.require_each(positions, tree.shape.length, Traffic())
-        points, words = queries.projected(tree, area.samples, positions)
+        window_set.segment.column.require_each(positions, tree.shape.length, Traffic())
+        points, words = queries.projected(tree, window_set.samples, positions)
         yield {
             accelerators.RMI: _rmi_page(words, leaves),
             accelerators.BLOOM: _bloom_page(words, taught[taught_homes == region], tested[tested_homes == region]),
@@ -38,9 +38,9 @@ def train_regions(area: Area, tree: Tree, regions: Sequence[int]) -> Iterator[di
         }
 
 
-def _strangers(area: Area, tree: Tree, part: tuple[float, float], count: int) -> tuple[Bytes, Ints]:
+def _strangers(window_set: WindowSet, tree: Tree, part: tuple[float, float], count: int) -> tuple[Bytes, Ints]:
     """The words of made-up queries, and the region that each falls in."""
-    guide, words = tree.guide(Traffic()), queries.words_of(tree, queries.made_up(area, part, count))
+    guide, words = tree.guide(Traffic()), queries.words_of(tree, queries.made_up(window_set, part, count))
     return words, guide.region_leaves.searchsorted(guide.routes.leaves_of(words), "right") - 1
 
 

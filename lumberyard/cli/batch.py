@@ -31,7 +31,7 @@ def batch(
     """
     import lumberyard
     from lumberyard.reports import as_csv
-    from lumberyard.search.pattern import named_patterns
+    from lumberyard.search.request.pattern import named_patterns
 
     if "channels" in options:
         patterns: dict[str, Any] = {file: lumberyard.survey(file, **reading) for file in files}

@@ -7,6 +7,8 @@ from typing import Any
 
 import click
 
+from lumberyard.search.request import kinds
+from lumberyard.search.request.options import OPTIONS
 from lumberyard.text import ELAPSED, as_moment
 
 _MOMENT = rf"(?:sample:)?\d{{1,18}}|\d{{4}}-\d\d-\d\d(?:[T ]\d\d[^/]*?)?|{ELAPSED}"
@@ -80,47 +82,34 @@ def _together(keyword: str, options: list[Any], convert: Callable[[dict[str, Any
     return decorate
 
 
-def _as_search_keywords(flags: dict[str, Any]) -> dict[str, Any]:
-    keywords = {"exact": not flags.pop("approximate"), "normalize": not flags.pop("raw")}
-    return keywords | {name: value for name, value in flags.items() if value != ()}
+def search_option(name: str) -> Callable[[Any], Any]:
+    """Return the flag for one of the options of a search."""
+    kind, flag, text, default = OPTIONS[name]
+    flag, _, metavar = flag.partition(" ")
+    if isinstance(kind, kinds.Switch):
+        return click.option(flag, name, default=default, help=text)
+    if isinstance(kind, kinds.Names | kinds.Wholes):
+        text += " Repeatable."
+    return click.option(flag, name, metavar=metavar, help=text, **_CLICK_SETTINGS[type(kind)])
 
 
-series_option = click.option("--series", multiple=True, metavar="GLOB", help="Search only these series; repeatable.")
-since_option = click.option("--since", type=as_moment, metavar="TIME", help="Search from this time, or sample:N, on.")
-until_option = click.option("--until", type=as_moment, metavar="TIME", help="Search only before this one.")
-_SEARCHING = [
-    click.option("-k", type=int, metavar="N", help="The most matches to list. Default: 10, or all within a limit."),
-    click.option("--radius", type=float, metavar="R", help="The largest distance that matches."),
-    click.option("--min-correlation", type=float, metavar="C", help="The lowest correlation that matches."),
-    click.option(
-        "--exclusion",
-        type=int,
-        metavar="N",
-        help="Skip starts within N of a better match. Default: a quarter of the pattern.",
-    ),
-    click.option("--dtw", type=int, metavar="R", help="Warp time: pair samples up to R apart."),
-    click.option("--raw", is_flag=True, help="Compare values as they are, not z-normalised."),
-    click.option("--level", type=float, nargs=2, metavar="LO HI", help="Limits on a match's mean; inf for none."),
-    click.option("--amplitude", type=float, nargs=2, metavar="LO HI", help="Limits on its standard deviation."),
-    series_option,
-    since_option,
-    until_option,
-    click.option("--every", type=as_moment, metavar="N|DURATION", help="Start only once a period, such as 1d."),
-    click.option(
-        "--channel", "channels", multiple=True, metavar="SERIES", help="The series for the pattern's next column."
-    ),
-    click.option(
-        "--lag", "lags", type=int, multiple=True, metavar="N", help="Samples by which the next channel starts later."
-    ),
-    click.option(
-        "--approximate", is_flag=True, help="Read only the tree's nearest leaves, and say what that may miss."
-    ),
-    click.option("--epsilon", type=float, metavar="E", help="Stop once distances are proved within 1 + E of the best."),
-    click.option("--time-budget", type=float, metavar="SECONDS", help="Stop after about this long."),
-    click.option("--filter-pattern", is_flag=True, help="Pass the pattern through the index's band-pass."),
-    click.option("--scan-limit", type=float, metavar="MB", help="The most to pull from HBase. Default: 1000."),
-]
-search_options = _together("options", _SEARCHING, _as_search_keywords)
+_CLICK_SETTINGS: dict[type, dict[str, Any]] = {
+    kinds.Whole: {"type": int},
+    kinds.Number: {"type": float},
+    kinds.Limits: {"type": float, "nargs": 2},
+    kinds.Names: {"multiple": True},
+    kinds.Wholes: {"type": int, "multiple": True},
+    kinds.Point: {"type": as_moment},
+    kinds.Period: {"type": as_moment},
+}
+series_option = search_option("series")
+since_option = search_option("since")
+until_option = search_option("until")
+search_options = _together(
+    "options",
+    [search_option(name) for name in OPTIONS],
+    lambda flags: {name: value for name, value in flags.items() if value != ()},
+)
 spark_option = click.option(
     "--spark", "master", metavar="MASTER", help="Run on Spark, at a master such as local[4] or spark://host:7077."
 )

@@ -4,7 +4,6 @@ from typing import TYPE_CHECKING, Any
 import click
 
 from lumberyard.cli.parameters import Stretch, as_stretch, reading_options, search_options
-from lumberyard.cli.text import say
 
 if TYPE_CHECKING:
     from lumberyard.index import Index
@@ -57,8 +56,6 @@ def query(
             matches = index.search_like(name, *like[1:], **options)
         else:
             matches = index.search(lumberyard.survey(str(pattern_file), **reading), **options)
-            if index.bandpass and not options["filter_pattern"]:
-                say("The index is band-passed. If the pattern is not, add --filter-pattern.")
         answers.print_matches(matches, style)
         if explain:
             answers.explain(matches.stats)

@@ -15,13 +15,13 @@ from lumberyard.bandpass import Band
 from lumberyard.client.calls import Service
 from lumberyard.errors import InputError
 from lumberyard.forking import ForkSafeLock
-from lumberyard.index import Index, Pattern
-from lumberyard.matches import KnownLabels, Matches, Stats
+from lumberyard.index import Index
+from lumberyard.matches import KnownLabels, Matches, NoteLogger, Stats
 from lumberyard.progress import ProgressCallback
 from lumberyard.readers import Data, Intake, ReadOptions, read_series
-from lumberyard.search.options import DEFAULT_K, Options
-from lumberyard.search.pattern import Given, as_pattern
-from lumberyard.search.searcher import Searcher, Teller
+from lumberyard.search.request.options import DEFAULT_K, Options
+from lumberyard.search.request.pattern import Pattern
+from lumberyard.search.searcher import Searcher
 from lumberyard.series import Series
 from lumberyard.snapshot.description import Difference, Info, SeriesInfo
 from lumberyard.snapshot.envelope import Envelope
@@ -31,7 +31,6 @@ from lumberyard.timing.clock import Clock, Timeline
 from lumberyard.timing.moments import plain
 
 _PATTERNS_A_CALL, _SAMPLES_A_CALL, _MATCHES_A_CALL = 100, 250_000, 500
-_DEFAULTS = Options()
 
 
 class ServedIndex(Index):
@@ -43,7 +42,7 @@ class ServedIndex(Index):
 
     def _connect(self, service: Service) -> None:
         self._service = service
-        self._teller = Teller()
+        self._notes = NoteLogger()
         self._writing = ForkSafeLock()
 
     def __reduce__(self) -> tuple[Any, ...]:
@@ -55,7 +54,7 @@ class ServedIndex(Index):
         location, self._version = state
         self._connect(Service(location, None))
 
-    def _search(self, given: list[Given], options: Options) -> list[Matches]:
+    def _search(self, given: list[Pattern], options: Options) -> list[Matches]:
         keywords, answers = _keywords(options), []
         if len(given) == 1:
             return [self._matches(self._service.post("/search", _pattern(given[0]) | keywords), given[0], options)]
@@ -67,14 +66,14 @@ class ServedIndex(Index):
             answers += [self._matches(answer, one, options) for answer, one in zip(found, part, strict=True)]
         return answers
 
-    def search_like(self, name: str, start: Moment, stop: Moment, k: int | None = None, **options: Any) -> Matches:
-        chosen, like = Options(k, **options), {"series": name, "start": _moment(start), "stop": _moment(stop)}
-        return self._matches(self._service.post("/search", {"like": like, **_keywords(chosen)}), None, chosen)
+    def _search_like(self, name: str, start: Moment, stop: Moment, options: Options) -> Matches:
+        like = {"series": name, "start": _moment(start), "stop": _moment(stop)}
+        return self._matches(self._service.post("/search", {"like": like, **_keywords(options)}), None, options)
 
-    def bucket(self, pattern: Pattern, bits: int = 3, k: int | None = None) -> Matches:
-        given, options = as_pattern(pattern), Options(k)
-        body = {**_pattern(given), "bits": bits, "k": options.k}
-        return self._matches(self._service.post("/bucket", body), given, options)
+    def _bucket(self, pattern: Pattern, bits: int, k: int | None) -> Matches:
+        options = Options(k)
+        body = {**_pattern(pattern), "bits": bits, "k": options.k}
+        return self._matches(self._service.post("/bucket", body), pattern, options)
 
     def stretch(self, name: str, start: Moment | None = None, stop: Moment | None = None) -> range:
         return self._stretch(name, start, stop)[0]
@@ -161,7 +160,7 @@ class ServedIndex(Index):
         timeline = one["clock"] and Timeline(Clock(**one["clock"]), marks_near)
         return SeriesInfo(one["name"], one["id"], range(one["start"], one["stop"]), timeline)
 
-    def _matches(self, answer: dict[str, Any], given: Given | None, options: Options) -> Matches:
+    def _matches(self, answer: dict[str, Any], given: Pattern | None, options: Options) -> Matches:
         rows = answer["matches"]
         pattern = np.array(answer["pattern"]) if "pattern" in answer or given is None else given.values
         names = [row["series"] for row in rows]
@@ -171,19 +170,18 @@ class ServedIndex(Index):
         sent = {(row["id"], row["start"]): row["samples"] for row in rows if "samples" in row}
         name_of = dict(zip(ids.tolist(), names, strict=True))
 
-        def read(series_id: int, start: int) -> Array:
+        def read(series_id: int, start: int, length: int) -> Array:
             if sent:
                 return np.array(sent[series_id, start])
-            return self.read(name_of[series_id], start, start + len(pattern))
+            return self.read(name_of[series_id], start, start + length)
 
         unseen, factor = answer.get("unseen_bound"), answer.get("factor", 1.0)
-        matches = Matches(
+        lengths = np.array([row.get("length", len(pattern)) for row in rows], np.int64)
+        return Matches(
             ids, starts, distances, correlations, pattern, options.normalize, answer["exact"],
             math.inf if unseen is None else unseen, math.inf if factor is None else factor,
-            Stats(**answer["stats"]), tuple(answer.get("notes", ())), KnownLabels(names, times), read,
+            Stats(**answer["stats"]), tuple(answer.get("notes", ())), KnownLabels(names, times), read, lengths,
         )  # fmt: skip
-        self._teller.tell(matches.notes)
-        return matches
 
 
 class _StoredNames:
@@ -196,8 +194,12 @@ class _StoredNames:
         return False
 
 
-def _pattern(given: Given) -> dict[str, Any]:
-    extras = {"step": given.step and float(given.step / SECOND), "headings": len(given.headings) > 1 and given.headings}
+def _pattern(given: Pattern) -> dict[str, Any]:
+    extras: dict[str, Any] = {
+        "step": given.step and float(given.step / SECOND),
+        "headings": len(given.headings) > 1 and given.headings,
+    }
+    extras["pattern_lags"] = given.lags
     return {"pattern": np.ascontiguousarray(given.values), **{name: one for name, one in extras.items() if one}}
 
 
@@ -215,13 +217,7 @@ def _new_samples(series: Series) -> dict[str, Any]:
 
 def _keywords(options: Options) -> dict[str, Any]:
     """JSON has no infinity. An open end of a range is null, and any other limit is just very large."""
-    keywords = {name: one for name, one in vars(options).items() if one != getattr(_DEFAULTS, name)}
-    for name, one in keywords.items():
-        if name in ("exact", "filter_pattern"):
-            keywords[name] = bool(one)
-        elif one == math.inf:
-            keywords[name] = 1e300
-    return keywords
+    return {name: 1e300 if value == math.inf else value for name, value in options.given().items()}
 
 
 def _moment(moment: Moment | None) -> int | str | None:

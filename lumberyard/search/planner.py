@@ -1,78 +1,236 @@
-"""Choosing the engines for each area."""
+"""The planner: every choice of an engine is made here.
 
-import math
-from collections.abc import Callable
-from functools import partial
+Trees go first, since they read the least. An engine may find that it prunes too little, so the plan is a generator:
+each step is chosen once the one before has run. Whatever the trees leave is scanned.
+"""
 
-from lumberyard.search import remote
-from lumberyard.search.areas import Area
-from lumberyard.search.engines.flat import search_flat_pattern, search_flat_windows
-from lumberyard.search.engines.scan import scan
-from lumberyard.search.engines.tree import TreeSearch, fitting_window
-from lumberyard.search.state import Search
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import replace
+
+import numpy as np
+
+from lumberyard import intervals
+from lumberyard.search.engines.direct import DirectEngine
+from lumberyard.search.engines.flat import FlatPatternEngine, FlatWindowEngine
+from lumberyard.search.engines.protocol import Engine
+from lumberyard.search.engines.scans.base import Scan
+from lumberyard.search.engines.scans.envelope import EnvelopeScan
+from lumberyard.search.engines.scans.fft import FftScan
+from lumberyard.search.engines.scans.joint import JointScan, Runs, find_runs
+from lumberyard.search.engines.scans.prefetch import prepare_remote_scans
+from lumberyard.search.engines.scans.rows import RowScan
+from lumberyard.search.engines.scans.summary import PatternSummary, SummaryScan
+from lumberyard.search.engines.scans.summary_normalized import block_pattern
+from lumberyard.search.engines.scans.summary_raw import block_levels
+from lumberyard.search.engines.tree.engine import TreeEngine
+from lumberyard.search.execution.channels import MultichannelQuery, new_query
+from lumberyard.search.execution.query import PatternQuery, Query
+from lumberyard.search.execution.ranking import unseen_distance
+from lumberyard.search.scope.selection import Scope
+from lumberyard.search.scope.window_sets import WindowSet
 from lumberyard.snapshot.tree import Tree
 from lumberyard.store.pages import require_together
-from lumberyard.threads import CORES, Result, Task, parallel_map
 
-_MIN_SHARE = 1 / 16  # of a segment. If filters leave less, a scan is quicker than its tree.
+Steps = Iterator[Sequence[Engine]]  # the engines of one step may run at the same time
+_Unfinished = Mapping[WindowSet, list[Query]]  # the queries for which each window set must still be screened
+
+_MIN_TREE_SHARE = 1 / 16  # of a segment. If filters leave less, a scan is quicker than its tree.
+_MAX_DIRECT_WINDOWS = 1500  # fewer are measured in less time than a scan takes for one tile
+_QUERIES_A_SCAN = 32
+# Outside these limits, the FFT scan is quicker than the summaries.
+_RAW_SUMMARY_LENGTHS = range(47, 8193)
+_NORMALIZED_SUMMARY_LENGTHS = range(144, 8193)
+_MAX_RESIDUAL_SHARE = 0.6  # of a normalised pattern's energy, that the means of its blocks do not hold
+_MAX_SCANNED_BY_CHANNEL = 1 << 17  # windows; more are scanned in all channels at once
+_MIN_JOINT_RUN = 4096  # windows on average, below which a joint scan is mostly Python
+# A search takes several passes if the data has room for fewer than this many separate windows for each match.
+_ROOM_A_MATCH = 16
+_MIN_EXCLUSION_FOR_PASSES = 16
+_MIN_WORK_FOR_PASSES = 1 << 24  # windows times samples; below this, measuring them all is quick
 
 
-def search_areas(searches: list[Search], areas: list[Area], most_scanned: float = math.inf) -> bool:
-    """Run searches of one length: each through the trees on its own, then all together through the scans.
+def plan(queries: Sequence[PatternQuery], scope: Scope) -> Steps:
+    """Yield the steps that find the matches of queries with the same length and options."""
+    if _needs_several_passes(queries[0], scope, queries[0].collector.top_k.k):
+        for query in queries:
+            yield from _plan_several_passes(query, scope)
+    else:
+        yield from plan_one_pass(queries, scope)
 
-    Returns False, having found only some matches, if the trees leave more than `most_scanned` windows.
-    """
-    trees = {area: tree for area in areas if (tree := _tree_for(area))}
-    is_remote = bool(searches) and searches[0].findings.is_remote
-    if is_remote:
-        require_together([want for tree in trees.values() for want in tree.overview()], searches[0].stats)
-    settled = parallel_map(partial(_search_trees, trees=trees), searches)
-    unsettled = [area for area in areas if not all(area in done for done in settled)]
-    if sum(area.count for area in unsettled) > most_scanned:
+
+def plan_one_pass(queries: Sequence[PatternQuery], scope: Scope) -> Steps:
+    """Yield the steps that leave no window of the scope within the queries' limits unmeasured."""
+    for channel, window_sets in enumerate(scope.window_sets):
+        searching = [query.searched_channels[channel] for query in queries if channel in query.searched_channels]
+        if not searching:
+            continue
+
+        trees = _trees_for(window_sets, searching[0])
+        tree_engines = {
+            query: TreeEngine(query, trees, _may_probe(query)) for query in searching if trees and _suits_trees(query)
+        }
+        yield list(tree_engines.values())
+        unfinished = {
+            window_set: [x for x in searching if x not in tree_engines or window_set not in tree_engines[x].finished]
+            for window_set in window_sets
+            if window_set.count
+        }
+
+        # The less the channels have in common, the less their trees prune. They are then scanned together.
+        joint = [query for query in queries if _prefers_joint_scan(query, scope, channel, unfinished)]
+        if joint and _are_long(runs := find_runs(scope), scope):
+            yield from _plan_joint_scans(joint, scope, runs)
+            queries = [query for query in queries if query not in joint]
+            searching = [query.searched_channels[channel] for query in queries if channel in query.searched_channels]
+            unfinished = {window_set: [x for x in own if x in searching] for window_set, own in unfinished.items()}
+
+        yield from _plan_scans(unfinished)
+        yield from _plan_flat_windows(searching, window_sets)
+
+
+def _trees_for(window_sets: Sequence[WindowSet], query: Query) -> dict[WindowSet, Tree]:
+    """Return the tree of each window set that has one for this length, and that filters have left enough of."""
+    trees = {}
+    for window_set in window_sets:
+        segment = window_set.segment
+        is_large = segment and window_set.count * window_set.start_spacing >= _MIN_TREE_SHARE * segment.record.length
+        if segment and is_large and (tree := segment.tree_for(window_set.length)):
+            trees[window_set] = tree
+    if query.collector.is_remote:
+        require_together([want for tree in trees.values() for want in tree.overview()], query.stats)
+    return trees
+
+
+def _suits_trees(query: Query) -> bool:
+    """A tree knows only normalised shapes. They say nothing about a flat pattern, or about raw values under DTW."""
+    return not query.is_flat and not (query.metric.is_raw and query.metric.band)
+
+
+def _may_probe(query: Query) -> bool:
+    """Whether the nearest leaves make a good approximate answer. They do not if levels or amplitudes matter."""
+    return not query.options.exact and not (query.metric.is_raw or query.metric.filters_mean_std)
+
+
+def _plan_scans(unfinished: _Unfinished) -> Steps:
+    queries = dict.fromkeys(query for own in unfinished.values() for query in own)
+    if not queries:
+        return
+    summaries = {query: summary for query in queries if (summary := _summary_of(query)) is not None}
+    engines = (one for window_set, own in unfinished.items() for one in _scans_for(window_set, own, summaries))
+    if next(iter(queries)).collector.is_remote:
+        listed = list(engines)
+        prepare_remote_scans([engine for engine in listed if isinstance(engine, Scan)])
+        engines = (engine for engine in listed)
+    for engine in engines:
+        yield [engine]  # one at a time, since each uses all cores
+
+
+def _scans_for(
+    window_set: WindowSet, queries: Sequence[Query], summaries: Mapping[Query, PatternSummary]
+) -> Iterator[Engine]:
+    """Yield the engines that screen all of one window set for these queries."""
+    tied = [] if window_set.holds_whole_series else [x for x in queries if x.is_flat and not x.metric.is_raw]
+    for query in tied:
+        yield FlatPatternEngine(query, window_set)
+    queries = [query for query in queries if query not in tied]
+    if queries and (window_set.count <= _MAX_DIRECT_WINDOWS or _is_sparse(window_set)):
+        yield DirectEngine(queries, window_set)
+        return
+    for is_warped in (False, True):  # a flat pattern is never warped, so a batch may have both kinds
+        alike = [query for query in queries if bool(query.metric.band) == is_warped]
+        for first in range(0, len(alike), _QUERIES_A_SCAN):
+            batch = alike[first : first + _QUERIES_A_SCAN]
+            if window_set.holds_whole_series:
+                yield RowScan(batch, window_set)
+            elif is_warped:
+                yield EnvelopeScan(batch, window_set)
+            elif window_set.segment and any(query in summaries for query in batch):
+                yield SummaryScan(batch, window_set, summaries)
+            else:
+                yield FftScan(batch, window_set)
+
+
+def _is_sparse(window_set: WindowSet) -> bool:
+    """Whether its windows stand alone, and so far apart that measuring each beats scanning all between them."""
+    if window_set.holds_whole_series or window_set.count != len(window_set.ranges):
         return False
-    if is_remote and unsettled:
-        remote.check_scan(searches, unsettled)
-    for area in areas:
-        rest = [search for search, done in zip(searches, settled, strict=True) if area.count and area not in done]
-        flat = {search for search in rest if not (search.metric.norm or search.metric.is_raw or area.step > 1)}
-        parallel_map(partial(search_flat_pattern, area=area), list(flat))
-        if rest := [search for search in rest if search not in flat]:
-            scan(rest, area)
-    for area in areas:
-        for search in searches if len(area.flat_ranges) else ():
-            search_flat_windows(search, area)
-    return True
+    span = window_set.ranges[-1, 1] - window_set.ranges[0, 0]
+    return window_set.count * (window_set.length + 64) < 4 * span
 
 
-def _search_trees(search: Search, trees: dict[Area, Tree]) -> set[Area]:
-    """Returns the areas that need no scan."""
-    metric = search.metric
-    if not metric.norm or (metric.is_raw and metric.band):
-        return set()
-    is_rough = not search.options.exact and not (metric.is_raw or metric.is_gated)
-
-    is_remote = search.findings.is_remote
-    engines = _for_each(lambda area: TreeSearch(search, area, trees[area]), list(trees))
-    if is_remote:
-        remote.fetch_visits(search, [(engine, engine.first_visits(is_rough)) for engine in engines])
-    # Every tree's nearest leaves come before any tree's others, so that all are searched under the best limit.
-    _for_each(TreeSearch.probe if is_rough else TreeSearch.seed, engines)
-    if is_rough or metric.band:
-        return set(trees) if is_rough else set()
-    if is_remote:
-        remote.fetch_rest(search, engines)
-    finished = parallel_map(TreeSearch.finish, engines) if len(trees) > 2 * CORES else map(TreeSearch.finish, engines)
-    return {area for area, is_finished in zip(trees, finished, strict=True) if is_finished}
-
-
-def _tree_for(area: Area) -> Tree | None:
-    segment = area.segment
-    if not segment or area.count * area.step < _MIN_SHARE * segment.record.length:
+def _summary_of(query: Query) -> PatternSummary | None:
+    """Return the pattern in blocks, or None if the summaries would prune too little for it."""
+    if query.metric.band:
         return None
-    window = fitting_window(segment, area.length)
-    return segment.trees[window] if window else None
+    if query.metric.is_raw:
+        return block_levels(query.metric, query.length) if query.length in _RAW_SUMMARY_LENGTHS else None
+    if query.length not in _NORMALIZED_SUMMARY_LENGTHS:
+        return None
+    summary = block_pattern(query.normalized)
+    return summary if summary.axis[-1] ** 2 < _MAX_RESIDUAL_SHARE else None
 
 
-def _for_each(work: Callable[[Task], Result], tasks: list[Task]) -> list[Result]:
-    """A few trees are better searched in turn, each with all cores."""
-    return parallel_map(work, tasks) if len(tasks) > CORES else [work(task) for task in tasks]
+def _plan_flat_windows(queries: Sequence[Query], window_sets: Sequence[WindowSet]) -> Steps:
+    for window_set in window_sets:
+        if len(window_set.flat_ranges):
+            # A normalised flat window is at sqrt(length) from any other pattern, which is a bound of 1.
+            yield [FlatWindowEngine(x, window_set) for x in queries if x.is_flat or x.metric.is_raw or x.cutoff >= 1]
+
+
+def _prefers_joint_scan(query: PatternQuery, scope: Scope, channel: int, unfinished: _Unfinished) -> bool:
+    # From a remote store a joint scan would pull every sample, and a share of a scope lacks the other channels' sets.
+    if not isinstance(query, MultichannelQuery) or scope.is_remote or scope.is_share:
+        return False
+    if any(one.is_flat or one.metric.is_raw or one.metric.band for one in query.channels):
+        return False
+    left = [window_set for window_set, own in unfinished.items() if query.channels[channel] in own]
+    is_long = not any(window_set.holds_whole_series for window_set in unfinished)
+    return is_long and sum(window_set.count for window_set in left) > _MAX_SCANNED_BY_CHANNEL
+
+
+def _are_long(runs: Sequence[Runs], scope: Scope) -> bool:
+    return sum(len(own.starts) for own in runs) * _MIN_JOINT_RUN <= scope.window_count
+
+
+def _plan_joint_scans(queries: Sequence[PatternQuery], scope: Scope, runs: Sequence[Runs]) -> Steps:
+    joint = [query for query in queries if isinstance(query, MultichannelQuery)]
+    for query in joint:
+        query.search_first_channel_only()
+    for window_set, own_runs in zip(scope.window_sets[0], runs, strict=True):
+        if window_set.count:
+            yield [JointScan(query.channels, window_set, own_runs, scope) for query in joint]
+    yield from _plan_flat_windows([query.channels[0] for query in joint], scope.window_sets[0])
+
+
+def _needs_several_passes(query: PatternQuery, scope: Scope, k: int | None) -> bool:
+    """Whether the exclusion zones of k matches would cover much of the scope.
+
+    There may then be no k windows two zones apart to set a limit, or only very poor ones.
+    """
+    exclusion, windows = query.collector.top_k.exclusion, scope.window_count
+    if k is None or k == 1 or exclusion < _MIN_EXCLUSION_FOR_PASSES or windows * scope.length < _MIN_WORK_FOR_PASSES:
+        return False
+    return windows < k * _ROOM_A_MATCH * (2 * exclusion + 1) and _matches_a_pass(scope, exclusion) < k
+
+
+def _plan_several_passes(query: PatternQuery, scope: Scope) -> Steps:
+    """The first few matches do not depend on k. So find a few, cut out their exclusion zones, and search the rest."""
+    collector, top_k = query.collector, query.collector.top_k
+    wanted = top_k.k or 0
+    while wanted and scope.window_sets[0]:
+        k = _matches_a_pass(scope, top_k.exclusion) if _needs_several_passes(query, scope, wanted) else wanted
+        request = query.request._replace(options=replace(collector.options, k=k, exact=True, epsilon=None))
+        this_pass = collector.last_pass = new_query(request, scope, collector.deadline, part_of=collector)
+        yield from plan_one_pass([this_pass], scope)
+        _, global_offsets, _ = matches = this_pass.collector.top_k.matches()
+        top_k.add(matches)
+        if len(global_offsets) < k or unseen_distance(this_pass) is not None:
+            return
+        wanted -= k
+        scope = scope.without(global_offsets, top_k.exclusion)
+
+
+def _matches_a_pass(scope: Scope, exclusion: int) -> int:
+    ranges = np.concatenate([window_set.global_ranges for window_set in scope.window_sets[0]])
+    separate_windows = -(-np.diff(intervals.union(ranges, bridge=2 * exclusion)) // (2 * exclusion + 1))
+    return max(int(separate_windows.sum()) // _ROOM_A_MATCH, 1)

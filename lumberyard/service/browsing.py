@@ -14,7 +14,7 @@ from starlette.responses import Response
 from lumberyard.errors import InputError
 from lumberyard.index import Index
 from lumberyard.readers import ReadOptions, read_series
-from lumberyard.search.pattern import as_pattern
+from lumberyard.search.request.pattern import as_pattern
 from lumberyard.service.limits import Config, RequestError
 from lumberyard.service.replies import json_reply
 from lumberyard.service.scheduler import Scheduler
@@ -145,7 +145,8 @@ def add_browsing_routes(router: APIRouter, index: Index, scheduler: Scheduler, c
                 except InputError as error:
                     raise InputError(str(error).replace(str(path), "The file")) from error
             step = given.step and float(given.step / SECOND)
-            return json_reply({"pattern": np.ascontiguousarray(given.values), "step": step, "headings": given.headings})
+            values = np.ascontiguousarray(given.values)
+            return json_reply({"pattern": values, "step": step, "headings": given.headings, "pattern_lags": given.lags})
 
         return await scheduler.run(read)
 

@@ -11,7 +11,7 @@ from lumberyard.errors import LumberyardError
 from lumberyard.index import Index
 from lumberyard.matches import Matches
 from lumberyard.reports import as_csv
-from lumberyard.search.pattern import Given
+from lumberyard.search.request.pattern import Pattern
 from lumberyard.service.limits import Config, RequestError
 from lumberyard.service.replies import json_reply
 from lumberyard.times import Moment
@@ -20,7 +20,7 @@ from lumberyard.times import Moment
 class Job(NamedTuple):
     config: Config
     keywords: dict[str, Any]  # of `Index.search`
-    patterns: list[Given]
+    patterns: list[Pattern]
     form: Literal["json", "samples", "csv", "batch"] = "json"
     like: tuple[str, Moment, Moment] | None = None  # a stretch to search for, instead of patterns
     bits: int | None = None  # to look up the pattern's bucket, instead of searching
@@ -74,13 +74,14 @@ class Job(NamedTuple):
         document = matches.to_dict()
         has_samples = self.form == "samples" or matches.pattern.ndim > 1  # a client cannot line channels up
         if has_samples:
-            if len(matches) * matches.pattern.size > self.config.max_samples:
+            if matches.lengths.sum() * matches.pattern[0].size > self.config.max_samples:
                 raise RequestError(
                     422, f"An answer may have {self.config.max_samples:,} samples. Ask for fewer matches."
                 )
             for rank, match in enumerate(document["matches"]):
                 match["samples"] = matches.samples(rank).tolist()
-        if has_samples or self.like or self.keywords.get("filter_pattern"):
+        # Whatever changes a pattern by default also leaves a note.
+        if has_samples or self.like or matches.notes or self.keywords.keys() & {"filter_pattern", "channels"}:
             document["pattern"] = np.ascontiguousarray(matches.pattern)
         return document
 

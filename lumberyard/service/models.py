@@ -1,8 +1,12 @@
-"""The bodies of requests, and of answers. What a keyword means is in the library's `Index.search`."""
+"""The bodies of requests, and of answers."""
 
+import math
 from typing import Annotated, Any, Literal
 
-from pydantic import BaseModel, BeforeValidator, ConfigDict, Field
+from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, create_model
+
+from lumberyard.search.request import kinds
+from lumberyard.search.request.options import OPTIONS
 
 # JSON has one kind of number, and many programs write three as 3.0.
 _WHOLE = BeforeValidator(lambda number: int(number) if isinstance(number, float) and number.is_integer() else number)
@@ -24,31 +28,31 @@ class _Strict(BaseModel):
     model_config = ConfigDict(extra="forbid", strict=True)
 
 
-class Keywords(_Strict):
-    k: Positive | None = None
-    radius: float | None = None
-    min_correlation: float | None = None
-    exclusion: Count | None = None
-    dtw: Count | None = None
-    normalize: bool | None = True
-    level: Range | None = None
-    amplitude: Range | None = None
-    series: str | Names | None = None
-    since: Moment | None = Field(
-        default=None, description="A sample's number, also as sample:N; or ISO 8601, by default in the index's zone"
-    )
-    until: Moment | None = None
-    every: Count | str | None = Field(default=None, description="Samples, or a duration such as 1d")
-    channels: Names | None = None
-    lags: list[Whole] | None = None
-    exact: bool | None = True
-    epsilon: float | None = None
-    time_budget: Annotated[float, Field(ge=0)] | None = None
-    filter_pattern: bool | None = False
-    scan_limit: float | None = Field(default=None, description="Megabytes from HBase. It can only be lowered.")
+def _json_type(kind: kinds.Kind) -> Any:
+    match kind:
+        case kinds.Whole(least):
+            return Annotated[int, Field(ge=least), _WHOLE]
+        case kinds.Number(least, most):
+            return Annotated[float, Field(ge=least, le=most if most < math.inf else None)]
+    return _JSON_TYPES[type(kind)]
 
 
-class Pattern(_Strict):
+_JSON_TYPES: dict[type, Any] = {
+    kinds.Switch: bool,
+    kinds.Limits: Range,
+    kinds.Names: str | Names,
+    kinds.Wholes: list[Whole],
+    kinds.Point: Moment,
+    kinds.Period: Count | str,
+}
+_OPTION_FIELDS: dict[str, Any] = {
+    name: (_json_type(option.kind) | None, Field(option.default, description=option.help))
+    for name, option in OPTIONS.items()
+}
+Keywords: Any = create_model("Keywords", __base__=_Strict, **_OPTION_FIELDS)  # the options of a search
+
+
+class PatternBody(_Strict):
     pattern: Annotated[Numbers | list[Numbers], _FIRST_FIT] | None = Field(
         default=None, description="Samples, or rows with one for each channel", examples=[[0, 1, 3, 1, 0]]
     )
@@ -56,6 +60,7 @@ class Pattern(_Strict):
         default=None, description="Seconds between its samples"
     )
     headings: Names | None = Field(default=None, description="Of its channels")
+    pattern_lags: list[Whole] | None = Field(default=None, description="By how many samples each column starts later")
 
 
 class Stretch(_Strict):
@@ -64,17 +69,17 @@ class Stretch(_Strict):
     stop: Moment
 
 
-class SearchRequest(Keywords, Pattern):
+class SearchRequest(Keywords, PatternBody):
     like: Stretch | None = Field(default=None, description="Instead of a pattern: search for this, anywhere but there")
     samples: bool | None = Field(False, description="Also return the pattern, and each match's samples")
     format: Literal["json", "csv"] | None = "json"
 
 
 class BatchRequest(Keywords):
-    patterns: Annotated[list[Pattern | Numbers], Field(max_length=1000)]
+    patterns: Annotated[list[PatternBody | Numbers], Field(max_length=1000)]
 
 
-class BucketRequest(Pattern):
+class BucketRequest(PatternBody):
     bits: Annotated[int, Field(ge=1, le=8), _WHOLE] = 3
     k: Positive | None = None
 
@@ -116,6 +121,7 @@ class Match(BaseModel):
     id: int
     time: str | None
     samples: list[Any] | None = None
+    length: int | None = Field(default=None, description="Given if some matches lie in series with another step")
 
 
 class Answer(BaseModel):

@@ -7,27 +7,29 @@ from fastapi import APIRouter
 from starlette.responses import Response
 
 from lumberyard.index import Index
-from lumberyard.search.options import DEFAULT_K, DEFAULT_SCAN_LIMIT
-from lumberyard.search.pattern import Given, check_pattern
+from lumberyard.search.request.options import DEFAULT_K, DEFAULT_SCAN_LIMIT, OPTIONS
+from lumberyard.search.request.pattern import Pattern, checked_values
 from lumberyard.service.bodies import post
 from lumberyard.service.jobs import Job
 from lumberyard.service.limits import Config, RequestError
-from lumberyard.service.models import Answer, Answers, BatchRequest, BucketRequest, Keywords, Pattern, SearchRequest
+from lumberyard.service.models import Answer, Answers, BatchRequest, BucketRequest, PatternBody, SearchRequest
 from lumberyard.service.scheduler import Scheduler
 from lumberyard.times import SECOND
 
-_KEYWORDS = frozenset(Keywords.model_fields)
 # A pattern's length times its band. The clock is not read within a batch of such comparisons.
 _MOST_CELLS, _QUICK_CELLS = 1 << 23, 1 << 18
 _QUICK_PATTERNS = 32  # a larger batch would seldom end in the quick pool, and then be searched twice
 
 
 def add_search_routes(router: APIRouter, index: Index, scheduler: Scheduler, config: Config) -> None:
-    def given(body: Pattern) -> Given:
-        values = check_pattern(body.pattern or [])
+    def given(body: PatternBody) -> Pattern:
+        values = checked_values(body.pattern or [])
         config.check_pattern(values.size)
         step = None if body.step is None else Fraction(body.step).limit_denominator(SECOND) * SECOND
-        return Given(values, step, tuple(body.headings or ()))
+        headings, lags = tuple(body.headings or ()), tuple(body.pattern_lags or ())
+        if {len(headings), len(lags)} - {0, values.size // len(values)}:
+            raise RequestError(400, '"headings" and "pattern_lags" need one entry for each column of the pattern.')
+        return Pattern(values, step, headings, lags)
 
     @post(router, "/search", response_model=Answer, responses={200: {"content": {"text/csv": {}}}})
     async def search(body: SearchRequest) -> Response:
@@ -47,7 +49,7 @@ def add_search_routes(router: APIRouter, index: Index, scheduler: Scheduler, con
     async def search_many(body: BatchRequest) -> Response:
         """The same for several patterns, which share the limits of one request."""
         config.check_matches(len(body.patterns) * (body.k or DEFAULT_K))
-        patterns = [given(one if isinstance(one, Pattern) else Pattern(pattern=one)) for one in body.patterns]
+        patterns = [given(one if isinstance(one, PatternBody) else PatternBody(pattern=one)) for one in body.patterns]
         longest = max((one.values.size for one in patterns), default=0)
         is_slow = _warps_slowly(longest, body.dtw) or len(patterns) > _QUICK_PATTERNS
         return await scheduler.search(Job(config, _keywords(body), patterns, "batch"), is_slow)
@@ -60,9 +62,9 @@ def add_search_routes(router: APIRouter, index: Index, scheduler: Scheduler, con
         return await scheduler.search(job, is_slow=True)  # it cannot be cut short
 
 
-def _keywords(body: Keywords | BucketRequest) -> dict[str, Any]:
+def _keywords(body: SearchRequest | BatchRequest | BucketRequest) -> dict[str, Any]:
     """Null stands for the default."""
-    chosen = {name: one for name in body.model_fields_set & _KEYWORDS if (one := getattr(body, name)) is not None}
+    chosen = {name: one for name in body.model_fields_set & OPTIONS.keys() if (one := getattr(body, name)) is not None}
     if chosen.get("scan_limit", 0) > DEFAULT_SCAN_LIMIT:
         del chosen["scan_limit"]
     return chosen

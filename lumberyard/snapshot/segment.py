@@ -18,6 +18,8 @@ from lumberyard.store.packing import unpack
 from lumberyard.store.pages import LAST_PAGE, Want
 from lumberyard.tree.layout import Shape
 
+_MAX_PATTERN_FACTOR = 1.15  # a tree is quicker than a scan for patterns up to this many times its window
+
 
 class Spans(NamedTuple):
     """Each span is a piece of one series, or a run of whole series. They are in order of series, then start."""
@@ -66,6 +68,11 @@ class Segment:
     def live_size(self) -> int:
         """How many of its samples have not been removed."""
         return int(self.spans(Traffic()).lengths.sum()) if self._remaining else self.record.length
+
+    def tree_for(self, length: int) -> Tree | None:
+        """Return the tree that serves patterns of this length, if there is one."""
+        windows = [window for window in self.trees if window <= length <= window * _MAX_PATTERN_FACTOR]
+        return self.trees[max(windows)] if windows else None
 
     def position_of(self, series_id: int, start: int, stop: int) -> int | None:
         """Where a stretch begins, if it is not empty and one span holds it all."""

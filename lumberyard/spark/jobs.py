@@ -3,21 +3,23 @@
 import math
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import replace
-from functools import lru_cache
+from functools import lru_cache, partial
 from typing import Any
 
 from lumberyard.bandpass import Band
 from lumberyard.encoding.basis import BasisKind
 from lumberyard.errors import InputError
 from lumberyard.index import Index
-from lumberyard.matches import Matches
+from lumberyard.matches import Matches, NoteLogger
 from lumberyard.progress import Progress, ProgressCallback
 from lumberyard.readers import ReadOptions
 from lumberyard.readers.survey import Outline
-from lumberyard.search.options import Options
-from lumberyard.search.pattern import Given, as_pattern
+from lumberyard.search.distribution.shares import ShareResult, rank_shares, search_share
+from lumberyard.search.request.options import Options
+from lumberyard.search.request.pattern import as_pattern
+from lumberyard.search.request.preparation import Request
+from lumberyard.search.scope.selection import Selector
 from lumberyard.search.searcher import Searcher
-from lumberyard.search.shares import Share, merge_shares, search_share
 from lumberyard.snapshot.description import Difference, Verdict
 from lumberyard.snapshot.snapshot import Snapshot
 from lumberyard.spark import tasks
@@ -107,26 +109,33 @@ def search_many(
     location: Location, patterns: Iterable[Any], k: int | None = None, *, spark: Any = None, **options: Any
 ) -> list[Matches]:
     """`Index.search_many`, on a cluster, and always exact. A task searches one segment, and has no scan limit."""
-    chosen, given = replace(Options(k, **options), scan_limit=math.inf), [as_pattern(pattern) for pattern in patterns]
+    chosen = replace(Options(k, **options), scan_limit=math.inf)
+    given = [as_pattern(pattern) for pattern in patterns]
     if not chosen.exact or chosen.epsilon or chosen.time_budget is not None:
         raise InputError("A search on the cluster is exact. Leave out --approximate, --epsilon and --time-budget.")
-    snapshot, spark = Snapshot.newest(store_at(location)), _ready(spark)
-    searcher, segments = Searcher(snapshot), max(len(snapshot.segments), 1)
-    given, chosen = searcher.prepared(given, chosen)
-    size = min(-(-len(given) * segments // spark.sparkContext.defaultParallelism) or 1, _MOST_PATTERNS)
-    address, manifest = snapshot.store.address, snapshot.manifest.to_bytes()
+    searcher = Searcher(Snapshot.newest(store_at(location)), partial(_search_on_cluster, _ready(spark)))
+    return list(map(NoteLogger().logged, searcher.search(given, chosen)))
+
+
+def _search_on_cluster(spark: Any, selector: Selector, requests: Sequence[Request], deadline: float) -> list[Matches]:
+    snapshot = selector.snapshot
+    address = snapshot.store.address
+    manifest = snapshot.manifest.to_bytes()
+    segments = max(len(snapshot.segments), 1)
+    size = min(-(-len(requests) * segments // spark.sparkContext.defaultParallelism) or 1, _MOST_PATTERNS)
     shares = [
-        (number, first, given[first : first + size])
-        for number in range(segments)
-        for first in range(0, len(given), size)
+        (segment, first, requests[first : first + size])
+        for segment in range(segments)
+        for first in range(0, len(requests), size)
     ]
 
-    def search(number: int, first: int, own: Sequence[Given]) -> list[tuple[int, Share]]:
-        return list(enumerate(search_share(_searcher_in_task(address, manifest), own, chosen, number), first))
+    def search(segment: int, first: int, own: Sequence[Request]) -> list[tuple[int, ShareResult]]:
+        return list(enumerate(search_share(_selector_in_task(address, manifest), own, segment), first))
 
     with tasks.reporting():
-        merged = dict(tasks.spread(spark, shares).flatMap(tasks.as_task(search)).reduceByKey(Share.joined).collect())
-    return merge_shares(searcher, given, chosen, [merged[number] for number in range(len(given))])
+        results = tasks.spread(spark, shares).flatMap(tasks.as_task(search)).reduceByKey(ShareResult.joined)
+        joined = dict(results.collect())
+    return [rank_shares(selector, request, joined[number]) for number, request in enumerate(requests)]
 
 
 def accelerate(location: Location, *, spark: Any = None) -> list[Verdict]:
@@ -164,9 +173,9 @@ def accelerate(location: Location, *, spark: Any = None) -> list[Verdict]:
 
 
 @lru_cache(maxsize=1)
-def _searcher_in_task(address: str, manifest: bytes) -> Searcher:
+def _selector_in_task(address: str, manifest: bytes) -> Selector:
     store = tasks.store_in_task(address)
-    return Searcher(Snapshot(store, Manifest.from_bytes(manifest, store)))
+    return Selector(Snapshot(store, Manifest.from_bytes(manifest, store)))
 
 
 def _ready(spark: Any) -> Any:

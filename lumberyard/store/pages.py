@@ -132,6 +132,11 @@ def require_together(wants: Iterable[Want], traffic: Traffic) -> None:
         pages.complete = bool(pages.ready.all())
 
 
+def lacking_bytes(wants: Iterable[Want]) -> int:
+    """Estimate the size of the wanted pages that have not been fetched, from each blob's mean page."""
+    return sum(len(pages.lacking(numbers)) * pages.blob.size // pages.blob.pages for pages, numbers in wants)
+
+
 def addresses_of(numbers: Ints, names: Bytes | None) -> Sequence[int | bytes]:
     """`names` has a row for each page of the blob."""
     if names is None:

@@ -12,7 +12,7 @@ from lumberyard.arrays import Array, Floats, Ints, Singles
 from lumberyard.compiled.jit import helper, kernel
 from lumberyard.compiled.samples import LANES
 from lumberyard.compiled.vectors import at_most, filled_like, load, lowest_bit, maximum, minimum, store
-from lumberyard.search.dtw import BATCH, begin_warping, to_lanes, warp_row, widen
+from lumberyard.search.execution.dtw import BATCH, begin_warping, to_lanes, warp_row, widen
 
 ROUNDING = 2.0**-21  # eight times float32's: both of two compared distances are off, and in several ways
 

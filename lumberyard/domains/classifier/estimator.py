@@ -19,7 +19,7 @@ from lumberyard.domains.classifier.neighbors import NeighborSearch, in_parts
 from lumberyard.domains.classifier.reduction import reduce_rows
 from lumberyard.domains.classifier.training_set import TrainingSet
 from lumberyard.errors import InputError, LumberyardError
-from lumberyard.search.metric import MAX_WARPED_LENGTH
+from lumberyard.search.execution.metric import MAX_WARPED_LENGTH
 
 _FLOATS = (np.float64, np.float32)
 

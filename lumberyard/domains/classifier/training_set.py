@@ -12,7 +12,7 @@ from lumberyard.compiled.vectors import filled, maximum, minimum, store, stored_
 from lumberyard.encoding.moments import moments, read_centred
 from lumberyard.errors import InputError
 from lumberyard.numerics.knn import Points, References
-from lumberyard.search.dtw import LARGEST_SINGLE
+from lumberyard.search.execution.dtw import LARGEST_SINGLE
 
 _LARGEST_RAW = 1e150  # its square fits float64
 _LEVEL_ROWS = 256  # enough to find a typical value

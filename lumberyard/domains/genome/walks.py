@@ -7,8 +7,8 @@ from lumberyard.domains.genome.alphabets import Alphabet
 from lumberyard.domains.genome.matches import Match
 from lumberyard.domains.genome.reference import Reference
 from lumberyard.domains.genome.verification import Question, Stretch, best_matches, unmeasured
-from lumberyard.search.options import Options
-from lumberyard.search.pattern import Given
+from lumberyard.search.request.options import Options
+from lumberyard.search.request.pattern import Pattern
 from lumberyard.search.searcher import Searcher
 
 _MOST_PARTS = 6  # of a query's strand
@@ -30,7 +30,7 @@ def search_walks(searcher: Searcher, reference: Reference, questions: list[Quest
         for strand, letters in enumerate(question.strands):
             walk = walk_of(np.frombuffer(letters, np.uint8), alphabet).astype(np.float64)
             for offset in np.linspace(0, question.length - alphabet.window, parts, dtype=int).tolist():
-                patterns.append(Given(walk[offset : offset + alphabet.window]))
+                patterns.append(Pattern(walk[offset : offset + alphabet.window]))
                 origins.append((number, strand, offset))
 
     answers = searcher.search(patterns, Options((questions[0].k or _WITHOUT_K) + _NEIGHBOURS, exact=False))

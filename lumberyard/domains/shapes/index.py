@@ -17,7 +17,7 @@ from lumberyard.errors import InputError, LocationError
 from lumberyard.matches import Match, Matches
 from lumberyard.progress import ProgressCallback
 from lumberyard.readers import read_series
-from lumberyard.search.options import DEFAULT_K, Options
+from lumberyard.search.request.options import DEFAULT_K, Options
 from lumberyard.snapshot.snapshot import Snapshot
 from lumberyard.store import Location, Store, store_at
 from lumberyard.store.manifest import Manifest
@@ -96,7 +96,7 @@ class ShapeIndex:
         self.close()
 
     def _search(self, label: str, query: Outline, k: int, mirror: bool, left_out: str | None = None) -> ShapeMatches:
-        k = Options(k).most_matches or DEFAULT_K
+        k = Options(k).max_matches or DEFAULT_K
         sides = {False: query, True: query.mirrored()} if mirror else {False: query}
         # The best k of both sides are among the best k of each.
         found = [

@@ -10,7 +10,7 @@ from lumberyard._util.checks import whole_number
 from lumberyard.arrays import Array, Ints
 from lumberyard.errors import InputError
 from lumberyard.index import Index
-from lumberyard.search.areas import find_areas
+from lumberyard.search.scope.window_sets import find_window_sets
 from lumberyard.snapshot.reading import read_places
 from lumberyard.snapshot.snapshot import Snapshot
 from lumberyard.store import Traffic
@@ -81,8 +81,8 @@ class Windows:
 
 def _allowed_places(snapshot: Snapshot, length: int) -> Ints:
     """Those of the windows that a search could match, as a set of intervals."""
-    areas = find_areas(snapshot, min(length, snapshot.pitch), Traffic())
-    ranges = np.concatenate([np.empty((0, 3), np.int64), *(area.all_ranges for area in areas)])
+    window_sets = find_window_sets(snapshot, min(length, snapshot.pitch), Traffic())
+    ranges = np.concatenate([np.empty((0, 3), np.int64), *(window_set.all_ranges for window_set in window_sets)])
     return intervals.union(ranges[:, :2] + ranges[:, 2:])
 
 

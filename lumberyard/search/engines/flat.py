@@ -1,64 +1,81 @@
-"""Flat windows and flat patterns. Their distances tie, so only the first few in order of place can match."""
+"""The engines for flat windows and flat patterns. Their distances tie, so only the earliest few can match."""
 
 import math
+from collections.abc import Iterator
 
 import numpy as np
 
 from lumberyard.arrays import Ints
 from lumberyard.compiled.jit import kernel
 from lumberyard.compiled.samples import Samples, read_one
-from lumberyard.search.areas import Area
-from lumberyard.search.best import rounded
-from lumberyard.search.state import Search
-from lumberyard.search.verify import largest_batch, measure, measured
+from lumberyard.search.engines.protocol import Round, Task
+from lumberyard.search.execution.measuring import largest_batch, measure
+from lumberyard.search.execution.query import Query
+from lumberyard.search.execution.top_k import rounded
+from lumberyard.search.scope.window_sets import WindowSet
 
 _CHUNK = 1 << 16
 
 
-def search_flat_windows(search: Search, area: Area) -> None:
-    """The windows of one flat range are all alike, so its first speaks for the rest."""
-    ranges, metric = area.flat_ranges, search.metric
-    if not len(ranges) or (metric.norm and not metric.is_raw and search.cutoff < 1):
-        return
-    search.findings.engines.add("flat")
-    distances, places, _ = measured(search, area, ranges[:, 0].copy(), search.limit)
-    rows = (ranges[:, 0] + ranges[:, 2]).searchsorted(places)
-    for number in distances.argsort(kind="stable"):
-        first, stop, shift = ranges[rows[number]].tolist()
-        for start in range(first, stop, _CHUNK):
-            if not _offer_ties(search, area, np.arange(start, min(start + _CHUNK, stop)), shift, distances[number]):
+class _TieEngine:
+    def __init__(self, query: Query, window_set: WindowSet) -> None:
+        self._query = query
+        self._window_set = window_set
+        query.collector.engines.add("flat")
+
+    def _ties(self, starts: Ints, shift: int, distance: float) -> Task:
+        """Yield windows that are all at one distance, in order, until the limit rules out the next."""
+        done = 0
+        batch = 64
+        while done < len(starts) and not self._is_ruled_out(distance, int(starts[done]) + shift):
+            if done and self._query.is_out_of_time():
                 return
+            yield self._query.candidates(self._window_set, starts[done : done + batch])
+            done += batch
+            batch = min(2 * batch, largest_batch(self._query))
+
+    def _is_ruled_out(self, distance: float, global_offset: int) -> bool:
+        return (distance, global_offset) > self._query.limit
 
 
-def search_flat_pattern(search: Search, area: Area) -> None:
-    """Once normalised, every window is at 0 or at sqrt(length) from a flat pattern."""
-    search.findings.engines.add("flat")
-    far = rounded(math.sqrt(area.length)) if search.metric.min_correlation <= 0 else math.inf
-    for first, stop, shift in area.ranges.tolist():
-        for start in range(first, stop, _CHUNK):
-            end = min(start + _CHUNK, stop)
-            area.require(start, end, search.stats)
-            search.stats.bytes_read += (end - start + area.length - 1) * area.samples[2]
-            flat, varying = _sort_windows(area.samples, start, end, area.length)
-            if not _offer_ties(search, area, flat, shift, 0.0) or search.gives_up():
-                return
-            _offer_ties(search, area, varying, shift, far)
+class FlatWindowEngine(_TieEngine):
+    """Screens the flat stretches of a window set. The windows of one are all alike, so its first stands for them."""
+
+    def screen(self) -> Iterator[Round]:
+        query, ranges = self._query, self._window_set.flat_ranges
+        distances, global_offsets, _ = measure(query, self._window_set, ranges[:, 0].copy(), query.limit)
+        rows = (ranges[:, 0] + ranges[:, 2]).searchsorted(global_offsets)
+        for number in distances.argsort(kind="stable"):
+            first, stop, shift = ranges[rows[number]].tolist()
+            for start in range(first, stop, _CHUNK):
+                if self._is_ruled_out(distances[number], start + shift):
+                    return
+                yield [self._ties(np.arange(start, min(start + _CHUNK, stop)), shift, distances[number])]
+                if query.skipped_bound == 0 and query.is_out_of_time():
+                    return
 
 
-def _offer_ties(search: Search, area: Area, starts: Ints, shift: int, distance: float) -> bool:
-    """Measure windows at one distance. Returns False once the limit rules out the next, and so all later ones."""
-    done, batch = 0, 64
-    while done < len(starts):
-        if (distance, int(starts[done]) + shift) > search.limit or (done and search.gives_up()):
-            return False
-        measure(search, area, starts[done : done + batch])
-        done, batch = done + batch, min(2 * batch, largest_batch(search))
-    return True
+class FlatPatternEngine(_TieEngine):
+    """Screens for a flat pattern. Once normalised, every window is at 0 or at sqrt(length) from it."""
+
+    def screen(self) -> Iterator[Round]:
+        query, window_set = self._query, self._window_set
+        far = rounded(math.sqrt(window_set.length)) if query.metric.min_correlation <= 0 else math.inf
+        for first, stop, shift in window_set.ranges.tolist():
+            for start in range(first, stop, _CHUNK):
+                end = min(start + _CHUNK, stop)
+                window_set.require(start, end, query.stats)
+                query.stats.bytes_read += (end - start + window_set.length - 1) * window_set.sample_bytes
+                flat, varying = _sort_windows(window_set.samples, start, end, window_set.length)
+                yield [self._ties(flat, shift, 0.0)]
+                if self._is_ruled_out(0.0, end + shift) or query.is_out_of_time():
+                    return
+                yield [self._ties(varying, shift, far)]
 
 
 @kernel
 def _sort_windows(samples: Samples, start: int, stop: int, length: int) -> tuple[Ints, Ints]:
-    """The starts of the flat windows, and of the others that have no missing sample."""
+    """Return the starts of the flat windows, and of the others that have no missing sample."""
     flat, varying = np.empty(stop - start, np.int64), np.empty(stop - start, np.int64)
     flats = others = equal = finite = 0
     previous = math.nan

@@ -71,13 +71,13 @@ async function showSeries(name, view) {
 }
 
 function showMarks() {
-  const length = answer?.pattern.length, like = answer && query.source?.like;
-  const marks = (answer?.matches ?? []).map(({ series, start }, rank) => ({ series, start, stop: start + length, rank, isCurrent: rank === current }));
+  const like = answer && query.source?.like;
+  const marks = (answer?.matches ?? []).map(({ series, start, length = answer.pattern.length }, rank) => ({ series, start, stop: start + length, rank, isCurrent: rank === current }));
   timeline.mark([...(like ? [like] : []), ...marks].filter(({ series }) => series === timeline.series?.name));
 }
 
 async function goToMatch(rank) {
-  const { series, start } = answer.matches[rank], length = answer.pattern.length;
+  const { series, start, length = answer.pattern.length } = answer.matches[rank];
   cards.select((current = rank));
   await showSeries(series, [start - 3 * length, start + 4 * length]);
 }

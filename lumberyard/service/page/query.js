@@ -20,9 +20,10 @@ export class Query {
   // The body for /search.
   request() {
     const { k, dtw, mode, since, until, length, in: series } = Object.fromEntries(new FormData(this.#form));
-    const { like, drawn, pattern, step, headings } = this.source;
+    const { like, drawn, pattern, step, headings, pattern_lags } = this.source;
     return {
-      ...(like ? { like } : drawn ? { pattern: resampled(drawn, Number(length)) } : { pattern, step, headings }),
+      ...(like ? { like } : drawn ? { pattern: resampled(drawn, Number(length)) } : { pattern, step, headings, pattern_lags }),
+      filter_pattern: drawn ? false : null, // a drawing follows the chart, which is filtered already
       k: Number(k),
       exact: !mode,
       normalize: !this.isRaw,

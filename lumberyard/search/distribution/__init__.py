@@ -1,0 +1,1 @@
+"""Splitting one search among processes, and joining what they find."""

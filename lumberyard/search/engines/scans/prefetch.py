@@ -1,0 +1,36 @@
+"""Preparing scans of a remote store: refusing those that would pull too much, and fetching summaries in one trip."""
+
+from collections.abc import Iterator, Sequence
+
+import numpy as np
+
+from lumberyard.search.engines.scans.base import Scan
+from lumberyard.search.scope.window_sets import WindowSet
+from lumberyard.store.pages import Want, lacking_bytes, require_together
+
+
+def prepare_remote_scans(scans: Sequence[Scan]) -> None:
+    summaries = list[Want]()
+    samples = list[Want]()
+    for window_set in dict.fromkeys(scan.window_set for scan in scans):
+        if window_set.segment is None:
+            continue  # the seams have been copied already
+        if all(scan.reads_summaries for scan in scans if scan.window_set is window_set):
+            summaries += _summary_pages(window_set)
+        else:
+            starts, stops, _ = window_set.ranges.T
+            samples.append(window_set.segment.column.pages_of(starts, stops - starts + window_set.length - 1))
+    if scans:
+        query = scans[0].queries[0]
+        query.check_scan_limit(lacking_bytes(summaries + samples))
+        require_together(summaries, query.stats)
+
+
+def _summary_pages(window_set: WindowSet) -> Iterator[Want]:
+    segment = window_set.segment
+    assert segment
+    ends = window_set.ranges[0, 0], window_set.ranges[-1, 1] + window_set.length - 1
+    for column in (segment.levels, segment.shapes):
+        first, stop = (int(end) * len(column.values) // segment.record.length for end in ends)
+        if stop > first:
+            yield column.pages_of(np.array([first]), np.array([stop - first]))

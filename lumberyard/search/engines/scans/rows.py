@@ -1,0 +1,139 @@
+"""The scan for whole series, under any metric: how far each one's PAA lies outside the pattern's envelope.
+
+Where that prunes little, as on noise, each row is correlated in float32 instead, with all patterns at once.
+"""
+
+import math
+from collections.abc import Iterator, Sequence
+
+import numpy as np
+
+from lumberyard.arrays import Floats, Ints, Singles
+from lumberyard.compiled.jit import helper, kernel
+from lumberyard.compiled.samples import LANES, Samples, first_lanes, prefetch_samples, read
+from lumberyard.compiled.vectors import astype, filled, load, maximum, minimum, store, total
+from lumberyard.encoding.basis import TIER
+from lumberyard.encoding.summaries import row_basis
+from lumberyard.search.engines.scans.base import Scan, Screened
+from lumberyard.search.execution.metric import Metric, fails_mean_std_filter
+from lumberyard.search.execution.query import Query
+from lumberyard.search.scope.window_sets import NOWHERE, Chunk, WindowSet, global_offset_of
+
+_MOST_SURVIVING = 1 / 8
+_UNCORRELATED = np.empty(0, np.float32)
+
+
+class RowScan(Scan):
+    costly_windows = True
+
+    def __init__(self, queries: Sequence[Query], window_set: WindowSet) -> None:
+        super().__init__(queries, window_set)
+        self.has_tight_bounds = not queries[0].metric.band
+        basis = row_basis(window_set.length)
+        self._corridors = {query: _corridor(query, basis) for query in queries}
+        self._noisy: set[Query] = set()  # the queries for which the summaries have pruned too little
+
+    @property
+    def reads_summaries(self) -> bool:
+        return True
+
+    def screen_chunk(self, queries: Sequence[Query], chunk: Chunk) -> Iterator[Screened]:
+        window_set, segment = self.window_set, self.window_set.segment
+        assert segment is not None  # whole series have no seams
+        first, stop = (-(-position // window_set.length) for position in chunk)
+        segment.levels.require(2 * first, 2 * stop, queries[0].stats)
+        segment.shapes.require(TIER * first, TIER * stop, queries[0].stats)
+        levels, shapes = segment.levels.values[2 * first : 2 * stop], segment.shapes.values[TIER * first : TIER * stop]
+        noisy = [query for query in queries if query in self._noisy]
+        correlations = dict(zip(noisy, self._correlate(noisy, levels, first), strict=True)) if noisy else {}
+        for query in queries:
+            query.collector.engines.add("summary")
+            query.stats.bytes_read += levels.nbytes + shapes.nbytes
+            metric, rows = query.metric, (levels, shapes, correlations.get(query, _UNCORRELATED))
+            bounds, starts = screen_rows(*rows, first, window_set.ranges, metric, self._corridors[query], query.cutoff)
+            is_limited = query.top_k.k and query.is_limited
+            if is_limited and len(starts) > _MOST_SURVIVING * (stop - first) and metric.norm and not metric.band:
+                self._noisy.add(query)
+            yield query, bounds, starts
+
+    def _correlate(self, queries: list[Query], levels: Floats, first: int) -> Singles:
+        window_set, count = self.window_set, len(levels) // 2
+        window_set.require(first * window_set.length, (first + count - 1) * window_set.length + 1, queries[0].stats)
+        for query in queries:
+            query.stats.bytes_read += count * window_set.length * window_set.sample_bytes
+        units = np.array([query.metric.normalized / math.sqrt(window_set.length) for query in queries], np.float32)
+        return correlate_rows(window_set.samples, levels, first, units)
+
+
+def _corridor(query: Query, basis: Floats) -> Floats:
+    """Rows of coordinates: of a constant 1, of the envelope's low side, and of its high side."""
+    target, lows, highs = query.warper.envelope[:, : len(basis)]
+    corridor = np.array([np.ones(len(basis)), lows, highs]) @ basis
+    residual = np.linalg.norm(target - basis @ (target @ basis))
+    corridor[1:, -1] = (-np.inf, np.inf) if query.metric.band else residual  # residuals say nothing under DTW
+    return corridor
+
+
+@kernel
+def screen_rows(
+    levels: Floats,
+    shapes: Singles,
+    correlations: Singles,
+    first: int,
+    ranges: Ints,
+    metric: Metric,
+    corridor: Floats,
+    cutoff: float,
+) -> tuple[Singles, Ints]:
+    bounds, starts, count = np.empty(len(levels) // 2, np.float32), np.empty(len(levels) // 2, np.int64), 0
+    length = len(metric.raw) - LANES
+    constant, lows, highs = load(corridor, 0, TIER), load(corridor, TIER, TIER), load(corridor, 2 * TIER, TIER)
+    for row in range(len(levels) // 2):
+        level, norm = levels[2 * row], levels[2 * row + 1]
+        size, gap, error = 1.0, 0.0, 1e-6
+        if metric.is_raw:
+            size, gap = norm / metric.scale, (level - metric.level) / metric.scale
+            error = (norm * 1e-6 + abs(level) * math.sqrt(length) * 1e-14) / metric.scale
+        if len(correlations):
+            own = metric.norm / metric.scale if metric.is_raw else 1.0
+            squares = length * gap * gap + (size - own) ** 2 + 2.0 * size * own * (1.0 - correlations[row])
+        else:
+            point = astype(load(shapes, row * TIER, TIER), np.float64) * size + constant * gap
+            gaps = point - minimum(maximum(point, lows), highs)
+            squares = total(gaps * gaps)
+        if squares > (cutoff + error) ** 2 or math.isnan(norm):
+            continue
+        deviation = norm / math.sqrt(length)
+        if fails_mean_std_filter(metric, filled(level, TIER), filled(deviation, TIER), filled(deviation * 1e-12, TIER)):
+            continue
+        if global_offset_of(ranges, (first + row) * length) != NOWHERE:
+            bound = math.sqrt(squares) - error
+            bounds[count], starts[count] = min(bound, 1e18) if bound > 0.0 else 0.0, (first + row) * length
+            count += 1
+    return bounds[:count], starts[:count]
+
+
+@kernel
+def correlate_rows(samples: Samples, levels: Floats, first: int, units: Singles) -> Singles:
+    """For each padded pattern of norm 1, the most that each row can correlate with it. That is 1 for a flat row."""
+    length, count = units.shape[1] - LANES, len(levels) // 2
+    correlations, unit = np.empty((len(units), count), np.float32), np.zeros(length + LANES, np.float32)
+    for row in range(count):
+        start, level, norm = (first + row) * length, levels[2 * row], levels[2 * row + 1]
+        prefetch_samples(samples, start + 2 * length, min(length, 256))
+        fits = 1e-150 < norm < 1e150 and abs(level) * math.sqrt(length) < 1e8 * norm
+        for at in range(0, length, LANES):
+            values = first_lanes((read(samples, start + at) - level) * (1.0 / norm), length - at)
+            store(unit, at, astype(values, np.float32))
+        for number in range(len(units)):
+            most = _dot(unit, units, number * units.shape[1], length) + (length / LANES + 32) * 2.0**-23
+            correlations[number, row] = min(most, 1.0) if fits else 1.0
+    return correlations
+
+
+@helper
+def _dot(row: Singles, others: Singles, first: int, length: int) -> float:
+    even = odd = filled(np.float32(0), LANES)  # two sums, so that no product waits for the one before
+    for at in range(0, length, LANES):
+        even, odd = odd, even + load(row, at, LANES) * load(others, first + at, LANES)
+    return total(even + odd)

@@ -1,0 +1,1 @@
+"""The engines that use the iSAX trees."""

@@ -1,0 +1,127 @@
+"""The classic iSAX lookup: the indexed entries that have a pattern's word."""
+
+from collections.abc import Container, Iterator
+
+import numpy as np
+
+from lumberyard.arrays import Array, Bytes, Ints
+from lumberyard.compiled.samples import Samples
+from lumberyard.encoding.basis import MAX_CODE, TIER, UNIT, WORD_LENGTH, Basis
+from lumberyard.encoding.codes import project
+from lumberyard.search.engines.protocol import Round
+from lumberyard.search.execution.query import Query
+from lumberyard.search.scope.window_sets import WindowSet
+from lumberyard.snapshot.accelerators import BITS, BLOOM, RMI, sortable
+from lumberyard.snapshot.tree import Tree
+from lumberyard.store import Traffic
+from lumberyard.tree.layout import LEAF, PAGED
+
+_LETTERS = np.arange(WORD_LENGTH)
+_COLUMNS = _LETTERS + (_LETTERS >= TIER - 1)  # of a code, which has a norm at the end of its first tier
+
+
+class BucketEngine:
+    """Lists the entries of one tree that have the pattern's word, at `bits` a symbol."""
+
+    def __init__(self, query: Query, window_set: WindowSet, tree: Tree, bits: int) -> None:
+        self._query = query
+        self._window_set = window_set
+        self._tree = tree
+        self._bits = bits
+        self._basis = tree.guide(query.stats).directory.basis
+
+    def screen(self) -> Iterator[Round]:
+        window_set = self._window_set
+        # Each phase of the stride has a word of its own.
+        words = self._words_at(self._query.metric.samples, np.arange(self._tree.shape.stride))
+        positions, phases = self._entries_near(words)
+        is_window = window_set.holds(positions - phases)
+        positions, phases = positions[is_window], phases[is_window]
+        # A leaf keeps codes but no words, so the samples have the last say.
+        window_set.require_each(positions - phases, self._query.stats)
+        dropped_bits = 8 - self._bits
+        has_word = self._words_at(window_set.samples, positions) >> dropped_bits == words[phases] >> dropped_bits
+        yield [[self._query.candidates(window_set, (positions - phases)[has_word.all(axis=1)])]]
+
+    def _words_at(self, samples: Samples, positions: Ints) -> Bytes:
+        return project(samples, positions, self._basis.vectors, self._basis.breakpoints)[1]
+
+    def _entries_near(self, words: Bytes) -> Ints:
+        """Return the positions of the entries whose codes allow one of the words, and the number of that word."""
+        tree, stats = self._tree, self._query.stats
+        leaf_pages = tree.guide(stats).leaf_pages
+        kinds = tree.accelerators.blobs.keys() & {RMI, BLOOM} if self._bits >= BITS else set[str]()
+        leaves = [leaves_of(tree, word, self._bits, kinds, stats) for word in words]
+        tree.pages.require(leaf_pages[np.concatenate(leaves)], stats)
+        self._query.collector.engines |= {"tree", *kinds}
+
+        found = [np.empty((0, 2), np.int64)]
+        for phase, own_leaves in enumerate(leaves):
+            for leaf in own_leaves.tolist():
+                positions, codes, _, _ = tree.leaf(leaf, stats)
+                positions = positions[_may_have(codes, words[phase], self._bits, self._basis)]
+                found.append(np.column_stack([positions, np.full(len(positions), phase)]))
+                stats.leaves += 1
+                stats.codes += len(codes)
+                stats.bytes_read += len(tree.pages.page(leaf_pages[leaf], stats))
+        return np.concatenate(found).T.copy()
+
+
+def leaves_of(tree: Tree, word: Bytes, bits: int, kinds: Container[str], traffic: Traffic) -> Ints:
+    """Those that may hold a word, with the help of these kinds of accelerator."""
+    guide, leaves = tree.guide(traffic), [np.empty(0, np.int64)]
+    for region, nodes in _by_region(tree, word, bits).items():
+        if BLOOM in kinds and is_absent(tree, region, word, traffic):
+            continue
+        if RMI in kinds:
+            leaves.append(guide.region_leaves[region] + _looked_up(tree, region, word, traffic))
+        else:
+            leaves.append(guide.routes.leaf_numbers[[node for node, _ in _walk(tree, nodes, word, bits, False)]])
+    return np.unique(np.concatenate(leaves))
+
+
+def is_absent(tree: Tree, region: int, word: Bytes, traffic: Traffic) -> bool:
+    return not tree.accelerators.of(BLOOM, region, traffic).model.contains(word[None] >> 8 - BITS)[0]
+
+
+def _looked_up(tree: Tree, region: int, word: Bytes, traffic: Traffic) -> Ints:
+    """Sorted by word, a region's entries form runs of one leaf. The RMI has the last word of each run."""
+    rmi, arrays = tree.accelerators.of(RMI, region, traffic)
+    key = sortable(word[None])
+    first, stop = (int(rmi.searchsorted(key, side=side)[0]) for side in ("left", "right"))
+    reaches_on = stop == first or (stop < len(arrays["leaves"]) and bool(arrays["joins"][stop]))
+    return arrays["leaves"][first : stop + reaches_on].astype(np.int64)
+
+
+def _by_region(tree: Tree, word: Bytes, bits: int) -> dict[int, list[tuple[int, int]]]:
+    """The highest nodes that have the word and lie in one region, each with its last leaf's number plus one."""
+    guide, found = tree.guide(Traffic()), dict[int, list[tuple[int, int]]]()
+    for node, stop in _walk(tree, [(0, len(guide.leaf_sizes))], word, bits, True):
+        found.setdefault(guide.region_of(stop - 1), []).append((node, stop))
+    return found
+
+
+def _walk(
+    tree: Tree, nodes: list[tuple[int, int]], word: Bytes, bits: int, stops_at_regions: bool
+) -> Iterator[tuple[int, int]]:
+    """Down the directory's routes. A split by a bit that the word does not have goes both ways."""
+    guide, pending = tree.guide(Traffic()), list(nodes)
+    letters, split_bits, second_children, leaf_numbers = guide.routes
+    while pending:
+        node, stop = pending.pop()
+        letter = letters[node]
+        is_far_enough = stops_at_regions and guide.region_of(leaf_numbers[node] + 1) == guide.region_of(stop - 1)
+        if letter == LEAF or is_far_enough:
+            yield node, stop
+            continue
+        second = int(second_children[node])
+        children = [(node + 1, int(leaf_numbers[second - 1]) + 1), (second, stop)]
+        is_open = letter == PAGED or split_bits[node] > bits
+        pending += children if is_open else [children[word[letter] >> 8 - split_bits[node] & 1]]
+
+
+def _may_have(codes: Array, word: Bytes, bits: int, basis: Basis) -> Array:
+    """Which codes lie in the word's cell, give or take their rounding."""
+    steps = basis.steps[_COLUMNS] * UNIT
+    low, high = ((edge / steps).clip(-MAX_CODE, MAX_CODE) for edge in basis.cells(word, bits))
+    return ((codes[:, _COLUMNS] >= low - 1) & (codes[:, _COLUMNS] <= high + 1)).all(axis=1)

@@ -1,0 +1,79 @@
+"""Saving round trips to a remote store, by fetching for all trees at once what each would soon ask for.
+
+Cursors fetch what they lack as they go, so nothing here can change an answer.
+"""
+
+from collections.abc import Iterator, Sequence
+
+import numpy as np
+
+from lumberyard.arrays import Ints
+from lumberyard.search.engines.protocol import Round
+from lumberyard.search.engines.tree.cursor import TreeCursor
+from lumberyard.search.execution.query import Candidates, Query
+from lumberyard.search.scope.window_sets import WindowSet
+from lumberyard.store.pages import lacking_bytes, require_together
+
+_SCOUTED_LEAVES = 96
+
+_Leaves = Sequence[tuple[TreeCursor, Ints]]
+
+
+def first_leaves(query: Query, cursors: Sequence[TreeCursor], is_approximate: bool) -> None:
+    """Fetch the first leaves of all trees in one trip, and the samples of their candidates in another."""
+    visits = [
+        (cursor, visit)
+        for cursor in cursors
+        for visit in (cursor.probe_visits(cursor.probed_leaves()) if is_approximate else [cursor.seed_visit()])
+    ]
+    if _fetch_leaves(query, [(cursor, leaves) for cursor, (leaves, _) in visits]):
+        _fetch_windows(query, [(cursor.window_set, cursor.shortlist(*visit)[1]) for cursor, visit in visits])
+
+
+def remaining_leaves(query: Query, cursors: Sequence[TreeCursor]) -> Iterator[Round]:
+    """Fetch all that it takes to finish, in up to five trips. The first two tighten the limit, if much is within it."""
+    cursors = [cursor for cursor in cursors if cursor.is_promising]
+    if sum(len(cursor.open_leaves()) for cursor in cursors) > 3 * _SCOUTED_LEAVES:
+        count = max(_SCOUTED_LEAVES // len(cursors), 16)
+        yield from _best_first(query, [(one, one.nearest(one.open_leaves(), count)) for one in cursors], is_last=False)
+    yield from _best_first(query, [(cursor, cursor.open_leaves()) for cursor in cursors], is_last=True)
+
+
+def _best_first(query: Query, leaves: _Leaves, is_last: bool) -> Iterator[Round]:
+    """Fetch the leaves, and yield their best candidates. The last time, also fetch the others that may still match."""
+    if query.is_out_of_time() or (not _fetch_leaves(query, leaves) and is_last):
+        return
+    shortlists = [(cursor.window_set, *cursor.shortlist(own, cursor.candidate_budget)) for cursor, own in leaves]
+    all_bounds = np.concatenate([bounds for _, bounds, _, _ in shortlists])
+    count = 128 + 16 * query.expected_matches
+    border = np.partition(all_bounds, count)[count] if len(all_bounds) > 2 * count else np.inf
+    best = [(window_set, starts[bounds <= border][: 2 * count]) for window_set, bounds, starts, _ in shortlists]
+    _fetch_windows(query, best)
+    yield [[Candidates(query, window_set, starts) for window_set, starts in best]]
+    if is_last:
+        others = [
+            (window_set, starts[bounds <= query.cutoff])
+            for window_set, bounds, starts, horizon in shortlists
+            if horizon > query.normalized_cutoff  # or the tree has so many candidates that it will give way to a scan
+        ]
+        _fetch_windows(query, others)
+
+
+def _fetch_leaves(query: Query, leaves: _Leaves) -> bool:
+    """Fetch the leaves that are not here yet, and return whether there were any."""
+    wants = [cursor.pages_of(own) for cursor, own in leaves]
+    lacking = [(pages, numbers) for pages, numbers in wants if not pages.ready[numbers].all()]
+    if lacking:
+        query.check_scan_limit(2 * lacking_bytes(lacking))  # leaves are twice the mean page, as inner nodes are tiny
+        require_together(lacking, query.stats)
+    return bool(lacking)
+
+
+def _fetch_windows(query: Query, windows: Sequence[tuple[WindowSet, Ints]]) -> None:
+    wants = [
+        window_set.segment.column.pages_of(starts, np.full(len(starts), window_set.length))
+        for window_set, starts in windows
+        if window_set.segment
+    ]
+    query.check_scan_limit(lacking_bytes(wants))
+    require_together(wants, query.stats)

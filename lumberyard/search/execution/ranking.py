@@ -1,0 +1,57 @@
+"""Turning a finished query into its answer."""
+
+import math
+
+import numpy as np
+
+from lumberyard.matches import Matches
+from lumberyard.search.execution.query import PatternQuery
+from lumberyard.search.scope.alignment import read_window
+from lumberyard.search.scope.selection import Scope, Selector
+from lumberyard.snapshot.accelerators import BLOOM, LSH, RMI
+
+_ENGINES = ("tree", "summary", "fft", "envelope", "direct", "flat")
+
+
+def rank(query: PatternQuery, scope: Scope, selector: Selector) -> Matches:
+    """Return the query's matches, best first, with what was proved about any windows that it skipped.
+
+    The answer reads names and samples later, through the selector, so that it keeps no cached pages alive.
+    """
+    collector = query.collector
+    distances, global_offsets, correlations = collector.top_k.matches()
+    ids, starts = np.divmod(global_offsets, selector.snapshot.pitch)
+    collector.stats.engine = "+".join([name for name in _ENGINES if name in collector.engines])
+    collector.stats.accelerators = "+".join([name for name in (RMI, BLOOM, LSH) if name in collector.engines])
+
+    unseen = unseen_distance(collector.last_pass or query)
+    is_full = len(distances) == collector.top_k.k
+    factor = 1.0
+    if unseen is not None and (distances[-1] if is_full else collector.top_k.limit[0]) > unseen * (1 + 1e-9):
+        factor = float(distances[-1]) / unseen if unseen and is_full else math.inf
+
+    alignment = scope.alignment
+    return Matches(
+        ids=ids,
+        starts=starts,
+        distances=distances,
+        correlations=correlations,
+        pattern=query.request.values,
+        normalized=collector.options.normalize,
+        exact=unseen is None and not collector.is_approximate,
+        unseen_bound=math.inf if unseen is None else unseen,
+        factor=factor,
+        stats=collector.stats,
+        notes=query.request.notes + scope.notes,
+        _labels=lambda ranks: selector.snapshot.labels_of(ids[ranks], starts[ranks]),
+        _read=lambda *window: read_window(selector.snapshot, alignment, *window),
+    )
+
+
+def unseen_distance(query: PatternQuery) -> float | None:
+    """Return how near a window that was not measured may be, or None if no window that could match was skipped."""
+    channels = query.searched_channels.values()
+    if not query.collector.is_approximate and all(channel.skipped_bound == math.inf for channel in channels):
+        return None
+    # A window that was never measured was skipped in every channel that was searched.
+    return math.hypot(*(min(one.skipped_bound * one.metric.scale, one.search_radius) for one in channels))

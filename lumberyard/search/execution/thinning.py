@@ -1,0 +1,141 @@
+"""Measuring a chunk in which most candidates lie in the exclusion zone of a better one, as under a wide radius.
+
+A window that is nearer than the bound of each other in its zone can be displaced by none, so those others need no
+measuring. That holds only where all its neighbours are known. A window that is near an end of the chunk or of a range
+is *in doubt*: it is kept, clears nothing, and puts the rest of its zone in doubt too.
+"""
+
+import math
+from typing import NamedTuple
+
+import numpy as np
+
+from lumberyard.arrays import Array, Bytes, Floats, Ints, Singles
+from lumberyard.compiled.jit import helper, kernel, routine
+from lumberyard.compiled.samples import LANES, Samples
+from lumberyard.compiled.vectors import at_most, filled, lane, load, lowest_bit, minimum
+from lumberyard.search.execution.measuring import compare, largest_batch, measure_best_first
+from lumberyard.search.execution.metric import Metric
+from lumberyard.search.execution.query import Query
+from lumberyard.search.execution.top_k import Measured
+from lumberyard.search.scope.window_sets import Chunk, WindowSet, first_range
+from lumberyard.threads import scratch
+
+_WORTH = 8  # measuring this many samples takes as long as laying out one of the chunk's windows
+_MEASURED, _IN_DOUBT = 1, 2
+
+
+class _Windows(NamedTuple):
+    """A chunk's, in order."""
+
+    origin: int
+    profile: Floats  # a bound until the window is measured, then its distance, and infinite once it is dealt with
+    correlations: Floats
+    states: Bytes
+
+
+def is_worth_thinning(query: Query, chunk: Chunk, candidates: int) -> bool:
+    exclusion, length = query.top_k.exclusion, query.length
+    if not query.decides_ranking or query.metric.band or not 4 <= exclusion <= 4 * length:
+        return False
+    return candidates * (length + 64) > _WORTH * (chunk[1] - chunk[0])
+
+
+def measure_with_thinning(query: Query, window_set: WindowSet, chunk: Chunk, bounds: Singles, starts: Ints) -> None:
+    """The candidates must be all the chunk's windows that may be within the limit."""
+    window_set.require_each(starts, query.stats)
+    size, metric = chunk[1] - chunk[0], query.metric
+    room = scratch(2 * size + LANES, np.float64)
+    windows = _Windows(chunk[0], room[: size + LANES], room[size + LANES :], np.zeros(size, np.uint8))
+    _lay_out(windows, bounds, starts, metric.scale)
+    reached, sizes = 0, (query.top_k.exclusion, len(starts), largest_batch(query))
+    while reached < size and not query.is_finished_before(window_set, chunk[0] + reached):
+        found, count, reached = _thin(
+            window_set.samples, window_set.ranges, windows, reached, metric, query.limit[0], sizes
+        )
+        query.count_measured(count, window_set)
+        query.accept(found)
+        if reached < size and query.is_out_of_time(math.inf):
+            rows = windows.profile[starts - chunk[0]] < math.inf
+            measure_best_first(query, window_set, bounds[rows], starts[rows])  # one batch; it records what it skips
+            return
+
+
+@kernel
+def _lay_out(windows: _Windows, bounds: Singles, starts: Ints, scale: float) -> None:
+    _fill(windows.profile, 0, len(windows.profile), math.inf)
+    for row, start in enumerate(starts):
+        windows.profile[start - windows.origin] = max(bounds[row] * (1 - 1e-6) - 1e-6, 0.0) * scale
+
+
+@kernel
+def _thin(
+    samples: Samples,
+    ranges: Ints,
+    windows: _Windows,
+    reached: int,
+    metric: Metric,
+    limit: float,
+    sizes: tuple[int, int, int],
+) -> tuple[Measured, int, int]:
+    """Go on for one batch. Returns the windows that may be matches, how many were measured, and how far it came."""
+    (origin, profile, own_correlations, states), (exclusion, candidates, batch) = windows, sizes
+    size, path = len(states), np.empty(candidates, np.int64)
+    distances, global_offsets, correlations = np.empty(candidates), np.empty(candidates, np.int64), np.empty(candidates)
+    kept = measured = 0
+    for number in range(first_range(ranges, origin + reached), len(ranges)):
+        first, stop = max(ranges[number, 0] - origin, 0), min(ranges[number, 1] - origin, size)
+        if first >= size:
+            break
+        for beginning in range(max(first, reached), stop):
+            depth = 0  # of a path of ever better windows, each in the zone of the one before
+            while depth or profile[beginning] < math.inf:
+                at = path[depth - 1] if depth else beginning
+                low, high = max(at - exclusion, first), min(at + exclusion + 1, stop)
+                best = _first_lowest(profile, low, high) if profile[at] < math.inf else at
+                if best != at:
+                    path[depth], depth = best, depth + 1
+                    continue
+                depth = max(depth - 1, 0)
+                if profile[at] == math.inf:
+                    continue
+                if not states[at] & _MEASURED:
+                    if measured == batch:
+                        return _head((distances, global_offsets, correlations), kept), measured, beginning
+                    profile[at], own_correlations[at] = compare(samples, origin + at, 0.0, metric, limit)
+                    states[at], measured = states[at] | _MEASURED, measured + 1
+                    continue
+                distances[kept], correlations[kept] = profile[at], own_correlations[at]
+                global_offsets[kept], kept = origin + at + ranges[number, 2], kept + 1
+                if states[at] & _IN_DOUBT or high - low <= 2 * exclusion:
+                    profile[at] = math.inf
+                    for neighbour in range(low, high):
+                        states[neighbour] |= _IN_DOUBT
+                else:
+                    _fill(profile, low, high, math.inf)
+    return _head((distances, global_offsets, correlations), kept), measured, size
+
+
+@routine
+def _head(found: Measured, count: int) -> Measured:
+    return found[0][:count].copy(), found[1][:count].copy(), found[2][:count].copy()
+
+
+@helper
+def _fill(values: Array, first: int, stop: int, value: float) -> None:
+    for at in range(np.uint64(first), np.uint64(stop)):
+        values[at] = value
+
+
+@helper
+def _first_lowest(values: Floats, first: int, stop: int) -> int:
+    whole, lows, lowest = stop - (stop - first) % LANES, filled(math.inf, LANES), math.inf
+    for at in range(first, whole, LANES):
+        lows = minimum(load(values, at, LANES), lows)
+    for member in range(LANES):
+        lowest = min(lowest, lane(lows, member))
+    for at in range(whole, stop):
+        lowest = min(lowest, values[at])
+    while not at_most(load(values, first, LANES), lowest):
+        first += LANES
+    return first + lowest_bit(at_most(load(values, first, LANES), lowest))

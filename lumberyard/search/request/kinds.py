@@ -1,0 +1,97 @@
+"""The kinds of value that options take. Each checks a value, and returns it as plain numbers, text or tuples."""
+
+import math
+from collections.abc import Iterable
+from dataclasses import dataclass
+from typing import Any, Protocol
+
+from lumberyard._util.checks import is_number, is_whole_number, real_number, whole_number
+from lumberyard.errors import InputError
+
+
+class Kind(Protocol):
+    def checked(self, name: str, value: Any) -> Any:
+        """Return the value in its plain form, or raise an `InputError` that names the option."""
+
+
+@dataclass(frozen=True)
+class Whole:
+    least: int = 0
+
+    def checked(self, name: str, value: Any) -> int:
+        return whole_number(name, value, self.least)
+
+
+@dataclass(frozen=True)
+class Number:
+    least: float
+    most: float
+
+    def checked(self, name: str, value: Any) -> float:
+        return real_number(name, value, self.least, self.most)
+
+
+class Switch:
+    def checked(self, name: str, value: Any) -> bool:
+        return bool(value)
+
+
+class Limits:
+    """A lowest and a highest value. None leaves an end open."""
+
+    def checked(self, name: str, value: Any) -> tuple[float, float]:
+        try:
+            low, high = value
+            low = -math.inf if low is None else float(low)
+            high = math.inf if high is None else float(high)
+        except (TypeError, ValueError):
+            low = high = math.nan
+        if not low <= high:
+            raise InputError(f"{name} must be a lowest and a highest value, such as (0.5, None); not {value!r}.")
+        return low, high
+
+
+class Names:
+    """One name or several."""
+
+    def checked(self, name: str, value: Any) -> tuple[str, ...]:
+        items = _as_tuple(value)
+        if not all(isinstance(item, str) for item in items):
+            raise InputError(f"{name} must be names, not {value!r}.")
+        return tuple(map(str, items))
+
+
+class Wholes:
+    """One whole number or several, of either sign."""
+
+    def checked(self, name: str, value: Any) -> tuple[int, ...]:
+        items = _as_tuple(value)
+        if not all(map(is_whole_number, items)):
+            raise InputError(f"{name} must be whole numbers, not {value!r}.")
+        return tuple(map(int, items))
+
+
+class Point:
+    """A time, or a sample's number."""
+
+    def checked(self, name: str, value: Any) -> int | str:
+        from lumberyard.timing.moments import plain  # it needs NumPy
+
+        return plain(value)
+
+
+class Period:
+    """A number of samples, or a duration."""
+
+    def checked(self, name: str, value: Any) -> int | str:
+        from lumberyard.times import duration_of  # it needs NumPy
+
+        if is_whole_number(value) and value > 0:
+            return int(value)
+        if is_number(value) or str(value).isdigit() or duration_of(value).denominator > 1:
+            raise InputError(f"{name} must be a whole number of samples, or a duration such as 1d; not {value!r}.")
+        return f"{duration_of(value)}ns"
+
+
+def _as_tuple(value: Any) -> tuple[Any, ...]:
+    return tuple(value) if isinstance(value, Iterable) and not isinstance(value, str) else (value,)

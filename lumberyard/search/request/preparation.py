@@ -1,0 +1,192 @@
+"""Making a pattern comparable with the stored samples: its columns paired with channels, resampled, and filtered."""
+
+import math
+from collections import defaultdict
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import replace
+from fractions import Fraction
+from typing import NamedTuple, cast
+
+import numpy as np
+
+from lumberyard.arrays import Floats
+from lumberyard.bandpass import Bandpass
+from lumberyard.errors import InputError
+from lumberyard.search.request import signal
+from lumberyard.search.request.options import Options
+from lumberyard.search.request.pairing import columns_for, default_channels
+from lumberyard.search.request.pattern import MAX_LENGTH, Pattern
+from lumberyard.search.scope.selection import Filters, Selector
+from lumberyard.search.scope.steps import Sampling
+from lumberyard.series import MIN_LENGTH
+from lumberyard.snapshot.snapshot import Snapshot
+from lumberyard.times import Moment, duration_text, exact_rate
+
+_REMOTE_BATCH = 32  # patterns between two looks at the size of the page cache
+_MAX_UPSAMPLING = 100  # more suggests a wrong unit of time, and makes up nearly all of the pattern
+_MIN_OTHER_LENGTH = 16  # a shorter version matches so well by chance that it would crowd out the longer ones
+
+
+class Request(NamedTuple):
+    """A pattern as it will be compared, and what it is compared with."""
+
+    values: Floats
+    options: Options
+    filters: Filters
+    source: int | None = None  # the global offset of the window that it was taken from, which is no match
+    notes: tuple[str, ...] = ()  # what was done to it, for the answer to say
+
+
+def prepare(
+    pattern: Pattern, options: Options, selector: Selector, is_stored: Callable[[Request], bool]
+) -> list[Request]:
+    """Return the requests for a pattern: one, or one for each step if the series differ in theirs.
+
+    `is_stored` tells whether the index holds a copy of a request's pattern. Such a pattern is left as it is.
+    """
+    snapshot = selector.snapshot
+    request = _paired(pattern, options, snapshot)
+    requests = [request]
+    if pattern.step and options.resample_pattern:
+        requests = _at_each_step(request, pattern.step, selector, is_stored)
+    if options.filter_pattern or (options.filter_pattern is None and snapshot.settings.bandpass):
+        requests = [one if pattern.source is not None else _filtered(one, snapshot, is_stored) for one in requests]
+    return requests
+
+
+def batches_of(requests: Sequence[Request], snapshot: Snapshot) -> Iterator[list[int]]:
+    """Yield the requests' numbers, in batches that have the same options and filters."""
+    if len(requests) == 1:
+        yield [0]
+        return
+    size = _REMOTE_BATCH if snapshot.store.is_remote else len(requests)
+    groups = defaultdict(list)
+    for number, request in enumerate(requests):
+        groups[request.filters, request.options].append(number)
+    for group in groups.values():
+        yield from (group[first : first + size] for first in range(0, len(group), size))
+
+
+def _paired(pattern: Pattern, options: Options, snapshot: Snapshot) -> Request:
+    """Return the request with the pattern's columns, and their own lags, in the order of the channels."""
+    values, channels, lags = pattern.values, options.channels, pattern.lags
+    notes: tuple[str, ...] = ()
+    if len(pattern.headings) > 1 and (channels := channels or default_channels(pattern.headings, snapshot.catalogue)):
+        columns = columns_for(channels, pattern.headings)
+        values = values[:, columns] if len(columns) > 1 else values[:, columns[0]]
+        lags = tuple(lags[column] for column in columns) if lags else ()
+        paired = [(pattern.headings[column], channel) for column, channel in zip(columns, channels, strict=False)]
+        if columns != sorted(columns) and any(heading != channel for heading, channel in paired):
+            pairs = ", ".join(f"{heading!r} with {channel!r}" for heading, channel in paired)
+            notes += (f"The pattern's columns were paired by their headings: {pairs}.",)
+    if len(set(lags)) > 1 and not options.lags and not snapshot.settings.whole:
+        lags = tuple(lag - lags[0] for lag in lags)
+        notes += (f"The pattern's channels start at different times, so their lags are {list(lags)} samples.",)
+    else:
+        lags = tuple(options.lags or ())
+
+    filters = Filters(
+        length=len(values),
+        channel_count=values.size // len(values),
+        series=options.series,
+        since=options.since,
+        until=options.until,
+        every=cast("int | str | None", options.every),  # as it is once checked
+        period_origin=_period_origin(pattern, options, snapshot) if options.every else None,
+        channels=channels,
+        lags=lags,
+    )
+    return Request(values, options, filters, pattern.source, notes)
+
+
+def _period_origin(pattern: Pattern, options: Options, snapshot: Snapshot) -> Moment | None:
+    """Return where the periods of `every` count from: the pattern's source if it has one, or else `since`."""
+    if pattern.source is None:
+        return options.since
+    series_id, start = divmod(pattern.source, snapshot.pitch)
+    time = snapshot.label_of(series_id, start)[1]
+    return start if time is None or isinstance(options.every, int) else time
+
+
+def _at_each_step(
+    request: Request, step: Fraction, selector: Selector, is_stored: Callable[[Request], bool]
+) -> list[Request]:
+    """Return a version of the request for each step that the series have. The one nearest the pattern's is first."""
+    length, whole_length = len(request.values), selector.snapshot.settings.whole_length
+    samplings = selector.samplings(request.filters)
+    others = [sampling for sampling in samplings if not sampling.fits(step)]
+    if not others or length == whole_length:
+        return [request]
+    # The step of a piece of an irregular series may be far from that of the whole.
+    if request.source is None and not all(sampling.is_regular for sampling in others) and is_stored(request):
+        others = [sampling for sampling in others if sampling.is_regular]
+
+    by_step: dict[Fraction, list[Sampling]] = defaultdict(list)
+    for sampling in sorted(samplings, key=lambda one: abs(math.log((one.step or step) / step))):
+        own = next(filter(sampling.fits, by_step), sampling.step or step) if sampling in others else step
+        by_step[own].append(sampling)
+
+    versions: list[Request] = []
+    left_out = []
+    for own, group in by_step.items():
+        own_length = signal.resampled_length(length, step / own)
+        lengths = range(_MIN_OTHER_LENGTH if versions else MIN_LENGTH, MAX_LENGTH + 1)
+        is_usable = own_length == whole_length if whole_length else own_length in lengths
+        if own == step or (is_usable and step / own <= _MAX_UPSAMPLING):
+            chosen = frozenset(group) if len(by_step) > 1 else None
+            versions.append(_resampled(request, step, own, chosen, versions[0] if versions else None))
+        else:
+            left_out.append(f"{duration_text(own)}, where it would have {own_length:,} samples")
+    if not left_out:
+        return versions
+    cause = f"The pattern has a step of {duration_text(step)}, and cannot be brought to that of"
+    if not versions:
+        raise InputError(
+            f"{cause} the series, {left_out[0]}. Check its times, or compare it sample for sample with "
+            "--no-resample-pattern (resample_pattern=False)."
+        )
+    note = f"{cause} some series, which were left out: {'; '.join(left_out[:3])}."
+    return [versions[0]._replace(notes=(*versions[0].notes, note)), *versions[1:]]
+
+
+def _resampled(
+    request: Request, step: Fraction, new_step: Fraction, samplings: frozenset[Sampling] | None, first: Request | None
+) -> Request:
+    """Return the request for the series with another step. Options count the samples of the `first` version."""
+    options, filters = request.options, request.filters._replace(samplings=samplings)
+    if new_step == step and first is None:
+        return request._replace(filters=filters)
+    values = request.values if new_step == step else signal.resampled(request.values, step / new_step)
+    scale = len(values) / len(first.values) if first else 1
+    if first:
+        options = replace(
+            options,
+            radius=options.radius and options.radius * math.sqrt(scale),
+            exclusion=options.exclusion and round(options.exclusion * scale),
+            dtw=options.dtw and round(options.dtw * scale),
+        )
+    lag_scale = Fraction(scale) if options.lags else step / new_step  # the pattern's own lags are in its own steps
+    filters = filters._replace(length=len(values), lags=tuple(round(lag * lag_scale) for lag in filters.lags))
+    note = (
+        f"The pattern has a step of {duration_text(step)}, so it was resampled to {len(values):,} samples "
+        f"for series with a step of {duration_text(new_step)}."
+    )
+    return Request(values, options, filters, None, (*request.notes, note))
+
+
+def _filtered(request: Request, snapshot: Snapshot, is_stored: Callable[[Request], bool]) -> Request:
+    """Return the request with its pattern band-passed, if that was asked for or the pattern is clearly unfiltered."""
+    band, options = snapshot.settings.bandpass, request.options
+    if band is None or snapshot.settings.rate is None:
+        raise InputError("This index was built without a band-pass, so there is none to apply to the pattern.")
+    rate = exact_rate(snapshot.settings.rate)
+    notes = request.notes
+    if options.filter_pattern is None:
+        if not signal.is_mostly_outside(request.values, band, rate, not options.normalize) or is_stored(request):
+            return request
+        notes += (
+            f"The pattern's energy lies mostly outside the index's band of {band[0]:g} to {band[1]:g} Hz, "
+            "so it was filtered as the series were.",
+        )
+    filtered = Bandpass(band, rate).apply(np.atleast_2d(request.values.T))
+    return request._replace(values=filtered.T.reshape(request.values.shape), notes=notes)

@@ -1,0 +1,55 @@
+"""Giving a method the options of a search as its own keywords, for callers, editors and `help()`."""
+
+import inspect
+import textwrap
+from collections.abc import Callable
+from functools import wraps
+from typing import Any, Concatenate, ParamSpec, Protocol, TypeVar, overload
+
+from lumberyard.search.request.options import OPTIONS, Options
+
+Keywords = ParamSpec("Keywords")
+Owner = TypeVar("Owner")
+First = TypeVar("First")
+Second = TypeVar("Second")
+Third = TypeVar("Third")
+Result = TypeVar("Result")
+
+
+class _Decorator(Protocol[Keywords]):
+    """For type checkers: a method's last parameter, an `Options`, is replaced by the parameters of `Options`."""
+
+    @overload
+    def __call__(
+        self, method: Callable[[Owner, First, Options], Result]
+    ) -> Callable[Concatenate[Owner, First, Keywords], Result]: ...
+    @overload
+    def __call__(
+        self, method: Callable[[Owner, First, Second, Third, Options], Result]
+    ) -> Callable[Concatenate[Owner, First, Second, Third, Keywords], Result]: ...
+
+
+def _expanding(make_options: Callable[Keywords, Options]) -> _Decorator[Keywords]:
+    def decorate(method: Any) -> Any:
+        signature = inspect.signature(method)
+        *own_parameters, _ = signature.parameters.values()
+        own_count = len(own_parameters)
+
+        @wraps(method)
+        def call(*arguments: Any, **keywords: Any) -> Any:
+            own_keywords = {
+                x.name: keywords.pop(x.name) for x in own_parameters[len(arguments) :] if x.name in keywords
+            }
+            options = make_options(*arguments[own_count:], **keywords)
+            return method(*arguments[:own_count], **own_keywords, options=options)
+
+        parameters = [*own_parameters, *inspect.signature(make_options).parameters.values()]
+        call.__signature__ = signature.replace(parameters=parameters)  # type: ignore[attr-defined]
+        lines = [textwrap.fill(f"{name}: {x.help}", 100, subsequent_indent="    ") for name, x in OPTIONS.items()]
+        call.__doc__ = f"{inspect.getdoc(method)}\n\nOptions:\n" + textwrap.indent("\n".join(lines), "    ")
+        return call
+
+    return decorate
+
+
+takes_options = _expanding(Options)

@@ -1,0 +1,220 @@
+"""The scope of a search: the windows that may match, after its filters and with its channels lined up."""
+
+from collections.abc import Container, Iterable, Sequence
+from dataclasses import dataclass, field
+from typing import NamedTuple
+
+import numpy as np
+
+from lumberyard import intervals
+from lumberyard.arrays import Ints
+from lumberyard.errors import InputError
+from lumberyard.search.scope.alignment import Alignment, align, find_groups
+from lumberyard.search.scope.coverage import channel_notes, hole_notes
+from lumberyard.search.scope.periods import period_starts
+from lumberyard.search.scope.steps import Sampling, sampled_as, samplings_of
+from lumberyard.search.scope.window_sets import WindowSet, find_window_sets, window_starts, without_empty
+from lumberyard.snapshot.catalogue import Listing
+from lumberyard.snapshot.snapshot import Snapshot
+from lumberyard.store import Traffic
+from lumberyard.store.manifest import SegmentRecord
+from lumberyard.store.pages import LAST_PAGE, require_together
+from lumberyard.times import Moment
+from lumberyard.timing.moments import skipped_note
+
+_REMEMBERED = 16  # lengths, and sets of filters
+_MAX_REMEMBERED_RANGES = 100_000  # in any but the latest scope
+_FEW_SEGMENTS = 8
+
+
+class Filters(NamedTuple):
+    """All that decides a scope."""
+
+    length: int
+    channel_count: int = 1
+    series: Iterable[str] | None = None
+    since: Moment | None = None
+    until: Moment | None = None
+    every: int | str | None = None
+    period_origin: Moment | None = None  # from which `every` counts
+    channels: Sequence[str] | None = None
+    lags: Sequence[int] = ()
+    samplings: frozenset[Sampling] | None = None  # only the stretches of series that have these steps
+
+
+class Scope(NamedTuple):
+    length: int  # of its windows
+    window_sets: list[list[WindowSet]]  # for each channel
+    max_exclusion: int  # a wider exclusion zone would reach into the next series' global offsets
+    is_remote: bool
+    traffic: Traffic  # what selecting it fetched, until a search counts that
+    alignment: Alignment | None = None  # set if there are several channels
+    notes: tuple[str, ...] = ()
+    is_share: bool = False  # whether it is one process's part of a larger scope
+
+    @property
+    def window_count(self) -> int:
+        return sum(window_set.count for window_set in self.window_sets[0])
+
+    def without(self, keys: Ints, exclusion: int) -> "Scope":
+        """Return the scope without the exclusion zones of some windows, given by their first channel's offsets."""
+        remaining = []
+        for channel, window_sets in enumerate(self.window_sets):
+            centres = self.alignment.global_offsets_of(keys, channel) if self.alignment else keys
+            spacing = window_sets[0].start_spacing if window_sets else 1  # so that what follows begins with a window
+            allowed = intervals.complement(centres[:, None] + np.array([-exclusion, exclusion + spacing]))
+            remaining.append(without_empty([window_set.restricted(allowed) for window_set in window_sets]))
+        return self._replace(window_sets=remaining)
+
+    def share(self, segments: Container[SegmentRecord], with_seams: bool) -> "Scope":
+        """Return the part of the scope that lies in some segments, and perhaps in the seams between all segments."""
+        window_sets = [
+            [one for one in channel if (one.segment.record in segments if one.segment else with_seams)]
+            for channel in self.window_sets
+        ]
+        return self._replace(window_sets=window_sets, is_share=True)
+
+
+@dataclass
+class _Cache:
+    """A snapshot with what was worked out from it. Dictionaries are replaced, not changed, as threads share them."""
+
+    snapshot: Snapshot
+    scopes: dict[Filters, Scope] = field(default_factory=dict)
+    window_sets: dict[int, list[WindowSet]] = field(default_factory=dict)  # by length, before any filter
+    samplings: dict[object, list[Sampling]] = field(default_factory=dict)
+
+
+class Selector:
+    """Selects scopes in one state of an index. It remembers recent ones, since most programs ask again."""
+
+    def __init__(self, snapshot: Snapshot) -> None:
+        self._cache = _Cache(snapshot)
+
+    @property
+    def snapshot(self) -> Snapshot:
+        """The snapshot, reopened with an empty page cache if it is over budget. Running searches keep the old one."""
+        return self._current().snapshot
+
+    def drop_cached_pages(self) -> None:
+        old = self._cache.snapshot
+        if old.store.is_remote:
+            self._cache = _Cache(Snapshot(old.store, old.manifest, old, keeps_pages=False))
+
+    def select(self, filters: Filters) -> Scope:
+        cache = self._current()
+        scope = cache.scopes.get(filters) or _make_scope(cache, filters)
+        if next(reversed(cache.scopes), None) != filters:
+            small = [(key, one) for key, one in cache.scopes.items() if key != filters and _is_small(one)]
+            cache.scopes = {**dict(small[-_REMEMBERED:]), filters: scope}
+        for window_sets in scope.window_sets:
+            for window_set in window_sets:
+                window_set.notice_changes()
+        return scope
+
+    def samplings(self, filters: Filters) -> list[Sampling]:
+        """Return the ways in which the series that the filters choose were sampled."""
+        cache = self._current()
+        key = filters.series, filters.channels, filters.channel_count
+        if (samplings := cache.samplings.get(key)) is None:
+            listings = _chosen_series(cache.snapshot, filters)
+            if filters.channels:
+                groups = find_groups(cache.snapshot.catalogue, filters.channel_count, filters.channels)
+                chosen = {listing.first_id for listing in listings}
+                listings = [first for first, *_ in groups if first.first_id in chosen or first.first_row is not None]
+            samplings = samplings_of(cache.snapshot, listings)
+            cache.samplings = {**dict(list(cache.samplings.items())[-_REMEMBERED:]), key: samplings}
+        return samplings
+
+    def _current(self) -> _Cache:
+        cache = self._cache
+        if (old := cache.snapshot).is_over_budget:
+            self._cache = cache = _Cache(Snapshot(old.store, old.manifest, old))
+        return cache
+
+
+def _is_small(scope: Scope) -> bool:
+    return sum(len(one.ranges) for channel in scope.window_sets for one in channel) < _MAX_REMEMBERED_RANGES
+
+
+def _make_scope(cache: _Cache, filters: Filters) -> Scope:
+    snapshot, length = cache.snapshot, filters.length
+    traffic = Traffic()
+    is_filtered = filters != Filters(length)
+    if snapshot.settings.whole and length != snapshot.pitch:
+        raise InputError(
+            f"This index compares whole series of {snapshot.pitch} samples, but the pattern has {length}. "
+            "Resample the pattern, or build an index of windows."
+        )
+    if snapshot.store.is_remote:
+        _fetch_overviews(snapshot, length, is_filtered, traffic)
+    if (everything := cache.window_sets.get(length)) is None:
+        everything = find_window_sets(snapshot, length, traffic)
+        cache.window_sets = {**dict(list(cache.window_sets.items())[-_REMEMBERED:]), length: everything}
+    if not everything and filters.samplings is None:  # of a pattern's several versions, some may be too long
+        _check_length(snapshot, length)
+    max_exclusion = 0 if snapshot.settings.whole else snapshot.reach
+    scope = Scope(length, [everything], max_exclusion, snapshot.store.is_remote, traffic)
+    if not is_filtered:
+        return scope._replace(notes=hole_notes(snapshot, everything, length, intervals.EVERYTHING))
+
+    allowed, notes = _allowed_starts(snapshot, filters)
+    allowed_by_channel = [allowed]
+    if filters.channel_count > 1 or filters.channels or filters.lags:
+        alignment = align(snapshot, filters.channel_count, filters.channels, filters.lags)
+        allowed_by_channel = alignment.shared_windows(allowed, window_starts(snapshot.extent, length))
+        if filters.channel_count > 1:
+            scope = scope._replace(alignment=alignment)
+            notes += channel_notes(snapshot, everything, alignment, filters.lags, allowed)
+        allowed = intervals.union((alignment.ids.reshape(-1, 1) + np.arange(2)) * snapshot.pitch)
+    window_sets = [without_empty([one.restricted(own) for one in everything]) for own in allowed_by_channel]
+    return scope._replace(window_sets=window_sets, notes=notes + hole_notes(snapshot, everything, length, allowed))
+
+
+def _fetch_overviews(snapshot: Snapshot, length: int, is_filtered: bool, traffic: Traffic) -> None:
+    """Fetch in one trip all that comes before any leaf. Of many segments few may be searched, so their trees wait."""
+    wants = [*snapshot.catalogue.overview(is_filtered), *((book.pages, LAST_PAGE) for book in snapshot.mark_books)]
+    for segment in snapshot.segments:
+        wants += segment.overview()
+        if len(snapshot.segments) <= _FEW_SEGMENTS and (tree := segment.tree_for(length)):
+            wants += tree.overview()
+    require_together(wants, traffic)
+
+
+def _check_length(snapshot: Snapshot, length: int) -> None:
+    hulls = intervals.union(snapshot.extent, bridge=snapshot.reach)
+    if len(hulls) and length > (longest := int(np.diff(hulls).max())):
+        raise InputError(
+            f"The pattern has {length:,} samples, but the longest series has {longest:,}. Use a shorter pattern."
+        )
+
+
+def _chosen_series(snapshot: Snapshot, filters: Filters) -> list[Listing]:
+    if filters.series is None:
+        return list(snapshot.catalogue)
+    return [listing for glob in filters.series for listing in snapshot.catalogue.matching(glob)]
+
+
+def _allowed_starts(snapshot: Snapshot, filters: Filters) -> tuple[Ints, tuple[str, ...]]:
+    """Return the global offsets of the windows that pass the filters, and a note if some series lack such times."""
+    allowed = intervals.EVERYTHING
+    notes: tuple[str, ...] = ()
+    if any(one is not None for one in (filters.series, filters.since, filters.until, filters.every)):
+        chosen = _chosen_series(snapshot, filters)
+        ranges = list(zip(chosen, snapshot.ranges_between(chosen, filters.since, filters.until), strict=True))
+        if skipped := [listing.name for listing, samples in ranges if samples is None]:
+            notes = (skipped_note(skipped),)
+        starts = [
+            (listing, range(min(samples.start, snapshot.pitch), min(samples.stop, snapshot.pitch) - filters.length + 1))
+            for listing, samples in ranges
+            if samples is not None
+        ]
+        if filters.every:
+            allowed = period_starts(snapshot, starts, filters.every, filters.period_origin)
+        else:
+            rows = [(one.first_id, one.ids[-1], own.start, own.stop) for one, own in starts if own]
+            ends = np.array(rows, np.int64).reshape(-1, 4)
+            allowed = intervals.union(ends[:, :2] * snapshot.pitch + ends[:, 2:])
+    if filters.samplings is not None:
+        allowed, _ = intervals.overlaps(window_starts(sampled_as(snapshot, filters.samplings), filters.length), allowed)
+    return allowed, notes
