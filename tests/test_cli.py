@@ -247,11 +247,12 @@ def test_the_life_of_an_index(run, values, tmp_path):
     assert path.name in run("check", "index", fails=True).stdout
 
 
-def test_a_band_passed_index_mentions_the_pattern(run, values):
+def test_a_band_passed_index_filters_the_pattern(run, values):
     run("build", "index", "sensor.npy", "--overwrite", "--rate", 100, "--bandpass", 2, 15)
     assert "2 to 15 Hz" in run("info", "index").stdout
-    assert "--filter-pattern" in run("query", "index", "pattern.txt").stderr
-    assert answer(run, "pattern.txt", "--filter-pattern")["matches"][0]["start"] == 5000
+    assert "was filtered" in run("query", "index", "pattern.txt").stderr
+    assert answer(run, "pattern.txt")["matches"][0]["start"] == 5000
+    assert answer(run, "pattern.txt", "--no-filter-pattern")["matches"][0]["start"] != 5000
 
 
 @pytest.mark.parametrize(

@@ -36,6 +36,7 @@ def blocks(page, language):
         ["README.md"],
         ["docs/searching.md", "docs/indexes.md"],
         ["docs/encoding.md"],
+        ["docs/patterns.md"],
         ["docs/input.md", "docs/time.md"],
         ["docs/accelerators.md"],
         ["docs/learned-keys.md"],

@@ -224,11 +224,11 @@ def test_a_query_names_the_holes_that_leave_few_windows(build, random, caplog):
     assert not index.search(np.arange(60), series="b").notes
 
 
-def test_a_pattern_with_another_step_gets_a_word(build, random):
+def test_a_pattern_with_another_step_is_resampled(build, random):
     values = signals.walk(random, 600)
     index = build(timed(START + np.arange(600) * 60 * SECOND, values))
     fine = timed(START // (60 * SECOND) * 60 * SECOND + np.arange(120) * 20 * SECOND, values[100:140].repeat(3))
-    assert "a step of 20s, and 'a' one of 1min" in index.search(fine).notes[0]
+    assert index.search(fine)[0].start == 100
     matches = index.search(lumberyard.survey(fine, resample="1min"))
     assert (matches[0].start, matches.notes) == (100, ())
     with pytest.raises(InputError, match="gap in its times"):
