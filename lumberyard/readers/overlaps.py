@@ -49,7 +49,7 @@ def _overlapping_times(earlier: Series, later: Series, source: Source) -> Values
         return None
     shared = slice(first, first + count)
     own_times, earlier_times = times_of(later), times_of(earlier)
-    is_short = count <= max(_CLOCK_STEP_SECONDS * later.rate, _CLOCK_STEP_SAMPLES)
+    is_short = count <= _CLOCK_STEP_SECONDS * later.rate or count <= _CLOCK_STEP_SAMPLES
     could_be_clock_step = is_short and first > 0 and len(later.values) > 2 * count and step >= 2
     if not could_be_clock_step or source.options.duplicates or _agree(earlier.values[shared], later.values[:count]):
         return end_to_end([earlier_times[shared], own_times[count:]])

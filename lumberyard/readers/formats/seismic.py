@@ -48,7 +48,7 @@ def read_sac(source: Source) -> Iterator[Series]:
             stream = obspy.read(file, format="SAC", check_compression=False)
     except Exception as error:  # it raises plain Exception, among others
         cause = str(error).partition("\n")[0]
-        raise source.error(f"it is not a whole binary SAC file of an evenly sampled series ({cause}).") from error
+        raise source.error(f"it is not a whole SAC file ({cause}). Save it as binary, evenly sampled.") from error
     return read_traces(source, stream)
 
 
