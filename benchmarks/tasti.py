@@ -23,9 +23,9 @@ from sklearn.linear_model import LogisticRegression
 from threadpoolctl import threadpool_limits
 
 import lumberyard
-from lumberyard.domains.tasti.aggregation import MeanQuery
 from lumberyard.domains.tasti.embedding import embed
 from lumberyard.domains.tasti.labels import Labels, Scores
+from lumberyard.domains.tasti.queries.aggregation import MeanQuery
 from lumberyard.tasti import Tasti, Windows
 
 BUILDING, ERROR, CONFIDENCE, TARGET, BUDGET, RATIO_ERROR = 500, 0.01, 0.95, 0.9, 1000, 0.03

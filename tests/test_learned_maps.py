@@ -8,9 +8,9 @@ import pytest
 from key_sets import EDGES, SHAPES, layout, near
 
 from lumberyard.errors import InputError
-from lumberyard.learned.gapped import GappedArray
-from lumberyard.learned.hashmap import LearnedHashMap
-from lumberyard.learned.packed import PackedArray
+from lumberyard.learned.arrays.gapped import GappedArray
+from lumberyard.learned.arrays.packed import PackedArray
+from lumberyard.learned.hashmap.map import LearnedHashMap
 
 TABLES = {"packed": PackedArray, "gapped": GappedArray, "gapless": partial(GappedArray, scale=1)}
 HASHES = [{}, {"learned": False}, {"learned": True}, {"learned": True, "keys_per_slot": 3, "keys_per_piece": 1}]
@@ -27,7 +27,7 @@ def add(expected, keys, values):
 @pytest.mark.parametrize("shape", SHAPES)
 @pytest.mark.parametrize("kind", TABLES)
 def test_any_history(kind, shape, random, tmp_path, monkeypatch):
-    monkeypatch.setattr("lumberyard.learned.directory._MAX_RECENT", 30)
+    monkeypatch.setattr("lumberyard.learned.arrays.directory._MAX_RECENT", 30)
     keys, expected = SHAPES[shape](random, random.choice([0, 1, 500])), {}
     table = TABLES[kind](keys, np.arange(len(keys)))
     add(expected, keys, np.arange(len(keys)))

@@ -11,10 +11,10 @@ import pytest
 from key_sets import EDGES, SHAPES, layout, near
 
 from lumberyard.errors import InputError, MissingExtraError
-from lumberyard.learned.experts import guess_at
-from lumberyard.learned.numeric import ordinal_of
+from lumberyard.learned.numeric_keys import ordinal_of
 from lumberyard.learned.rmi import RMI
-from lumberyard.learned.roots import place_of, share_at
+from lumberyard.learned.rmi.experts import predict
+from lumberyard.learned.rmi.root import cdf_at, piece_of
 
 
 def check(rmi, keys, queries):
@@ -38,8 +38,8 @@ def test_any_keys_and_any_queries(shape, random):
 
 @numba.njit
 def guess_and_error(bits, axis, stretch, knots, experts):
-    place = place_of(ordinal_of(bits, axis[0]), axis, stretch, knots)
-    return guess_at(share_at(place, knots) * len(experts), experts)
+    place = piece_of(ordinal_of(bits, axis[0]), axis, stretch, knots)
+    return predict(cdf_at(place, knots) * len(experts), experts)
 
 
 @pytest.mark.parametrize("shape", SHAPES)

@@ -17,9 +17,9 @@ from scipy.stats import binom
 
 import lumberyard
 from lumberyard import InputError, LocationError
-from lumberyard.domains.tasti.aggregation import MeanQuery
 from lumberyard.domains.tasti.labels import Labels, Scores
-from lumberyard.domains.tasti.sampling import draw
+from lumberyard.domains.tasti.queries.aggregation import MeanQuery
+from lumberyard.domains.tasti.queries.sampling import draw
 from lumberyard.tasti import Tasti, Windows
 
 # So low that a guarantee which is a few times too weak shows in few runs.

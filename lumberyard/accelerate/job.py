@@ -27,7 +27,7 @@ _FEWEST_LEAVES = 32  # a search reads most of a smaller tree anyway
 
 
 class Subject(NamedTuple):
-    """One tree. Its manifest has only that tree's segment."""
+    """One tree to accelerate. Its manifest holds only that tree's segment."""
 
     manifest: Manifest
     segment: int
@@ -44,7 +44,10 @@ def train(store: Store, subject: Subject, regions: Sequence[int]) -> list[Traine
 
 
 def judge(store: Store, subject: Subject, trained: Sequence[Trained]) -> Judged:
-    """All is stored for the trial. What does not help is named by no manifest, and goes when the change ends."""
+    """Store a tree's trained pages, measure them, and return the blobs that help, with all verdicts.
+
+    No manifest will name the other blobs, so they are deleted when the change ends.
+    """
     blobs = {kind: store.write(new_key(kind), (pages[kind] for pages in trained)) for kind in trained[0]}
     window_set, tree = subject.opened(store)
     tree.accelerators = Accelerators({kind: store.open(blob) for kind, blob in blobs.items()})
@@ -58,7 +61,7 @@ def judge(store: Store, subject: Subject, trained: Sequence[Trained]) -> Judged:
     return kept, verdicts
 
 
-def in_turn(store: Store, subjects: Sequence[Subject], progress: Progress) -> list[Judged]:
+def run_locally(store: Store, subjects: Sequence[Subject], progress: Progress) -> list[Judged]:
     judged = []
     for subject in subjects:
         trained = []
@@ -72,10 +75,10 @@ def in_turn(store: Store, subjects: Sequence[Subject], progress: Progress) -> li
 
 def accelerate(
     snapshot: Snapshot,
-    run: Callable[[Store, Sequence[Subject], Progress], list[Judged]] = in_turn,
+    run: Callable[[Store, Sequence[Subject], Progress], list[Judged]] = run_locally,
     on_progress: ProgressCallback | None = None,
 ) -> tuple[Manifest, list[Verdict]]:
-    """The manifest in which each tree has the accelerators that help it, and no others."""
+    """Return the manifest in which each tree has just the accelerators that help it, and the verdicts on all."""
     bare = snapshot.manifest.without_accelerators()
     subjects = list(_subjects(snapshot, bare))
     judged = run(snapshot.store, subjects, Progress(2 * sum(one.regions for one in subjects), on_progress))
@@ -88,7 +91,7 @@ def accelerate(
 
 
 def _subjects(snapshot: Snapshot, bare: Manifest) -> Iterator[Subject]:
-    """The trees that are large enough to gain."""
+    """Yield the trees that are large enough to gain."""
     for number, segment in enumerate(map(snapshot.passing, snapshot.segments)):
         alone = replace(bare, segments=bare.segments[number : number + 1], marks=())
         for window, tree in segment.trees.items():

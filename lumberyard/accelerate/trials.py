@@ -19,42 +19,54 @@ from lumberyard.snapshot.tree import Tree
 from lumberyard.store import Traffic
 
 LEAST_GAIN = 0.1
-_QUERIES, _RECALL = 300, 0.9
+_QUERIES = 300
+_RECALL = 0.9
 _WEIGHTS = (0.02, 0.05, 0.15, 0.5)
 
 
 class Trials:
-    """Of one tree, which has all its accelerators, in the segment with this number."""
+    """The measurements of one tree, which must have all its accelerators. `segment` is the number of its segment."""
 
     def __init__(self, segment: int, window_set: WindowSet, tree: Tree) -> None:
-        self._segment, self._window_set, self._tree = segment, window_set, tree
-        self._judging = queries.made_up(window_set, queries.JUDGING, _QUERIES)
+        self._segment = segment
+        self._window_set = window_set
+        self._tree = tree
+        self._test_queries = queries.synthesize(window_set, queries.TEST, _QUERIES)
 
     def buckets(self) -> list[Verdict]:
-        """The RMI is the larger by far, so it must help beside the Bloom filter if that is kept."""
-        words = queries.words_of(self._tree, self._judging)
+        """Return the verdicts on the Bloom filter and the RMI for bucket lookups.
+
+        The RMI is by far the larger, so if the filter is kept, the RMI must save leaves on top of it.
+        """
+        words = queries.words_of(self._tree, self._test_queries)
 
         def leaves(*kinds: str) -> float:
             return float(np.mean([len(leaves_of(self._tree, word, BITS, kinds, Traffic())) for word in words]))
 
-        plain, filtered = leaves(), leaves(BLOOM)
+        plain = leaves()
+        filtered = leaves(BLOOM)
         bloom = self._verdict(BLOOM, "bucket", plain, filtered)
         saved = filtered - leaves(BLOOM, RMI) if bloom.is_kept else plain - leaves(RMI)
-        # Beside all leaves, not those that the Bloom filter leaves: a tenth of so few is no gain to speak of.
+        # The gain is a share of all leaves. A tenth of the few that pass the Bloom filter would be no real gain.
         return [bloom, self._verdict(RMI, "bucket", plain, plain - saved)]
 
     def searches(self) -> tuple[list[Verdict], Tuning]:
-        """Neural LSH's weight is chosen on one set of queries, and all is judged on another."""
-        setting = _Exam(self._window_set, self._tree, queries.made_up(self._window_set, queries.SETTING, _QUERIES))
-        weight = min(_WEIGHTS, key=lambda weight: setting.leaves(Tuning(weight)))
+        """Return the verdicts on Neural LSH and the Bloom filter for searches, and the tuning that uses them.
 
-        judging = _Exam(self._window_set, self._tree, self._judging)
-        plain = judging.leaves(PLAIN)
-        lsh = self._verdict(LSH, "search", plain, judging.leaves(Tuning(weight)))
-        weight, left = (weight, lsh.leaves_with) if lsh.is_kept else (0.0, plain)
-        bloom = self._verdict(BLOOM, "search", left, judging.leaves(Tuning(weight, skips_empty=True)))
-        left = bloom.leaves_with if bloom.is_kept else left
-        return [lsh, bloom], Tuning(weight, skips_empty=bloom.is_kept, share=left / plain)
+        Neural LSH's weight is chosen on the validation queries, and the verdicts come from the test queries.
+        """
+        validation_queries = queries.synthesize(self._window_set, queries.VALIDATION, _QUERIES)
+        validation = _GroundTruth(self._window_set, self._tree, validation_queries)
+        weight = min(_WEIGHTS, key=lambda weight: validation.leaves(Tuning(weight)))
+
+        test = _GroundTruth(self._window_set, self._tree, self._test_queries)
+        plain = test.leaves(PLAIN)
+        lsh = self._verdict(LSH, "search", plain, test.leaves(Tuning(weight)))
+        weight = weight if lsh.is_kept else 0.0
+        remaining = lsh.leaves_with if lsh.is_kept else plain
+        bloom = self._verdict(BLOOM, "search", remaining, test.leaves(Tuning(weight, skips_empty=True)))
+        remaining = bloom.leaves_with if bloom.is_kept else remaining
+        return [lsh, bloom], Tuning(weight, skips_empty=bloom.is_kept, share=remaining / plain)
 
     def _verdict(self, kind: str, use: str, leaves_without: float, leaves_with: float) -> Verdict:
         size = self._tree.accelerators.blobs[kind].blob.size
@@ -64,21 +76,22 @@ class Trials:
         return verdict._replace(is_kept=verdict.gain >= LEAST_GAIN)
 
 
-class _Exam:
+class _GroundTruth:
     """Queries, with the leaves in which their ten exact matches lie."""
 
     def __init__(self, window_set: WindowSet, tree: Tree, patterns: Floats) -> None:
-        self._window_set, self._tree = window_set, tree
+        self._window_set = window_set
+        self._tree = tree
         self._patterns = patterns
         max_exclusion = 0 if window_set.holds_whole_series else window_set.length
         self._scope = Scope(window_set.length, [[window_set]], max_exclusion, is_remote=False, traffic=Traffic())
         tree.accelerators.tuning = PLAIN
-        self._homes = [self._homes_of(pattern) for pattern in self._patterns]
+        self._match_leaves = [self._leaves_of_matches(pattern) for pattern in self._patterns]
         usual = len(self._cursor(self._patterns[0]).probed_leaves())
         self._recall = min(float(np.mean(self._ranks() < usual)), _RECALL)
 
     def leaves(self, tuning: Tuning) -> float:
-        """How many a search must read for a recall of 0.9, or for that of its usual leaves if that is lower."""
+        """Return how many leaves a search must read for a recall of 0.9, or for its usual recall if lower."""
         self._tree.accelerators.tuning = tuning
         return float(np.quantile(self._ranks(), self._recall)) + 1
 
@@ -89,17 +102,19 @@ class _Exam:
     def _cursor(self, pattern: Floats) -> TreeCursor:
         return TreeCursor(self._query(pattern), self._window_set, self._tree)
 
-    def _homes_of(self, pattern: Floats) -> Ints:
+    def _leaves_of_matches(self, pattern: Floats) -> Ints:
         query = self._query(pattern)
         for engines in plan_one_pass([query], self._scope):
             for engine in engines:
                 screen_and_verify(engine)
-        guide, stride = self._tree.guide(Traffic()), self._tree.shape.stride
+        guide = self._tree.guide(Traffic())
+        stride = self._tree.shape.stride
         positions = -(-self._window_set.starts_of(query.top_k.matches()[1]) // stride) * stride
         return guide.routes.leaves_of(queries.projected(self._tree, self._window_set.samples, positions)[1])
 
     def _ranks(self) -> Ints:
-        """For each match, how many leaves a search reads before the one that holds it."""
+        """Return, for each match, how many leaves a search reads before the one that holds it."""
         count = len(self._tree.guide(Traffic()).leaf_sizes)
         orders = (self._cursor(pattern).nearest(np.arange(count), count) for pattern in self._patterns)
-        return np.concatenate([order.argsort()[homes] for order, homes in zip(orders, self._homes, strict=True)])
+        ranks = [order.argsort()[leaves] for order, leaves in zip(orders, self._match_leaves, strict=True)]
+        return np.concatenate(ranks)

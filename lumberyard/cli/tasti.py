@@ -86,7 +86,8 @@ def aggregate(
     if bool(wanted) == bool(bounds):
         raise click.UsageError("Give either --is for a share, or --mean for an average.")
     index, _ = _open(**source)
-    score, condition = _is_among(wanted, index) if wanted else _as_number, _is_among(where, index) if where else None
+    score = _is_among(wanted, index) if wanted else _as_number
+    condition = _is_among(where, index) if where else None
     answer = index.aggregate(score, bounds or (0, 1), error, confidence, where=condition, budget=budget)
     if style == "json":
         click.echo(json.dumps(answer._asdict()))
@@ -150,7 +151,7 @@ def _open(
     rows = _read(records, window, stride)
 
     def describe(row: int) -> str:
-        return "\t".join(printable(str(cell)) for cell in _place(rows, row).values())
+        return "\t".join(printable(str(cell)) for cell in _describe_row(rows, row).values())
 
     ask = partial(_prompt, rows) if labeler is None else Program(labeler, describe)
     return Tasti(rows, ask, is_close=(lambda one, other: one == other) if train else None, **settings), rows
@@ -173,19 +174,21 @@ def _read(location: str, window: int | None, stride: int | None) -> Any:
     return Windows(index, window, stride=stride)
 
 
-def _place(records: Any, row: int) -> dict[str, Any]:
+def _describe_row(records: Any, row: int) -> dict[str, Any]:
     from lumberyard.domains.tasti import Windows
 
-    place = dict(zip(("series", "start"), records.where(row), strict=True)) if isinstance(records, Windows) else {}
-    return {"row": row, **place}
+    if not isinstance(records, Windows):
+        return {"row": row}
+    series, start = records.where(row)
+    return {"row": row, "series": series, "start": start}
 
 
 def _prompt(records: Any, rows: Any) -> Iterator[str]:
     from lumberyard.cli.answers import sparkline
 
     for row in rows.tolist():
-        place = ", ".join(f"{name} {value}" for name, value in _place(records, row).items())
-        question = f"{sparkline(records[row].ravel())}  {printable(place)}"
+        description = ", ".join(f"{name} {value}" for name, value in _describe_row(records, row).items())
+        question = f"{sparkline(records[row].ravel())}  {printable(description)}"
         label = ""
         while not label:
             label = click.prompt(question, err=True).strip()
@@ -204,11 +207,11 @@ def _as_number(label: Any) -> float:
     try:
         return float(label)
     except (TypeError, ValueError) as error:
-        raise InputError(f"The label {label!r} is no number, so it has no mean. For a share, use --is.") from error
+        raise InputError(f"The label {label!r} is not a number, so it has no mean. For a share, use --is.") from error
 
 
 def _print_rows(index: "Tasti", records: Any, rows: "Rows", style: str) -> None:
-    found = [_place(records, row) | {"label": index.labels.get(row)} for row in rows.ids.tolist()]
+    found = [_describe_row(records, row) | {"label": index.labels.get(row)} for row in rows.ids.tolist()]
     if style == "json":
         click.echo(json.dumps({"records": found, "spent": rows.spent}))
     elif found:

@@ -14,11 +14,12 @@ from lumberyard.learned.saving import Arrays, Saved
 class Network(Saved):
     """Layers `x @ weights + biases`, with a ReLU after each but the last. One layer alone is a linear model.
 
-    The last bits of an output depend on the processor and on the size of the batch. Let it suggest, never decide.
+    The last bits of an output depend on the processor and on the size of the batch. So nothing exact may rest on it.
     """
 
     def __init__(self, weights: Sequence[NDArray[Any]], biases: Sequence[NDArray[Any]]) -> None:
-        self.weights, self.biases = list(weights), list(biases)
+        self.weights = list(weights)
+        self.biases = list(biases)
         if not (
             self.weights
             and all(layer.ndim == 2 for layer in self.weights)
@@ -38,7 +39,7 @@ class Network(Saved):
         return cls([np.array(layer) for layer in mlp.coefs_], [np.array(bias) for bias in mlp.intercepts_])
 
     def __call__(self, inputs: ArrayLike) -> NDArray[Any]:
-        """(n, inputs) to (n, outputs), in the precision of the weights."""
+        """Return (n, outputs) values for (n, inputs), in the precision of the weights."""
         values = np.asarray(inputs, self.weights[0].dtype)
         for depth, (weights, biases) in enumerate(zip(self.weights, self.biases, strict=True)):
             if depth:
@@ -49,7 +50,7 @@ class Network(Saved):
 
     @property
     def widths(self) -> tuple[int, ...]:
-        """Of the input, of each hidden layer, and of the output."""
+        """The widths of the input, of each hidden layer, and of the output."""
         return (len(self.weights[0]), *map(len, self.biases))
 
     @property

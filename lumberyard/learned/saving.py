@@ -27,34 +27,34 @@ class Saved(ABC):
 
     @abstractmethod
     def to_arrays(self) -> Arrays:
-        """Everything that `from_arrays` needs, as arrays of booleans, integers or floats."""
+        """Return everything that `from_arrays` needs, as arrays of booleans, integers or floats."""
 
     @classmethod
     @abstractmethod
     def from_arrays(cls, arrays: Mapping[str, NDArray[Any]]) -> Self:
-        """The inverse of `to_arrays`. Raises KeyError or ValueError if the arrays do not fit together."""
+        """Return the structure that `to_arrays` took apart. Raise KeyError or ValueError for unfit arrays."""
 
     def save(self, path: str | os.PathLike[str]) -> None:
-        """Write to exactly this path. A file that is there is replaced only once the new one is whole."""
+        """Write the structure to exactly this path. An existing file is replaced only once the new one is whole."""
         arrays: dict[str, Any] = {**self.to_arrays(), _KIND: np.frombuffer(type(self).__name__.encode(), np.uint8)}
         for name, array in arrays.items():
             if array.dtype.kind not in _NUMERIC:
                 raise TypeError(f"{type(self).__name__}.to_arrays gave {name} as {array.dtype}, which is not numeric")
-        draft = Path(f"{os.fspath(path)}.{secrets.token_hex(4)}.tmp")
+        temporary = Path(f"{os.fspath(path)}.{secrets.token_hex(4)}.tmp")
         try:
-            file = draft.open("xb")
+            file = temporary.open("xb")
             try:
                 with file:
                     np.savez(file, **arrays)
-                draft.replace(path)
+                temporary.replace(path)
             finally:
-                draft.unlink(missing_ok=True)
+                temporary.unlink(missing_ok=True)
         except OSError as error:
             raise InputError(f"Cannot write {path}: {error.strerror}. Name a file in a writable folder.") from error
 
     @classmethod
     def load(cls, path: str | os.PathLike[str]) -> Self:
-        """Read what `save` wrote."""
+        """Return the structure that `save` wrote to this path."""
         arrays = _read(path)
         kind = arrays.pop(_KIND).tobytes().decode(errors="replace")
         if kind != cls.__name__:
@@ -68,12 +68,12 @@ class Saved(ABC):
 
 
 def nest(prefix: str, arrays: Mapping[str, NDArray[Any]]) -> Arrays:
-    """A part's arrays, named so that they can lie among its owner's."""
+    """Return a part's arrays with a prefix on their names, so that they can be saved among its owner's."""
     return {f"{prefix}.{name}": array for name, array in arrays.items()}
 
 
 def unnest(prefix: str, arrays: Mapping[str, NDArray[Any]]) -> Arrays:
-    """The arrays that `nest` put under this prefix. Empty if there are none."""
+    """Return the arrays that `nest` put under this prefix, if there are any."""
     return {name[len(prefix) + 1 :]: array for name, array in arrays.items() if name.startswith(f"{prefix}.")}
 
 

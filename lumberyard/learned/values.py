@@ -10,6 +10,7 @@ from lumberyard.errors import InputError
 
 
 def as_values(values: ArrayLike | None, count: int) -> Array:
+    """Return one value for each of `count` keys. Without values, each key gets a row of no columns."""
     rows = np.empty((count, 0), np.uint8) if values is None else np.asarray(values)
     if rows.shape[:1] != (count,):
         raise InputError(f"There are {count} keys, but the values' shape is {rows.shape}. Give one for each key.")
@@ -19,7 +20,7 @@ def as_values(values: ArrayLike | None, count: int) -> Array:
 
 
 def values_like(held: Array, values: ArrayLike | None, count: int) -> Array:
-    """New values, in the dtype of those that a map holds already."""
+    """Return new values in the dtype of those that a map already holds, or refuse them if they would change."""
     given = as_values(values if values is None else np.atleast_1d(values), count)
     if not count:
         return held[:0]
@@ -30,20 +31,20 @@ def values_like(held: Array, values: ArrayLike | None, count: int) -> Array:
     if np.can_cast(given.dtype, held.dtype, "same_kind") or {given.dtype.kind, held.dtype.kind} == {"i", "u"}:
         with np.errstate(over="ignore"):
             converted = given.astype(held.dtype)
-        if _is_kept(given, converted):
+        if _is_preserved(given, converted):
             return converted
     raise InputError(f"The values are {held.dtype}, which cannot hold these {given.dtype} ones. Convert them first.")
 
 
-def _is_kept(given: Array, converted: Array) -> bool:
-    """Floats may be rounded, but not to infinity. Integers may not change."""
+def _is_preserved(given: Array, converted: Array) -> bool:
+    """Return whether a conversion kept the values. Floats may be rounded, though not to infinity."""
     if given.dtype.kind == "f":
         return bool((np.isinf(converted) == np.isinf(given)).all())
     return converted.tolist() == given.tolist() if converted.dtype.kind == "f" else bool((converted == given).all())
 
 
 def values_at(values: Array, positions: Ints, default: Any) -> Array:
-    """A position of -1 gets the default."""
+    """Return the values at these positions, with the default wherever a position is -1."""
     is_found = np.asarray(positions >= 0)
     if is_found.all():
         return values[positions]

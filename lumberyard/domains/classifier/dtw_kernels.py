@@ -28,7 +28,8 @@ def _loosened(square: float, length: int, slack: float) -> float:
 @kernel
 def apply_lb_keogh(queries: Singles, blocks: Singles, band: int, limits: Floats, table: Singles) -> None:
     """Raise the table's bounds to LB_Keogh, which sums how far a training row lies outside the query's envelope."""
-    length, columns = blocks.shape[1], table.shape[1]
+    length = blocks.shape[1]
+    columns = table.shape[1]
     envelopes = np.zeros((len(queries), 2, length + 2 * band + 2 * LANES), np.float32)
     for query in range(len(queries)):
         for sample in range(length):
@@ -49,12 +50,16 @@ def apply_lb_keogh(queries: Singles, blocks: Singles, band: int, limits: Floats,
 @kernel
 def pairs_within(table: Singles, limits: Floats) -> Pairs:
     """Return the pairs whose cell is within their query's limit, sorted by query and then by row."""
-    cells, count, columns = np.empty(table.size, np.int64), 0, table.shape[1]
+    cells = np.empty(table.size, np.int64)
+    count = 0
+    columns = table.shape[1]
     for query in range(len(table)):
         for start in range(query * columns, (query + 1) * columns, LANES):
             within = at_most(load(table, start, LANES), limits[query])
             while within:
-                cells[count], count, within = start + lowest_bit(within), count + 1, within & within - 1
+                cells[count] = start + lowest_bit(within)
+                count += 1
+                within &= within - 1
     queries, rows = np.empty(count, np.int64), np.empty(count, np.int64)
     for pair in range(count):
         queries[pair], rows[pair] = divmod(cells[pair], columns)
@@ -75,13 +80,18 @@ def warp_pairs(
     Limits fall as nearer rows are found. A lane takes any query with any row, so lanes are full however few rows each
     query has left.
     """
-    batch, lane_limits = np.zeros(BATCH, np.int64), np.empty(BATCH, buffer.dtype)
-    size, waiting = queries.shape[1] * BATCH, 0
-    staged, candidates = buffer[:size].reshape(BATCH, -1), buffer[size : 2 * size]
-    patterns, cells = buffer[2 * size : 3 * size].reshape(-1, BATCH), buffer[3 * size :]
+    batch = np.zeros(BATCH, np.int64)
+    lane_limits = np.empty(BATCH, buffer.dtype)
+    size = queries.shape[1] * BATCH
+    waiting = 0
+    staged = buffer[:size].reshape(BATCH, -1)
+    candidates = buffer[size : 2 * size]
+    patterns = buffer[2 * size : 3 * size].reshape(-1, BATCH)
+    cells = buffer[3 * size :]
     for pair in range(len(squares)):
         if squares[pair] <= limits[pairs[0][pair]]:
-            batch[waiting], waiting = pair, waiting + 1
+            batch[waiting] = pair
+            waiting += 1
         if waiting == BATCH or (waiting and pair == len(squares) - 1):
             for member in range(BATCH):
                 lane_limits[member] = limits[pairs[0][batch[member]]] if member < waiting else -1
@@ -89,7 +99,8 @@ def warp_pairs(
             _gather(training, pairs[1], batch, staged, candidates)
             _warp_lanes(candidates, patterns, length, band, lane_limits, cells)
             for member in range(waiting):
-                query, square = pairs[0][batch[member]], cells[band * BATCH + member]
+                query = pairs[0][batch[member]]
+                square = cells[band * BATCH + member]
                 squares[batch[member]] = square
                 limits[query] = min(limits[query], _loosened(square, length, slacks[query]))
             waiting = 0

@@ -56,7 +56,9 @@ class NearestNeighborClassifier(ClassifierMixin, BaseEstimator):
         normalize: bool = True,
         keep: int | float | None = None,
     ) -> None:
-        self.dtw, self.normalize, self.keep = dtw, normalize, keep
+        self.dtw = dtw
+        self.normalize = normalize
+        self.keep = keep
 
     def fit(self, X: ArrayLike, y: ArrayLike) -> Self:
         """Learn from `X`, which has one series in each row, and `y`, which has a label for each."""
@@ -66,8 +68,11 @@ class NearestNeighborClassifier(ClassifierMixin, BaseEstimator):
         if not isinstance(self.normalize, bool | np.bool_):
             raise InputError(f"normalize must be True or False, not {self.normalize!r}.")
         names, classes = np.unique(labels, return_inverse=True)
-        bands, keep = self._bands(values.shape[1]), self._rows_to_keep(len(values), len(names))
-        training, kept, errors = TrainingSet(values, bool(self.normalize)), np.arange(len(values)), {}
+        bands = self._bands(values.shape[1])
+        keep = self._rows_to_keep(len(values), len(names))
+        training = TrainingSet(values, bool(self.normalize))
+        kept = np.arange(len(values))
+        errors = {}
         if self.dtw == "learn":
             errors = dict(zip(bands, errors_by_band(training, classes, bands), strict=True))
             bands = bands[bands.index(min(errors, key=errors.__getitem__)) :]
@@ -75,8 +80,12 @@ class NearestNeighborClassifier(ClassifierMixin, BaseEstimator):
         if keep < len(values):
             kept, band = reduce_rows(training, classes, keep, bands)
             training = TrainingSet(values[kept], bool(self.normalize))
-        self.classes_, self.dtw_, self.dtw_errors_, self.kept_ = names, band, errors, kept
-        self._training, self._classes = training, classes[kept]
+        self.classes_ = names
+        self.dtw_ = band
+        self.dtw_errors_ = errors
+        self.kept_ = kept
+        self._training = training
+        self._classes = classes[kept]
         return self
 
     def predict(self, X: ArrayLike) -> Array:

@@ -20,7 +20,8 @@ class _LeaveOneOut:
     """Each training row's nearest other row under one band, among those that remain."""
 
     def __init__(self, training: TrainingSet, band: int, is_removed: Array) -> None:
-        self._training, self.band = training, band
+        self._training = training
+        self.band = band
         self.rows, self.distances = np.empty(training.count, np.int64), np.empty(training.count)
         self._find(np.arange(training.count), is_removed)
 
@@ -41,7 +42,8 @@ class _LeaveOneOut:
 def reduce_rows(training: TrainingSet, classes: Ints, keep: int, bands: Sequence[int]) -> tuple[Ints, int]:
     """Return the rows to keep, and their band, which is one of the ascending `bands`. No class loses its last row."""
     is_voter = _is_first_copy(training, classes)  # copies would vouch for each other
-    is_removed, sizes = ~is_voter, np.bincount(classes[is_voter])
+    is_removed = ~is_voter
+    sizes = np.bincount(classes[is_voter])
     if keep >= sizes.sum() or len(sizes) == 1:
         return np.sort(np.argsort(is_removed, kind="stable")[:keep]), bands[0]
     tried = [_LeaveOneOut(training, band, is_removed) for band in bands[:2]]

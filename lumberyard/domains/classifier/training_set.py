@@ -57,7 +57,8 @@ def _prepare(samples: Samples, length: int, units: Units, exact: Floats, rough: 
     count, width = exact.shape
     no_weights = np.zeros(width)
     for row in range(count):
-        scale, origin, mean, factor = 1.0, 0.0, 0.0, 1.0
+        scale = factor = 1.0
+        origin = mean = 0.0
         if units.normalize:
             scale, origin, mean, norm, _ = moments(samples, row * length, length, no_weights)
             factor = math.sqrt(length) / norm if norm else 0.0

@@ -1,7 +1,7 @@
 """Questions that need an expensive labeller, answered with few labels and stated guarantees."""
 
-from lumberyard.domains.tasti.aggregation import Aggregate
 from lumberyard.domains.tasti.index import Rows, Tasti
+from lumberyard.domains.tasti.queries.aggregation import Aggregate
 from lumberyard.domains.tasti.windows import Windows
 
 __all__ = ["Aggregate", "Rows", "Tasti", "Windows"]

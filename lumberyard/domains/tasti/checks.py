@@ -1,4 +1,4 @@
-"""The numbers and functions that users give."""
+"""Checks of the settings and functions that users give to TASTI's queries."""
 
 from numbers import Real
 from typing import Any

@@ -10,13 +10,14 @@ from numpy.typing import ArrayLike
 
 from lumberyard._util.checks import whole_number
 from lumberyard.arrays import Floats, Ints
-from lumberyard.domains.tasti import limit, triplets
-from lumberyard.domains.tasti.aggregation import Aggregate, MeanQuery
+from lumberyard.domains.tasti import triplets
 from lumberyard.domains.tasti.checks import as_bounds, as_error, as_share, check_function
 from lumberyard.domains.tasti.embedding import as_records, embed, fingerprint
 from lumberyard.domains.tasti.labels import Labeler, Labels, Scores
+from lumberyard.domains.tasti.queries.aggregation import Aggregate, MeanQuery
+from lumberyard.domains.tasti.queries.limit import find_matches
+from lumberyard.domains.tasti.queries.selection import Selection
 from lumberyard.domains.tasti.representatives import Representatives
-from lumberyard.domains.tasti.selection import Selection
 from lumberyard.domains.tasti.store import LabelStore
 from lumberyard.domains.tasti.windows import Windows
 from lumberyard.errors import InputError
@@ -35,7 +36,7 @@ class Rows(NamedTuple):
 
 
 class Tasti:
-    """Records, the labels that some have, and queries that buy more. Use it from one thread at a time."""
+    """Records, the labels that some have, and queries that ask for more. Use it from one thread at a time."""
 
     def __init__(
         self,
@@ -74,8 +75,8 @@ class Tasti:
             self._labels.fetch(self._representatives.candidates(missing, self._random()))
         if is_close is not None:
             rows = self._labels.since(0)[:_MOST_TRAINED_ON]
-            stretch = triplets.train(points[rows], [self.labels[row] for row in rows.tolist()], is_close)
-            self._representatives = Representatives(points @ stretch, self._labels)
+            linear_map = triplets.train(points[rows], [self.labels[row] for row in rows.tolist()], is_close)
+            self._representatives = Representatives(points @ linear_map, self._labels)
         self._representatives.add_new_labels()
 
     def __len__(self) -> int:
@@ -87,8 +88,11 @@ class Tasti:
         return MappingProxyType(self._labels.by_row)
 
     def proxy(self, score: Score) -> Floats:
-        """Each record's score or, if it has no label, the distance-weighted mean of its neighbours'. Asks for none."""
-        values = Scores(self._labels, lambda label: _checked(score, label, -np.inf, np.inf)).values
+        """Return each record's score or, if it has no label, the distance-weighted mean of its neighbours' scores.
+
+        This asks for no new label.
+        """
+        values = Scores(self._labels, lambda label: _checked_score(score, label, -np.inf, np.inf)).values
         return np.where(self._labels.is_labelled, values, self._representatives.proxy(values)[0])
 
     def aggregate(
@@ -101,7 +105,7 @@ class Tasti:
         where: Predicate | None = None,
         budget: int | None = None,
     ) -> Aggregate:
-        """The mean of `score(label)` over all records, within `error` of the truth with this confidence.
+        """Estimate the mean of `score(label)` over all records, within `error` of the truth with this confidence.
 
         Args:
             bounds: The lowest and highest score that any record may have.
@@ -109,15 +113,19 @@ class Tasti:
             budget: Stop after this many new labels. `low` and `high` then hold, but may lie beyond `error`.
         """
         low, high = as_bounds(bounds)
-        error, confidence, most = as_error(error), as_share("confidence", confidence), self._budget(budget)
+        error = as_error(error)
+        confidence = as_share("confidence", confidence)
+        most = self._budget(budget)
         self._labels.refresh()
 
         def scaled(label: Any) -> float:
-            return (_checked(score, label, low, high) - low) / (high - low) if where is None or where(label) else 0
+            if where is not None and not where(label):
+                return 0
+            return (_checked_score(score, label, low, high) - low) / (high - low)
 
         matches = None if where is None else self._matches(where)
-        scores, proxy = Scores(self._labels, scaled), self._representatives.proxy
-        query = MeanQuery(scores, matches, proxy, error / (high - low), confidence)
+        scores = Scores(self._labels, scaled)
+        query = MeanQuery(scores, matches, self._representatives.proxy, error / (high - low), confidence)
         *figures, spent = query.run(most, self._random())
         estimate, lowest, highest = (low + figure * (high - low) for figure in figures)
         return Aggregate(estimate, lowest, highest, spent)
@@ -131,13 +139,14 @@ class Tasti:
         budget: int = 1000,
         confidence: float = 0.95,
     ) -> Rows:
-        """A set of records that, with this confidence, has at least this recall or this precision.
+        """Return a set of records that, with this confidence, has at least this recall or this precision.
 
         It asks for at most `budget` new labels. Labelled matches come first, then the others, likeliest first.
         """
         if (recall is None) == (precision is None):
             raise InputError("Give a target for either recall or precision, such as recall=0.9.")
-        most, confidence = self._budget(budget), as_share("confidence", confidence)
+        most = self._budget(budget)
+        confidence = as_share("confidence", confidence)
         self._labels.refresh()
         before = len(self._labels)
         selection = Selection(self._matches(predicate), self._representatives, most, confidence, self._random())
@@ -148,11 +157,12 @@ class Tasti:
         return Rows(ids, len(self._labels) - before)
 
     def limit(self, predicate: Predicate, count: int, *, budget: int | None = None) -> Rows:
-        """`count` records whose labels satisfy the predicate: fewer only if no more exist, or the budget is spent."""
-        count, most = whole_number("count", count, 0), self._budget(budget)
+        """Return `count` records whose labels satisfy the predicate, or fewer if no more exist or the budget ends."""
+        count = whole_number("count", count, 0)
+        most = self._budget(budget)
         self._labels.refresh()
         before = len(self._labels)
-        ids = limit.find(self._matches(predicate), self._representatives, count, most, self._random())
+        ids = find_matches(self._matches(predicate), self._representatives, count, most, self._random())
         return Rows(ids, len(self._labels) - before)
 
     def _budget(self, budget: int | None) -> int:
@@ -163,11 +173,14 @@ class Tasti:
         return Scores(self._labels, lambda label: bool(predicate(label)))
 
     def _random(self) -> np.random.Generator:
-        """New whenever there are new labels, across runs too: numbers that chose old labels would bias a sample."""
+        """Return a generator whose seed depends on the number of labels so far, in this run or earlier ones.
+
+        Reusing the random numbers that chose the old labels would bias a new sample.
+        """
         return np.random.default_rng(np.random.SeedSequence(self._seed, spawn_key=(len(self._labels), len(self))))
 
 
-def _checked(score: Score, label: Any, low: float, high: float) -> float:
+def _checked_score(score: Score, label: Any, low: float, high: float) -> float:
     check_function("A score", score)
     value = score(label)
     is_number = hasattr(value, "__float__") and not isinstance(value, str) and not getattr(value, "ndim", 0)

@@ -1,4 +1,4 @@
-"""The only place that calls the labeller."""
+"""The labels so far, and a query's scores of them. Only this module calls the labeller."""
 
 from collections.abc import Callable, Iterable, Iterator, Mapping, Set, Sized
 from itertools import islice
@@ -20,7 +20,8 @@ class Labels:
         self.batch = batch
         self.by_row: dict[int, Any] = {}
         self.is_labelled: Array = np.zeros(size, bool)
-        self._labeler, self._store = labeler, store
+        self._labeler = labeler
+        self._store = store
         self.refresh()
 
     def __len__(self) -> int:
@@ -31,14 +32,14 @@ class Labels:
         return len(self.is_labelled) - len(self)
 
     def since(self, count: int) -> Ints:
-        """The rows labelled after the first `count`."""
+        """Return the rows that were labelled after the first `count`."""
         return np.fromiter(islice(reversed(self.by_row), len(self) - count), np.int64)[::-1]
 
     def unlabelled(self) -> Ints:
         return np.flatnonzero(~self.is_labelled)
 
     def highest_unlabelled(self, scores: Floats, count: int) -> Ints:
-        """Up to `count` unlabelled rows with a positive score, highest first."""
+        """Return up to `count` unlabelled rows that have a positive score, highest first."""
         rows = np.flatnonzero((scores > 0) & ~self.is_labelled)
         return rows[np.argsort(-scores[rows], kind="stable")[:count]]
 
@@ -51,31 +52,32 @@ class Labels:
             self._ask(batch)
 
     def refresh(self) -> None:
-        """Take up what others have saved. Never within a query, whose samples must be its own."""
+        """Read the labels that other processes have saved. Never call this within a query: it would bias its sample."""
         if self._store:
             self._remember(self._store.read_new())
 
     def _ask(self, batch: Ints) -> None:
         if not callable(self._labeler):
             raise InputError("The labeller must be a function of row numbers, such as lambda rows: labels[rows].")
-        rows, answer = batch.tolist(), self._labeler(batch.copy())
+        rows = batch.tolist()
+        answer = self._labeler(batch.copy())
         is_table = hasattr(answer, "columns")  # a DataFrame yields its columns' names
         if is_table or isinstance(answer, Mapping | str | bytes | Set) or not np.iterable(answer):
             raise InputError(f"The labeller returned a {type(answer).__name__}. Return a list with each row's label.")
         if isinstance(answer, Sized):
             _check_count(len(labels := list(answer)), rows)
-            self._keep(dict(zip(rows, labels, strict=True)))
+            self._save(dict(zip(rows, labels, strict=True)))
             return
         count = 0
-        for count, label in enumerate(answer, 1):  # one by one, in case it never finishes
+        for count, label in enumerate(answer, 1):  # saved one by one, in case the labeller dies midway
             if count > len(rows):
                 break
-            self._keep({rows[count - 1]: label})
+            self._save({rows[count - 1]: label})
         if count != len(rows):  # it may have skipped any row, so the labels may be those of others
             self._forget(rows[:count])
         _check_count(count, rows)
 
-    def _keep(self, labels: dict[int, Any]) -> None:
+    def _save(self, labels: dict[int, Any]) -> None:
         if self._store:
             labels = self._store.save(labels)
         self._remember(labels)
@@ -102,14 +104,16 @@ class Scores:
     """One query's number for each labelled row, and 0 for the others."""
 
     def __init__(self, labels: Labels, score: Callable[[Any], float]) -> None:
-        self.labels, self._score = labels, score
+        self.labels = labels
+        self._score = score
         self.values: Floats = np.zeros(len(labels.is_labelled))
-        self._note(labels.since(0))
+        self._score_rows(labels.since(0))
 
     def ask(self, rows: Ints) -> Floats:
+        """Return the scores of these rows, after having those labelled that are not yet."""
         self.labels.fetch(rows)
-        self._note(rows)
+        self._score_rows(rows)
         return self.values[rows]
 
-    def _note(self, rows: Ints) -> None:
+    def _score_rows(self, rows: Ints) -> None:
         self.values[rows] = [self._score(self.labels.by_row[row]) for row in rows.tolist()]

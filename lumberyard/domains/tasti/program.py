@@ -1,4 +1,4 @@
-"""A program as the labeller."""
+"""An external program as the labeller."""
 
 import re
 import shlex
@@ -13,12 +13,13 @@ from lumberyard.errors import InputError
 class Program:
     """Runs a command, with no shell, for each batch. It reads a line for each row, and prints `ROW LABEL` for each.
 
-    A label is passed on as soon as its line is whole. The row before it keeps a stray line from being saved as one.
+    Each label is yielded as soon as its line is complete. The row number keeps a stray line from being taken for one.
     """
 
     def __init__(self, command: str, describe: Callable[[int], str] = str) -> None:
         try:
-            self._arguments, self._describe = shlex.split(command), describe
+            self._arguments = shlex.split(command)
+            self._describe = describe
         except ValueError as error:
             raise InputError(f"Cannot read the labeller's command: {error}. Check its quotes.") from error
         if not self._arguments:
@@ -34,7 +35,7 @@ class Program:
                         yield _label_in(line.strip(), waiting.pop() if waiting else None)
                 if status := process.wait():
                     raise InputError(
-                        f"The labeller failed with status {status}. Mend it and run again: labels are kept."
+                        f"The labeller failed with status {status}. Fix it and run again: labels are kept."
                     )
                 if waiting:
                     raise InputError(
@@ -61,8 +62,8 @@ class Program:
 def _label_in(line: str, row: int | None) -> str:
     if row is not None and (found := re.fullmatch(rf"{row}\s+(.+)", line)):
         return found[1]
-    due = "no more" if row is None else f"'{row} LABEL'"
+    expected = "no more" if row is None else f"'{row} LABEL'"
     raise InputError(
-        f"The labeller printed {line[:200]!r} where {due} was due. Have it print each row's number, a space and its "
-        "label, in the order given, and all else to standard error."
+        f"The labeller printed {line[:200]!r} where {expected} was expected. Have it print each row's number, a space "
+        "and its label, in the order given, and all else to standard error."
     )

@@ -19,7 +19,8 @@ class LabelStore:
     """A label is durable once `save` returns. The file is open only while it is used."""
 
     def __init__(self, path: str | os.PathLike[str], fingerprint: str) -> None:
-        self._path, self._last_read = Path(path).absolute(), 0
+        self._path = Path(path).absolute()
+        self._last_read = 0
         with self._transaction() as database:
             if not database.execute("SELECT 1 FROM sqlite_master").fetchone():
                 database.execute(f"PRAGMA application_id = {_APPLICATION}")
@@ -37,7 +38,7 @@ class LabelStore:
                 )
 
     def read_new(self) -> dict[int, Any]:
-        """The labels that anyone saved since the last call."""
+        """Return the labels that any process has saved since the last call."""
         with self._transaction() as database:
             query = "SELECT rowid, record, label FROM labels WHERE rowid > ? ORDER BY rowid"
             found = database.execute(query, [self._last_read]).fetchall()
@@ -46,7 +47,7 @@ class LabelStore:
         return {row: json.loads(text) for _, row, text in found}
 
     def save(self, labels: Mapping[int, Any]) -> dict[int, Any]:
-        """Returns the labels as they will be read."""
+        """Save the labels, and return them as a later run will read them: with NumPy's values as plain ones."""
         texts = [(row, json.dumps(_plain(label))) for row, label in labels.items()]
         with self._transaction() as database:
             database.executemany("INSERT OR IGNORE INTO labels VALUES (?, ?)", texts)
@@ -70,7 +71,7 @@ class LabelStore:
 
 
 def _plain(label: Any) -> Any:
-    """Refuses what JSON would change, such as a tuple, since predicates would then judge it otherwise."""
+    """Return the label as JSON's own types. Refuse what JSON would change, such as a tuple."""
     if isinstance(label, np.generic | np.ndarray):
         label = label.tolist()
     if isinstance(label, list):

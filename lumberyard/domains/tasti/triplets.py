@@ -14,7 +14,8 @@ Closeness = Callable[[Any, Any], bool]
 
 _SEARCHED = 300  # an anchor's nearest records, whose labels are compared with its own
 _CLOSE, _FAR = 4, 12  # of those, the nearest with a close label and with another, which make its triplets
-_MARGIN, _SHARPNESS = 0.3, 4.0
+_MARGIN = 0.3
+_SHARPNESS = 4.0
 _REGULARIZATION = 0.01  # pulls towards the embedding as it was, since labels are few
 
 
@@ -24,13 +25,15 @@ def train(points: Singles, labels: Sequence[Any], is_close: Closeness) -> Single
     The loss is a smooth hinge on the logarithm of the ratio of an anchor's squared distances to a close record and a
     far one. A ratio weighs tight and loose clusters alike.
     """
-    inputs, identity = points.astype(np.float64), np.eye(points.shape[1])
+    inputs = points.astype(np.float64)
+    identity = np.eye(points.shape[1])
     triplets = _triplets(inputs, labels, is_close)
     if not len(triplets):
         return identity.astype(np.float32)
     ends = np.concatenate([triplets[:, [0, 1]], triplets[:, [0, 2]]])
     pairs, pair_numbers = np.unique(ends, axis=0, return_inverse=True)
-    (close, far), differences = pair_numbers.reshape(2, -1), inputs[pairs[:, 0]] - inputs[pairs[:, 1]]
+    close, far = pair_numbers.reshape(2, -1)
+    differences = inputs[pairs[:, 0]] - inputs[pairs[:, 1]]
 
     def loss_and_gradient(flat: Floats) -> tuple[float, Floats]:
         matrix = flat.reshape(identity.shape)

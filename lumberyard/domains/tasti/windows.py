@@ -41,52 +41,53 @@ class Windows:
             raise InputError("Windows need an index that is open here. Give lumberyard.open a folder or an HBase name.")
         self._snapshot = snapshot = index.snapshot
         whole = snapshot.settings.whole_length
-        self.length, self.normalize = whole_number("A window's length", whole if length is None else length), normalize
+        self.length = whole_number("A window's length", whole if length is None else length)
+        self.normalize = normalize
         if whole and (self.length != whole or starts is not None or stride is not None):
             raise InputError("This index holds whole series, and each is a record. Give no length, starts or stride.")
         if starts is not None and stride is not None:
             raise InputError("Give the windows' starts or their stride, not both.")
-        allowed = _allowed_places(snapshot, self.length)
+        allowed = _allowed_offsets(snapshot, self.length)
         if starts is None:
             step = whole_number("stride", self.length if stride is None else stride)
-            self._places = _strided(allowed, min(step, snapshot.pitch), snapshot.pitch)
+            self._offsets = _strided_offsets(allowed, min(step, snapshot.pitch), snapshot.pitch)
         else:
-            places = [_chosen(snapshot, allowed, name, some) for name, some in starts.items()]
-            self._places = np.concatenate([np.empty(0, np.int64), *places])
+            offsets = [_given_offsets(snapshot, allowed, name, some) for name, some in starts.items()]
+            self._offsets = np.concatenate([np.empty(0, np.int64), *offsets])
         if not len(self):
             raise InputError(
                 f"There are no windows of {self.length:,} samples. Choose a shorter length, or more starts."
             )
 
     def __len__(self) -> int:
-        return len(self._places)
+        return len(self._offsets)
 
     @property
     def shape(self) -> tuple[int, int]:
         return len(self), self.length
 
     def __getitem__(self, rows: int | slice | ArrayLike) -> Array:
-        """The stored samples of a row, or of several."""
-        places = np.asarray(self._places[rows])  # type: ignore[index]
-        if not places.size:
-            return np.empty((*places.shape, self.length))
-        samples = read_places(self._snapshot, places.reshape(-1, 1) + np.array([0, self.length]), Traffic())
-        return samples.reshape(*places.shape, self.length)
+        """Return the stored samples of a row, or of several."""
+        offsets = np.asarray(self._offsets[rows])  # type: ignore[index]
+        if not offsets.size:
+            return np.empty((*offsets.shape, self.length))
+        samples = read_places(self._snapshot, offsets.reshape(-1, 1) + np.array([0, self.length]), Traffic())
+        return samples.reshape(*offsets.shape, self.length)
 
     def where(self, row: int) -> tuple[str, int]:
-        """A row's series and start."""
-        series_id, start = divmod(int(self._places[row]), self._snapshot.pitch)
+        """Return the name of a row's series, and its start."""
+        series_id, start = divmod(int(self._offsets[row]), self._snapshot.pitch)
         return self._snapshot.catalogue.listing_of(series_id).name_of(series_id), start
 
 
-def _allowed_places(snapshot: Snapshot, length: int) -> Ints:
-    """Those of the windows that a search could match, as a set of intervals."""
+def _allowed_offsets(snapshot: Snapshot, length: int) -> Ints:
+    """Return the global offsets of the windows that a search could match, as a set of intervals."""
     window_sets = find_window_sets(snapshot, min(length, snapshot.pitch), Traffic())
     ranges = np.concatenate([np.empty((0, 3), np.int64), *(window_set.all_ranges for window_set in window_sets)])
     return intervals.union(ranges[:, :2] + ranges[:, 2:])
 
 
-def _strided(allowed: Ints, stride: int, pitch: int) -> Ints:
+def _strided_offsets(allowed: Ints, stride: int, pitch: int) -> Ints:
     firsts = allowed[:, 0] + -(allowed[:, 0] % pitch) % stride
     counts = -((firsts - allowed[:, 1]) // stride)
     if counts.sum() > _MOST_WINDOWS:
@@ -94,14 +95,14 @@ def _strided(allowed: Ints, stride: int, pitch: int) -> Ints:
     return intervals.count_up(firsts, counts, stride)
 
 
-def _chosen(snapshot: Snapshot, allowed: Ints, name: str, given: ArrayLike) -> Ints:
+def _given_offsets(snapshot: Snapshot, allowed: Ints, name: str, given: ArrayLike) -> Ints:
     starts = np.asarray(given)
     if starts.ndim != 1 or (starts.size and starts.dtype.kind not in "iu"):
         raise InputError(f"The starts in {name!r} must be a list of whole numbers of samples.")
-    places = snapshot.catalogue.get(name).first_id * snapshot.pitch + starts.astype(np.int64)
-    fits = (allowed.ravel().searchsorted(places, side="right") % 2 == 1) & (starts >= 0) & (starts < snapshot.pitch)
+    offsets = snapshot.catalogue.get(name).first_id * snapshot.pitch + starts.astype(np.int64)
+    fits = (allowed.ravel().searchsorted(offsets, side="right") % 2 == 1) & (starts >= 0) & (starts < snapshot.pitch)
     if not fits.all():
         raise InputError(
             f"The window at {starts[~fits][0]} in {name!r} passes an end, a gap or a missing sample. Leave it out."
         )
-    return places
+    return offsets

@@ -9,15 +9,16 @@ from numpy.typing import NDArray
 
 from lumberyard.arrays import Array, Bytes, Ints
 from lumberyard.compiled.jit import helper, kernel
+from lumberyard.learned.hashing import ODD, Hashes, random_slot
 from lumberyard.learned.saving import Arrays
-from lumberyard.learned.scrambling import ODD, Hashes, scattered
 
 
 @dataclass(frozen=True)
 class Bands:
     """Band b has the scores from `cuts[b - 1]` to below `cuts[b]`, and the bits up to `stops[b]`.
 
-    A band with no probes lets everything pass. One with probes but no bits holds no key, and lets nothing pass.
+    `probes` is the number of hash functions of each band. A band with none lets everything pass. A band with probes
+    but no bits holds no key, and lets nothing pass.
     """
 
     cuts: Ints
@@ -60,8 +61,8 @@ class Bands:
 
 @helper
 def _bit(key_hash: Any, probe: int, start: int, stop: int) -> Any:
-    """Each probe hashes afresh: steps of a fixed stride overlap too often in small bands."""
-    return start + scattered(key_hash + np.uint64(probe) * ODD, stop - start)
+    """Return the bit that a probe tests. Each probe hashes afresh, since double hashing collides in small bands."""
+    return start + random_slot(key_hash + np.uint64(probe) * ODD, stop - start)
 
 
 @kernel
@@ -81,7 +82,7 @@ def _test(hashes: Hashes, bands: Ints, stops: Ints, probes: Bytes, bits: Bytes) 
         if start == stops[band]:
             is_set = probes[band] == 0
         else:
-            for probe in range(probes[band]):  # no early exit: a wrong guess of a branch costs more than the probes
+            for probe in range(probes[band]):  # no early exit: a mispredicted branch costs more than the probes
                 bit = _bit(hashes[row], probe, start, stops[band])
                 is_set &= bits[bit >> 3] >> (bit & 7)
         found[row] = is_set

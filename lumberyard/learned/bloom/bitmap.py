@@ -23,9 +23,9 @@ class ScoreBitmap:
         return cls(int(scores.min()), np.packbits(np.bincount(scores - scores.min()) > 0, bitorder="little"))
 
     def contains(self, scores: Ints) -> NDArray[np.bool_]:
-        places = scores - self.lowest
-        inside = places.clip(0, 8 * len(self.bits) - 1)
-        return (places == inside) & (self.bits[inside >> 3] >> (inside & 7) & 1 == 1)
+        offsets = scores - self.lowest
+        inside = offsets.clip(0, 8 * len(self.bits) - 1)
+        return (offsets == inside) & (self.bits[inside >> 3] >> (inside & 7) & 1 == 1)
 
     @property
     def nbytes(self) -> int:

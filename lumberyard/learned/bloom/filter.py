@@ -66,35 +66,38 @@ class LearnedBloom(Saved):
             raise InputError(f"fpr is a share from {_LOWEST_FPR} to below 1, not {fpr!r}. For 1%, give 0.01.")
         if method not in get_args(Method):
             raise InputError(f'There is no method {method!r}. Choose "partitioned", "hashed" or "plain".')
-        worst_fpr, seed = real_number("worst_fpr", worst_fpr, fpr, 1), whole_number("seed", seed, 0)
+        worst_fpr = real_number("worst_fpr", worst_fpr, fpr, 1)
+        seed = whole_number("seed", seed, 0)
         model_bytes = None if model_bytes is None else whole_number("model_bytes", model_bytes)
 
         members = Keys.of(keys).distinct()
-        self.fpr, self._kind, self._count = float(fpr), members.kind, len(members)
+        self.fpr = float(fpr)
+        self._kind = members.kind
+        self._count = len(members)
         best = _Parts(plain_bands(len(members), self.fpr))
         if method != "plain" and len(members):
-            taught, tested = _samples(members, non_keys, held_out)
-            for size in _model_sizes(model_bytes, best.nbytes, min(len(taught), len(tested))):
-                scorer = Scorer.train(members, taught, nbytes=size, seed=seed)
-                parts = _around(scorer, members, tested, method, self.fpr, worst_fpr)
+            training, validation = _split_non_keys(members, non_keys, held_out)
+            for size in _model_sizes(model_bytes, best.nbytes, min(len(training), len(validation))):
+                scorer = Scorer.train(members, training, nbytes=size, seed=seed)
+                parts = _filters_for(scorer, members, validation, method, self.fpr, worst_fpr)
                 best = min(best, parts, key=lambda parts: parts.nbytes)
         best.bands.add(members.hashes, best.scores(members))
         self._parts = best
 
     def contains(self, keys: Iterable[Any]) -> NDArray[np.bool_]:
-        """False where a key is surely absent."""
-        asked = Keys.of(keys)
+        """Return False for each key that is surely absent, and True for each that may be present."""
+        queries = Keys.of(keys)
         if not self._count:
-            return np.zeros(len(asked), np.bool_)
-        scores = self._parts.scores(asked.require_kind(self._kind))
-        found = self._parts.bands.contains(asked.hashes, scores)
+            return np.zeros(len(queries), np.bool_)
+        scores = self._parts.scores(queries.require_kind(self._kind))
+        found = self._parts.bands.contains(queries.hashes, scores)
         return found & self._parts.bitmap.contains(scores) if self._parts.bitmap else found
 
     def __contains__(self, key: object) -> bool:
         return bool(self.contains([key])[0])
 
     def __len__(self) -> int:
-        """The number of distinct keys."""
+        """Return the number of distinct keys."""
         return self._count
 
     def __repr__(self) -> str:
@@ -102,12 +105,12 @@ class LearnedBloom(Saved):
 
     @property
     def method(self) -> Method:
-        """What was built, which is "plain" if no model paid for itself."""
+        """The method that was built. It is "plain" if no model saved more bytes than it took."""
         return "hashed" if self._parts.bitmap else "partitioned" if self._parts.scorer else "plain"
 
     @property
     def nbytes(self) -> int:
-        """Of the filters and the model together."""
+        """The size of the filters and the model together."""
         return self._parts.nbytes
 
     @property
@@ -140,23 +143,23 @@ class LearnedBloom(Saved):
         return self
 
 
-def _samples(keys: Keys, non_keys: Iterable[Any], held_out: Iterable[Any] | None) -> tuple[Keys, Keys]:
-    """Non-keys to train on, and others to measure with. The model flatters those that it has seen."""
-    taught = Keys.of(non_keys).require_kind(keys.kind).distinct().without(keys)
+def _split_non_keys(keys: Keys, non_keys: Iterable[Any], held_out: Iterable[Any] | None) -> tuple[Keys, Keys]:
+    """Return non-keys to train on, and others to set the rates by, since a model scores its own too well."""
+    training = Keys.of(non_keys).require_kind(keys.kind).distinct().without(keys)
     if held_out is None:
-        return taught[len(taught) // 4 :], taught[: len(taught) // 4]
-    tested = Keys.of(held_out).require_kind(keys.kind).distinct().without(keys)
-    return taught.without(tested), tested
+        return training[len(training) // 4 :], training[: len(training) // 4]
+    validation = Keys.of(held_out).require_kind(keys.kind).distinct().without(keys)
+    return training.without(validation), validation
 
 
 def _model_sizes(model_bytes: int | None, plain_bytes: int, non_key_count: int) -> list[int]:
-    """The sizes that are worth a try."""
+    """Return the sizes of model, in bytes, that are worth trying."""
     sizes = {model_bytes} if model_bytes else {max(int(plain_bytes * share), 16) for share in _MODEL_SHARES}
     return sorted(size for size in sizes if size < plain_bytes and non_key_count >= _FEWEST_NON_KEYS)
 
 
-def _around(scorer: Scorer, keys: Keys, non_keys: Keys, method: Method, fpr: float, worst_fpr: float) -> _Parts:
-    """The empty filters that this model needs behind it."""
+def _filters_for(scorer: Scorer, keys: Keys, non_keys: Keys, method: Method, fpr: float, worst_fpr: float) -> _Parts:
+    """Return the model with the empty backup filters that it needs to keep the false positive rate."""
     key_scores, other_scores = scorer(keys), scorer(non_keys)
     if method == "partitioned":
         return _Parts(partitioned_bands(key_scores, other_scores, fpr, worst_fpr), scorer)

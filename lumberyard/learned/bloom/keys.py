@@ -1,4 +1,4 @@
-"""Keys of every kind as runs of bytes, which are the same on any processor."""
+"""A Bloom filter's keys, of every kind, as runs of bytes that are the same on any processor."""
 
 from collections.abc import Iterable
 from dataclasses import dataclass
@@ -10,8 +10,8 @@ from numpy.typing import NDArray
 from lumberyard.arrays import Array, Bytes, Ints
 from lumberyard.compiled.jit import kernel
 from lumberyard.errors import InputError
-from lumberyard.learned.scrambling import Hashes, hash_each
-from lumberyard.learned.strings import Text, are_strings
+from lumberyard.learned.hashing import Hashes, hash_each
+from lumberyard.learned.string_keys import Strings, are_strings
 
 # A kind is one of these, or the number of symbols in a row.
 TEXT, INTEGERS = 0, -1
@@ -37,11 +37,13 @@ class Keys:
         if isinstance(items, np.ndarray) and items.dtype.kind in "OSTU":
             items = items.tolist()
         if isinstance(items, list) and (not items or are_strings(items)):
-            kind, (data, edges) = TEXT, Text.of(items)
+            kind = TEXT
+            data, offsets = Strings.of(items)
         else:
             kind, rows = _as_rows(items)
-            data, edges = rows.ravel(), np.arange(len(rows) + 1, dtype=np.int64) * rows.shape[1]
-        return cls(kind, data, edges[:-1], edges[1:], hash_each(data, edges[:-1], edges[1:]))
+            data = rows.ravel()
+            offsets = np.arange(len(rows) + 1, dtype=np.int64) * rows.shape[1]
+        return cls(kind, data, offsets[:-1], offsets[1:], hash_each(data, offsets[:-1], offsets[1:]))
 
     def __len__(self) -> int:
         return len(self.starts)
@@ -50,13 +52,13 @@ class Keys:
         return type(self)(self.kind, self.data, self.starts[rows], self.stops[rows], self.hashes[rows])
 
     def distinct(self) -> Self:
-        """One of each key, in the order of their hashes, which is as good as shuffled."""
+        """Return one of each key, in the order of their hashes, which is as good as shuffled."""
         ordered = self[self.hashes.argsort()]
         repeats = _repeats(ordered.data, ordered.starts, ordered.stops, ordered.hashes)
         return ordered[~repeats] if repeats.any() else ordered
 
     def without(self, others: Self) -> Self:
-        """Also drops a key whose hash is another's, so it suits samples only."""
+        """Return the keys whose hash is none of the others'. A collision drops a key, so use it only on samples."""
         taken = np.sort(others.hashes)
         return self[taken.searchsorted(self.hashes) == taken.searchsorted(self.hashes, "right")]
 
@@ -71,7 +73,7 @@ def _name(kind: int) -> str:
 
 
 def _as_rows(items: Any) -> tuple[int, Bytes]:
-    """Equal values give equal bytes, whatever their dtype."""
+    """Return the kind of these integer keys, and a row of bytes for each. The bytes do not depend on the dtype."""
     try:
         array = np.asarray(items)
     except ValueError as error:
@@ -93,7 +95,7 @@ def _as_rows(items: Any) -> tuple[int, Bytes]:
 
 @kernel
 def _repeats(data: Bytes, starts: Ints, stops: Ints, hashes: Hashes) -> NDArray[np.bool_]:
-    """Which keys equal the one before. By bytes: keys that share a hash may differ in score, so both must stay."""
+    """Return which keys equal the one before. Bytes decide, since keys that share a hash may differ in score."""
     repeats = np.zeros(len(hashes), np.bool_)
     for row in range(1, len(hashes)):
         if hashes[row] == hashes[row - 1]:

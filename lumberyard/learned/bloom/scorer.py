@@ -14,14 +14,14 @@ from lumberyard.arrays import Array, Bytes, Codes, Ints
 from lumberyard.compiled.jit import helper, kernel
 from lumberyard.extras import import_extra
 from lumberyard.learned.bloom.keys import TEXT, Keys
+from lumberyard.learned.hashing import HALF, ODD, mixed
 from lumberyard.learned.saving import Arrays
-from lumberyard.learned.scrambling import HALF, ODD, stirred
 
 Slots = NDArray[np.int32]
 
 _LONGEST_GRAM = 5
-_READ = 96  # bytes of a key that the model looks at
-_MOST_GRAMS = (_READ + 2) * _LONGEST_GRAM
+_MOST_BYTES_READ = 96  # of each key
+_MOST_GRAMS = (_MOST_BYTES_READ + 2) * _LONGEST_GRAM
 _EDGE = 256  # stands before and after a key, so that prefixes and suffixes are grams of their own
 _LEVELS = 16
 _MOST_EXAMPLES, _MOST_EXAMPLE_BYTES = 500_000, 8_000_000  # of keys, and of non-keys. They bound the memory.
@@ -44,14 +44,14 @@ class Scorer:
         starts = np.concatenate([keys.starts, non_keys.starts + len(keys.data)])[order]
         stops = np.concatenate([keys.stops, non_keys.stops + len(keys.data)])[order]
         data = np.concatenate([keys.data, non_keys.data])
-        slots, edges = _list_grams(data, starts, stops, keys.kind != TEXT, 2 * nbytes)
-        grams = csr_matrix((np.ones(len(slots), np.float32), slots, edges), (len(labels), 2 * nbytes))
+        slots, offsets = _list_grams(data, starts, stops, keys.kind != TEXT, 2 * nbytes)
+        grams = csr_matrix((np.ones(len(slots), np.float32), slots, offsets), (len(labels), 2 * nbytes))
         weights = _classifier(len(keys) / len(non_keys)).fit(grams, labels[order]).coef_[0]
         codes, levels = _quantised(weights, np.sqrt(np.ones(len(labels), np.float32) @ grams))
         return cls((codes[::2] | codes[1::2] << 4).astype(np.uint8), levels)
 
     def __call__(self, keys: Keys) -> Ints:
-        """Higher for what looks more like a key."""
+        """Return each key's score, which is higher the more it looks like the keys that were trained on."""
         return _score(keys.data, keys.starts, keys.stops, keys.kind != TEXT, self.codes, self.levels)
 
     @property
@@ -63,15 +63,16 @@ class Scorer:
 
     @classmethod
     def from_arrays(cls, arrays: Mapping[str, Array]) -> Self:
-        codes, levels = arrays["codes"], arrays["levels"]
+        codes = arrays["codes"]
+        levels = arrays["levels"]
         if codes.ndim != 1 or len(codes) == 0 or levels.shape != (_LEVELS,):
             raise ValueError("the model's tables have the wrong shapes")
         return cls(codes.astype(np.uint8, casting="equiv"), levels.astype(np.int8, casting="equiv"))
 
 
 def _examples(keys: Keys) -> Keys:
-    """The first few, which are a fair sample of keys in the order of their hashes."""
-    bytes_read = np.minimum(keys.stops - keys.starts, _READ)[:_MOST_EXAMPLES].cumsum()
+    """Return the first few keys to train on. In the order of their hashes, those are a fair sample."""
+    bytes_read = np.minimum(keys.stops - keys.starts, _MOST_BYTES_READ)[:_MOST_EXAMPLES].cumsum()
     return keys[: bytes_read.searchsorted(_MOST_EXAMPLE_BYTES, "right")]
 
 
@@ -92,7 +93,10 @@ def _classifier(keys_per_non_key: float) -> Any:
 
 
 def _quantised(weights: Array, importance: Array) -> tuple[Bytes, Codes]:
-    """Lloyd's algorithm. Even steps would be too coarse for most weights, or cut off the few large ones."""
+    """Return a 4-bit code for each weight, and the 16 levels, by Lloyd's algorithm.
+
+    Even steps would be too coarse for most weights, or would cut off the few large ones.
+    """
     levels = np.linspace(weights.min(), weights.max(), _LEVELS) * 0.7
     for _ in range(20):
         codes = np.searchsorted((levels[1:] + levels[:-1]) / 2, weights)
@@ -102,35 +106,39 @@ def _quantised(weights: Array, importance: Array) -> tuple[Bytes, Codes]:
 
 
 @helper
-def _grams(key: Bytes, is_placed: bool, slot_count: int, slots: Slots) -> int:
-    """Write the slot of each of the key's grams, and count them. In a row, unlike in text, a gram's place matters."""
-    length, count = min(len(key), _READ), 0
+def _grams(key: Bytes, is_positional: bool, slot_count: int, slots: Slots) -> int:
+    """Write the slot of each of the key's n-grams, and return their number. In a row, their positions count too."""
+    length = min(len(key), _MOST_BYTES_READ)
+    count = 0
     for first in range(-1, length):
-        state: Any = np.uint64((first + 2) << 9 if is_placed else 512)
+        state: Any = np.uint64((first + 2) << 9 if is_positional else 512)
         for at in range(first, min(first + _LONGEST_GRAM, length + 1)):
-            state = stirred(state + np.uint64(key[at] if 0 <= at < length else _EDGE))
+            state = mixed(state + np.uint64(key[at] if 0 <= at < length else _EDGE))
             slots[count] = ((state * ODD) >> HALF) * np.uint64(slot_count) >> HALF
             count += 1
     return count
 
 
 @kernel
-def _list_grams(data: Bytes, starts: Ints, stops: Ints, is_placed: bool, slot_count: int) -> tuple[Slots, Ints]:
-    room = 0
+def _list_grams(data: Bytes, starts: Ints, stops: Ints, is_positional: bool, slot_count: int) -> tuple[Slots, Ints]:
+    capacity = 0
     for row in range(len(starts)):
-        room += min((stops[row] - starts[row] + 2) * _LONGEST_GRAM, _MOST_GRAMS)
-    slots, edges = np.empty(room, np.int32), np.zeros(len(starts) + 1, np.int64)
+        capacity += min((stops[row] - starts[row] + 2) * _LONGEST_GRAM, _MOST_GRAMS)
+    slots = np.empty(capacity, np.int32)
+    offsets = np.zeros(len(starts) + 1, np.int64)
     for row in range(len(starts)):
-        edges[row + 1] = edges[row] + _grams(data[starts[row] : stops[row]], is_placed, slot_count, slots[edges[row] :])
-    return slots[: edges[-1]], edges
+        key = data[starts[row] : stops[row]]
+        offsets[row + 1] = offsets[row] + _grams(key, is_positional, slot_count, slots[offsets[row] :])
+    return slots[: offsets[-1]], offsets
 
 
 @kernel
-def _score(data: Bytes, starts: Ints, stops: Ints, is_placed: bool, codes: Bytes, levels: Codes) -> Ints:
-    scores, slots = np.empty(len(starts), np.int64), np.empty(_MOST_GRAMS, np.int32)
+def _score(data: Bytes, starts: Ints, stops: Ints, is_positional: bool, codes: Bytes, levels: Codes) -> Ints:
+    scores = np.empty(len(starts), np.int64)
+    slots = np.empty(_MOST_GRAMS, np.int32)
     for row in range(len(starts)):
         score = 0
-        for gram in range(_grams(data[starts[row] : stops[row]], is_placed, 2 * len(codes), slots)):
+        for gram in range(_grams(data[starts[row] : stops[row]], is_positional, 2 * len(codes), slots)):
             score += levels[codes[slots[gram] >> 1] >> 4 * (slots[gram] & 1) & 15]
         scores[row] = score
     return scores

@@ -1,4 +1,4 @@
-"""How many bits each band gets: the fewest in all that keep the rate of false positives."""
+"""Sizing the bands' filters, for the fewest bits in all that keep the false positive rate."""
 
 import numpy as np
 
@@ -10,13 +10,13 @@ _PROBES = np.arange(1, 65)  # the numbers that a filter may have
 
 
 def plain_bands(key_count: int, fpr: float) -> Bands:
-    """One empty Bloom filter of the textbook size, for a whole number of probes."""
+    """Return one empty Bloom filter of the textbook size, for a whole number of probes."""
     bits, probes = _cost(np.array([fpr]))
     return Bands.empty(np.empty(0, np.int64), np.ceil(bits * key_count).astype(np.int64), probes)
 
 
 def partitioned_bands(key_scores: Ints, other_scores: Ints, fpr: float, worst_fpr: float) -> Bands:
-    """Empty filters that are strict where non-keys are common, and lax or absent where keys are.
+    """Return empty filters that are strict where non-keys are common, and lax or absent where keys are.
 
     `other_scores` are those of non-keys that the model was not trained on. No band's rate is above `worst_fpr`.
     """
@@ -28,13 +28,13 @@ def partitioned_bands(key_scores: Ints, other_scores: Ints, fpr: float, worst_fp
     bits, probes = _cost(rates)
 
     def choices(price: float) -> Ints:
-        """Each band's best rate, if a false positive costs as much as `price` bits."""
+        """Return each band's best rate, if a false positive costs as much as `price` bits."""
         return np.argmin(np.outer(keys, bits) + price * np.outer(shares, rates), axis=1)
 
     cheap, dear = 1e-3, 1e7 * len(key_scores) / fpr
     for _ in range(40):
         price = (cheap * dear) ** 0.5
-        if _cautious_rate(shares, rates[choices(price)] * (keys > 0), len(other_scores)) <= fpr:
+        if _overall_rate(shares, rates[choices(price)] * (keys > 0), len(other_scores)) <= fpr:
             dear = price
         else:
             cheap = price
@@ -43,17 +43,17 @@ def partitioned_bands(key_scores: Ints, other_scores: Ints, fpr: float, worst_fp
 
 
 def _counts(scores: Ints, cuts: Ints) -> Ints:
-    """How many fall in each band."""
+    """Return how many of the scores fall in each band."""
     return np.bincount(cuts.searchsorted(scores, "right"), minlength=len(cuts) + 1)
 
 
-def _cautious_rate(shares: Floats, rates: Floats, sample_size: int) -> float:
-    """One standard error above the sample's rate, since the rates are chosen to suit that very sample."""
+def _overall_rate(shares: Floats, rates: Floats, sample_size: int) -> float:
+    """Return the sample's false positive rate plus one standard error, since the rates are tuned on it."""
     return float(shares @ rates + np.sqrt(shares @ rates**2 / sample_size))
 
 
 def _cost(rates: Floats) -> tuple[Floats, Ints]:
-    """Bits per key, and probes, for each rate. From rate = (1 - exp(-probes / bits)) ** probes."""
+    """Return the bits per key and the probes for each rate, from rate = (1 - exp(-probes / bits)) ** probes."""
     with np.errstate(divide="ignore"):
         bits = -_PROBES / np.log1p(-(rates[:, None] ** (1 / _PROBES)))
     return bits.min(axis=1), np.where(rates < 1, _PROBES[bits.argmin(axis=1)], 0)

@@ -1,4 +1,4 @@
-"""The graph of nearest neighbours, and its cut into parts of equal size."""
+"""The k-NN graph, and its balanced partition by METIS."""
 
 from typing import Any
 
@@ -12,7 +12,7 @@ _SMALL_PART = 32  # below this many points, cutting all parts at once leaves som
 
 
 def neighbour_graph(points: Singles, neighbours: int) -> Any:
-    """A sparse matrix whose row i has a 1 for each of the points nearest to point i, itself among them."""
+    """Return a sparse matrix whose row i has a 1 for point i and for each of its nearest neighbours."""
     from scipy.sparse import csr_array  # slow to import, and queries do without it
 
     count = len(points)
@@ -24,8 +24,9 @@ def neighbour_graph(points: Singles, neighbours: int) -> Any:
 
 
 def balanced_parts(graph: Any, parts: int, cuts: int, seed: int) -> Ints:
-    """The part of each point, such that parts are within about 3% of equal and few edges join two."""
-    metis, count = import_extra("pymetis", "learned"), graph.shape[0]
+    """Return each point's part, such that the parts' sizes are within about 3% and few edges join two parts."""
+    metis = import_extra("pymetis", "learned")
+    count = graph.shape[0]
     if parts == 1 or count <= parts:
         return np.arange(count) % parts
     edges = (graph + graph.T).tocsr()  # mutual neighbours weigh double

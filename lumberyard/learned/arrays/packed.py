@@ -1,4 +1,4 @@
-"""Keys side by side under an RMI: the least memory and the fastest selects, but each change moves them all."""
+"""The packed array: sorted keys under an RMI. It is small and quick to read, but each change moves all keys."""
 
 from collections.abc import Mapping, Sequence
 from typing import Any, Self
@@ -7,14 +7,14 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from lumberyard.arrays import Array, Ints
-from lumberyard.learned.numeric import as_keys
+from lumberyard.learned.arrays.base import SortedMap, distinct_items
+from lumberyard.learned.numeric_keys import as_keys
 from lumberyard.learned.rmi import RMI
 from lumberyard.learned.saving import Arrays
-from lumberyard.learned.tables import Table, distinct_items
 from lumberyard.learned.values import as_values
 
 
-class PackedArray(Table):
+class PackedArray(SortedMap):
     """Distinct numbers, given in any order. A key's position is its rank."""
 
     def __init__(self, keys: ArrayLike, values: ArrayLike | None = None, *, hidden: Sequence[int] = ()) -> None:
@@ -22,7 +22,7 @@ class PackedArray(Table):
         self.train(hidden=hidden)
 
     def train(self, *, hidden: Sequence[int] = ()) -> None:
-        """Fit a new root. Changes fit only the experts, so this restores the speed once keys have drifted."""
+        """Fit a new root. A change refits only the experts, so this restores the speed once the keys have drifted."""
         self._rmi = RMI(self._keys, hidden=hidden)
 
     def __len__(self) -> int:
@@ -30,7 +30,7 @@ class PackedArray(Table):
 
     @property
     def nbytes(self) -> int:
-        """Of keys, values and model."""
+        """The size of the keys, the values and the model."""
         return self._keys.nbytes + self._values.nbytes + self._rmi.nbytes
 
     def _select(self, keys: Array) -> Ints:
@@ -41,17 +41,19 @@ class PackedArray(Table):
         if len(rows):
             before = self._rmi.searchsorted(keys[rows])
             self._replace(np.insert(self._keys, before, keys[rows]), np.insert(self._values, before, values[rows], 0))
-        return _marked(rows, len(keys))
+        return _as_mask(rows, len(keys))
 
     def _delete(self, keys: Array) -> Array:
         positions = self._select(keys)
         rows = _first_rows(keys, positions >= 0)
         if len(rows):
             self._replace(np.delete(self._keys, positions[rows]), np.delete(self._values, positions[rows], 0))
-        return _marked(rows, len(keys))
+        return _as_mask(rows, len(keys))
 
     def _replace(self, keys: Array, values: Array) -> None:
-        self._keys, self._values, self._rmi = keys, values, self._rmi.refitted(keys)
+        self._keys = keys
+        self._values = values
+        self._rmi = self._rmi.refitted(keys)
 
     def _between(self, low: Any, high: Any) -> Ints:
         start, stop = self._rmi.range(low, high)
@@ -63,17 +65,18 @@ class PackedArray(Table):
     @classmethod
     def from_arrays(cls, arrays: Mapping[str, Array]) -> Self:
         array = object.__new__(cls)
-        array._keys, array._rmi = as_keys(arrays["keys"]), RMI.from_arrays(arrays)
+        array._keys = as_keys(arrays["keys"])
+        array._rmi = RMI.from_arrays(arrays)
         array._values = as_values(arrays["values"], len(array))
         return array
 
 
 def _first_rows(keys: Array, is_wanted: Array) -> Ints:
-    """Where each wanted key first occurs, in the keys' order."""
+    """Return the row in which each wanted key first occurs, sorted by key."""
     return np.flatnonzero(is_wanted)[np.unique(keys[is_wanted], return_index=True)[1]]
 
 
-def _marked(rows: Ints, count: int) -> Array:
-    marks = np.zeros(count, np.bool_)
-    marks[rows] = True
-    return marks
+def _as_mask(rows: Ints, count: int) -> Array:
+    mask = np.zeros(count, np.bool_)
+    mask[rows] = True
+    return mask

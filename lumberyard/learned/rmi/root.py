@@ -1,7 +1,8 @@
-"""An RMI's first stage: from a key to the share of all keys that are below it.
+"""An RMI's first stage, the root: a model of the keys' cumulative distribution function (CDF).
 
-A root lays keys along an axis, cuts that into equal pieces, and is linear in each. A ReLU network of one input is
-piecewise linear too, so it is tabulated in the same form. Every step is monotone, which the error bounds rely on.
+A root lays the keys along an axis, cuts the axis into equal pieces, and is linear in each piece. A ReLU network of one
+input is piecewise linear too, so it is tabulated in the same form. Every step is monotone, which the experts' error
+bounds rely on.
 """
 
 import math
@@ -16,16 +17,16 @@ from lumberyard.compiled.jit import helper, kernel
 from lumberyard.errors import InputError
 from lumberyard.extras import import_extra
 from lumberyard.learned.network import Network
-from lumberyard.learned.numeric import DTYPES, FLOAT, as_keys, float_of, ordinal_of
+from lumberyard.learned.numeric_keys import DTYPES, FLOAT, as_keys, float_of, ordinal_of
 from lumberyard.learned.saving import Arrays
 
-# An axis measures from its low end: in ordinals, in their logarithm, or in the values of floats.
+# An axis measures a key's distance from its low end: in ordinals (see `ordinal_of`), in their logarithm, or in value.
 ORDINALS, LOGARITHM, VALUES = range(3)
 Axis = tuple[int, int, int, int]  # the keys' kind, the measure, and the bits of the keys at its ends
 
-SHARE_BITS = 32
-_FULL_SHARE = 2**SHARE_BITS - 1
-_PIECE_BITS = 30  # of the fixed-point place within a piece
+CDF_BITS = 32
+_FULL_CDF = 2**CDF_BITS - 1
+_PIECE_BITS = 30  # of the fixed-point position within a piece
 _ONE = 1023 << 52  # the bits of 1.0
 _TRIMS = (0, 0.001, 0.05)  # shares of the keys to leave off each end of the axis, as outliers
 _TRAINING_KEYS = 2000
@@ -33,8 +34,8 @@ _TRAINING_KEYS = 2000
 
 class Root(NamedTuple):
     axis: Axis
-    stretch: float  # from distances along the axis to fixed-point pieces
-    knots: Array  # uint32 shares at the pieces' ends
+    scale: float  # from distances along the axis to fixed-point pieces
+    knots: Array  # the CDF at the pieces' ends, as uint32
 
     @classmethod
     def along(cls, axis: Axis, knots: Array) -> Self:
@@ -51,7 +52,8 @@ class Root(NamedTuple):
 
     @classmethod
     def from_arrays(cls, arrays: Mapping[str, Array]) -> Self:
-        ends, knots = as_keys(arrays["ends"]), arrays["knots"].astype(np.uint32).ravel()
+        ends = as_keys(arrays["ends"])
+        knots = arrays["knots"].astype(np.uint32).ravel()
         low, high = ends.view(np.int64).tolist()
         axis = (DTYPES.index(ends.dtype), int(arrays["measure"].item()), low, high)
         if not _is_usable(axis) or len(knots) < 2 or (knots[1:] < knots[:-1]).any():
@@ -60,8 +62,9 @@ class Root(NamedTuple):
 
 
 def linear_roots(sample: Array, pieces: int) -> Iterator[Root]:
-    """The sorted sample's own distribution, along each axis that might suit it."""
-    kind, bits = DTYPES.index(sample.dtype), sample.view(np.int64)
+    """Yield a root that interpolates the sorted sample's own CDF, for each axis that might suit the keys."""
+    kind = DTYPES.index(sample.dtype)
+    bits = sample.view(np.int64)
     for trim in sorted({int(share * len(bits)) for share in _TRIMS}):
         for measure in (ORDINALS, LOGARITHM, VALUES):
             axis = (kind, measure, int(bits[trim]), int(bits[-1 - trim]))
@@ -72,6 +75,7 @@ def linear_roots(sample: Array, pieces: int) -> Iterator[Root]:
 
 
 def network_root(sample: Array, axis: Axis, pieces: int, hidden: Sequence[int], seed: int) -> Root:
+    """Return a root whose knots are the outputs of a network that was trained on the sample's CDF."""
     regressor = import_extra("sklearn.neural_network", "learned").MLPRegressor
     inputs = _distances(sample.view(np.int64), axis) / _length(axis) * 2 - 1
     rows = np.linspace(0, len(sample) - 1, _TRAINING_KEYS).astype(np.int64)
@@ -83,7 +87,7 @@ def network_root(sample: Array, axis: Axis, pieces: int, hidden: Sequence[int], 
 
 
 def _as_knots(shares: Floats) -> Array:
-    return (np.maximum.accumulate(shares.clip(0, 1)) * _FULL_SHARE).astype(np.uint32)
+    return (np.maximum.accumulate(shares.clip(0, 1)) * _FULL_CDF).astype(np.uint32)
 
 
 def _length(axis: Axis) -> float:
@@ -91,7 +95,7 @@ def _length(axis: Axis) -> float:
 
 
 def _is_usable(axis: Axis) -> bool:
-    """Differences of floats can overflow, or be too small to divide by."""
+    """Return whether the axis can be measured. A difference of floats can overflow, or be too small to divide by."""
     kind, measure = axis[:2]
     if measure == VALUES:
         return kind == FLOAT and 1e-280 < _length(axis) < math.inf
@@ -119,14 +123,15 @@ def _distances(bits: Ints, axis: Axis) -> Floats:
 
 
 @helper
-def place_of(ordinal: int, axis: Axis, stretch: float, knots: Array) -> int:
-    """The key's piece, in fixed point."""
-    return min(int(_distance(ordinal, axis) * stretch), ((len(knots) - 1) << _PIECE_BITS) - 1)
+def piece_of(ordinal: int, axis: Axis, scale: float, knots: Array) -> int:
+    """Return the key's piece in fixed point: its number in the high bits, and the position within it in the low."""
+    return min(int(_distance(ordinal, axis) * scale), ((len(knots) - 1) << _PIECE_BITS) - 1)
 
 
 @helper
-def share_at(place: int, knots: Array) -> Any:
-    """In fixed point, below `2**SHARE_BITS`."""
-    piece, within = place >> _PIECE_BITS, place & ((1 << _PIECE_BITS) - 1)
+def cdf_at(position: int, knots: Array) -> Any:
+    """Return the CDF at a result of `piece_of`, in fixed point: below `2**CDF_BITS`."""
+    piece = position >> _PIECE_BITS
+    within = position & ((1 << _PIECE_BITS) - 1)
     first, last = np.int64(knots[np.uint64(piece)]), np.int64(knots[np.uint64(piece + 1)])
     return first + ((last - first) * within >> _PIECE_BITS)

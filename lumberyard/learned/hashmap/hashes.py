@@ -1,31 +1,33 @@
-"""From keys to slots: by their distribution, or by chance."""
+"""The two hash functions from keys to slots: a learned one, which is the keys' CDF, and a random one."""
 
 import numpy as np
 
 from lumberyard.arrays import Array, Ints
 from lumberyard.compiled.jit import kernel
-from lumberyard.learned.numeric import DTYPES, ordinal_of
+from lumberyard.learned.hashing import Hashes, hash_each, mixed, random_slot
+from lumberyard.learned.numeric_keys import DTYPES, ordinal_of
 from lumberyard.learned.rmi import RMI
-from lumberyard.learned.scrambling import Hashes, hash_each, scattered, stirred
-from lumberyard.learned.strings import Text, prefixes_of, shared_start
+from lumberyard.learned.string_keys import Strings, common_prefix, string_numbers
 
 
 class LearnedHash:
     """A key's estimated rank, scaled to the slots: exact at every `step`-th of the sorted keys, and linear between."""
 
-    def __init__(self, keys: Array | Text, slots: int, step: int) -> None:
-        self._shared = shared_start(keys) if isinstance(keys, Text) else np.empty(0, np.uint8)
+    def __init__(self, keys: Array | Strings, slots: int, step: int) -> None:
+        self._prefix = common_prefix(keys) if isinstance(keys, Strings) else np.empty(0, np.uint8)
         numbers = self._numbers(keys)
         self._knots = np.concatenate([numbers[::step], numbers[-1:]])
-        self._rmi, self._sizes = RMI(self._knots[1:-1]), (step, len(numbers), slots)
-        self.nbytes = self._shared.nbytes + self._knots.nbytes + self._rmi.nbytes
+        self._rmi = RMI(self._knots[1:-1])
+        self._sizes = (step, len(numbers), slots)
+        self.nbytes = self._prefix.nbytes + self._knots.nbytes + self._rmi.nbytes
 
-    def _numbers(self, keys: Array | Text) -> Array:
-        return prefixes_of(keys, self._shared) if isinstance(keys, Text) else keys
+    def _numbers(self, keys: Array | Strings) -> Array:
+        return string_numbers(keys, self._prefix) if isinstance(keys, Strings) else keys
 
-    def __call__(self, keys: Array | Text) -> Ints:
+    def __call__(self, keys: Array | Strings) -> Ints:
         numbers = self._numbers(keys)
-        pieces, kind = self._rmi.searchsorted(numbers, "right"), DTYPES.index(numbers.dtype)
+        pieces = self._rmi.searchsorted(numbers, "right")
+        kind = DTYPES.index(numbers.dtype)
         return _interpolate(numbers.view(np.int64), kind, pieces, self._knots.view(np.int64), *self._sizes)
 
 
@@ -35,10 +37,10 @@ class RandomHash:
     def __init__(self, slots: int) -> None:
         self._slots = slots
 
-    def __call__(self, keys: Array | Text) -> Ints:
-        if isinstance(keys, Text):
-            return _scatter(hash_each(keys.content, keys.edges[:-1], keys.edges[1:]), self._slots)
-        return _scatter((keys + 0).view(np.uint64), self._slots)  # adding turns -0.0 into 0.0
+    def __call__(self, keys: Array | Strings) -> Ints:
+        if isinstance(keys, Strings):
+            return _random_slots(hash_each(keys.content, keys.offsets[:-1], keys.offsets[1:]), self._slots)
+        return _random_slots((keys + 0).view(np.uint64), self._slots)  # adding turns -0.0 into 0.0
 
 
 @kernel
@@ -55,8 +57,8 @@ def _interpolate(bits: Ints, kind: int, pieces: Ints, knots: Ints, step: int, co
 
 
 @kernel
-def _scatter(states: Hashes, slots: int) -> Ints:
+def _random_slots(states: Hashes, slots: int) -> Ints:
     hashes = np.empty(len(states), np.int64)
     for row, state in enumerate(states):
-        hashes[row] = scattered(stirred(state), slots)  # unstirred, keys that differ only in high bits would cluster
+        hashes[row] = random_slot(mixed(state), slots)  # unmixed, keys that differ only in high bits would cluster
     return hashes

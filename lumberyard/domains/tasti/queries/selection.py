@@ -1,6 +1,6 @@
 """A set of records with a proven recall or precision, from a budget of labels.
 
-Part of the budget sharpens the proxy. Then the unlabelled records are ranked for good, and each *cut* of the ranking
+Part of the budget refines the proxy. Then the unlabelled records are ranked for good, and each *cut* of the ranking
 names a candidate set: the known matches, and the records above the cut. That it meets the target is the claim that
 a sum, linear in the labels, is not negative. A gambler stakes on that sum's estimates from the rest of the budget,
 as in `aggregation.py`. If the claim is false, the wealth ever reaches 1 / (1 - confidence) with a chance of at most
@@ -18,16 +18,17 @@ import numpy as np
 
 from lumberyard.arrays import Floats, Ints
 from lumberyard.domains.tasti.labels import Scores
-from lumberyard.domains.tasti.proxy import guess
+from lumberyard.domains.tasti.queries.calibration import predict
+from lumberyard.domains.tasti.queries.sampling import LEAST_LOSS, draw
 from lumberyard.domains.tasti.representatives import Representatives
-from lumberyard.domains.tasti.sampling import LEAST_LOSS, draw
 
 _CUTS = 60  # evenly spaced, and as many again geometrically
 _ROUNDS = 4  # of labelling by the proxy, which is renewed for each
-_RECALL_SHARPENING, _PRECISION_SHARPENING = 0.4, 0.7  # shares of the budget
-_CAUTION = 0.02  # added to each variance, so that records that the proxy is sure of are drawn too
+_RECALL_REFINING = 0.4  # the share of the budget that refines the proxy, for a recall target
+_PRECISION_REFINING = 0.7  # the same for a precision target
+_VARIANCE_FLOOR = 0.02  # added to each variance, so that records that the proxy is sure of are drawn too
 _BOLDNESS = 1.6  # 2 would be best for small stakes, but large ones lose more than their variance says
-_HEADROOM = 1.4  # times the draws that would prove a recall if none of them were a surprise
+_HEADROOM = 1.4  # times the draws that would prove a recall if the proxy predicted them all
 _MOST_RISKED = 0.95
 _LEAST_CHANCE = 0.1  # of a record that fills up a set
 
@@ -49,7 +50,7 @@ class _Claims(NamedTuple):
 
 
 class Selection:
-    """One query. Its answer has the labelled matches first."""
+    """One selection query. Its answer lists the labelled matches first."""
 
     def __init__(
         self,
@@ -59,20 +60,24 @@ class Selection:
         confidence: float,
         random: np.random.Generator,
     ) -> None:
-        self._matches, self._labels, self._representatives = matches, matches.labels, representatives
+        self._matches = matches
+        self._labels = matches.labels
+        self._representatives = representatives
         self._last_label = len(self._labels) + min(budget, self._labels.unlabelled_count)
-        self._goal, self._random = -math.log(1 - confidence), random
+        self._log_threshold = -math.log(1 - confidence)
+        self._random = random
 
     def with_recall(self, recall: float) -> Ints:
-        self._sharpen(int(_RECALL_SHARPENING * self._budget))
-        ranking, found = self._rank(), self._matches.values.sum()
+        self._refine_proxy(int(_RECALL_REFINING * self._budget))
+        ranking = self._rank()
+        found = self._matches.values.sum()
         size = len(ranking.rows)
         if not 0 < self._budget < size or recall == 1:
             self._matches.ask(ranking.rows[: self._budget])
             return self._answer(ranking.rows)
         # Draw mostly below the expected cut: where the proxy says that little is left, and the budget can show it.
         allowed = (1 - recall) * (found + ranking.chances.sum())
-        provable = self._budget * allowed / (_HEADROOM * self._goal)
+        provable = self._budget * allowed / (_HEADROOM * self._log_threshold)
         below = min(ranking.chances[::-1].cumsum().searchsorted(allowed, "right"), provable)
         emphasis = np.where(np.arange(size) < size - below, 1 - recall, recall)
         cuts = np.union1d(_cuts(size), size - _cuts(size))[-2::-1]
@@ -80,8 +85,9 @@ class Selection:
         return self._answer(ranking.rows[: self._last_proved(claims, ranking, emphasis)])
 
     def with_precision(self, precision: float) -> Ints:
-        self._sharpen(int(_PRECISION_SHARPENING * self._budget))
-        ranking, found = self._rank(), self._matches.values.sum()
+        self._refine_proxy(int(_PRECISION_REFINING * self._budget))
+        ranking = self._rank()
+        found = self._matches.values.sum()
         slack = (1 - precision) * found + np.append(0, ranking.chances - precision).cumsum()  # expected, at each cut
         size = int(np.flatnonzero(slack >= 0)[-1])
         if 0 < self._budget < size and precision < 1:
@@ -103,39 +109,44 @@ class Selection:
     def _budget(self) -> int:
         return self._last_label - len(self._labels)
 
-    def _sharpen(self, budget: int) -> None:
-        """Label the records in most doubt, and explore if too few are."""
+    def _refine_proxy(self, budget: int) -> None:
+        """Label the records whose proxy scores vary most, and explore if too few vary at all."""
         for count in _rounds(budget):
-            doubts = self._representatives.proxy(self._matches.values)[1]
-            self._matches.ask(doubtful := self._labels.highest_unlabelled(doubts, count))
-            if len(doubtful) < count:
-                self._matches.ask(self._representatives.candidates(count - len(doubtful), self._random))
+            variances = self._representatives.proxy(self._matches.values)[1]
+            self._matches.ask(uncertain := self._labels.highest_unlabelled(variances, count))
+            if len(uncertain) < count:
+                self._matches.ask(self._representatives.candidates(count - len(uncertain), self._random))
 
     def _rank(self) -> _Ranking:
-        """By the proxy. Most records have no match among their neighbours, and go by how far off the nearest is."""
-        values, pool = self._matches.values, self._random.permutation(self._labels.unlabelled())  # for ties
-        scores, chances, variances = guess(self._representatives.proxy, values, self._labels.is_labelled)
+        """Rank the unlabelled records by proxy score, and those with equal scores by their distance to a match."""
+        values = self._matches.values
+        pool = self._random.permutation(self._labels.unlabelled())  # so that ties fall at random
+        scores, chances, variances = predict(self._representatives.proxy, values, self._labels.is_labelled)
         distance_ratios = self._representatives.distance_ratios(np.flatnonzero(values))
         rows = pool[np.lexsort((distance_ratios[pool], -scores[pool]))]
         return _Ranking(rows, chances[rows], variances[rows])
 
     def _last_proved(self, claims: _Claims, ranking: _Ranking, emphasis: Floats) -> int | None:
-        """Spend the budget on draws from the ranking. Returns the last cut before the first that they do not prove."""
-        (rows, chances, variances), (cuts, offsets, cost) = ranking, claims
-        gain, weights, count = 1 - cost, emphasis * np.sqrt(variances + _CAUTION), self._budget
+        """Spend the budget on draws from the ranking, and return the last cut before the first unproved one."""
+        rows, chances, variances = ranking
+        cuts, offsets, cost = claims
+        gain = 1 - cost
+        weights = emphasis * np.sqrt(variances + _VARIANCE_FLOOR)
+        count = self._budget
         starts = offsets + _across(np.add, cuts, gain * chances, -cost * chances)
         worsts = _across(np.maximum, cuts, gain * chances / weights, cost * (1 - chances) / weights)
         spreads = _across(np.add, cuts, gain**2 * variances / weights, cost**2 * variances / weights) * weights.sum()
 
         draws = draw(weights, count, self._random)
-        surprises = self._matches.ask(rows[draws.picks]) - chances[draws.picks]
+        residuals = self._matches.ask(rows[draws.picks]) - chances[draws.picks]
         proved = None
         for cut, start, worst, spread in zip(cuts.tolist(), starts, worsts, spreads, strict=True):
-            before, estimates = draws.totals(start, surprises * np.where(draws.picks < cut, gain, -cost))
+            before, estimates = draws.totals(start, residuals * np.where(draws.picks < cut, gain, -cost))
             losses = np.maximum(worst * draws.weights_left - before, LEAST_LOSS)
             # Sized for a claim that this many draws can only just prove. Were it false, they would vary this much.
-            stakes = np.sqrt(_BOLDNESS * self._goal / count / (spread + np.abs(before) * losses))
-            if not np.log1p(np.minimum(stakes, _MOST_RISKED / losses) * estimates).cumsum().max() >= self._goal:
+            stakes = np.sqrt(_BOLDNESS * self._log_threshold / count / (spread + np.abs(before) * losses))
+            log_wealth = np.log1p(np.minimum(stakes, _MOST_RISKED / losses) * estimates).cumsum()
+            if not log_wealth.max() >= self._log_threshold:
                 break
             proved = cut
         return proved
@@ -154,5 +165,5 @@ def _cuts(size: int) -> Ints:
 
 
 def _across(ufunc: np.ufunc, cuts: Ints, above: Floats, below: Floats) -> Floats:
-    """At each cut, the sum or the maximum of one array's values above it and another's below it."""
+    """Return, at each cut, the sum or the maximum of one array's values above it and another's below it."""
     return ufunc(ufunc.accumulate(np.append(0, above))[cuts], ufunc.accumulate(np.append(below, 0)[::-1])[::-1][cuts])

@@ -18,26 +18,27 @@ HALF = np.uint64(32)
 
 
 @helper
-def stirred(state: Any) -> Any:
-    """A one-to-one scramble of 64 bits."""
+def mixed(state: Any) -> Any:
+    """Return the 64 bits scrambled one to one."""
     state = state * ODD
     return state ^ (state >> HALF)
 
 
 @helper
-def scattered(state: Any, count: int) -> Any:
-    """One of `count` places, as if by chance. Up to 2**32 of them, a product spares the slow division."""
-    state, size = stirred(stirred(state)), np.uint64(count)
+def random_slot(state: Any, count: int) -> Any:
+    """Return a pseudo-random number below `count`. Up to 2**32, a multiplication replaces the slow division."""
+    state = mixed(mixed(state))
+    size = np.uint64(count)
     return np.int64(state % size if size >> HALF else (state >> HALF) * size >> HALF)
 
 
 @kernel
 def hash_each(content: Bytes, starts: Ints, stops: Ints) -> Hashes:
-    """Of each run of bytes."""
+    """Return the hash of each run of bytes, `content[start:stop]`."""
     hashes = np.empty(len(starts), np.uint64)
     for row in range(len(starts)):
-        state = stirred(np.uint64(stops[row] - starts[row] + 1))
+        state = mixed(np.uint64(stops[row] - starts[row] + 1))
         for at in range(starts[row], stops[row]):
-            state = stirred(state ^ np.uint64(content[at]))
-        hashes[row] = stirred(stirred(state))
+            state = mixed(state ^ np.uint64(content[at]))
+        hashes[row] = mixed(mixed(state))
     return hashes

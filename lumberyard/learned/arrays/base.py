@@ -1,4 +1,4 @@
-"""What the packed and the gapped array share: distinct numbers in order, perhaps with a value each."""
+"""What the packed and the gapped array share: their public methods and the checks of their input."""
 
 from abc import abstractmethod
 from typing import Any
@@ -8,13 +8,16 @@ from numpy.typing import ArrayLike
 
 from lumberyard.arrays import Array, Ints
 from lumberyard.errors import InputError
-from lumberyard.learned.numeric import as_keys, as_numbers, find_equal, nearest
+from lumberyard.learned.numeric_keys import as_keys, as_numbers, cast_keys, find_equal
 from lumberyard.learned.saving import Arrays, Saved
 from lumberyard.learned.values import as_values, values_at, values_like
 
 
-class Table(Saved):
-    """A batch acts as if its keys came one by one: of equal keys, only the first is inserted or deleted."""
+class SortedMap(Saved):
+    """Distinct numbers in order, perhaps with a value each.
+
+    A batch acts as if its keys came one by one: of equal keys, only the first is inserted or deleted.
+    """
 
     _keys: Array  # by position
     _values: Array  # a row for each position, with no columns if keys have no values
@@ -33,38 +36,38 @@ class Table(Saved):
 
     @abstractmethod
     def _between(self, low: Any, high: Any) -> Ints:
-        """The positions of the keys from `low` to `high`, inclusive, in the keys' order."""
+        """Return the positions of the keys from `low` to `high`, inclusive, in the keys' order."""
 
     def select(self, keys: ArrayLike) -> Ints:
-        """The position of each key, or -1 if it is absent. Positions hold until the next change."""
+        """Return the position of each key, or -1 if it is absent. Positions hold until the next change."""
         return find_equal(self._select, keys, self._keys.dtype)
 
     def get(self, keys: ArrayLike, default: Any = None) -> Array:
-        """The value of each key. Without a default, an absent key is an error."""
+        """Return the value of each key. Without a default, an absent key is an error."""
         if self._values.shape[1:] == (0,):
             raise InputError("These keys have no values. Use select, or give values when making the array.")
         return values_at(self._values, self.select(keys), default)
 
     def insert(self, keys: ArrayLike, values: ArrayLike | None = None) -> Array:
-        """Whether each key was new. One that was there keeps its value."""
+        """Add the keys, and return whether each was new. A key that was already there keeps its value."""
         numbers = as_keys(np.atleast_1d(as_numbers(keys)))
-        neighbours, signs = nearest(numbers, self._keys.dtype)
+        cast, signs = cast_keys(numbers, self._keys.dtype)
         if np.count_nonzero(signs):
             raise InputError(
                 f"The keys are {self._keys.dtype}, which cannot hold {numbers[signs != 0][0]}. "
                 "Round it, or make the array from keys of another dtype."
             )
-        return self._insert(neighbours, values_like(self._values, values, len(numbers)))
+        return self._insert(cast, values_like(self._values, values, len(numbers)))
 
     def delete(self, keys: ArrayLike) -> Array:
-        """Whether each key was there."""
-        neighbours, signs = nearest(as_numbers(keys).ravel(), self._keys.dtype)
-        deleted = np.zeros(len(neighbours), np.bool_)
-        deleted[signs == 0] = self._delete(neighbours[signs == 0])
+        """Remove the keys, and return whether each was there."""
+        cast, signs = cast_keys(as_numbers(keys).ravel(), self._keys.dtype)
+        deleted = np.zeros(len(cast), np.bool_)
+        deleted[signs == 0] = self._delete(cast[signs == 0])
         return deleted
 
     def range(self, low: float = -np.inf, high: float = np.inf) -> tuple[Array, Array]:
-        """The keys from `low` to `high`, inclusive and in order, and their values. By default, all."""
+        """Return the keys from `low` to `high`, inclusive and in order, and their values."""
         if np.ndim(low) or np.ndim(high):
             raise InputError("A range has one low and one high key. Ask for several ranges one at a time.")
         positions = self._between(low, high)
@@ -76,7 +79,7 @@ class Table(Saved):
 
 
 def distinct_items(keys: ArrayLike, values: ArrayLike | None) -> tuple[Array, Array]:
-    """Sorted copies, with the first value of each key."""
+    """Return the distinct keys in order, and the first value of each, as copies."""
     numbers = as_keys(keys)
     distinct, firsts = np.unique(numbers, return_index=True)
     return distinct, as_values(values, len(numbers))[firsts]

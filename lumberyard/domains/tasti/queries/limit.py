@@ -1,4 +1,4 @@
-"""A few matching records, from as few labels as can be."""
+"""The limit query: a few matching records, for as few labels as possible."""
 
 import numpy as np
 
@@ -6,14 +6,15 @@ from lumberyard.arrays import Ints
 from lumberyard.domains.tasti.labels import Scores
 from lumberyard.domains.tasti.representatives import Representatives
 
-_STEPS = 8  # a ranking serves for an eighth of the matches still wanted, or of the labels that were in vain
+_STEPS = 8  # records are ranked again after an eighth of the matches still wanted, or of the misses so far
 
 
-def find(
+def find_matches(
     matches: Scores, representatives: Representatives, count: int, budget: int, random: np.random.Generator
 ) -> Ints:
-    """Best first. Where no record has a match among its neighbours, it explores."""
-    labels, misses = matches.labels, 0
+    """Label records in the order of their proxy scores, and return the matches. Explore if all scores are 0."""
+    labels = matches.labels
+    misses = 0
     found = np.flatnonzero(matches.values).tolist()
     budget = min(budget, labels.unlabelled_count)
     while len(found) < count and budget:
@@ -21,7 +22,9 @@ def find(
         rows = labels.highest_unlabelled(representatives.proxy(matches.values)[0], size)
         for batch in labels.batches(rows if len(rows) else representatives.candidates(size, random)):
             hits = batch[matches.ask(batch) > 0].tolist()
-            found, misses, budget = found + hits, misses + len(batch) - len(hits), budget - len(batch)
+            found += hits
+            misses += len(batch) - len(hits)
+            budget -= len(batch)
             if len(found) >= count:
                 break
     return np.array(found[:count], np.int64)

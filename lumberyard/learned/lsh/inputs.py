@@ -1,4 +1,4 @@
-"""The coordinates that the networks see: centred, of unit size, and along the main axes if there are many."""
+"""From vectors to a network's inputs: centred, scaled to a unit radius and, if wide, reduced to principal axes."""
 
 from collections.abc import Mapping
 from dataclasses import dataclass
@@ -12,12 +12,12 @@ from lumberyard.numerics.pca import principal_axes
 
 _MOST_AXES = 128
 _SPARE_AXES = 32  # finding these too makes the others accurate
-_REACH = 3  # in radii. Outliers are drawn in to here, or their gradients would drown all others.
+_MOST_RADII = 3  # outliers are shortened to this, or their gradients would drown all others.
 _SAMPLE = 4096
 
 
 @dataclass(frozen=True)
-class Frame:
+class InputTransform:
     centre: Floats
     radius: float  # nine points in ten lie within it
     axes: Singles  # (dimensions, inputs of a network)
@@ -25,7 +25,8 @@ class Frame:
     @classmethod
     def fit(cls, vectors: Array) -> Self:
         sample = vectors[:: -(-len(vectors) // _SAMPLE)].astype(np.float64)
-        centre, axes = np.median(sample, axis=0), np.eye(vectors.shape[1], dtype=np.float32)
+        centre = np.median(sample, axis=0)
+        axes = np.eye(vectors.shape[1], dtype=np.float32)
         lengths = _lengths(sample - centre)
         radius = float(np.quantile(lengths, 0.9) or lengths.max() or 1)
         if len(axes) > _MOST_AXES:
@@ -34,9 +35,9 @@ class Frame:
         return cls(centre, radius, np.ascontiguousarray(axes * axes.shape[1] ** 0.5))
 
     def scaled(self, vectors: Array) -> Singles:
-        """In all their dimensions, with the radius as the unit."""
+        """Return the vectors centred, with the radius as their unit, but still in all their dimensions."""
         offsets = vectors - self.centre
-        offsets /= np.maximum(_lengths(offsets) / _REACH, self.radius)[:, None]
+        offsets /= np.maximum(_lengths(offsets) / _MOST_RADII, self.radius)[:, None]
         return offsets.astype(np.float32)
 
     def __call__(self, vectors: Array) -> Singles:
@@ -57,7 +58,7 @@ class Frame:
 
 
 def _lengths(offsets: Floats) -> Floats:
-    """Without squaring 1e200 or 1e-200."""
+    """Return each row's Euclidean length, even where its squares would overflow or underflow."""
     largest = np.maximum(np.abs(offsets).max(axis=1), np.finfo(np.float64).tiny)
     shrunk = offsets / largest[:, None]
     return largest * np.sqrt(np.einsum("ij,ij->i", shrunk, shrunk))

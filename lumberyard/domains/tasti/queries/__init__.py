@@ -1,0 +1,1 @@
+"""The three kinds of query (aggregation, selection and limit), and the statistics that they share."""

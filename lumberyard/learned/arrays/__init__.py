@@ -1,0 +1,1 @@
+"""Sorted maps of numbers under an RMI: the packed array and the gapped array."""

@@ -1,0 +1,1 @@
+"""The learned hash map and its two hash functions."""
