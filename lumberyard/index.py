@@ -48,6 +48,7 @@ from lumberyard.write.compact import compact
 from lumberyard.write.copy import copy_index
 from lumberyard.write.points import Point, admit_points
 from lumberyard.write.remove import Removal, RemovalPlan, plan_removal, remove, upper_limit
+from lumberyard.write.strays import set_strays_aside
 from lumberyard.write.transaction import Change, commit
 from lumberyard.write.windows import change_windows
 
@@ -149,7 +150,9 @@ class Index:
         options, arrivals = ReadOptions(**reading), list[Arrival]()
 
         def read_and_append(store: Store, snapshot: Snapshot) -> Manifest:
-            arrivals[:] = admit(snapshot, data if isinstance(data, Intake) else _read_for(snapshot, data, options))
+            intake = data if isinstance(data, Intake) else _read_for(snapshot, data, options)
+            snapshot, intake = set_strays_aside(snapshot, intake)
+            arrivals[:] = admit(snapshot, intake)
             return append(snapshot, arrivals, on_progress=progress)
 
         return difference(*self._commit(read_and_append), arrivals)
@@ -162,7 +165,7 @@ class Index:
         arrivals, reasons = list[Arrival](), dict[int, str]()
 
         def append_admitted(store: Store, snapshot: Snapshot) -> Manifest:
-            arrivals[:], refused = admit_points(snapshot, points)
+            snapshot, arrivals[:], refused = admit_points(snapshot, points)
             reasons.update(refused)
             return append(snapshot, arrivals)
 

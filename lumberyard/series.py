@@ -19,6 +19,9 @@ class Series:
     rate: Fraction | None = None  # samples a second, if the source states it
     start: int | None = None  # the first sample's time, which with a rate stands for `times`
     lines: Values | None = None  # where each sample is in its file, for messages
+    omits_repeats: bool = False  # it comes from a collector, which may leave out a value that has not changed
+    begins_mid_step: bool = False  # it was resampled, and rows of its first step may be lacking
+    is_moved: bool = False  # its samples come from another series of the index, so they do not count as added
 
     @property
     def count(self) -> int:

@@ -43,7 +43,9 @@ def ensure_compiled() -> None:
 def run_every_kernel(location: str) -> None:
     store, walk = store_at(location), np.random.default_rng(0).standard_normal(20_000).cumsum()
     ramp = np.arange(20_000) + 1e-3 * walk  # too even for float32
-    build_index(store, Intake([Series("walk", walk, np.arange(len(walk))), Series("ramp", ramp)]), Settings((32,)))
+    events = Series("events", walk[:99], np.arange(99) ** 2)
+    series = [Series("walk", walk, np.arange(len(walk))), Series("ramp", ramp), events]
+    build_index(store, Intake(series), Settings((32,)))
     searcher = Searcher(Snapshot.newest(store))
     searcher.search([*map(Pattern, (walk[:32], walk[:8], walk[:400], np.zeros(8)))], Options(k=1))
     searcher.search([Pattern(ramp[:100])], Options(radius=1))

@@ -14,6 +14,7 @@ import signals
 import lumberyard
 from lumberyard import InputError, LocationError, LumberyardError
 from lumberyard.readers import read_series
+from lumberyard.store.manifest import FORMAT
 
 
 def names(index):
@@ -132,8 +133,8 @@ def test_only_an_index_is_overwritten_and_only_on_request(tmp_path):
 def test_a_newer_format_asks_for_an_upgrade(tmp_path):
     lumberyard.build(tmp_path, np.arange(9))
     manifest = tmp_path / "lumberyard.json"
-    manifest.write_text(json.dumps({**json.loads(manifest.read_text()), "format": 2}))
-    with pytest.raises(LocationError, match=r"format 2.*Upgrade"):
+    manifest.write_text(json.dumps({**json.loads(manifest.read_text()), "format": FORMAT + 1}))
+    with pytest.raises(LocationError, match=rf"format {FORMAT + 1}.*Upgrade"):
         lumberyard.open(tmp_path)
 
 

@@ -62,6 +62,25 @@ def test_series_keep_their_samples_times_and_answers(series_index, data):
     assert index.check() == []
 
 
+def test_an_index_is_raised_to_the_newest_format_by_its_first_change(stored, request):
+    index = lumberyard.open(stored / "series")
+    assert index.info().format == request.node.callspec.params["stored"]
+    assert not index.refresh()
+    index.append({"holed": np.arange(20.0) ** 2}, rate=4, start="2026-03-03")
+    index = lumberyard.open(stored / "series")
+    assert index.info().format == FORMAT
+    assert index.search(np.arange(4.0, 20) ** 2, series="holed")[0].time == np.datetime64("2026-03-03T00:00:01")
+    assert index.check() == []
+
+
+def test_a_change_of_step_and_restored_repeats():
+    index = lumberyard.open(Path(__file__).parent / "stored" / "format-2" / "live")
+    assert index.read("a").tolist() == [*range(30), *[0] * 10, *range(40, 90)]
+    timeline = index.series_info("a").timeline
+    assert [timeline.time_of(sample).item() // 10**9 - 1_772_323_200 for sample in (35, 59, 61)] == [525, 885, 960]
+    assert timeline.clock.has_restored
+
+
 def test_whole_series(stored, data):
     index, rows = lumberyard.open(stored / "rows"), dict(enumerate(data["rows"]))
     pattern = rows.pop(7)

@@ -182,8 +182,6 @@ def test_other_values_for_stored_times_are_refused(build):
     index = build(rows[:50])
     with pytest.raises(InputError, match=r"for 10 of these times, from 2023-11-14T22:14:00Z to 2023-11-14T22:14:09Z"):
         index.append(rows[40:] + 1)
-    with pytest.raises(InputError, match=r"step of 1s, and the new data one of 100ms\. Add --resample 1s"):
-        index.append(timed(START + (600 + np.arange(99)) * 10**8, np.arange(99)))
     assert index.info().samples == 50
     assert index.append({"a": [50, 51]}).samples == 2
     assert index.append(rows).skipped == 52

@@ -157,7 +157,9 @@ class ServedIndex(Index):
             found = self._service.get("/marks", series=one["name"], column=column, low=low, high=high)
             return np.array(found["marks"], np.int64).reshape(-1, 2)
 
-        timeline = one["clock"] and Timeline(Clock(**one["clock"]), marks_near)
+        timeline = one["clock"] and Timeline(
+            Clock.from_json([one["clock"][name] for name in Clock._fields]), marks_near
+        )
         return SeriesInfo(one["name"], one["id"], range(one["start"], one["stop"]), timeline)
 
     def _matches(self, answer: dict[str, Any], given: Pattern | None, options: Options) -> Matches:

@@ -73,7 +73,8 @@ class _Table:
         rates = {part.series.rate for part in self._parts}
         rate = rates.pop() if len(rates) == 1 else None
         for column, values in zip(self._columns, joined[1:], strict=True):
-            yield Series(column[0].series.name, values, joined[0], rate)
+            omits_repeats = all(part.series.omits_repeats for part in column)
+            yield Series(column[0].series.name, values, joined[0], rate, omits_repeats=omits_repeats)
 
     def _merged(self, tables: dict[int, Rows]) -> Rows:
         scratch = self._reading.scratch
@@ -91,7 +92,7 @@ class _Table:
     def _settled(self, rows: list[Array]) -> list[Array]:
         """The times and values, with rows of one time made into one."""
         times, values = rows[_TIME], rows[_FIRST_VALUE:]
-        is_first = np.diff(times, prepend=times[0] - 1) > 0
+        is_first = np.append(True, times[1:] != times[:-1])
         if not self._reading.options.duplicates:
             self._check_turns(rows, is_first)
         if is_first.all() or self._policy == "keep":

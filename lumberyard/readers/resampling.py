@@ -5,11 +5,12 @@ from fractions import Fraction
 import numpy as np
 
 from lumberyard.errors import InputError
-from lumberyard.lazy import CHUNK, Scratch, count_below, end_to_end, item
+from lumberyard.lazy import CHUNK, Scratch, Values, count_below, end_to_end, item
 from lumberyard.series import Series
 from lumberyard.times import SECOND, exact_rate
 from lumberyard.timing.clock import Clock, Timeline
 from lumberyard.timing.placing import times_of
+from lumberyard.timing.steps import steps_between
 
 
 def resampled(series: Series, step: Fraction, scratch: Scratch) -> Series:
@@ -34,7 +35,13 @@ def resampled(series: Series, step: Fraction, scratch: Scratch) -> Series:
         first = rows.stop
     all_means, starts = (end_to_end(column) for column in zip(*parts, strict=True))
     if series.is_dated:
-        return Series(series.name, all_means, starts, rate)
+        return Series(series.name, all_means, starts, rate, begins_mid_step=_begins_mid_step(times, item(starts, 0)))
     if series.rate and rate > series.rate:
         raise InputError(f"Series {series.name!r} can be brought to a higher rate only if it has a --start.")
     return Series(series.name, all_means, rate=rate)
+
+
+def _begins_mid_step(times: Values, start: int) -> bool:
+    """Return whether the step that begins at `start` has room for an earlier row, at the rows' usual distance."""
+    steps = steps_between(np.asarray(times[:1000]))
+    return bool(item(times, 0) - start >= (max(np.median(steps), 1) if len(steps) else 1))

@@ -155,4 +155,5 @@ def _described(series: SeriesInfo) -> dict[str, Any]:
     held, timeline = series.samples, series.timeline
     times = [iso_text(timeline.time_of(end)) for end in (held[0], held[-1])] if timeline and held else [None, None]
     ends = {"start": held.start, "stop": held.stop, "from": times[0], "to": times[1]}
-    return {"name": series.name, "id": series.id, **ends, "clock": timeline and timeline.clock._asdict()}
+    clock = timeline and {**timeline.clock._asdict(), "earlier": [*map(list, timeline.clock.earlier)]}
+    return {"name": series.name, "id": series.id, **ends, "clock": clock}

@@ -8,7 +8,7 @@ from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from functools import cache, cached_property
 from itertools import islice
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -19,6 +19,8 @@ from lumberyard.store import Blob, Pages, Store, Traffic
 from lumberyard.store.manifest import CataloguePage
 from lumberyard.store.pages import Want
 from lumberyard.timing.clock import Clock
+
+_PLAIN_FIELDS = Clock._fields.index("earlier")
 
 
 class Listing(NamedTuple):
@@ -51,9 +53,14 @@ def encode_listings(listings: Sequence[Listing]) -> Bytes:
 
 
 def _decode_listings(page: Bytes) -> list[Listing]:
-    clock_of = cache(Clock)  # series mostly share theirs
+    shared = cache(Clock)  # series mostly share theirs
+
+    def clock_of(fields: list[Any]) -> Clock:
+        has_eras = len(fields) > _PLAIN_FIELDS and fields[_PLAIN_FIELDS]  # format 1 has fewer fields
+        return Clock.from_json(fields) if has_eras else shared(*fields[:_PLAIN_FIELDS])
+
     rows = json.loads(page.tobytes())
-    return [Listing._make((*row[:3], row[3] and clock_of(*row[3]), *row[4:])) for row in rows]
+    return [Listing._make((*row[:3], row[3] and clock_of(row[3]), *row[4:])) for row in rows]
 
 
 class Catalogue:

@@ -10,7 +10,6 @@ from lumberyard.encoding import Word
 from lumberyard.snapshot.catalogue import Listing
 from lumberyard.snapshot.snapshot import Snapshot
 from lumberyard.store import Traffic
-from lumberyard.store.manifest import FORMAT
 from lumberyard.timing.clock import Timeline
 from lumberyard.tree.layout import LEAF
 
@@ -82,7 +81,7 @@ def describe(snapshot: Snapshot) -> Info:
     manifest, settings = snapshot.manifest, snapshot.settings
     sample_bytes = sum(segment.column.values.nbytes for segment in snapshot.segments)
     return Info(
-        format=FORMAT,
+        format=manifest.format,
         whole=settings.whole,
         windows=settings.windows,
         basis=settings.basis,

@@ -112,7 +112,7 @@ class Snapshot:
 
     @cached_property
     def breaks(self) -> Ints:
-        """The places of the samples that follow a gap in an irregular series."""
+        """The places of the samples that follow a gap in an irregular series, or a change of step."""
         pairs = np.concatenate([np.empty((0, 2), np.int64), *(book.directory.breaks for book in self.mark_books)])
         return np.sort(pairs[:, 0] * self.pitch + pairs[:, 1])
 
@@ -161,7 +161,8 @@ class Snapshot:
 
         The list is empty for a series without a clock. The step of an irregular series is its median.
         """
-        return [(self.range_of(listing.first_id), listing.clock.step)] if listing.clock else []
+        eras = listing.clock.eras(self.range_of(listing.first_id)) if listing.clock else []
+        return [(samples, clock.step) for samples, clock in eras]
 
     def label_of(self, series_id: int, sample: int) -> tuple[str, np.datetime64 | None]:
         """A series' name, and a sample's time."""

@@ -28,9 +28,11 @@ def _admit(address: str, manifest: Manifest, intake: Intake) -> list[Arrival]:
     stage, arrivals = Stage(address), []
     for arrival in admit(tasks.snapshot_in_task(address, manifest), intake):
         extension, numbering = arrival.extension, arrival.extension.placed.numbering
-        is_as_read = len(numbering.runs) == 1 and extension.renumbered_from is None and intake.options.fill is None
+        is_rewritten = extension.renumbered_from is not None or numbering.restored is not None
+        is_as_read = len(numbering.runs) == 1 and not is_rewritten and intake.options.fill is None
         pieces = [_portable(piece, is_as_read, stage) for piece in arrival.pieces]
-        numbering = numbering._replace(runs=numbering.runs[-1:], marks=[*map(stage.keep_all, numbering.marks)])
+        marks = [*map(stage.keep_all, numbering.marks)]
+        numbering = numbering._replace(runs=numbering.runs[-1:], marks=marks, restored=None)
         extension = replace(extension, stretches=[], placed=extension.placed._replace(numbering=numbering))
         arrivals.append(arrival._replace(listing=arrival.final_listing(), pieces=pieces, extension=extension))
     stage.flush()

@@ -32,6 +32,7 @@ from lumberyard.warmup import ensure_compiled
 from lumberyard.write import append as appending
 from lumberyard.write.admission import Arrival, as_for_append
 from lumberyard.write.build import choose_settings, fitted_to, publish_new
+from lumberyard.write.strays import set_strays_aside
 from lumberyard.write.transaction import commit
 
 OnRead = Callable[[list[Outline]], None]
@@ -98,6 +99,7 @@ def append(
         intake, outlines = read_on_cluster(spark, data, assignment)
         if on_read:
             on_read(outlines)
+        snapshot, intake = set_strays_aside(snapshot, intake)
         arrivals[:] = admit_on_cluster(spark, snapshot, intake)
         return appending.append(snapshot, arrivals, ClusterBuilder(store, settings, spark), progress)
 

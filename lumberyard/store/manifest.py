@@ -11,7 +11,7 @@ from lumberyard.errors import InputError, LocationError
 from lumberyard.store.base import Store, damaged
 from lumberyard.store.pages import Blob
 
-FORMAT = 1
+FORMAT = 2
 
 
 @dataclass(frozen=True)
@@ -97,6 +97,7 @@ class Manifest:
     segments: tuple[SegmentRecord, ...] = ()  # oldest first
     marks: tuple[Blob, ...] = ()  # the times that clocks do not give; oldest first
     attachment: Attachment | None = None
+    format: int = field(default=FORMAT, init=False, compare=False)  # as it was stored. A changed copy has the newest.
 
     def blobs(self) -> Iterator[Blob]:
         yield from self.marks
@@ -127,13 +128,14 @@ class Manifest:
         return replace(self, segments=tuple(replace(record, accelerators={}) for record in self.segments))
 
     def to_bytes(self) -> bytes:
-        index = json.dumps(self, default=vars)
-        return f'{{"format": {FORMAT}, "checksum": "{_checksum(index)}", "index": {index}}}'.encode()
+        index = json.dumps({name: value for name, value in vars(self).items() if name != "format"}, default=vars)
+        return f'{{"format": {self.format}, "checksum": "{_checksum(index)}", "index": {index}}}'.encode()
 
     @classmethod
     def from_bytes(cls, content: bytes, store: Store) -> "Manifest":
-        fields = _verified(content, store)
-        return cls(
+        document = _verified(content, store)
+        fields = document["index"]
+        manifest = cls(
             Settings(**_with_tuples(fields["settings"])),
             fields["next_id"],
             tuple(CataloguePage(first_id, Blob(*blob), number) for first_id, blob, number in fields["catalogue"]),
@@ -141,6 +143,8 @@ class Manifest:
             tuple(Blob(*blob) for blob in fields["marks"]),
             fields["attachment"] and Attachment(**fields["attachment"]).with_blobs(Blob._make),
         )
+        vars(manifest)["format"] = document["format"]
+        return manifest
 
 
 def _with_tuples(fields: dict[str, Any]) -> dict[str, Any]:
@@ -170,8 +174,8 @@ def _verified(content: bytes, store: Store) -> dict[str, Any]:
                 f"{store.manifest_name} has format {document['format']}, and this version of Lumberyard reads "
                 f"up to format {FORMAT}. Upgrade Lumberyard."
             )
-        if document["format"] != FORMAT or document["checksum"] != _checksum(json.dumps(document["index"])):
+        if document["format"] < 1 or document["checksum"] != _checksum(json.dumps(document["index"])):
             raise ValueError("it fails its checksum")
     except (ValueError, KeyError, TypeError) as error:
         raise damaged(store.location, f"{store.manifest_name} is damaged ({error})") from error
-    return document["index"]
+    return document

@@ -3,10 +3,14 @@
 A clock is a start and a step. Where the real times leave it, a *mark* pairs a sample's number with its time, and the
 clock runs on from there. So a regular series has no marks, or one for each time its logger was restarted, and an
 irregular series may have one for each sample.
+
+A series may change its step. The samples from one change to the next are an *era*, which begins with a mark.
 """
 
-from collections.abc import Callable
+from bisect import bisect_left
+from collections.abc import Callable, Iterator, Sequence
 from fractions import Fraction
+from itertools import pairwise
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -23,13 +27,35 @@ MarksNear = Callable[[int, int, int], Ints]
 LATEST = 9_214_646_400 * SECOND  # 2262-01-01
 
 
+class Era(NamedTuple):
+    """Where an earlier step of a series ended, and the fields that its `Clock` had until then."""
+
+    stop: int  # the next era's first sample...
+    stop_time: int  # ...and that sample's time
+    samples: int
+    seconds: int
+    precision: int
+    max_gap: int | None
+
+
 class Clock(NamedTuple):
+    """The step, precision and `max_gap` are those of the series' last era."""
+
     origin: int  # the time of sample 0
     samples: int  # taken in this many...
     seconds: int  # ...a fraction, so 30 Hz does not drift
     precision: int = 0  # if times were written too coarsely for the step, the unit of their last digit
     max_gap: int | None = None  # for an irregular series: the longest step that is no gap
     has_marks: bool = False
+    has_restored: bool = False  # some samples are repeats that the sender left out
+    holds: bool = False  # the sender gives no notice when a flat stretch ends: see `repeats.py`
+    earlier: tuple[Era, ...] = ()
+
+    @classmethod
+    def from_json(cls, fields: Sequence[Any]) -> "Clock":
+        """Return the clock whose fields JSON gave, with its eras as lists."""
+        *plain, earlier = fields
+        return cls._make((*plain, tuple(map(Era._make, earlier))))
 
     @classmethod
     def of(cls, rate: Fraction, origin: int = 0) -> "Clock":
@@ -52,8 +78,43 @@ class Clock(NamedTuple):
         """For `time_after`: the step as a whole number and a fraction, and what to round to."""
         return *divmod(self.seconds * SECOND, self.samples), self.samples, self.precision or 1
 
-    def check_range(self, length: int) -> None:
-        if self.origin <= -LATEST or length * self.seconds * SECOND >= (LATEST - self.origin) * self.samples:
+    def changed_to(self, other: "Clock", sample: int, time: int) -> "Clock":
+        """Return the clock that has the other's step from this sample on, which was taken at this time."""
+        ended = Era(sample, time, self.samples, self.seconds, self.precision, self.max_gap)
+        return self._with_step_of(other)._replace(has_marks=True, earlier=(*self.earlier, ended))
+
+    def up_to(self, length: int) -> "Clock":
+        """Return the clock as it was when the series had this many samples."""
+        count = bisect_left(self.earlier, length, key=lambda era: era.stop)
+        if count == len(self.earlier):
+            return self
+        return self._with_step_of(self.earlier[count])._replace(earlier=self.earlier[:count])
+
+    def in_era(self, number: int) -> "Clock":
+        """Return a clock that has only the step of one era. They are numbered from 0."""
+        era = self.earlier[number] if number < len(self.earlier) else self
+        return self._with_step_of(era)._replace(earlier=())
+
+    def eras(self, samples: range) -> list[tuple[range, "Clock"]]:
+        """Return the part of these samples in each era that has any, with that era's clock. There is at least one."""
+        if not self.earlier:
+            return [(samples, self)]
+        first, last = (
+            bisect_left(self.earlier, n, key=lambda era: era.stop) for n in (samples.start + 1, samples.stop)
+        )
+        borders = [samples.start, *(era.stop for era in self.earlier[first:last]), samples.stop]
+        return [(range(*ends), self.in_era(number)) for number, ends in enumerate(pairwise(borders), first)]
+
+    def _with_step_of(self, other: "Clock | Era") -> "Clock":
+        return self._replace(
+            samples=other.samples, seconds=other.seconds, precision=other.precision, max_gap=other.max_gap
+        )
+
+    def check_range(self, length: int, last_mark: tuple[int, int] | None = None) -> None:
+        """Refuse a series of this length if its times do not fit 64 bits."""
+        sample, time = last_mark or (0, self.origin)
+        steps = length - 1 - sample
+        if self.origin <= -LATEST or steps * self.seconds * SECOND >= (LATEST - time) * self.samples:
             raise InputError("The samples would fall outside the years 1678 to 2261. Check the rate and start.")
 
 
@@ -88,27 +149,49 @@ class Timeline:
             marks = self._marks_near(SAMPLE, sample, sample)
             if count := marks[:, SAMPLE].searchsorted(sample, "right"):
                 mark_sample, mark_time = marks[count - 1].tolist()
-        return Position(sample, time_after(mark_time, sample - mark_sample, self.clock.pace), mark_sample, mark_time)
+        pace = (self.clock.up_to(sample + 1) if self.clock.earlier else self.clock).pace
+        return Position(sample, time_after(mark_time, sample - mark_sample, pace), mark_sample, mark_time)
 
     def time_of(self, sample: int) -> np.datetime64:
         return np.datetime64(min(max(self.position(int(sample)).time, -LATEST), LATEST), "ns")
 
     def times_of(self, samples: Ints) -> Ints:
+        if self.clock.earlier:
+            times = np.empty(len(samples), np.int64)
+            for _, rows, timeline in self._by_era(
+                np.searchsorted([x.stop for x in self.clock.earlier], samples, "right")
+            ):
+                times[rows] = timeline.times_of(samples[rows])
+            return times
         marks = self.marks(SAMPLE, samples)
         firsts, times = marks[(marks[:, SAMPLE].searchsorted(samples, "right") - 1).clip(0)].T
         return time_after(times, samples - firsts, self.clock.pace)
 
     def samples_at(self, times: Ints) -> Ints:
         """The number of the first sample taken at or after each time."""
+        if self.clock.earlier:
+            samples = np.empty(len(times), np.int64)
+            borders = [-(2**62), *(era.stop for era in self.clock.earlier), 2**62]
+            for era, rows, timeline in self._by_era(np.searchsorted([x.stop_time for x in self.clock.earlier], times)):
+                samples[rows] = timeline.samples_at(times[rows]).clip(borders[era], borders[era + 1])
+            return samples
         pace, step = self.clock.pace, float(self.clock.step)
         marks = self.marks(TIME, np.concatenate([times - pace[3] - 1, times + pace[3]]))
         rows = (time_after(marks[:, TIME], 0, pace).searchsorted(times) - 1).clip(0)
         firsts, anchors = marks[rows].T
         steps = np.floor((times - anchors.astype(np.float64) - 4096 - pace[3]) / step).clip(-(2**62), 2**62)
         steps = steps.astype(np.int64)
-        while (is_early := time_after(anchors, steps, pace) < times).any():
+        most = np.ceil((LATEST - anchors.astype(np.float64)) / step)  # from there on, a time may overflow
+        while (is_early := (time_after(anchors, steps, pace) < times) & (steps < most)).any():
             steps += is_early
         return np.minimum(firsts + steps, np.append(marks[1:, SAMPLE], 2**62)[rows])
+
+    def _by_era(self, eras: Ints) -> Iterator[tuple[int, Ints, "Timeline"]]:
+        """Given an era's number for each row, yield each number with its rows and a timeline of its step."""
+        order = eras.argsort(kind="stable")
+        numbers, firsts = np.unique(eras[order], return_index=True)
+        for number, rows in zip(numbers.tolist(), np.split(order, firsts[1:]), strict=False):
+            yield number, rows, Timeline(self.clock.in_era(number), self._marks_near)
 
     def marks(self, column: int, values: Ints) -> Ints:
         """Those that bear on these samples or times, after the clock's own start."""

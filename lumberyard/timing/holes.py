@@ -7,24 +7,36 @@ import numpy as np
 
 from lumberyard.arrays import Array, Floats, Ints
 from lumberyard.intervals import count_up, overlaps, runs
-from lumberyard.lazy import Lazy, Values
+from lumberyard.lazy import Lazy, Values, chunks
 from lumberyard.timing.numbering import Numbering
 
 LONGEST_STORED = 64  # samples in a hole that is stored as NaN
+_EXACT_IN_FLOAT = 2**53
 
 
 def with_room_for_nan(dtype: np.dtype) -> np.dtype:
     return np.promote_types(dtype, np.float32)
 
 
+def _fits_float(values: Values) -> bool:
+    """Return whether the values stay as they are in a dtype that has NaN."""
+    if values.dtype.kind == "f" or values.dtype.itemsize < 8:
+        return True
+    return all(int(chunk.min()) >= -_EXACT_IN_FLOAT and int(chunk.max()) <= _EXACT_IN_FLOAT for chunk in chunks(values))
+
+
 def stretches(values: Values, numbering: Numbering, bridged: int = 0) -> Iterator[tuple[int, Values]]:
-    """The first sample and the samples of each stretch between holes that are long, and longer than `bridged`."""
+    """The first sample and the samples of each stretch between holes that are long, and longer than `bridged`.
+
+    Among integers that a float would round, every hole counts as long.
+    """
     if len(numbering.runs) == 1:
         yield int(numbering.runs[0, 1]), values
         return
     rows, starts = np.append(numbering.runs[:, 0], numbering.rows), numbering.runs[:, 1]
     stops = starts + np.diff(rows)
-    borders = np.flatnonzero(starts[1:] - stops[:-1] > max(LONGEST_STORED, bridged)) + 1
+    longest = max(LONGEST_STORED if _fits_float(values) else 0, bridged)
+    borders = np.flatnonzero(starts[1:] - stops[:-1] > longest) + 1
     for first, stop in pairwise([0, *borders.tolist(), len(starts)]):
         own = values[int(rows[first]) : int(rows[stop])]
         held = np.column_stack([starts[first:stop], stops[first:stop]]) - starts[first]

@@ -10,13 +10,15 @@ from lumberyard.lazy import Scratch, Values, chunks
 from lumberyard.timing.clock import Clock, Position, time_after
 
 _NONE = np.empty(0, np.int64)
+_MOST_STEPS = 2.0**61  # more than any series may have, and few enough to add up
 
 
 class Numbering(NamedTuple):
     runs: Ints  # the first row and the first sample of each run of consecutive samples
     rows: int
     marks: list[Values]
-    breaks: Ints  # the samples of an irregular series that follow a gap
+    breaks: Ints  # the samples of an irregular series that follow a gap, and those that begin an era
+    restored: Values | None = None  # the rows' values, if repeats were put back among those that came
 
     @classmethod
     def consecutive(cls, first: int, rows: int) -> "Numbering":
@@ -26,6 +28,16 @@ class Numbering(NamedTuple):
     def stop(self) -> int:
         row, sample = self.runs[-1].tolist()
         return sample + self.rows - row
+
+    @property
+    def departures(self) -> int:
+        """How often the rows leave their clock, by a hole or by a mark."""
+        return len(self.runs) - 1 + sum(map(len, self.marks))
+
+    def followed_by(self, later: "Numbering") -> "Numbering":
+        """Return the numbering of these rows and of later ones, whose first sample is this one's `stop`."""
+        runs = np.concatenate([self.runs, later.runs[1:] + np.array([self.rows, 0])])
+        return Numbering(runs, self.rows + later.rows, self.marks + later.marks, np.append(self.breaks, later.breaks))
 
 
 def number_rows(times: Values, clock: Clock, scratch: Scratch, after: Position | None = None) -> Numbering:
@@ -56,16 +68,18 @@ def _number(
     run_count = mark_count = break_count = 0
     for row, time in enumerate(times, first_row):
         steps = 1
-        if sample >= 0 and max_gap < 0 and time - last >= 1.5 * step:
-            steps = int((time - last) / step + 0.5)
-        elif sample >= 0 and 0 <= max_gap < time - last:
+        elapsed = np.uint64(time) - np.uint64(last)  # over 292 years do not fit an int64
+        if sample >= 0 and max_gap < 0 and elapsed >= 1.5 * step:
+            steps = int(min(elapsed / step + 0.5, _MOST_STEPS))
+        elif sample >= 0 and max_gap >= 0 and elapsed > np.uint64(max_gap):
             breaks[break_count] = sample + 1
             break_count += 1
         sample, last = sample + steps, time
         if steps > 1 or row == 0:
             runs[run_count, 0], runs[run_count, 1] = row, sample
             run_count += 1
-        if abs(time - time_after(mark_time, sample - mark_sample, pace)) > slack:
+        expected = time_after(mark_time, sample - mark_sample, pace)
+        if not time - slack <= expected <= time + slack:  # their difference could overflow
             marks[mark_count, 0], marks[mark_count, 1] = mark_sample, mark_time = sample, time
             mark_count += 1
     state[0], state[1], state[2], state[3] = sample, last, mark_sample, mark_time

@@ -11,10 +11,18 @@ from lumberyard.times import SECOND, exact_rate
 from lumberyard.timing.clock import Clock, time_after
 
 SETTLED = 32  # samples. A shorter series may yet get another clock, so it keeps its times unrounded.
+GAP_STEPS = 10  # median steps: an irregular series' `max_gap`, unless it is given one
 
 _REGULAR_SHARE = 0.9
-_GAP_STEPS = 10
 _MICROSECOND = 1000
+_LONGEST = 2**63 - 1  # nanoseconds, which is 292 years
+
+
+def steps_between(times: Ints) -> Ints:
+    """Return the step from each time to the next, for times that never fall. One too long for int64 is its maximum."""
+    steps = np.subtract(times[1:], times[:-1], dtype=np.int64)
+    steps[steps < 0] = _LONGEST
+    return steps
 
 
 def clock_for(times: Values, rate: Fraction | None = None, max_gap: int | None = None) -> Clock:
@@ -25,13 +33,13 @@ def clock_for(times: Values, rate: Fraction | None = None, max_gap: int | None =
     steps = _sampled_steps(times)
     forward = steps[steps > 0]
     if not len(forward):
-        return Clock(first, 1, 1, max_gap=max_gap or _GAP_STEPS * SECOND)
+        return Clock(first, 1, 1, max_gap=max_gap or GAP_STEPS * SECOND)
     lower, middle = _middle_two(forward)
     unit = _unit_written(forward, first, middle)
     is_equal = _equal_steps(steps, middle, unit)
     equal = steps[is_equal]
     if len(equal) < _REGULAR_SHARE * len(steps):
-        limit = max_gap or min(_GAP_STEPS * (lower + middle) // 2, 2**62)
+        limit = max_gap or min(GAP_STEPS * (lower + middle) // 2, 2**62)
         return Clock.of(_rate_of(middle), first)._replace(max_gap=limit)
     if not np.count_nonzero(equal != middle):
         return Clock.of(_rate_of(middle), first)
@@ -46,9 +54,10 @@ def clock_for(times: Values, rate: Fraction | None = None, max_gap: int | None =
 def _sampled_steps(times: Values) -> Ints:
     """All of them or, beyond a million, runs from all over."""
     if len(times) <= CHUNK:
-        return np.diff(times)
+        return steps_between(np.asarray(times))
     run = max(CHUNK // math.ceil(len(times) / CHUNK), 1000)
-    return np.concatenate([np.diff(times[first : first + run + 1]) for first in range(0, len(times), CHUNK)])
+    runs = (np.asarray(times[first : first + run + 1]) for first in range(0, len(times), CHUNK))
+    return np.concatenate([*map(steps_between, runs)])
 
 
 def _middle_two(steps: Ints) -> list[int]:
@@ -70,7 +79,7 @@ def _equal_steps(steps: Ints, typical: int, unit: int) -> Array:
     """A step that was rounded takes two neighbouring values. A step of one unit cannot have been."""
     if typical < 2 * unit:
         return steps == typical
-    lower, upper = ((steps >= low) & (steps <= low + unit) for low in (typical - unit, typical))
+    lower, upper = ((steps >= low) & (steps - unit <= low) for low in (typical - unit, typical))
     return lower | upper if typical >= 100 * unit else max(lower, upper, key=np.count_nonzero)
 
 

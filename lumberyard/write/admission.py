@@ -10,15 +10,18 @@ import numpy as np
 
 from lumberyard.bandpass import Bandpass
 from lumberyard.errors import InputError
+from lumberyard.lazy import Values, item
 from lumberyard.readers import Intake, ReadOptions
 from lumberyard.series import Series, split_row_name
 from lumberyard.snapshot.catalogue import Listing
 from lumberyard.snapshot.snapshot import Snapshot
 from lumberyard.store.manifest import Settings
+from lumberyard.timing.clock import LATEST
 from lumberyard.timing.placing import Placer
 from lumberyard.write.extension import Extension, extend
 from lumberyard.write.pieces import Piece
 from lumberyard.write.refusals import RefusedRows, RefusedRowsError
+from lumberyard.write.strays import refuse_strays
 
 _log = logging.getLogger("lumberyard")
 
@@ -54,7 +57,7 @@ def admit(snapshot: Snapshot, intake: Intake, refused: list[RefusedRows] | None 
     arrivals, undated = [], []
 
     def admit_one(series: Series) -> Arrival:
-        arrival = _arrival(snapshot, series, next_id, placer, intake.options.resample is not None)
+        arrival = _arrival(snapshot, series, next_id, placer, intake.options.resample is not None, refused is not None)
         if (next_id + arrival.is_new * series.count) * 3 * max(longest, arrival.listing.length) > 2**61:
             raise InputError("So many series of so many steps cannot be numbered. Check the times, or use --resample.")
         return arrival
@@ -78,20 +81,28 @@ def admit(snapshot: Snapshot, intake: Intake, refused: list[RefusedRows] | None 
     return arrivals
 
 
-def _arrival(snapshot: Snapshot, series: Series, next_id: int, placer: Placer, is_resampled: bool) -> Arrival:
+def _arrival(
+    snapshot: Snapshot, series: Series, next_id: int, placer: Placer, is_resampled: bool, is_live: bool
+) -> Arrival:
     settings = snapshot.settings
     stored = snapshot.catalogue.find(series.name) if series.values.ndim == 1 else None
     if settings.whole and stored:
         raise InputError(f"{series.name!r} is a whole series, which cannot grow. Use another name, or remove it first.")
+    if series.times is not None and len(series.times):
+        _check_years(series.name, series.times)
     if series.start is not None and series.rate is None:
         series = replace(series, rate=_known_rate(settings, stored))
+    # An append may be meant, and later rows can undo it. But a filter's state could not be had back.
+    if (is_live or (stored and settings.bandpass)) and series.is_dated and len(series.values):
+        refuse_strays(snapshot, series, is_live)
     listing = stored or _new_listing(snapshot, series, next_id)
     extension = extend(snapshot, stored, series, placer, is_resampled) if stored else _begin(settings, series, placer)
     clock, length = extension.placed.clock, extension.placed.numbering.stop
     pieces = _pieces(settings, listing, extension)
-    if clock:
+    if clock and not stored and series.times is None:
         clock.check_range(length)
-    return Arrival(listing._replace(clock=clock, length=length), pieces, extension, not stored, series.values.size)
+    rows = 0 if series.is_moved else series.values.size
+    return Arrival(listing._replace(clock=clock, length=length), pieces, extension, not stored, rows)
 
 
 def _without_refused_rows(
@@ -110,6 +121,15 @@ def _without_refused_rows(
     return None
 
 
+def _check_years(name: str, times: Values) -> None:
+    if item(times, 0) <= -LATEST or item(times, -1) >= LATEST:
+        every = np.asarray(times)
+        raise RefusedRowsError(
+            f"Series {name!r} has times outside the years 1678 to 2261. Check their unit, or leave those rows out.",
+            every[(every <= -LATEST) | (every >= LATEST)],
+        )
+
+
 def _known_rate(settings: Settings, stored: Listing | None) -> Fraction:
     if stored and stored.clock:
         return stored.clock.rate
@@ -124,9 +144,9 @@ def _begin(settings: Settings, series: Series, placer: Placer) -> Extension:
         rate = series.rate or (Fraction(settings.rate) if settings.rate else None)
         _check_filtered_rate(settings, series.name, rate)
         series = replace(series, rate=None if settings.is_dated else rate)
-    placed = placer.as_new(series)
-    if series.is_dated and placed.clock:
-        _check_filtered_rate(settings, series.name, placed.clock.rate if placed.clock.is_regular else None)
+    placed = placer.as_new(series, settings.whole)
+    if series.is_dated and (clock := placed.clock):
+        _check_filtered_rate(settings, series.name, clock.rate if clock.is_regular and not clock.earlier else None)
     if not settings.whole:
         return Extension(placed, list(placer.stretches(series.values, placed)))
     length = settings.windows[0]

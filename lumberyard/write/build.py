@@ -30,7 +30,7 @@ def choose_settings(
     if basis not in get_args(BasisKind):
         raise InputError(f"The basis is 'fitted' or 'paa', not {basis!r}.")
     if whole:
-        lengths = sorted({placer.as_new(one).numbering.stop for one in intake.series})
+        lengths = sorted({placer.as_new(one, whole).numbering.stop for one in intake.series})
         if len(lengths) > 1:
             raise InputError(
                 f"Whole series must have one length, but these have from {lengths[0]} to {lengths[-1]} samples. "

@@ -1,7 +1,7 @@
 """How incoming samples join a stored series."""
 
 import logging
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from fractions import Fraction
 
 import numpy as np
@@ -15,16 +15,20 @@ from lumberyard.snapshot.catalogue import Listing
 from lumberyard.snapshot.reading import read_stretch
 from lumberyard.snapshot.snapshot import Snapshot
 from lumberyard.times import duration_text, iso_text
+from lumberyard.timing.changes import PROOF, Change, changes_of_step
 from lumberyard.timing.clock import Clock, Timeline
 from lumberyard.timing.holes import filled, with_room_for_nan
 from lumberyard.timing.numbering import Numbering
 from lumberyard.timing.placing import Placed, Placer, times_of
+from lumberyard.timing.repeats import restored
 from lumberyard.timing.steps import SETTLED, clock_for, started_at
-from lumberyard.write.late import Late, count_late, sort_out, stored_from
+from lumberyard.write.continuation import Continuation, continuation
+from lumberyard.write.late import NOTHING_LATE, Late, count_late, sort_out, stored_from
 from lumberyard.write.refusals import RefusedRowsError
 
 _log = logging.getLogger("lumberyard")
 _ROWS_TO_JUDGE = 8  # fewer say little about their step
+_SAME_RATE = Fraction(1, 10_000)  # stated rates that differ by a smaller share
 
 
 @dataclass
@@ -43,43 +47,56 @@ def extend(snapshot: Snapshot, listing: Listing, series: Series, placer: Placer,
             f"Series {listing.name!r} was made without times. Leave out the start, pass over the file's times with "
             "--time-column none, or use another series with --name."
         )
-    if timeline:
+    if timeline and (snapshot.settings.bandpass or not series.is_dated):
         _check_step(listing, timeline.clock, series)
     if timeline and series.is_dated and len(series.values):
         extension = _by_time(snapshot, listing, timeline, series, placer, is_resampled)
+        _log_change(listing, extension.placed.clock)
     else:
         placed = Placed(listing.clock, Numbering.consecutive(listing.length, len(series.values)))
         extension = Extension(placed, list(placer.stretches(series.values, placed)))
+        if timeline:
+            end = timeline.position(listing.length)
+            timeline.clock.check_range(placed.numbering.stop, (end.mark_sample, end.mark_time))
     longest = placer.longest_filled(listing.clock)
     if longest and extension.renumbered_from is None and not snapshot.settings.bandpass:
         _fill_seam(snapshot, listing, extension, longest)
     return extension
 
 
+def _log_change(listing: Listing, clock: Clock | None) -> None:
+    if clock and listing.clock and len(clock.earlier) > len(listing.clock.earlier):
+        before, now = (duration_text(own.step) for own in (clock.in_era(len(clock.earlier) - 1), clock))
+        when = iso_text(clock.earlier[-1].stop_time)
+        _log.warning("%r changes its step from %s to %s at %s.", listing.name, before, now, when)
+
+
+def _states_other_rate(series: Series, clock: Clock) -> bool:
+    return series.rate is not None and clock.is_regular and abs(series.rate / clock.rate - 1) >= _SAME_RATE
+
+
 def _check_step(listing: Listing, clock: Clock, series: Series) -> None:
-    if not clock.is_regular:
-        return
+    """Refuse another step, for a series that cannot change it: it is band-passed, or the new rows have no times."""
     if series.rate is not None:
-        step, fits = Clock.of(series.rate).step, abs(series.rate / clock.rate - 1) < Fraction(1, 10_000)
-    elif series.times is not None and min(len(series.times), listing.length) >= _ROWS_TO_JUDGE:
+        step, fits = Clock.of(series.rate).step, not _states_other_rate(series, clock)
+    elif series.times is not None and len(series.times) >= _ROWS_TO_JUDGE:
         own = clock_for(series.times)
         step, ratio = own.step, own.step / clock.step
-        fits = ratio > 0.75 and (not own.is_regular or abs(ratio / round(ratio) - 1) < 0.05)
-        if fits and own.is_regular and round(ratio) > 1:
-            _log.warning("%r: the new rows are %d steps apart, which leaves holes.", listing.name, round(ratio))
+        fits = ratio > 0.75 and (not own.is_regular or abs(ratio - 1) < 0.05)
     else:
         return
     if not fits:
+        remedy = f"Add --resample {duration_text(clock.step)}" if series.is_dated else "Give the new data's --start"
         raise InputError(
             f"Series {listing.name!r} has a step of {duration_text(clock.step)}, and the new data one of "
-            f"{duration_text(step)}. Add --resample {duration_text(clock.step)}, or use another series with --name."
+            f"{duration_text(step)}. {remedy}, or use another series with --name."
         )
 
 
 def _by_time(
     snapshot: Snapshot, listing: Listing, timeline: Timeline, series: Series, placer: Placer, is_resampled: bool
 ) -> Extension:
-    times, values, clock = times_of(series), series.values, timeline.clock
+    times, clock = times_of(series), timeline.clock
     end = timeline.position(listing.length - 1) if listing.length else None
     if snapshot.settings.bandpass and end and item(times, 0) <= end.time:
         raise RefusedRowsError(
@@ -87,19 +104,33 @@ def _by_time(
             "compared nor added. Leave them out.",
             np.asarray(times[: count_below(times, end.time + 1)]),
         )
-    rows = count_late(times, end.time, listing, clock) if end else 0
-    late = sort_out(snapshot, listing, timeline, times[:rows], values[:rows], is_resampled)
-    times, values = times[rows:], values[rows:]
-    rest = Series(listing.name, values, times)
-    if (listing.length < SETTLED if series.rate is None else listing.length == 1) and (len(times) or len(late.times)):
+    count = count_late(times, end.time, listing, clock) if end else 0
+    late, rest = NOTHING_LATE, series if series.times is not None else replace(series, times=times)
+    if count:
+        early = replace(series, times=times[:count], values=series.values[:count])
+        late = _sorted_out(snapshot, listing, timeline, early, placer, is_resampled)
+        rest = replace(series, times=times[count:], values=series.values[count:])
+
+    next_rows = continuation(snapshot, listing, timeline, end, rest, placer.scratch, may_look_back=not len(late.times))
+    is_young = listing.length < SETTLED if series.rate is None else listing.length == 1
+    if (is_young or next_rows.was_idle) and (len(rest.values) or len(late.times)):
         again = _with_another_clock(snapshot, listing, timeline, late, rest, placer)
         if again:
             return again
     if len(late.samples) and late.samples.min() < 0:
-        return _renumbered(snapshot, listing, timeline, late, rest, placer)
+        return _renumbered(snapshot, listing, timeline, late, next_rows, placer, series.rate is None)
 
-    placed = placer.after(end, times, clock) if len(times) else Placed(clock, Numbering.consecutive(listing.length, 0))
+    after, times, values, clock, changes, _ = next_rows
+    if len(times) and series.rate and _states_other_rate(series, clock):
+        placed = placer.with_era(placer.after(after, times[:0], clock), times, clock_for(times, series.rate))
+    else:
+        placed = placer.after(after, times, clock, changes)
+    if len(values) != len(rest.values):
+        placed = Placed(placed.clock, placed.numbering._replace(restored=values))
     extension = Extension(placed, list(placer.stretches(values, placed)) if len(times) else [], skipped=late.skipped)
+    if after and after != end:
+        extension.renumbered_from = after.sample + 1
+        extension.replaced = np.array([[after.sample + 1, listing.length]])
     if len(late.samples):
         extension.replaced = holes = intervals.union(late.samples[:, None] + np.arange(2))
         parts = np.split(late.values, np.diff(holes).cumsum()[:-1])
@@ -107,19 +138,51 @@ def _by_time(
     return extension
 
 
+def _sorted_out(
+    snapshot: Snapshot, listing: Listing, timeline: Timeline, rows: Series, placer: Placer, is_resampled: bool
+) -> Late:
+    """Return the late rows that are new. A collector's get their repeats back, unless stored samples lie among them."""
+    late = sort_out(snapshot, listing, timeline, rows, is_resampled)
+    if not rows.omits_repeats or len(late.times) < 2:
+        return late
+    first, last = timeline.samples_at(late.times[[0, -1]]).tolist()
+    clock = timeline.clock.up_to(max(first, 0) + 1)
+    if not clock.is_regular or np.isfinite(stored_from(snapshot, listing, timeline, first, last)[1]).any():
+        return late
+    step = float(clock.step)
+    changes = [Change(0, step), *changes_of_step(late.times, step, True, late.values)]
+    times, values, _ = restored(late.times, late.values, changes, placer.scratch, 0, False)
+    with_repeats = sort_out(snapshot, listing, timeline, Series(listing.name, values, times), False)
+    return with_repeats._replace(skipped=late.skipped)
+
+
 def _renumbered(
-    snapshot: Snapshot, listing: Listing, timeline: Timeline, late: Late, rest: Series, placer: Placer
+    snapshot: Snapshot,
+    listing: Listing,
+    timeline: Timeline,
+    late: Late,
+    rest: Continuation,
+    placer: Placer,
+    may_change_step: bool,
 ) -> Extension:
     """A sample for which no number is free moves all that follow, so the series is written again from there."""
-    clock, held = timeline.clock, snapshot.range_of(listing.first_id)
+    held = snapshot.range_of(listing.first_id)
     first = int(timeline.samples_at(late.times[:1])[0])
+    # The late rows may disprove a change of step just before them.
+    first = min([first, *(era.stop for era in timeline.clock.earlier if era.stop >= first - PROOF)])
     # In a hole, the sample before would be one that has no real time.
     before = snapshot.held_by(listing.first_id)
     first = min(first, int(before[before[:, 0] < first][-1, 1])) if held and first > held.start else 0
-    times, values = _merged(*stored_from(snapshot, listing, timeline, first), late, rest)
+    times, values = _merged(*stored_from(snapshot, listing, timeline, first), late, rest.times, rest.values)
     _log.warning("%r: late samples move the starts from %s on.", listing.name, f"{first:,}")
-    clock = clock if first else started_at(clock, times)
-    placed = placer.after(timeline.position(first - 1) if first else None, times, clock)
+    clock = rest.clock.up_to(first or held.start + 1)
+    had_changes = clock.earlier != rest.clock.earlier
+    changes = []
+    if may_change_step or had_changes:
+        changes = changes_of_step(times, float(clock.step), clock.is_regular or had_changes)
+    if not first:
+        clock = started_at(clock._replace(earlier=()), times)
+    placed = placer.after(timeline.position(first - 1) if first else None, times, clock, changes)
     stretches = list(placer.stretches(values, placed))
     return Extension(placed, stretches, np.array([[first, listing.length]]), first, late.skipped)
 
@@ -127,28 +190,35 @@ def _renumbered(
 def _with_another_clock(
     snapshot: Snapshot, listing: Listing, timeline: Timeline, late: Late, rest: Series, placer: Placer
 ) -> Extension | None:
-    """A series' first few rows may mislead. So it starts again, if all its rows now suggest another clock."""
+    """Few or idle first rows may mislead. So a series starts again, if all its rows now suggest another clock."""
     old, held = timeline.clock, snapshot.range_of(listing.first_id)
-    if snapshot.settings.bandpass or not held or held.start:
+    is_young = listing.length < SETTLED
+    if snapshot.settings.bandpass or not held or old.earlier or (is_young and held.start):
         return None
     old_times, old_values = stored_from(snapshot, listing, timeline, 0)
     inferred = clock_for(old_times)
-    if old.is_regular and not inferred.is_regular:  # its rate was stated, or it has settled
+    if is_young and old.is_regular and not inferred.is_regular:  # its rate was stated
         return None
-    times, values = _merged(old_times, old_values, late, rest)
-    clock = clock_for(times, max_gap=placer.max_gap or (None if old.max_gap == inferred.max_gap else old.max_gap))
-    if (clock.rate, clock.precision, clock.max_gap) == (old.rate, old.precision, old.max_gap):
+    times, values = _merged(old_times, old_values, late, times_of(rest), rest.values)
+    max_gap = placer.max_gap or (old.max_gap if is_young and old.max_gap != inferred.max_gap else None)
+    if rest.omits_repeats and not max_gap:
+        placed = placer.with_repeats(times, values, old, len(old_times))
+    else:
+        placed = placer.from_start(times, max_gap)
+    new = placed.clock
+    assert new
+    if (new.rate, new.precision, new.max_gap, new.earlier) == (old.rate, old.precision, old.max_gap, ()):
         return None
-    placed = placer.after(None, times, clock)
     return Extension(placed, list(placer.stretches(values, placed)), np.array([[0, listing.length]]), 0, late.skipped)
 
 
-def _merged(old_times: Ints, old_values: Array, late: Late, rest: Series) -> tuple[Values, Values]:
-    is_kept = np.isfinite(old_values) | ~np.isin(old_times, late.times[late.samples >= 0])
+def _merged(old_times: Ints, old_values: Array, late: Late, times: Values, values: Values) -> tuple[Values, Values]:
+    """Return the times and values of the stored rows and the late ones in order, and then of the rest."""
+    is_kept = ~np.isin(old_times, late.times[late.samples >= 0])
     mixed = np.concatenate([old_times[is_kept], late.times])
     order = mixed.argsort(kind="stable")
-    values = np.concatenate([old_values[is_kept], late.values])[order]
-    return end_to_end([mixed[order], times_of(rest)]), end_to_end([values, rest.values])
+    merged = np.concatenate([old_values[is_kept], late.values])[order]
+    return end_to_end([mixed[order], times]), end_to_end([merged, values])
 
 
 def _fill_seam(snapshot: Snapshot, listing: Listing, extension: Extension, longest: int) -> None:

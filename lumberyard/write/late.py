@@ -6,15 +6,18 @@ from typing import NamedTuple
 import numpy as np
 
 from lumberyard import intervals
-from lumberyard.arrays import Array, Ints
+from lumberyard.arrays import Array, Floats, Ints
 from lumberyard.lazy import CHUNK, Values, count_below, item
+from lumberyard.series import Series
 from lumberyard.snapshot.catalogue import Listing
-from lumberyard.snapshot.reading import read_places
+from lumberyard.snapshot.reading import locate, read_places
 from lumberyard.snapshot.snapshot import Snapshot
 from lumberyard.store import Traffic
 from lumberyard.times import iso_text
+from lumberyard.timing.changes import are_alike
 from lumberyard.timing.clock import Clock, Timeline
-from lumberyard.timing.steps import SETTLED
+from lumberyard.timing.placing import times_of
+from lumberyard.timing.steps import SETTLED, steps_between
 from lumberyard.write.refusals import RefusedRowsError
 
 _log = logging.getLogger("lumberyard")
@@ -29,6 +32,9 @@ class Late(NamedTuple):
     samples: Ints  # the missing sample that each one is, or -1 if it comes between two samples or before the first
 
 
+NOTHING_LATE = Late(0, np.empty(0, np.int64), np.empty(0, np.bool_), np.empty(0, np.int64))
+
+
 def count_late(times: Values, end: int, listing: Listing, clock: Clock) -> int:
     """How many rows are no later than `end`, the time of the series' last sample.
 
@@ -37,26 +43,30 @@ def count_late(times: Values, end: int, listing: Listing, clock: Clock) -> int:
     rows = count_below(times, end + clock.precision + 1)
     if rows == len(times) or item(times, rows) > end + _jitter(listing, clock):
         return rows
-    steps = np.diff(times[max(rows - 1, 0) : rows + 2])
+    steps = steps_between(np.asarray(times[max(rows - 1, 0) : rows + 2]))
     return rows + bool(len(steps) and steps.min() > clock.step / 2)
 
 
-def sort_out(
-    snapshot: Snapshot, listing: Listing, timeline: Timeline, times: Values, values: Values, is_resampled: bool
-) -> Late:
-    """Refuses values that differ from stored ones. But the means of steps that were cut short are bound to."""
-    nothing = np.empty(0, np.int64), np.empty(0, values.dtype), np.empty(0, np.int64)
-    if not len(times):
-        return Late(0, *nothing)
-    clock, jitter = timeline.clock, _jitter(listing, timeline.clock)
+def sort_out(snapshot: Snapshot, listing: Listing, timeline: Timeline, rows: Series, is_resampled: bool) -> Late:
+    """Return which of the late rows are new. Values that differ from stored ones are refused, with two exceptions.
+
+    The mean of a step that was cut short is bound to differ. And a collector's point replaces a restored repeat.
+    """
+    times, values = times_of(rows), rows.values
+    clock = timeline.clock
+    touched = timeline.samples_at(np.array([item(times, 0), item(times, -1)])) if clock.earlier else (0, 0)
+    clocks = [own for _, own in clock.eras(range(touched[0] - 1, touched[1] + 1))]
+    precision = max(own.precision for own in clocks)
+    jitter = max(min(_jitter(listing, own) for own in clocks), precision)
     first_time = timeline.position(snapshot.range_of(listing.first_id).start).time
-    news, clashes = [nothing], []
+    last_time = timeline.position(listing.length - 1).time
+    news, clashes = [], []
     for first in range(0, len(times), CHUNK):
         own_times, own = (np.asarray(column[first : first + CHUNK]) for column in (times, values))
         # Rows with one time go with the stored samples of that time, in order.
         repeats = np.arange(len(own)) - own_times.searchsorted(own_times)
         repeats[own_times == own_times[0]] += first - count_below(times, own_times[0])
-        exact = _samples_within(timeline, own_times, repeats, clock.precision, listing.length)
+        exact = _samples_within(timeline, own_times, repeats, precision, listing.length)
         near = _samples_within(timeline, own_times, repeats, jitter, listing.length) if exact.min() < 0 else exact
         samples = np.where(exact < 0, near, exact)
         samples[1:][samples[1:] <= np.maximum.accumulate(samples)[:-1]] = -1
@@ -66,15 +76,23 @@ def sort_out(
         stored = np.full(len(own), np.nan)
         is_different = np.zeros(len(own), np.bool_)
         if (is_known := samples >= 0).any():
-            stored[is_known] = theirs = _read(snapshot, listing, samples[is_known])
-            with np.errstate(over="ignore"):  # a float32 may come back as its shortest text
-                is_different[is_known] = (own[is_known] != theirs) & (own[is_known].astype(np.float32) != theirs)
+            stored[is_known], is_different[is_known] = _compared(snapshot, listing, samples[is_known], own[is_known])
+        if is_known.sum() == 1 and (samples != exact).any():
+            # With another value, a row that only comes near one end of the series is a sample of its own.
+            is_own = is_different & ((own_times < first_time) | (own_times > last_time))
+            samples[is_own], stored[is_own] = -1, np.nan
         is_present, is_given = np.isfinite(stored), np.isfinite(own)
         if is_resampled:
-            is_different[0] &= first > 0 or samples[0] == listing.length - 1
+            # The steps after it show whether the rows are stored already.
+            if first == 0 and rows.begins_mid_step and is_present[1:].any():
+                is_different[0] = False
             if (is_redone := is_different & is_present & is_given & (samples == listing.length - 1)).any():
                 _log.warning("%r: the new rows' mean replaces that of its last step.", listing.name)
                 is_present &= ~is_redone
+        if rows.omits_repeats and clock.has_restored and (is_disputed := is_different & is_present & is_given).any():
+            is_present[is_disputed] = ~_may_be_restored(snapshot, listing, samples[is_disputed])
+            own_times = np.where(is_disputed & ~is_present, timeline.times_of(samples.clip(0)), own_times)
+            exact = np.where(is_disputed, samples, exact)
         if len(clash := np.flatnonzero(is_different & is_present & is_given)):
             clashes.append((own_times[clash], stored[clash[0]], own[clash[0]]))
         is_new = ~is_present & (is_given | ~is_known)
@@ -95,6 +113,34 @@ def sort_out(
     return Late(len(times) - len(new_times), new_times, new_values, new_samples)
 
 
+def _compared(snapshot: Snapshot, listing: Listing, samples: Ints, values: Array) -> tuple[Floats, Array]:
+    """Return the stored samples with these numbers, and whether each differs from the value that is given for it."""
+    stored, is_different = np.full(len(samples), np.nan), np.ones(len(samples), np.bool_)
+    # Each is compared in the dtype that it is stored in, since reading them together could round them.
+    places = samples + listing.first_id * snapshot.pitch
+    wanted = intervals.union(places[samples < snapshot.pitch, None] + np.arange(2))
+    for segment in snapshot.segments if len(wanted) else ():
+        if not segment.record.series[0] <= listing.first_id < segment.record.series[1]:
+            continue
+        spans, _ = locate(snapshot, segment, wanted, Traffic())
+        if len(rows := samples.searchsorted(intervals.count_up(spans.starts, spans.lengths))):
+            stored[rows] = theirs = read_places(snapshot, snapshot.places_of(spans), Traffic())
+            own = values[rows]
+            if theirs.dtype == np.float32 and own.dtype.kind == "f":  # it may come back as its shortest text
+                with np.errstate(over="ignore"):
+                    own = own.astype(np.float32)
+            is_different[rows] = own != theirs
+    return stored, is_different
+
+
+def _may_be_restored(snapshot: Snapshot, listing: Listing, samples: Ints) -> Array:
+    """Return whether each sample could be a repeat that was put back, since it is inside a flat stretch."""
+    around = (samples[:, None] + np.arange(-1, 2)).clip(0, listing.length - 1)
+    numbers, rows = np.unique(around.ravel(), return_inverse=True)
+    before, own, after = read_samples(snapshot, listing, numbers)[rows].reshape(-1, 3).T
+    return ((own == before) | (own == after)) & (samples > 0) & (samples < listing.length - 1)
+
+
 def _jitter(listing: Listing, clock: Clock) -> int:
     """Times that are this near are the same."""
     has_step = clock.is_regular and listing.length >= SETTLED
@@ -105,7 +151,12 @@ def _check_turns(snapshot: Snapshot, listing: Listing, timeline: Timeline, times
     """Rows that fall between the samples of a regular series, again and again, are another sensor's."""
     following = np.unique(timeline.samples_at(times))
     following = following[(following > 0) & (following < listing.length)]
-    if len(following) > _MOST_TURNS and np.isfinite(_read(snapshot, listing, following)).sum() > _MOST_TURNS:
+    if len(following) <= _MOST_TURNS:
+        return
+    step = float(np.median(steps_between(np.union1d(times, timeline.times_of(following)))))
+    if any(are_alike(step, float(own.step)) for _, own in timeline.clock.eras(range(following[0]))[:-1]):
+        return  # they are the rows whose absence looked like a longer step
+    if np.isfinite(read_samples(snapshot, listing, following)).sum() > _MOST_TURNS:
         raise RefusedRowsError(
             f"The new rows of {listing.name!r} take turns with the stored ones, from {iso_text(times[0])} to "
             f"{iso_text(times[-1])}. If they are another series, add --name or --name-by-file; otherwise --resample.",
@@ -113,22 +164,39 @@ def _check_turns(snapshot: Snapshot, listing: Listing, timeline: Timeline, times
         )
 
 
-def stored_from(snapshot: Snapshot, listing: Listing, timeline: Timeline, first: int) -> tuple[Ints, Array]:
+def stored_from(
+    snapshot: Snapshot, listing: Listing, timeline: Timeline, first: int, stop: int | None = None
+) -> tuple[Ints, Array]:
     """The times and values of a series from a sample on. A regular one's inner holes follow from the times."""
-    held, _ = intervals.overlaps(snapshot.held_by(listing.first_id), np.array([[first, listing.length]]))
+    wanted = np.array([[first, listing.length if stop is None else stop]])
+    held, _ = intervals.overlaps(wanted, snapshot.held_by(listing.first_id))
     samples = intervals.count_up(held[:, 0], held[:, 1] - held[:, 0])
-    values = _read(snapshot, listing, samples) if len(samples) else np.empty(0, np.uint8)
-    is_kept = np.isfinite(values) | (not timeline.clock.is_regular) | np.isin(samples, (0, listing.length - 1))
+    values = read_samples(snapshot, listing, samples)
+    is_kept = np.isfinite(values) | np.isin(samples, (0, listing.length - 1))
+    for era, clock in timeline.clock.eras(range(first, listing.length)):
+        is_kept[slice(*samples.searchsorted([era.start, era.stop]))] |= not clock.is_regular
     return timeline.times_of(samples[is_kept]), values[is_kept]
+
+
+def last_samples(snapshot: Snapshot, listing: Listing, count: int, first: int = 0) -> Ints:
+    """Return the numbers of up to `count` samples that a series stores at its end, none below `first`."""
+    held = snapshot.held_by(listing.first_id)[-count:].clip(first, None)
+    sizes = held[:, 1] - held[:, 0]
+    sizes = np.minimum(sizes, (count - (sizes.sum() - sizes.cumsum())).clip(0))
+    return intervals.count_up(held[:, 1] - sizes, sizes)
 
 
 def _samples_within(timeline: Timeline, times: Ints, repeats: Ints, tolerance: int, length: int) -> Ints:
     samples = timeline.samples_at(times - tolerance) + repeats
-    is_near = np.abs(timeline.times_of(samples.clip(0, length - 1)) - times) <= tolerance
+    found = timeline.times_of(samples.clip(0, length - 1))
+    is_near = (found >= times - tolerance) & (found <= times + tolerance)
     return np.where(is_near & (samples >= 0) & (samples < length), samples, -1)
 
 
-def _read(snapshot: Snapshot, listing: Listing, samples: Ints) -> Array:
+def read_samples(snapshot: Snapshot, listing: Listing, samples: Ints) -> Array:
+    """Return the samples with these rising numbers. Those in a hole are NaN."""
+    if not len(samples):
+        return np.empty(0, np.uint8)
     if samples[-1] >= snapshot.pitch:  # all of the series has been trimmed
         return np.full(len(samples), np.nan)
     places = intervals.union(samples[:, None] + np.arange(2)) + listing.first_id * snapshot.pitch

@@ -13,6 +13,7 @@ from lumberyard.snapshot.snapshot import Snapshot
 from lumberyard.times import iso_text
 from lumberyard.write.admission import Arrival, admit
 from lumberyard.write.refusals import RefusedRows
+from lumberyard.write.strays import set_strays_aside
 
 
 class Point(NamedTuple):
@@ -21,8 +22,8 @@ class Point(NamedTuple):
     value: float
 
 
-def admit_points(snapshot: Snapshot, points: Sequence[Point]) -> tuple[list[Arrival], dict[int, str]]:
-    """Return what can be stored, and the reason for each refused point by its position in `points`.
+def admit_points(snapshot: Snapshot, points: Sequence[Point]) -> tuple[Snapshot, list[Arrival], dict[int, str]]:
+    """Return the snapshot to append to, what can be stored, and why each other point is refused, by its position.
 
     Of several values for one time, the first counts, as it would if they came in separate appends.
     """
@@ -37,15 +38,17 @@ def admit_points(snapshot: Snapshot, points: Sequence[Point]) -> tuple[list[Arri
 
     refused = list[RefusedRows]()
     series = [_in_time_order(name, values) for name, values in values_of.items()]
-    arrivals = admit(snapshot, Intake(series, ReadOptions()), refused)
+    snapshot, intake = set_strays_aside(snapshot, Intake(series, ReadOptions()))
+    arrivals = admit(snapshot, intake, refused)
 
     reason_at = {(rows.name, time): rows.reason for rows in refused for time in rows.times.tolist()}
     for position, (name, time, _) in enumerate(points):
         if (name, time) in reason_at:
             reasons.setdefault(position, reason_at[name, time])
-    return arrivals, reasons
+    return snapshot, arrivals, reasons
 
 
 def _in_time_order(name: str, value_at: dict[int, float]) -> Series:
     times = sorted(value_at)
-    return Series(name, np.array([value_at[time] for time in times], np.float64), np.array(times, np.int64))
+    values = np.array([value_at[time] for time in times], np.float64)
+    return Series(name, values, np.array(times, np.int64), omits_repeats=True)

@@ -140,7 +140,9 @@ def remove(store: Store, snapshot: Snapshot, plan: RemovalPlan) -> Manifest:
         by_listing[catalogue.listing_of(series_id).first_id].append(series_id)
     listings = {first_id: _without(catalogue.listing_of(first_id), ids) for first_id, ids in by_listing.items()}
     for series_id, length in plan.lengths.items():
-        listings[series_id] = [catalogue.listing_of(series_id)._replace(length=length, filter_state=None)]
+        listing = catalogue.listing_of(series_id)
+        clock = listing.clock and listing.clock.up_to(length)
+        listings[series_id] = [listing._replace(length=length, clock=clock, filter_state=None)]
 
     ranges = plan.ranges | dict.fromkeys(plan.dropped, range(snapshot.pitch))
     rows = np.array([(series_id, one.start, one.stop) for series_id, one in ranges.items()], np.int64).reshape(-1, 3)

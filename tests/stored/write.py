@@ -15,6 +15,7 @@ from lumberyard.domains import genome, shapes
 from lumberyard.store import store_at
 from lumberyard.store.manifest import FORMAT
 from lumberyard.write.build import build_index, choose_settings
+from lumberyard.write.points import Point
 
 sys.path.append(str(Path(__file__).parent.parent))
 from hbase_server import HBase
@@ -62,6 +63,14 @@ def write_series(location, data):
     index.remove("regular", before=60)
 
 
+def write_live(location):
+    """A collector's series that leaves out repeats, and then changes its step."""
+    index = small(location, {"other": np.arange(9.0)}, [], rate=1, start="2026-03-01")
+    times = np.append(np.arange(60) * 15, 900 + np.arange(30) * 60) + 1_772_323_200
+    points = [Point("a", int(time) * 10**9, 0 if 30 <= row < 40 else row) for row, time in enumerate(times)]
+    index.append_points(points[:31] + points[39:])
+
+
 def hbase_rows(location):
     with tempfile.TemporaryDirectory() as folder:
         server = HBase(Path(folder))
@@ -78,6 +87,7 @@ folder = Path(__file__).with_name(f"format-{FORMAT}")
 folder.mkdir()
 data = generate(np.random.default_rng(FORMAT))
 write_series(folder / "series", data)
+write_live(folder / "live")
 small(folder / "rows", data["rows"], whole=True, basis="paa").remove("7")
 small(folder / "filtered", {"a": data["unfiltered"][:400]}, [], bandpass=(2, 15), rate=100)
 bases = "".join(data["bases"])

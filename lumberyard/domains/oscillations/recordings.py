@@ -62,7 +62,7 @@ def recordings_of(data: Data | Index, series: Names, reading: dict[str, Any]) ->
 
 
 def stored_recording(index: Index, series: SeriesInfo) -> Recording:
-    timeline = _regular(series.timeline, series.name)
+    timeline = _regular(series.timeline, series.samples, series.name)
     return Recording(series.name, series.samples, timeline, partial(_stored_pieces, index, series.name))
 
 
@@ -78,12 +78,12 @@ def _chosen(names: list[str], series: Names) -> list[str]:
     return [name for name in names if is_chosen(name, globs)]
 
 
-def _regular(timeline: Timeline | None, name: str) -> Timeline:
+def _regular(timeline: Timeline | None, samples: range, name: str) -> Timeline:
     if timeline is None:
         raise InputError(
             f"Series {name!r} has no times, so it has no frequencies. Read or build it with --rate (rate=)."
         )
-    if not timeline.clock.is_regular:
+    if not timeline.clock.is_regular or len(timeline.clock.eras(samples)) > 1:
         raise InputError(
             f"Series {name!r} is not evenly sampled. Read or build it with --resample (resample=), "
             "or choose others with --series."
@@ -96,7 +96,7 @@ def _read_recording(series: Series, placer: Placer) -> Recording:
         raise InputError("Oscillations are found in long series. Read the data without whole=True.")
     clock, numbering = placed = placer.as_new(series)
     marks = np.concatenate([np.empty((0, 2), np.int64), *map(np.asarray, numbering.marks)])
-    timeline = _regular(clock and Timeline(clock, lambda *_: marks), series.name)
+    timeline = _regular(clock and Timeline(clock, lambda *_: marks), range(numbering.stop), series.name)
     stretches = list(placer.stretches(series.values, placed))
     return Recording(series.name, range(numbering.stop), timeline, partial(_read_pieces, stretches))
 

@@ -59,4 +59,5 @@ def read_opentsdb(source: Source) -> Iterator[Series]:
     roles = {"series_column": ["series"], "time_column": ["time"], "value_column": ["value"], "date_format": "ms"}
     head = next(filter(len, batches(True)), pl.DataFrame())
     table = Table(columns_in(source, head, ["series", "time", "value"]), batches, has_header=True)
-    return read_table(source, table, replace(source.options, **roles))  # type: ignore[arg-type]
+    found = read_table(source, table, replace(source.options, **roles))  # type: ignore[arg-type]
+    return (replace(series, omits_repeats=True) for series in found)

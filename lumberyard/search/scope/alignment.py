@@ -107,7 +107,7 @@ def _clock_offset(snapshot: Snapshot, first: Listing, other: Listing) -> int:
     if ours.clock.is_regular and theirs.clock.is_regular and ours.clock.rate != theirs.clock.rate:
         raise InputError(f"{pair} have different rates. Build them with one --resample.")
     held, also_held = snapshot.range_of(first.first_id), snapshot.range_of(other.first_id)
-    half_step = int(ours.clock.step // 2) if ours.clock.is_regular else 0
+    half_step = min(int(clock.step // 2) if clock.is_regular else 0 for _, clock in ours.clock.eras(held))
     begun = np.maximum(ours.times_of(np.array([held.start])), theirs.times_of(np.array([also_held.start])))
     sample = ours.samples_at(begun - half_step)
     offset = int((theirs.samples_at(ours.times_of(sample) - half_step) - sample)[0])

@@ -52,13 +52,15 @@ def _on_the_clock(calendar: Calendar, axis: Axis, held: range, period: int, orig
         first_tick = calendar.time_of("1970-01-01" if origin is None else origin, axis)
     if abs(first_tick) > LATEST:
         first_tick %= period
-    longest_step = int(timeline.clock.max_gap or timeline.clock.step + timeline.clock.precision + 1)
+    eras = timeline.clock.eras(held)
+    longest_steps = np.array([int(clock.max_gap or clock.step + clock.precision + 1) for _, clock in eras])
     if period % DAY:
-        ticks = _spaced(first_tick, period, first - longest_step, last + 1, room)
+        ticks = _spaced(first_tick, period, first - int(longest_steps[0]), last + 1, room)
     else:
         ticks = _days(first_tick, first, last, period // DAY, zone)
     starts = timeline.samples_at(ticks)
-    return starts[(starts >= held.start) & (starts < held.stop) & (timeline.times_of(starts) - ticks < longest_step)]
+    longest_step = longest_steps[np.searchsorted([samples.stop for samples, _ in eras[:-1]], starts, "right")]
+    return starts[(starts >= held.start) & (starts < held.stop) & (timeline.times_of(starts) - longest_step < ticks)]
 
 
 @lru_cache(maxsize=16)

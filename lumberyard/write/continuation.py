@@ -1,0 +1,128 @@
+"""How timestamped rows go on from a series' end: at its step, at a new one, or after repeats that were left out."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from lumberyard.arrays import Array, Ints
+from lumberyard.lazy import CHUNK, Scratch, Values, end_to_end
+from lumberyard.series import Series
+from lumberyard.snapshot.catalogue import Listing
+from lumberyard.snapshot.snapshot import Snapshot
+from lumberyard.timing.changes import CONTEXT, PROOF, STEADY_SHARE, Change, are_alike, changes_of_step, repeats_in
+from lumberyard.timing.clock import Clock, Position, Timeline
+from lumberyard.timing.placing import times_of
+from lumberyard.timing.repeats import IDLE_STEP, at_longer_step, heartbeats, restored
+from lumberyard.timing.steps import SETTLED, clock_for, steps_between
+from lumberyard.write.late import last_samples, read_samples
+
+_IRREGULAR_CONTEXT = 8 * PROOF  # rows. Without holes and repeats, few are needed, and each append reads them.
+
+
+class Continuation(NamedTuple):
+    """Rows to place after a sample. If that is not the series' last, they begin with stored ones, which give way."""
+
+    after: Position | None
+    times: Values
+    values: Values
+    clock: Clock
+    changes: list[Change]
+    was_idle: bool = False  # the series' step may be that of its silences, and these rows may show the true one
+
+
+def continuation(
+    snapshot: Snapshot,
+    listing: Listing,
+    timeline: Timeline,
+    end: Position | None,
+    rows: Series,
+    scratch: Scratch,
+    may_look_back: bool,
+) -> Continuation:
+    """Return what to place for rows that come after a series' `end`.
+
+    The last stored rows help to prove a change of step, and then move to the new era, if it `may_look_back`.
+    """
+    clock, times, values = timeline.clock, times_of(rows), rows.values
+    plain = Continuation(end, times, values, clock, [])
+    if end is None or not len(times) or rows.rate or snapshot.settings.bandpass:
+        return plain
+    step = float(clock.step)
+    new_steps = steps_between(np.append(end.time, times[:CHUNK]))
+    if len(times) <= CHUNK and not clock.holds and are_alike(new_steps, step).all():
+        return plain
+
+    context = CONTEXT if clock.is_regular or rows.omits_repeats else _IRREGULAR_CONTEXT
+    era_start = clock.earlier[-1].stop if clock.earlier else 0
+    samples = last_samples(snapshot, listing, context if may_look_back else 1, era_start)
+    old_values = read_samples(snapshot, listing, samples)
+    if clock.is_regular:
+        is_kept = np.isfinite(old_values) | (samples == end.sample)
+        samples, old_values = samples[is_kept], old_values[is_kept]
+    old_times = timeline.times_of(samples)
+    times, values = end_to_end([old_times, times]), end_to_end([old_values, values])
+
+    kept, was_idle = len(samples), False
+    if rows.omits_repeats and kept:
+        was_idle = _may_have_been_idle(clock, np.asarray(times[:CHUNK]), np.asarray(values[:CHUNK]), kept)
+        if clock.is_regular or are_alike(steps_between(old_times), step).sum() >= STEADY_SHARE * (kept - 1):
+            times, values, clock = _with_repeats(times, values, kept, clock, scratch)
+            kept = int(np.append(np.asarray(times[:kept]) != old_times[: len(times)], True).argmax())
+    changes = changes_of_step(times, step, clock.is_regular) or _rounded_change(rows, len(samples), step)
+    if changes and kept:
+        changes[0] = changes[0]._replace(row=max(changes[0].row, 1))  # the last era keeps its first sample
+        kept = min(kept, changes[0].row)
+    changes = [change._replace(row=change.row - kept) for change in changes]
+    if kept < len(samples):
+        after = timeline.position(int(samples[kept - 1]))
+        return Continuation(after, times[kept:], values[kept:], clock, changes, was_idle)
+    if len(values) - kept == len(rows.values):
+        return Continuation(end, times_of(rows), rows.values, clock, changes, was_idle)  # in their own dtype
+    return Continuation(end, times[kept:], values[kept:], clock, changes, was_idle)
+
+
+def _with_repeats(
+    times: Values, values: Values, stored: int, clock: Clock, scratch: Scratch
+) -> tuple[Values, Values, Clock]:
+    """Return the rows with the repeats put back, and the clock that records it. The first `stored` are not new."""
+    step = float(clock.step)
+    changes = changes_of_step(times, step, clock.is_regular, values)
+    if not changes or changes[0].row >= stored:
+        changes.insert(0, Change(stored - 1, step))
+    elif changes[0].step > step and clock.has_restored:
+        first = changes[0].row
+        own_times, own_values = np.asarray(times[first:stored]), np.asarray(values[first:stored])
+        is_kept = at_longer_step(own_times, own_values, step, changes[0].step)
+        times = end_to_end([times[:first], own_times[is_kept], times[stored:]])
+        values = end_to_end([values[:first], own_values[is_kept], values[stored:]])
+        dropped = int(np.count_nonzero(~is_kept))
+        changes[1:] = [change._replace(row=max(change.row - dropped, first + 1)) for change in changes[1:]]
+        stored -= dropped
+    rows = restored(times, values, changes, scratch, stored, clock.holds)
+    has_restored = clock.has_restored or len(rows.times) > len(times)
+    return rows.times, rows.values, clock._replace(has_restored=has_restored, holds=rows.holds)
+
+
+def _may_have_been_idle(clock: Clock, times: Ints, values: Array, stored: int) -> bool:
+    """Return whether the new rows speak against a step that was taken from silences, or from very few changes."""
+    steps, is_repeat = steps_between(times), repeats_in(values)
+    new = slice(stored - 1, None)
+    if clock.earlier:
+        return False
+    if not clock.is_regular and not clock.holds and stored < CONTEXT and heartbeats(steps[new], is_repeat[new]).any():
+        return True
+    if np.count_nonzero(~is_repeat[: stored - 1]) >= PROOF:
+        return False
+    step, evidence = float(clock.step), steps[new][~is_repeat[new]]
+    if clock.holds:
+        return bool((evidence % int(step)).any())
+    return step >= IDLE_STEP and not are_alike(evidence, step).all()
+
+
+def _rounded_change(rows: Series, first_row: int, step: float) -> list[Change]:
+    """Find a new step that is written so coarsely, as 360 Hz is in milliseconds, that its steps are not alike."""
+    if rows.omits_repeats or len(rows.values) < SETTLED:
+        return []
+    own = clock_for(times_of(rows))
+    is_other = own.precision and not are_alike(float(own.step), step)
+    return [Change(first_row, float(own.step))] if is_other else []
