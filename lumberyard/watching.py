@@ -1,81 +1,65 @@
 """Matches in data as it arrives."""
 
-import fnmatch
 import logging
+import math
 import time
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from typing import Any, TypeVar
+from typing import Any, NamedTuple, TypeVar
 
-import numpy as np
-
-from lumberyard.errors import InputError, LocationError
+from lumberyard.errors import DamagedIndexError, InputError, LocationError
+from lumberyard.following import Change, Follower
 from lumberyard.index import Index
 from lumberyard.matches import Match
 from lumberyard.search.request.options import Options
 from lumberyard.search.request.pattern import as_pattern
 from lumberyard.snapshot.description import SeriesInfo
 
-_Key = tuple[int, str]  # a series' id and name
-
 Report = TypeVar("Report")
 
 _log = logging.getLogger("lumberyard")
 _NAMES_A_SEARCH = 1000  # as many as a service takes
+_REMEMBERED = 1000  # reported matches of each series
 _PATIENCE = 2.0  # seconds without new samples, after which a match at a series' very end is taken as final
 
 
 def keep_polling(poll: Callable[[], Iterable[Report]], interval: float) -> Iterator[Report]:
-    """For ever. While the index cannot be reached, wait for it."""
+    """Yield what `poll` returns, for ever. While the index is out of reach or damaged, wait for it to come back."""
     was_reached = True
     while True:
         try:
             yield from poll()
             was_reached = True
-        except LocationError as error:
+        except (LocationError, DamagedIndexError) as error:
             if was_reached:
                 _log.warning("%s Still watching.", error)
             was_reached = False
         time.sleep(interval)
 
 
-def is_chosen(name: str, globs: Iterable[str]) -> bool:
-    """With no names or shell patterns, every series is."""
-    return not globs or any(name == glob or fnmatch.fnmatchcase(name, glob) for glob in globs)
+class _History:
+    """What has been found in one series."""
+
+    def __init__(self) -> None:
+        self.next_start = 0  # earlier starts lie in or before the exclusion zone of the last match that was reported
+        self._reported: dict[object, None] = {}  # oldest first
+
+    def report(self, match: Match, exclusion: int) -> bool:
+        """Return False if this very match was reported before, as when data are sent again after a restore."""
+        self.next_start = match.start + exclusion + 1
+        key = match.start if match.time is None else match.time, round(match.distance, 6)
+        if key in self._reported:
+            return False
+        self._reported[key] = None
+        if len(self._reported) > _REMEMBERED:
+            del self._reported[next(iter(self._reported))]
+        return True
 
 
-class _Track:
-    """How far one series has been searched."""
-
-    def __init__(self, series: SeriesInfo, first: int, stop: int) -> None:
-        self.first, self.stop = first, stop  # the next start to look at, and the end of the samples seen
-        self.held: tuple[Match, float] | None = None  # a match that the next sample may improve on, and since when
-        self._note_end(series)
-
-    def follow(self, series: SeriesInfo) -> None:
-        """Late rows move the starts after them, which makes no sample new."""
-        end, shift = self._end or _landmark(self._series), 0
-        if series.timeline and end:
-            shift = int(series.timeline.samples_at(np.array([end[0]]))[0]) - end[1]
-        self._note_end(series)
-        self.first, self.stop = self.first + shift, self.stop + shift
-        if series.samples.stop < self.stop:  # it has been replaced
-            self.first, self.stop, self.held = 0, 0, None
-        elif self.held:
-            self.held = self.held[0]._replace(start=self.held[0].start + shift), self.held[1]
-
-    def _note_end(self, series: SeriesInfo) -> None:
-        """Marks must be read before they change. A bare clock can be asked later, which most series never need."""
-        self._end = _landmark(series) if series.timeline and series.timeline.clock.has_marks else None
-        self._series = series
-
-
-def _landmark(series: SeriesInfo) -> tuple[int, int] | None:
-    """The time of a series' end, and the number of the first sample that has it."""
-    if not series.timeline or not series.samples:
-        return None
-    end = series.timeline.times_of(np.array([series.samples[-1]]))
-    return int(end[0]), int(series.timeline.samples_at(end)[0])
+class _Found(NamedTuple):
+    match: Match
+    length: int  # the pattern may have been brought to the series' step
+    when: float
 
 
 class Watcher:
@@ -85,71 +69,99 @@ class Watcher:
     """
 
     def __init__(self, index: Index, pattern: Any, series: str | Sequence[str] = (), **options: Any) -> None:
-        checked, self._pattern = Options(series=series, **options), as_pattern(pattern)
+        self._options = checked = Options(series=series, **options)
+        self._pattern = as_pattern(pattern)
         if checked.radius is None and checked.min_correlation is None:
             raise InputError("Say how near a match must be, with --radius (radius=) or --min-correlation.")
         if self._pattern.values.ndim > 1 or {checked.k, checked.since, checked.until, checked.every} != {None}:
             raise InputError("A watch takes a pattern of one channel, and none of -k, --since, --until and --every.")
-        self._index, self._globs = index, checked.series or ()
-        self._options = {name: one for name, one in options.items() if one is not None}
-        self._length = length = len(self._pattern.values)
+        length = len(self._pattern.values)
         if (info := index.info()).whole and info.windows != (length,):
             raise InputError(f"This index compares whole series of {info.windows[0]} samples, not {length}.")
-        self._zone = checked.exclusion_for(length)
-        self._searched = index.version
-        self._tracks = {key: _Track(one, one.samples.stop - length + 1, one.samples.stop) for key, one in self._list()}
-        self._holding: list[_Track] = []
+        self._index = index
+        self._keywords = {name: one for name, one in options.items() if one is not None}
+        self._searched_version = index.version
+        self._follower = Follower(index, checked.series or (), length)
+        self._histories = defaultdict[str, _History](_History)
+        self._held: dict[str, _Found] = {}  # matches at a series' very end, which the next sample may improve on
 
     def poll(self) -> list[Match]:
-        """The matches that are new since the last call, by series and start."""
+        """Return the matches that are new since the last call, by series and start."""
         self._index.refresh()
         version = self._index.version  # it also shows what this process appended
-        found = []
-        if version != self._searched:
-            found, self._searched = self._search_what_grew(), version
-            self._holding = [track for track in self._tracks.values() if track.held]
-        for track in self._holding:
-            if track.held and time.monotonic() - track.held[1] >= _PATIENCE:
-                found.append(match := track.held[0])
-                track.first, track.held = match.start + self._zone + 1, None
-        return sorted(found, key=lambda match: (match.id, match.start))
+        final = []
+        if version != self._searched_version:
+            final = self._search_new_samples()
+            self._searched_version = version
+        overdue = [name for name, held in self._held.items() if time.monotonic() - held.when >= _PATIENCE]
+        final += map(self._held.pop, overdue)
+        final.sort(key=lambda found: (found.match.id, found.match.start))
+        return [
+            match
+            for match, length, _ in final
+            if self._histories[match.series].report(match, self._options.exclusion_for(length))
+        ]
 
     def follow(self, interval: float = 0.2) -> Iterator[Match]:
         return keep_polling(self.poll, interval)
 
-    def _list(self) -> Iterator[tuple[_Key, SeriesInfo]]:
-        for one in self._index.series():
-            if is_chosen(one.name, self._globs):
-                yield (one.id, one.name), one
+    def _search_new_samples(self) -> list[_Found]:
+        """Return the new matches that are final. Nothing moves on until all searches end, so a failure loses none."""
+        changes = {change.series.name: change for change in self._follower.changes()[0]}
+        found = list(self._search(changes.values()))
+        ends = {name: self._accept(change) for name, change in changes.items()}
+        final = []
+        for one in found:
+            match, stop = one.match, one.match.start + one.length
+            if stop not in ends[match.series]:
+                continue
+            may_improve = match.start and match.distance and self._options.exclusion_for(one.length)
+            if may_improve and stop == ends[match.series][-1]:
+                self._held[match.series] = one
+            else:
+                final.append(one)
+        return final
 
-    def _search_what_grew(self) -> list[Match]:
-        """No track moves on until every search is done, so a poll that fails loses nothing."""
-        tracks, grown, by_first = dict[_Key, _Track](), dict[_Key, int](), defaultdict(list)
-        for key, series in self._list():
-            track = tracks[key] = self._tracks.get(key) or _Track(series, 0, 0)
-            if series.samples.stop != track.stop and key in self._tracks:
-                track.follow(series)
-            if (stop := series.samples.stop) != track.stop:
-                grown[key] = stop
-                if stop - (first := max(track.first, series.samples.start)) >= self._length:
-                    by_first[first].append(series.name)
-        found = [
-            match
-            for first, names in by_first.items()
-            for part in (names[done : done + _NAMES_A_SEARCH] for done in range(0, len(names), _NAMES_A_SEARCH))
-            for match in self._index.search(self._pattern, series=part, since=f"sample:{first}", **self._options)
-            if match.start + self._length <= grown.get((match.id, match.series), 0)
-        ]
-        for key, stop in grown.items():
-            track = tracks[key]
-            track.first, track.stop, track.held = max(track.first, stop - self._length + 1), stop, None
-        self._tracks = tracks
-        return [match for match in sorted(found, key=lambda match: match.start) if self._is_final(match)]
+    def _accept(self, change: Change) -> range:
+        """Move on in a series. Returns the stops that a window must have to count as new."""
+        name, new = change.series.name, change.new
+        self._follower.accept(change)
+        if change.is_new_series:
+            self._histories.pop(name, None)
+        elif name in self._histories:
+            self._histories[name].next_start = self._next_start(change)
+        held = self._held.pop(name, None)
+        if held is None or change.shift is None:
+            return range(new.start + 1, new.stop + 1)
+        if not new:
+            self._held[name] = held._replace(match=held.match._replace(start=held.match.start + change.shift))
+        return range(new.start, new.stop + 1)  # the held match is judged again
 
-    def _is_final(self, match: Match) -> bool:
-        track = self._tracks[match.id, match.series]
-        if match.start + self._length == track.stop and match.start and match.distance and self._zone:
-            track.held, track.first = (match, time.monotonic()), match.start
-            return False
-        track.first = max(track.first, match.start + self._zone + 1)
-        return True
+    def _next_start(self, change: Change) -> int:
+        history = self._histories.get(change.series.name)
+        return history.next_start + change.shift if history and change.shift is not None else 0
+
+    def _search(self, changes: Iterable[Change]) -> Iterator[_Found]:
+        """Yield the matches in and just before the new samples. An old match rules out its new neighbours."""
+        names_by_first = defaultdict(list)
+        for change in changes:
+            shortest, longest = self._lengths_in(change.series)
+            first = change.new.start - longest - self._options.exclusion_for(longest)
+            first = max(first, self._next_start(change), change.series.samples.start)
+            if change.new and change.new.stop - first >= shortest:
+                names_by_first[first].append(change.series.name)
+        for first, names in names_by_first.items():
+            for done in range(0, len(names), _NAMES_A_SEARCH):
+                part = names[done : done + _NAMES_A_SEARCH]
+                matches = self._index.search(self._pattern, series=part, since=f"sample:{first}", **self._keywords)
+                for match, length in zip(matches, matches.lengths.tolist(), strict=True):
+                    if match.series in part:  # a name may also be a shell pattern that fits others
+                        yield _Found(match, length, time.monotonic())
+
+    def _lengths_in(self, series: SeriesInfo) -> list[int]:
+        """Return the least and the most samples that a match in this series may have."""
+        length, step = len(self._pattern.values), self._pattern.step
+        if not (step and series.timeline):
+            return [length, length]
+        resampled = length * step / series.timeline.clock.step
+        return [min(length, math.floor(resampled)), max(length, math.ceil(resampled))]

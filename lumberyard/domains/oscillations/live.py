@@ -4,6 +4,8 @@ An episode is reported as `ongoing` when it is first seen and when its kind chan
 Those last reports are what `find_oscillations` gives for the same samples.
 """
 
+import math
+from collections import defaultdict, deque
 from collections.abc import Iterator, Mapping
 from typing import Any
 
@@ -13,15 +15,18 @@ from numpy.typing import ArrayLike
 from lumberyard.domains.oscillations.criteria import Criteria
 from lumberyard.domains.oscillations.detector import Detector
 from lumberyard.domains.oscillations.episodes import Episode
-from lumberyard.domains.oscillations.recordings import Names, Recording, as_globs, stored_recording
+from lumberyard.domains.oscillations.recordings import Names, as_globs, stored_recording
 from lumberyard.errors import InputError
+from lumberyard.following import Change, Follower
 from lumberyard.index import Index
 from lumberyard.readers.numbers import as_numbers
+from lumberyard.snapshot.description import SeriesInfo
 from lumberyard.times import Rate, Time, exact_rate, nanoseconds
 from lumberyard.timing.clock import Clock, Timeline
-from lumberyard.watching import is_chosen, keep_polling
+from lumberyard.watching import keep_polling
 
 _WARM_UP = 20  # horizons of stored samples, from which a series' ambient level is learned
+_REMEMBERED = 1000  # ended episodes of each series
 _YOUNG = 32  # samples, below which a stored series' step may still change
 
 
@@ -59,22 +64,29 @@ class IndexMonitor:
     """For an index that grows. Episodes that had ended when this was made are not reported."""
 
     def __init__(self, index: Index, series: Names = None, **criteria: Any) -> None:
-        self._index, self._globs, self._criteria = index, as_globs(series), Criteria(**criteria)
-        self._followed: dict[tuple[int, str], tuple[Detector, np.datetime64]] = {}  # with the last sample's time
+        self._index = index
+        self._criteria = Criteria(**criteria)
         self._version = index.version
+        self._follower = Follower(index, as_globs(series), _YOUNG)
+        self._detectors: dict[str, Detector] = {}
+        self._ended = defaultdict[str, deque[Episode]](lambda: deque(maxlen=_REMEMBERED))
+        self._cut_off: dict[str, list[Episode]] = {}  # reported before a series lost its end, which may come again
         self._unreported = []
-        for key, recording in self._recordings().items():
-            self._unreported += self._take_up(key, recording, recording.samples.stop)
+        for name, bookmark in self._follower.bookmarks.items():
+            if len(bookmark.series.samples) >= _YOUNG:
+                self._detectors[name], under_way = self._warmed_up(bookmark.series, bookmark.stop)
+                self._unreported += under_way
 
     def poll(self) -> list[Episode]:
-        """The reports that are new since the last call."""
+        """Return the reports that are new since the last call."""
         self._index.refresh()
         if (version := self._index.version) != self._version:
-            recordings = self._recordings()
-            for key in self._followed.keys() - recordings.keys():
-                self._unreported += self._followed.pop(key)[0].finish()
-            for key, recording in recordings.items():
-                self._catch_up(key, recording)
+            changes, names = self._follower.changes()
+            for name in self._detectors.keys() - names:
+                self._report(self._detectors.pop(name).finish())
+            for change in changes:
+                if len(change.series.samples) >= _YOUNG:
+                    self._catch_up(change)
             self._version = version
         reports, self._unreported = self._unreported, []
         return reports
@@ -82,31 +94,40 @@ class IndexMonitor:
     def follow(self, interval: float = 0.2) -> Iterator[Episode]:
         return keep_polling(self.poll, interval)
 
-    def _recordings(self) -> dict[tuple[int, str], Recording]:
-        return {
-            (one.id, one.name): stored_recording(self._index, one)
-            for one in self._index.series()
-            if is_chosen(one.name, self._globs) and len(one.samples) >= _YOUNG
-        }
-
-    def _catch_up(self, key: tuple[int, str], recording: Recording) -> None:
-        if key not in self._followed:
-            self._take_up(key, recording, recording.samples.start)
-        detector, last_time = self._followed[key]
-        if recording.timeline.time_of(detector.position - 1) != last_time:  # late rows have moved its samples
-            moved_to = int(recording.timeline.samples_at(np.array([last_time.astype(np.int64)]))[0])
-            self._take_up(key, recording, max(moved_to, recording.samples.start) + 1)
-            detector = self._followed[key][0]
+    def _catch_up(self, change: Change) -> None:
+        name, new = change.series.name, change.new
+        detector = self._detectors.get(name)
+        if detector and change.shift is None:
+            self._report(self._detectors.pop(name).finish())
+        if change.is_new_series:
+            self._ended.pop(name, None)
+        if change.shift is None:
+            self._cut_off[name] = list(self._ended[name])
+        recording = stored_recording(self._index, change.series)
+        if detector is None or change.shift != 0 or detector.timeline.clock.rate != recording.timeline.clock.rate:
+            detector = self._detectors[name] = self._warmed_up(change.series, new.start)[0]
         detector.timeline = recording.timeline
-        for piece in recording.pieces(recording.within(detector.position, recording.samples.stop)):
-            self._unreported += detector.feed(*piece)
-            self._followed[key] = detector, recording.timeline.time_of(detector.position - 1)
-        self._unreported += detector.news()
+        for piece in recording.pieces(recording.within(detector.position, new.stop)):
+            self._report(detector.feed(*piece))
+        self._report(detector.news())
+        self._follower.accept(change)
 
-    def _take_up(self, key: tuple[int, str], recording: Recording, stop: int) -> list[Episode]:
-        """Begin to follow a series whose samples before `stop` are old. Returns the episodes under way there."""
+    def _warmed_up(self, series: SeriesInfo, stop: int) -> tuple[Detector, list[Episode]]:
+        """Return a detector that has seen the samples just before `stop`, and the episodes that are under way there."""
+        recording = stored_recording(self._index, series)
         detector = Detector(recording.name, recording.timeline, self._criteria, recording.samples.start)
         for piece in recording.pieces(recording.within(stop - _WARM_UP * detector.horizon, stop)):
             detector.feed(*piece)
-        self._followed[key] = detector, recording.timeline.time_of(detector.position - 1)
-        return detector.news()
+        return detector, detector.news()
+
+    def _report(self, episodes: list[Episode]) -> None:
+        for episode in episodes:
+            if not any(_are_same(episode, earlier) for earlier in self._cut_off.get(episode.series, ())):
+                self._unreported.append(episode)
+                if not episode.ongoing:
+                    self._ended[episode.series].append(episode)
+
+
+def _are_same(episode: Episode, earlier: Episode) -> bool:
+    overlaps = episode.start_time < earlier.stop_time and earlier.start_time < episode.stop_time
+    return bool(overlaps) and math.isclose(episode.frequency, earlier.frequency, rel_tol=0.1)

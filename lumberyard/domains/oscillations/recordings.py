@@ -9,6 +9,7 @@ import numpy as np
 
 from lumberyard.arrays import Array
 from lumberyard.errors import InputError
+from lumberyard.following import is_chosen
 from lumberyard.index import Index, survey
 from lumberyard.lazy import CHUNK, Values
 from lumberyard.readers import Data, Intake
@@ -18,7 +19,6 @@ from lumberyard.times import Moment
 from lumberyard.timing.clock import Timeline
 from lumberyard.timing.moments import Axis, Calendar, skipped_note
 from lumberyard.timing.placing import Placer
-from lumberyard.watching import is_chosen
 
 Names = str | Iterable[str] | None
 Pieces = Iterator[tuple[int, Array]]  # the number of the first sample, and the samples
