@@ -83,7 +83,7 @@ def test_samples_stay_in_order_after_a_small_step_of_the_clock(counts, tmp_path,
 
 def test_a_long_overlap_with_other_values_needs_a_choice(counts, tmp_path):
     path = saved(tmp_path / "a.mseed", trace(counts[:1000]), trace(counts[1000:2000], after=25.0001))
-    with pytest.raises(InputError, match=r"two values .* Choose with --duplicates"):
+    with pytest.raises(InputError, match=r"recordings overlap\. Choose with --duplicates"):
         lumberyard.survey(path)
     assert samples_and_times(path, duplicates="first")[0] == [*counts[:1000], *counts[1500:2000]]
     assert samples_and_times(path, duplicates="last")[0] == [*counts[:500], *counts[1000:2000]]

@@ -124,6 +124,12 @@ class _Table:
         places = [self._line(rows[_PART][row], rows[_ROW][row]) for row in (first, second)]
         labels = self._parts[one].source.label, self._parts[other].source.label
         remedy = "Choose with --duplicates first, last, mean or keep."
+        if self._parts[one].series.rate:  # a recording has no lines or columns to point to
+            files = " and ".join(dict.fromkeys(labels))
+            return InputError(
+                f"{files}: {name!r} has two values for {iso_text(time)}, {values[first]} and {values[second]}, where "
+                f"recordings overlap. {remedy}{f' {_BY_FILE}' if labels[0] != labels[1] else ''}"
+            )
         if labels[0] != labels[1]:
             places[1], remedy = f"{labels[1]}, {places[1]}", f"{_BY_FILE} Otherwise: {remedy}"
         elif time % UNITS["h"] < UNITS["min"] * 15 and abs(rows[_ROW][first] - rows[_ROW][second]) < 1 << 22:
