@@ -10,6 +10,7 @@ from concurrent.futures import ProcessPoolExecutor, ThreadPoolExecutor
 from operator import methodcaller
 
 import numpy as np
+import pandas as pd
 import pytest
 import signals
 from numba.core.compiler_lock import global_compiler_lock
@@ -17,6 +18,7 @@ from serving import serving
 
 import lumberyard
 from lumberyard import LocationError
+from lumberyard.domains import shapes
 from lumberyard.snapshot import snapshot
 
 pytestmark = pytest.mark.filterwarnings("ignore:.*fork.*:DeprecationWarning")
@@ -95,6 +97,31 @@ def test_a_child_does_not_keep_the_lease_of_its_killed_parent(index):
     finally:
         os.kill(orphan, signal.SIGKILL)
         writer.join()
+
+
+def test_a_child_that_cannot_use_polars_is_told_what_works(index, tmp_path):
+    table = pd.DataFrame({"time": pd.date_range("2024", periods=len(WALK), freq="s"), "b": WALK})
+    table.to_csv(path := tmp_path / "table.csv", index=False)
+    surveyed = index.survey(path)
+
+    def in_child():
+        for data in (path, table.astype({"time": str})):
+            with pytest.raises(lumberyard.InputError, match=r"'spawn'.*`survey`"):
+                index.append(data)
+        index.append(surveyed)
+        index.append(table.rename(columns={"b": "c"}))
+
+    (child := FORK.Process(target=in_child)).start()
+    assert exit_code(child) == 0
+    with ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as pool:
+        pool.submit(index.append, path, name="d").result()
+    assert index.refresh() and [one.name for one in index.series()] == ["a", "b", "c", "d"]
+
+
+def test_an_index_of_shapes_pickles(tmp_path):
+    bar = np.pad(np.ones((20, 60), bool), 10)
+    index = shapes.build(tmp_path, {"bar": bar})
+    assert list(pickle.loads(pickle.dumps(index)).names()) == ["bar"]
 
 
 def test_an_index_pickles_as_its_location(store_type, tmp_path):
