@@ -344,7 +344,13 @@ def survey(data: Data, *, whole: bool = False, **reading: Any) -> Intake:
 
 
 def _read_for(snapshot: Snapshot, data: Data, options: ReadOptions) -> Intake:
-    return read_series(data, snapshot.settings.whole, as_for_append(snapshot, options), snapshot.catalogue.singles)
+    return read_series(
+        data,
+        snapshot.settings.whole,
+        as_for_append(snapshot, options),
+        snapshot.catalogue.singles,
+        snapshot.settings.labels,
+    )
 
 
 def copy(

@@ -129,7 +129,7 @@ class ServedIndex(Index):
     def survey(self, data: Data, **reading: Any) -> Intake:
         info = self.info()
         options = ReadOptions(zone=reading.pop("zone", None) or info.zone, **reading)
-        return read_series(data, info.whole, options, _StoredNames(self))
+        return read_series(data, info.whole, options, _StoredNames(self), info.labels)
 
     def append(self, data: Data, *, progress: ProgressCallback | None = None, **reading: Any) -> Difference:
         intake = data if isinstance(data, Intake) else self.survey(data, **reading)

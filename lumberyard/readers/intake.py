@@ -22,6 +22,7 @@ from lumberyard.readers.resampling import resampled
 from lumberyard.readers.selection import chosen_series, with_markers_missing
 from lumberyard.readers.source import Reading, Source
 from lumberyard.readers.survey import Intake
+from lumberyard.readers.tags import settled_labels
 from lumberyard.series import Series, split_row_name
 from lumberyard.times import duration_of, exact_rate
 
@@ -31,10 +32,14 @@ _UNNAMED = "series"
 
 
 def read_series(
-    data: Data, whole: bool = False, options: ReadOptions | None = None, stored_names: Container[str] | None = None
+    data: Data,
+    whole: bool = False,
+    options: ReadOptions | None = None,
+    stored_names: Container[str] | None = None,
+    stored_labels: Mapping[str, str] | None = None,
 ) -> Intake:
-    """For an append, `stored_names` are those of the index's long series."""
-    reading = Reading(options or ReadOptions(), whole, stored_names)
+    """For an append, `stored_names` are those of the index's long series, and `stored_labels` its build's."""
+    reading = Reading(options or ReadOptions(), whole, stored_names, stored_labels=stored_labels or {})
     items = list(data) if isinstance(data, Iterator) else data
     paths = as_paths(items)
     parts = read_files(find_files(paths), reading) if paths else list(read_objects(items, reading))
@@ -66,7 +71,7 @@ def put_in_order(parts: list[Part], reading: Reading) -> Intake:
     if options.resample is not None:
         series = [resampled(one, duration_of(options.resample), reading.scratch) for one in series]
     reading.log_notes()
-    return Intake(series, options)
+    return Intake(series, options, settled_labels(reading.labels))
 
 
 def has_names_or_times(data: Any) -> bool:

@@ -2,7 +2,7 @@
 
 import logging
 from collections import defaultdict
-from collections.abc import Callable, Container, Hashable
+from collections.abc import Callable, Container, Hashable, Mapping
 from dataclasses import dataclass, field
 from itertools import islice
 from pathlib import Path
@@ -34,6 +34,8 @@ class Reading:
     date_order: str | None = None
     decimal: str | None = None
     key_columns: dict[Hashable, set[int]] = field(default_factory=lambda: defaultdict(set))  # by a table's headings
+    labels: dict[str, set[str]] = field(default_factory=lambda: defaultdict(set))  # see tables/labels.py
+    stored_labels: Mapping[str, str] = field(default_factory=dict)  # those of the build, for an append
     doubts: dict[str, list[Callable[[], bool]]] = field(default_factory=lambda: defaultdict(list))  # by label
     notes: dict[str, list[tuple[int, str]]] = field(default_factory=lambda: defaultdict(list))
 

@@ -33,6 +33,7 @@ class Intake:
 
     series: list[Series]
     options: ReadOptions = field(default_factory=ReadOptions)
+    labels: dict[str, str] = field(default_factory=dict)  # what identified the files' sources, such as a sensor's id
 
     def outlines(self) -> Iterator[Outline]:
         placer = self.options.placer()

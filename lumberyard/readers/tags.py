@@ -1,7 +1,23 @@
-"""Naming a metric's series."""
+"""Naming series by their tags and labels."""
 
 from collections.abc import Mapping
 from typing import Any
+
+# What a label can be, besides one word for all files.
+NAMES_SERIES = ""
+VARIES = "\0varies"
+
+
+def settled_label(seen: set[str]) -> str:
+    """Return the one word that a label has in all files, or else whether it `NAMES_SERIES` or only `VARIES`."""
+    if VARIES in seen and NAMES_SERIES not in seen:
+        return VARIES
+    return next(iter(seen)) if len(seen) == 1 else NAMES_SERIES
+
+
+def settled_labels(labels: Mapping[str, set[str]]) -> dict[str, str]:
+    """Return the labels that an index remembers."""
+    return {place: word for place, seen in labels.items() if (word := settled_label(seen)) != VARIES}
 
 
 def metric_name(metric: str, tags: Mapping[str, Any]) -> str:

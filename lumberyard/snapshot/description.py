@@ -29,6 +29,7 @@ class Info:
     index_bytes: int  # all that is stored besides the samples
     attachment: str | None  # its kind, such as "genome"
     is_dated: bool  # whether it was built from data with times, and not just a rate
+    labels: dict[str, str]  # what identified the built files' sources, such as a sensor's id
 
     @property
     def stored_bytes(self) -> int:
@@ -87,6 +88,7 @@ def describe(snapshot: Snapshot) -> Info:
         basis=settings.basis,
         bandpass=settings.bandpass,
         zone=settings.zone,
+        labels=settings.labels,
         series=sum(len(listing.ids) for listing in snapshot.catalogue),
         samples=snapshot.size,
         segments=len(manifest.segments),

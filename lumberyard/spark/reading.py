@@ -17,6 +17,7 @@ from lumberyard.readers.joining import Part, join
 from lumberyard.readers.paths import STANDARD_INPUT, Found, find_files
 from lumberyard.readers.source import AmbiguousError, Reading
 from lumberyard.readers.survey import Outline
+from lumberyard.readers.tags import settled_label, settled_labels
 from lumberyard.series import Series
 from lumberyard.spark import tasks
 from lumberyard.spark.staging import Stage
@@ -42,7 +43,9 @@ class Assignment:
 
     def reading(self) -> Reading:
         names = tasks.snapshot_in_task(self.address, self.stored).catalogue.singles if self.stored else None
-        return Reading(self.options, self.whole, names)
+        return Reading(
+            self.options, self.whole, names, stored_labels=self.stored.settings.labels if self.stored else {}
+        )
 
 
 @dataclass(frozen=True)
@@ -52,35 +55,45 @@ class Lessons:
     date_order: str | None
     decimal: str | None
     key_columns: dict[Hashable, set[int]]
+    labels: dict[str, set[str]]
 
     @classmethod
     def of_all(cls, each: Sequence["Lessons"]) -> "Lessons":
         keys = defaultdict[Hashable, set[int]](set)
         for headings, columns in chain.from_iterable(one.key_columns.items() for one in each):
             keys[headings] |= columns
+        labels = defaultdict[str, set[str]](set)
+        for place, words in chain.from_iterable(one.labels.items() for one in each):
+            labels[place] |= words
         orders, marks = [one.date_order for one in each], [one.decimal for one in each]
-        return cls(next(filter(None, orders), None), next(filter(None, marks), None), dict(keys))
+        return cls(next(filter(None, orders), None), next(filter(None, marks), None), dict(keys), dict(labels))
 
     def lacks(self, known: "Lessons") -> bool:
         """Only tables, which all have an entry in `key_columns`, can be read in another way."""
         differs = self.date_order not in (None, known.date_order) or self.decimal != known.decimal
+        differs = differs or any(settled_label(own) != settled_label(known.labels[x]) for x, own in self.labels.items())
         return any(differs or own != known.key_columns[headings] for headings, own in self.key_columns.items())
 
     def teach(self, reading: Reading) -> None:
         reading.date_order, reading.decimal = self.date_order, self.decimal
         reading.key_columns.update({headings: set(own) for headings, own in self.key_columns.items()})
+        reading.labels.update({place: set(own) for place, own in self.labels.items()})
 
 
 def read_on_cluster(spark: Any, data: Any, assignment: Assignment) -> tuple[Intake, list[Outline]]:
     """The intake's samples are staged, or are still in the .npy files that they came in."""
     from lumberyard.spark import frames, parquet
 
+    labels: dict[str, str] = {}
     if paths := as_paths(list(data) if isinstance(data, Iterator) else data):
         if STANDARD_INPUT in paths:
             raise InputError("Spark's executors cannot read standard input. Save it where all of them can.")
         shares = in_shares(spark, [file._replace(path=file.path.absolute()) for file in find_files(paths)])
         long = parquet.as_long_frame(spark, shares, assignment.options)
-        parts = _read_frame(spark, long, assignment) if long else _read_shares(spark, shares, assignment)
+        if long:
+            parts = _read_frame(spark, long, assignment)
+        else:
+            parts, labels = _read_shares(spark, shares, assignment)
     elif hasattr(data, "mapInArrow"):
         parts = _read_frame(spark, frames.from_dataframe(data, assignment.options), assignment)
     else:
@@ -93,7 +106,7 @@ def read_on_cluster(spark: Any, data: Any, assignment: Assignment) -> tuple[Inta
     joined = tasks.without_notes(tasks.spread(spark, groups).map(tasks.as_task(tasks.with_notes(_join))).collect())
     series = [one for own, _ in joined for one in own]
     check_series(series, assignment.stored is not None)
-    return Intake(series, assignment.options), [one for _, own in joined for one in own]
+    return Intake(series, assignment.options, labels), [one for _, own in joined for one in own]
 
 
 def in_shares(spark: Any, items: Sequence[Any]) -> list[Sequence[Any]]:
@@ -101,8 +114,13 @@ def in_shares(spark: Any, items: Sequence[Any]) -> list[Sequence[Any]]:
     return [items[first : first + size] for first in range(0, len(items), size)]
 
 
-def _read_shares(spark: Any, shares: list[Sequence[Found]], assignment: Assignment) -> list[Labelled]:
-    """What one file proves holds for the others, so a share is read again if other tasks found out more."""
+def _read_shares(
+    spark: Any, shares: list[Sequence[Found]], assignment: Assignment
+) -> tuple[list[Labelled], dict[str, str]]:
+    """Return the files' parts, and the labels that an index remembers.
+
+    What one file proves holds for the others, so a share is read again if other tasks found out more.
+    """
 
     def read(numbers: Sequence[int], known: Lessons | None) -> dict[int, Any]:
         work = [(assignment, shares[number], len(shares) == 1, known) for number in numbers]
@@ -112,7 +130,9 @@ def _read_shares(spark: Any, shares: list[Sequence[Found]], assignment: Assignme
     results = read(range(len(shares)), None)
     known = Lessons.of_all([lessons for (_, lessons), _ in results.values()])
     results |= read([x for x, ((parts, own), _) in results.items() if parts is None or own.lacks(known)], known)
-    return [part for parts, _ in tasks.without_notes(list(results.values())) for part in parts]
+    labels = Lessons.of_all([lessons for (_, lessons), _ in results.values()]).labels
+    parts = [part for parts, _ in tasks.without_notes(list(results.values())) for part in parts]
+    return parts, settled_labels(labels)
 
 
 def _read_files(
@@ -125,7 +145,7 @@ def _read_files(
     with suppress(*() if known or are_all else (AmbiguousError,)):
         parts = _staged(assignment, read_files(files, reading, are_all))
     reading.log_notes()
-    return parts, Lessons(reading.date_order, reading.decimal, dict(reading.key_columns))
+    return parts, Lessons(reading.date_order, reading.decimal, dict(reading.key_columns), dict(reading.labels))
 
 
 def _staged(assignment: Assignment, parts: Sequence[Part]) -> list[Labelled]:

@@ -25,6 +25,7 @@ class Settings:
     is_dated: bool = False  # has real times, so a new series without any cannot be dated 1970
     bandpass: tuple[float, float] | None = None
     zone: str | None = None  # of the times that were read without one; the default for appends
+    labels: dict[str, str] = field(default_factory=dict)  # what identified the built files' sources; see the readers
     page_bytes: int = 1 << 14
     leaf_entries: int = 512
     region_entries: int = 1 << 17

@@ -46,7 +46,14 @@ def choose_settings(
     is_dated = any(one.is_dated for one in intake.series)
     rate_text = None if rate is None else str(rate)
     return Settings(
-        lengths_with_trees, bool(whole), basis, rate_text, is_dated, _check_band(bandpass, rate), intake.options.zone
+        lengths_with_trees,
+        bool(whole),
+        basis,
+        rate_text,
+        is_dated,
+        _check_band(bandpass, rate),
+        intake.options.zone,
+        intake.labels,
     )
 
 

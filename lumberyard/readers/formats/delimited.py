@@ -3,55 +3,87 @@
 import csv
 import io
 import re
+import tempfile
 from collections.abc import Iterator
-from itertools import islice
+from contextlib import contextmanager
+from dataclasses import replace
+from functools import partial
 from pathlib import Path
 
 import polars as pl
 
 from lumberyard.readers.source import Source
-from lumberyard.readers.tables.cells import Kind, kind_of
-from lumberyard.readers.tables.layout import Layout, Row, find_layout
-from lumberyard.readers.tables.table import BATCH_CELLS, Table, batch_rows, check_width, read_table
-from lumberyard.readers.tables.text import MAX_LINE, as_utf8, head_of, not_text, rewritten
+from lumberyard.readers.tables.cells import kind_of, split_unit
+from lumberyard.readers.tables.header import DATA, Row
+from lumberyard.readers.tables.headings import is_unit
+from lumberyard.readers.tables.layout import Layout, find_layout
+from lumberyard.readers.tables.table import (
+    BATCH_CELLS,
+    Table,
+    batch_rows,
+    check_width,
+    is_named_like_archive,
+    read_table,
+)
+from lumberyard.readers.tables.text import MAX_LINE, as_utf8, head_of, not_text, open_text, rewritten
 from lumberyard.series import Series
 
-_DELIMITERS = ",;\t|"
 _NO_DELIMITER = "\x1f"  # for a lone column
-_SNIFFED_LINES, _SNIFFED_LETTERS = 12, 4000
+_DELIMITERS = ("\t", ";", "|", ",", _NO_DELIMITER, " ")  # of those that explain as much, the first is taken
+_SNIFFED_LINES = 8  # from the end of the first lines, and as many again from all over them
+_SNIFFED_LETTERS = 300  # of each line
+_LONG_LINE = 1 << 13  # letters. A lone line of more is read as a column.
+_BLOCK = 1 << 20
+_PUNCTUATION = re.compile(r"[,;|]")
+_SPLIT_NUMBER = re.compile(r"(?<![^,\n]) *[-+]?\d{1,8},\d+(?:[eE][-+]?\d+)?(?![^,\n])")
 # By their decimal mark, the numbers that a comma would cut in two.
 _WITH_COMMA = {
-    ",": re.compile(r"[-+]?(\d{1,7}|[1-9]\d{0,2}(\.\d{3})+)(,\d+([eE][-+]?\d+)?)?"),
+    ",": re.compile(r"[-+]?(\d{1,8}|[1-9]\d{0,2}(\.\d{3})+)(,\d+([eE][-+]?\d+)?)?"),
     ".": re.compile(r"[-+]?([1-9]\d{0,2},\d{3}|\d{1,3})(\.\d+)?"),
 }
 
 
 def read_delimited(source: Source, is_labelled: bool | None = None) -> Iterator[Series]:
     with as_utf8(source) as path:
+        if not (is_labelled or source.reading.whole or is_named_like_archive(source)) and _is_one_long_row(
+            source, path
+        ):
+            with _as_column(source, path) as column:
+                source = replace(source, label=f"{source.label}, with its one row as a column")
+                yield from read_text_table(source, column, _NO_DELIMITER)
+            return
         head = head_of(source, path)
-        delimiter = source.options.delimiter or _sniff(head)
-        if delimiter == " " or (not delimiter and _is_aligned(head)):
+        delimiter = source.options.delimiter or _sniff(head, source.options.decimal)
+        if delimiter == " ":
             with rewritten(source, path, _with_tabs) as tabbed:
                 yield from read_text_table(source, tabbed, "\t", is_labelled)
+            return
+        layout = find_layout(source, _rows(source, head, delimiter))
+        if delimiter == "," and not source.options.delimiter and _is_one_number_a_line(source, layout):
+            yield from read_text_table(source, path, _NO_DELIMITER, is_labelled)
+        elif delimiter == "," and _has_split_numbers(source, layout):
+            with rewritten(source, path, partial(_with_numbers_quoted, layout.header_width)) as quoted:
+                layout = find_layout(source, _rows(source, head := head_of(source, quoted), ","))
+                layout = layout._replace(columns=layout.columns[: layout.header_width])
+                yield from _read_lines(source, quoted, head, ",", layout, is_labelled)
         else:
-            yield from _read_lines(source, path, head, delimiter or _NO_DELIMITER, is_labelled)
+            yield from _read_lines(source, path, head, delimiter, layout, is_labelled)
 
 
 def read_text_table(source: Source, path: Path, delimiter: str, is_labelled: bool | None = None) -> Iterator[Series]:
-    return _read_lines(source, path, head_of(source, path), delimiter, is_labelled)
+    head = head_of(source, path)
+    return _read_lines(source, path, head, delimiter, find_layout(source, _rows(source, head, delimiter)), is_labelled)
 
 
-def _read_lines(source: Source, path: Path, head: str, delimiter: str, is_labelled: bool | None) -> Iterator[Series]:
-    layout = find_layout(source, _rows(source, head, delimiter))
-    if delimiter == "," and not source.options.delimiter and _is_one_number_a_line(source, layout):
-        yield from _read_lines(source, path, head, _NO_DELIMITER, is_labelled)
-        return
+def _read_lines(
+    source: Source, path: Path, head: str, delimiter: str, layout: Layout, is_labelled: bool | None
+) -> Iterator[Series]:
     # Quotes that open no cell are only letters, as in 5" pipe.
     has_quotes = '"' not in head or re.search(rf'(^|{re.escape(delimiter)}) *"', head, re.MULTILINE)
     width = len(layout.columns)
 
     def batches(as_text: bool) -> Iterator[pl.DataFrame]:
-        kinds = [pl.String() if as_text else kind for kind in layout.types]
+        kinds = [pl.String() if as_text else kind for kind in layout.types[:width]]
         frame = pl.scan_csv(
             path.absolute(), has_header=False, separator=delimiter, quote_char='"' if has_quotes else None,
             skip_lines=layout.first_line - 1, glob=False, missing_columns="insert", truncate_ragged_lines=True,
@@ -63,41 +95,86 @@ def _read_lines(source: Source, path: Path, head: str, delimiter: str, is_labell
             _check_nothing_beyond(source, batch, batch.drop_in_place("beyond"))
             yield batch
 
-    table = Table(layout.columns, batches, layout.has_header, delimiter, is_labelled)
+    table = Table(layout.columns, batches, layout.has_header, delimiter, is_labelled, layout.metadata)
     try:
         yield from read_table(source, table)
     except pl.exceptions.PolarsError as error:
         if "utf-8" in str(error):
             raise not_text(source) from error
         cause = str(error).splitlines()[0][:100]
-        raise source.error(f"a quote is not closed, or is inside a cell that has none around it ({cause}).") from error
+        raise source.error(
+            f"a quote is not closed, or is inside a cell that has none around it ({cause}). Close it, or take it out."
+        ) from error
 
 
-def _sniff(head: str) -> str:
-    """The delimiter of the last lines, since titles and comments come first. Empty if there is only one column."""
-    numeric = (line for line in reversed(head.splitlines()) if re.search(r"\d", line) and not line.startswith("#"))
-    last = [line[:_SNIFFED_LETTERS] for line in islice(numeric, _SNIFFED_LINES)][::-1]
-    lines = last[len(last) > 2 :]  # the first may be the header
-    sample = "\n".join(lines)
-    found = [letter for letter in _DELIMITERS if letter in sample]
-    if not found or (len(found) == 1 and _is_beyond_doubt(lines, found[0])):
-        return "".join(found)
-    from clevercsv import Detector
-
-    dialect = Detector().detect(sample, delimiters=list(_DELIMITERS))
-    return dialect.delimiter or "" if dialect else ""
-
-
-def _is_beyond_doubt(lines: list[str], delimiter: str) -> bool:
-    """Whether all lines have as many cells, each a word or a time. The detector is slow to load and to run."""
-    rows = [line.split(delimiter) for line in lines]
-    are_plain = all(" " not in cell or kind_of(cell) is Kind.TIME for row in rows for cell in row)
-    return are_plain and len(set(map(len, rows))) == 1 and '"' not in "".join(lines)
+def _sniff(head: str, decimal: str | None) -> str:
+    """Return the delimiter that leaves the most text in cells that are numbers or times."""
+    lines = head.splitlines()
+    sample = lines[-_SNIFFED_LINES:] + lines[: -_SNIFFED_LINES : len(lines) // _SNIFFED_LINES + 1]
+    if len(lines) < 100:  # a few rows of data may be lost among notes
+        sample = lines
+    sample = [_without_quotes(line[:_SNIFFED_LETTERS]) for line in sample if not line.startswith("#")]
+    text = "\n".join(sample)
+    candidates = [letter for letter in _DELIMITERS if letter in text or letter == _NO_DELIMITER]
+    if decimal == "," and "," in candidates:
+        candidates.sort(key=lambda letter: letter == ",")
+    best = max(candidates, key=lambda letter: sum(_letters_of_data(line, letter) for line in sample))
+    if best == _NO_DELIMITER and decimal != "," and re.search(r"(?m)^[-+]?[\d.]+,\d", head):
+        return ","  # whether such a line is one number or two is judged with the header
+    return best
 
 
-def _is_aligned(head: str) -> bool:
-    last = next((line.strip() for line in reversed(head.splitlines()) if re.search(r"\d", line)), "")
-    return kind_of(last) is Kind.TEXT and Kind.NUMBER in map(kind_of, last.split()[1:]) and " " in last
+def _without_quotes(line: str) -> str:
+    """Return the line with each quoted cell as a plain one that holds no delimiter."""
+    return re.sub(r'"([^"]*)"', lambda found: "0" * _is_data(found[1]) or "x", line) if '"' in line else line
+
+
+def _letters_of_data(line: str, delimiter: str) -> int:
+    cells = line.split(None if delimiter == " " else delimiter)
+    if len(cells) == 1 and delimiter != _NO_DELIMITER:
+        return 0
+    data = [cell for cell in map(str.strip, cells) if _is_data(cell)]
+    if delimiter == " " and _PUNCTUATION.search(line):
+        # The spaces may be inside the cells of another delimiter, unless all commas are in numbers.
+        is_aligned = len(data) > 1 and not any(map(_PUNCTUATION.search, set(cells) - set(data)))
+        data = data if is_aligned else []
+    return sum(len(cell) + 1 for cell in data)
+
+
+def _is_data(cell: str) -> bool:
+    if kind_of(cell) in DATA:
+        return not cell.endswith(",")
+    quantity = split_unit(cell)
+    return quantity is not None and is_unit(quantity[1])
+
+
+def _is_one_long_row(source: Source, path: Path) -> bool:
+    with open_text(source, path) as file:
+        line = file.readline(_LONG_LINE)
+        if len(line) < _LONG_LINE or not re.search(r"\d[\s,;|]+[-+]?\d", line):
+            return False
+        while line and not line.endswith("\n"):
+            line = file.readline(_BLOCK)
+        return not any(block.strip() for block in iter(partial(file.read, _LONG_LINE), ""))
+
+
+@contextmanager
+def _as_column(source: Source, path: Path) -> Iterator[Path]:
+    """Yield a copy of a file of one row, with a line for each cell."""
+    with open_text(source, path) as file, tempfile.NamedTemporaryFile("w", encoding="utf-8") as copy:
+        text = file.read(_LONG_LINE)
+        delimiter = source.options.delimiter or _sniff(text, source.options.decimal)
+        while block := file.read(_BLOCK):
+            whole, _, text = (text + block).rpartition(delimiter)
+            copy.write(_one_cell_a_line(whole, delimiter))
+        copy.write(_one_cell_a_line(text.rstrip().removesuffix(delimiter), delimiter) if text.strip() else "")
+        copy.flush()
+        yield Path(copy.name)
+
+
+def _one_cell_a_line(text: str, delimiter: str) -> str:
+    cells = text.split(None if delimiter == " " else delimiter)
+    return "".join(f"{cell.strip() or 'nan'}\n" for cell in cells)
 
 
 def _with_tabs(text: str) -> str:
@@ -116,7 +193,10 @@ def _rows(source: Source, head: str, delimiter: str) -> list[Row]:
 
 def _is_one_number_a_line(source: Source, layout: Layout) -> bool:
     """Whether lines such as 12,5 or 1,234.5 are one number, and not two."""
-    if len(layout.columns) != 2 or layout.columns[1].name:
+    if len(layout.columns) != 2:
+        return False
+    heading = layout.columns[1].name
+    if heading and (len(heading) == 1 or not is_unit(heading)) and heading != "%":  # as in "Temperature, °C"
         return False
     firsts, seconds = (column.cells for column in layout.columns)
     lines = [",".join(filter(None, row)) for row in zip(firsts, seconds, strict=True)]
@@ -125,7 +205,7 @@ def _is_one_number_a_line(source: Source, layout: Layout) -> bool:
         return False
     if source.options.decimal:
         return source.options.decimal == mark
-    if re.search(r",0\d", " ".join(lines)) or (layout.has_header and (mark == "," or not all(seconds))):
+    if re.search(r",0\d", " ".join(lines)) or (layout.has_header and not heading and (mark == "," or not all(seconds))):
         return True
     if mark == "." and firsts[:3] == ["1", "2", "3"]:
         return False
@@ -134,12 +214,46 @@ def _is_one_number_a_line(source: Source, layout: Layout) -> bool:
     )
 
 
+def _has_split_numbers(source: Source, layout: Layout) -> bool:
+    """Return whether commas stand both between cells and in numbers. Refuse a file in which they may.
+
+    The sign is that the rows have more cells than the header, and that no number has a point.
+    """
+    numbers = [column for column in layout.columns if column.is_numeric]
+    if not numbers or not 0 < layout.header_width <= numbers[-1].number or numbers[-1].name:
+        return False
+    if any("." in cell or "," in cell for column in numbers for cell in column.cells) or source.options.decimal == ".":
+        return False
+    if source.options.decimal or source.options.delimiter:
+        return source.options.decimal == ","
+    raise source.error(
+        f"the rows have {numbers[-1].number + 1} cells, but the header has {layout.header_width}. If numbers have "
+        "decimal commas, add --decimal , and if every comma ends a cell, add --delimiter ,",
+        layout.first_line,
+    )
+
+
+def _with_numbers_quoted(width: int, text: str) -> str:
+    """Return the lines with quotes around numbers such as 12,5, where only one way gives a line `width` cells."""
+    lines = text.split("\n")
+    for number, line in enumerate(lines):
+        extra = line.count(",") + 1 - width
+        starts = [0, *(comma.end() for comma in re.finditer(",", line))]
+        places = [bool(_SPLIT_NUMBER.match(line, start)) for start in starts]
+        runs = "".join(map(str, map(int, places))).split("0")
+        # An odd count of whole numbers side by side could be paired in two ways.
+        if extra and all(len(run) % 2 for run in runs if run) and sum((len(run) + 1) // 2 for run in runs) == extra:
+            lines[number] = _SPLIT_NUMBER.sub(r'"\g<0>"', line)
+    return "\n".join(lines)
+
+
 def _check_nothing_beyond(source: Source, batch: pl.DataFrame, beyond: pl.Series) -> None:
     if beyond.null_count() == len(beyond):
         return
     is_comment = batch["0"].cast(pl.String).str.starts_with("#").fill_null(False)
     if len(lines := batch["line"].filter((beyond.str.strip_chars() != "") & ~is_comment)):
         raise source.error(
-            f"it has more than the {batch.width - 1} cells of the rows before it. Mend it, or give the --delimiter.",
+            f"it has more than the {batch.width - 1} cells of the table. Put quotes around any cell that holds the "
+            f"delimiter, or take out the extra cells. If a new table begins here, save it in a file of its own.",
             lines[0],
         )

@@ -11,11 +11,18 @@ import polars as pl
 from lumberyard.arrays import Array, Floats
 from lumberyard.readers.tables.dates import format_of, shape_of
 
-_MISSING = r"(?i)^(|na|n/a|n\.a\.?|[-+]?nan|nat|null|none|nil|missing|(?-i:MM)|<na>|\\n|\?|\.|[-–—*]+|#\S*)$"  # noqa: RUF001
+_NO_VALUE = "na|n/a|n/e|nat|null|none|nil|missing|unknown|unavailable|undefined"
+_MISSING = rf"(?i)^(|{_NO_VALUE}|n\.a\.?|[-+]?nan|(?-i:MM)|<na>|\\n|\?|\.|[-–—*]+|#\S*)$"  # noqa: RUF001
 _GAPS = "[ '’\u00a0\u202f]"  # between thousands  # noqa: RUF001
 _NUMBER = re.compile(rf"(?i)[-+−]?((\d+|\d{{1,3}}(([.,]|{_GAPS})\d{{3}})+)([.,]\d*)?(e[-+]?\d+)?|[.,]\d+|inf(inity)?)")  # noqa: RUF001
 # A mark that is not followed by exactly three digits, or follows the other mark, cannot stand between thousands.
 _DECIMAL = r"(?i)[{0}](\d{{1,2}}|\d{{4,}}|\d+e.*)$|([{1}]|^\D*0|\d{{4}})\d*[{0}]\d+$"
+_CURRENCY = "[$€£¥₹]"
+_AMOUNT = r"[-+−]?\d(?:[\d.,]*\d)?(?:[eE][-+]?\d+)?"  # noqa: RUF001
+# Letters that touch a number must be a known unit, since ids such as 12b look the same.
+_TOUCHING = rf"[%°‰][CF]?|{_CURRENCY}|[kMGmµn]?(?:V|A|W|Wh|Hz|Pa|g|s)|[kcm]?m|[kKMGT]i?B|hPa|m?bar|ppm|rpm|dBm?"
+_QUANTITY = re.compile(rf"({_AMOUNT})(?:\s(?![AP]M$|days?$)([^\d\s.,;|-][^\s,;|]{{0,7}})|({_TOUCHING}))")
+_PRICE = re.compile(rf"(-?)({_CURRENCY})\s?({_AMOUNT})")
 _DECIMAL_PROOFS = {mark: re.compile(_DECIMAL.format(mark, other)) for mark, other in (".,", ",.")}
 
 
@@ -41,6 +48,20 @@ def _kind_of_shape(cell: str) -> Kind:
     if _NUMBER.fullmatch(cell):
         return Kind.NUMBER
     return Kind.TIME if format_of(cell, "day-first") else Kind.TEXT
+
+
+def split_unit(cell: str) -> tuple[str, str] | None:
+    """Return the number and the unit of a cell such as 21.5 °C, 40% or $3, or None for any other cell."""
+    if found := _QUANTITY.fullmatch(cell):
+        return found[1], found[2] or found[3]
+    if found := _PRICE.fullmatch(cell):
+        return found[1] + found[3], found[2]
+    return None
+
+
+def without_unit(cells: pl.Series, unit: str) -> pl.Series:
+    escaped = pl.escape_regex(unit)
+    return cells.str.replace(rf"(\d)\s*{escaped}\s*$|^\s*(-?){escaped}\s*(-?\d)", "${1}${2}${3}")
 
 
 def decimal_mark(cells: Sequence[str]) -> str | None:

@@ -7,8 +7,9 @@ from typing import NamedTuple
 import polars as pl
 
 from lumberyard.readers.source import Source
-from lumberyard.readers.tables.cells import Kind, kind_of
+from lumberyard.readers.tables.cells import Kind, kind_of, split_unit
 from lumberyard.readers.tables.dates import ELAPSED, format_of
+from lumberyard.readers.tables.headings import names_source
 
 SAMPLED_ROWS = 32
 _COMPACT_DATE = r"(19|20)\d\d(0[1-9]|1[012])((0[1-9]|[12]\d|3[01])(([01]\d|2[0-4])([0-5]\d){0,2})?)?(\.0)?"
@@ -21,6 +22,7 @@ class Column(NamedTuple):
     cells: list[str]  # a sample, as text
     units: str = ""  # whatever is between its heading and its data
     is_typed: bool = False  # its cells were never text
+    cell_unit: str = ""  # written in each cell, as in 21.5 °C. The sample is without it.
 
     @property
     def label(self) -> str:
@@ -65,6 +67,29 @@ def usual_kind(cells: Sequence[str]) -> Kind:
     return usual if usual in kinds else Kind.EMPTY
 
 
+def shared_unit(cells: Sequence[str]) -> str:
+    """Return the unit that most cells have, or "" if the column is not one of numbers with a unit."""
+    texts = [cell for cell in cells if kind_of(cell) is Kind.TEXT]
+    if not texts or 2 * len(texts) < sum(kind_of(cell) in (Kind.NUMBER, Kind.TIME) for cell in cells):
+        return ""
+    units = [found[1] for found in map(split_unit, texts) if found]
+    # W and kW are one quantity, which is refused when it is read. With several kinds of word, the column is text.
+    if 4 * len(units) < 3 * len(texts) or len({unit[-1] for unit in units}) > 1:
+        return ""
+    return max(units, key=units.count)
+
+
+def text_column(number: int, name: str, cells: list[str], units: str = "") -> Column:
+    """Return a column whose kind is judged from a sample of its text."""
+    kind = usual_kind(cells)
+    unit = shared_unit(cells) if kind is Kind.TEXT and not names_source(name) else ""
+    is_bearing = unit in ("N", "S", "E", "W") and re.search(r"(?i)\b(lat|lon|lng)|gps", name)
+    if not unit or is_bearing:
+        return Column(number, name, kind, cells, units)
+    amounts = [(split_unit(cell) or (cell,))[0] for cell in cells]
+    return Column(number, name, Kind.NUMBER, amounts, units, cell_unit=unit)
+
+
 def columns_in(source: Source, head: pl.DataFrame, names: Sequence[str]) -> list[Column]:
     """Those of a frame's first rows."""
     if not len(head):
@@ -82,5 +107,4 @@ def _column(number: int, name: str, cells: pl.Series) -> Column:
     texts = (cells.drop_nulls() if cells.has_nulls() else cells).slice(0, SAMPLED_ROWS).cast(pl.String).to_list()
     if dtype.is_numeric() or dtype.is_temporal():
         return Column(number, name, Kind.NUMBER if dtype.is_numeric() else Kind.TIME, texts, is_typed=True)
-    texts = [text.strip() for text in texts]
-    return Column(number, name, usual_kind(texts), texts)
+    return text_column(number, name, [text.strip() for text in texts])

@@ -10,13 +10,15 @@ from lumberyard.arrays import Array
 from lumberyard.lazy import Lazy, Values, end_to_end
 from lumberyard.readers.options import ReadOptions
 from lumberyard.readers.source import AmbiguousError, Source
-from lumberyard.readers.tables.cells import decimal_mark, to_numbers
+from lumberyard.readers.tables.cells import Kind, decimal_mark, kind_of, split_unit, to_numbers, without_unit
 from lumberyard.readers.tables.columns import Column
+from lumberyard.readers.tables.headings import is_time_heading
 from lumberyard.readers.tables.keys import Key
 from lumberyard.readers.tables.roles import Roles
 from lumberyard.readers.tables.timestamps import TimeReader
 
 _SUSPECT_MARKERS = (-999, -9999, -999.9, -99999, -999.25)
+_LAST_LIKELY_HEADER = 500  # a line's number
 
 
 @dataclass(eq=False)
@@ -107,12 +109,8 @@ class Contents:
         for one in self.measured:
             if one.first_bad and (one.has_numbers or self._options.value_column or one.column.is_numeric):
                 line, cell = one.first_bad
-                is_doubtful = "," in cell and set(cell.strip()) <= set("+-0123456789.,")
                 raise self._source.error(
-                    f"cannot read {cell[:40]!r} in {one.column.label} as a number. "
-                    + ("Name the decimal mark with --decimal. " if is_doubtful else "")
-                    + "If it stands for no value, add it with --missing. To leave the column out, name the others with "
-                    "--value-column.",
+                    f"cannot read {cell[:80]!r} in {one.column.label} as a number. {self._remedy(one, line, cell)}",
                     line,
                 )
         for key in () if self._options.value_column else self.keys:
@@ -126,8 +124,28 @@ class Contents:
         if self._reader:
             self._reader.finish()
 
+    def _remedy(self, one: Measured, line: int, cell: str) -> str:
+        """Return advice on a cell that is no number, with only the options that can help."""
+        cell = cell.strip()
+        if quantity := split_unit(cell):
+            usual = repr(one.column.cell_unit) if one.column.cell_unit else "no unit"
+            advice = [f"It is in {quantity[1]!r}, and most others have {usual}. Save the column in one unit."]
+        elif kind_of(cell) is Kind.NUMBER and not self._options.decimal:
+            advice = ["Name the decimal mark with --decimal."]
+            if " " in cell and self._is_text:
+                advice.append("If a space ends a cell, add --delimiter space.")
+        else:
+            advice = ["If it stands for no value, add it with --missing."]
+            if self._is_text and line < _LAST_LIKELY_HEADER:
+                advice.append(f"If the table begins below this line, add --header-row {line}.")
+        if len(self.measured) > 1:
+            advice.append("To leave the column out, name the others with --value-column.")
+        return " ".join(advice)
+
     def _numbers(self, one: Measured, cells: pl.Series) -> tuple[Array, Array | None]:
         if isinstance(cells.dtype, pl.String):
+            if one.column.cell_unit:
+                cells = without_unit(cells, one.column.cell_unit)
             values, is_bad = to_numbers(cells, one.mark, self._options.missing)
         else:
             values, is_bad = cells.to_numpy(), None
@@ -155,8 +173,10 @@ class Contents:
         if self._reader and is_timeless is not None:
             kinds = {"row{s} of text": is_timeless & ~is_empty & (~has_numbers | is_comment)}
             kinds["row{s} with values but no time"] = is_timeless & has_numbers & ~is_comment
-            self._check_times(batch, kinds["row{s} with values but no time"] & ~self._reader.is_marker(batch))
-            self._check_times(batch, kinds["row{s} of text"] & self._reader.looks_like_time(batch))
+            is_spoiled = kinds["row{s} with values but no time"]
+            is_spoiled = is_spoiled | (kinds["row{s} of text"] & self._reader.looks_like_time(batch))
+            self._check_headings(batch.filter(is_timeless & ~is_empty & ~is_comment), self._reader)
+            self._check_times(batch, is_spoiled & ~self._reader.is_marker(batch))
             is_kept = ~is_timeless
         else:
             kinds = {"comment{s}": is_comment}
@@ -169,11 +189,27 @@ class Contents:
                 self._left_out[kind] = count + int(is_one.sum()), line
         return is_kept
 
+    def _check_headings(self, rows: pl.DataFrame, reader: TimeReader) -> None:
+        """Refuse a second header with other names, since the rows below it are of other series."""
+        names = [pl.col(str(one.column.number)).cast(pl.String) for one in self.measured]
+        distinct = rows.select("line", reader.first_cells(rows).alias("time"), *names)
+        for line, time, *cells in distinct.unique(distinct.columns[1:], keep="first", maintain_order=True).iter_rows():
+            if not time or not is_time_heading(time.strip()) or time.strip() in reader.units:
+                continue
+            for one, cell in zip(self.measured, cells, strict=True):
+                if kind_of(cell := (cell or "").strip()) is Kind.TEXT and f"/{cell}/" not in f"/{one.column.name}/":
+                    raise self._source.error(
+                        f"this is a header, with {cell!r} in place of {one.column.label}. To read only what follows "
+                        f"it, add --header-row {line}. To read both tables, save each in a file.",
+                        line,
+                    )
+
     def _check_times(self, batch: pl.DataFrame, is_bad: Array) -> None:
         if self._reader and is_bad.any():
             row = int(is_bad.argmax())
+            time = self._reader.cells(batch)[row] or self._reader.first_cells(batch)[row]
             raise self._source.error(
-                f"cannot read {str(self._reader.cells(batch)[row])[:40]!r} in {self._reader.label} as a time. Give the "
+                f"cannot read {str(time)[:80]!r} in {self._reader.label} as a time. Give the "
                 "--date-format, or another --time-column (or none). To pass over such rows, add their text with "
                 "--missing.",
                 batch["line"][row],

@@ -12,6 +12,7 @@ _YEAR = r"(?P<year>\d{4}|\d\d)(?![\d:])"
 _CLOCKS = [
     (r"(?<![\d:])\d\d?:\d\d:\d\d(?P<fraction>\.\d+)?(?P<gap> ?)[AaPp][Mm]", "%I:%M:%S{fraction}{gap}%p"),
     (r"(?<![\d:])\d\d?:\d\d(?P<gap> ?)[AaPp][Mm]", "%I:%M{gap}%p"),
+    (r"(?<=^\d{8}[T _:])\d{4}$", "%H%M"),
     (r"(?<![\d:])\d\d?:\d\d:\d\d(?P<fraction>\.\d+)?", "%H:%M:%S{fraction}"),
     (r"(?<![\d:])\d\d?:\d\d(?![.\d])", "%H:%M"),
     (r"(?<=\d{8}[T _])\d{6}(?P<fraction>\.\d+)?", "%H%M%S{fraction}"),
@@ -19,7 +20,7 @@ _CLOCKS = [
 _DATES = [
     (r"^\d{4}(?P<gap>[-/.])\d\d?(?P=gap)\d\d?", "%Y{gap}%m{gap}%d"),
     (r"^\d{4}-\d\d$", "%Y-%m"),
-    (r"^\d{8}(?=[T _]%)", "%Y%m%d"),
+    (r"^\d{8}(?=[T _:]%)", "%Y%m%d"),
     (rf"\b\d\d?(?P<gap>[/.]|-(?=\d\d?-\d{{4}}))\d\d?(?P=gap){_YEAR}", "{first}{gap}{second}{gap}{year}"),
     (rf"\b\d\d?(?P<gap>[-/ ]?){_MONTH}(?P=gap){_YEAR}", "%d{gap}%B{gap}{year}"),
     (rf"\b{_MONTH} \d\d?(?P<gap>,? )(?P<year>\d{{4}})", "%B %d{gap}{year}"),
@@ -29,8 +30,13 @@ _WEEKDAYS = [(r"^(Mon|Tue|Wed|Thu|Fri|Sat|Sun)[a-z]*", "%A")]
 _WHOLE = re.compile(rf"(%(\.[369]?f|#z|[A-Za-z])|[-/.:, T_])+(?P<zone>{'|'.join(ZONE_LETTERS)})?(%#z)?")
 # A length of time as pandas writes it. The clock is added even to a negative number of days.
 ELAPSED = r"(?P<days>-?\d+)\sdays?(?:,?\s\+?(?P<clock>\d\d?:\d\d:\d\d(?:\.\d+)?))?"
-# Cells as `format_of` wants them: no end to an ISO interval, one space between words, a point before a fraction.
-TIDYING = {r"^(\d{4}-[^/]+)/\d{4}-.*$": r"${1}", r"\s+": " ", r"(:\d\d),(\d+)": r"${1}.${2}"}
+# Cells as `format_of` wants them: no end to an interval, one space between words, a point before a fraction.
+TIDYING = {
+    r"^(\d{4}-[^/]+)/\d{4}-.*$": r"${1}",
+    r"\s+": " ",
+    r"^([^ ]*\d[-/.:]\d.*?)( \([CEW]ES?T\))? (-|\u2013|to) \d+[-/.:]\d.*$": r"${1}",
+    r"(:\d\d),(\d+)": r"${1}.${2}",
+}
 
 
 def shape_of(cell: str) -> str:

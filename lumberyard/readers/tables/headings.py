@@ -11,22 +11,41 @@ _TIME_WORDS = (
 )
 _SERIES = "series|series id|series name|unique id|item id|id|name|metric|variable|parameter|tag|symbol|ticker|key"
 _PLACES = "sensor|device|location|station|site|host|instance|channel|meter|machine|asset|patient|subject|store|entity"
-_VALUES = "values?|val|y|v|reading|measurement|target|observation"
+_VALUES = "values?|val|y|v|reading|measurement|target|observation|state"
+_SOURCES = (
+    f"{_PLACES}|field|measurement|source|room|logger|node|server|probe|unit name|building|plant|pump|turbine|well|"
+    "inverter|vehicle|city|country|region|instrument|equipment|topic|signal|sn|s n|mac|imei|uuid"
+)
+# These say how a row or a file came about, and may change while the sensor stays the same.
+_CIRCUMSTANCES = (
+    r"(.+ )?(status|state|quality|flags?|qc|notes?|comments?|remarks?|message|event|alarm|mode|day|weekday|month|"
+    r"season|file|filename|version|firmware|run|batch|lot|session|export|job|request|test|record|row|result|table|"
+    r"operator|user|shift|zone|timezone|tz)( (id|name|code|no|number))?"
+)
 _COUNTERS = r"|#|no|nr|index|row|record|position|sample|line|unnamed \d+( \d+)?"
-_UNIT = r"[(\[].*[)\]]|.{0,6}[/°%²³].{0,4}|[kmMGµ]?(V|A|W|Wh|Hz|Pa|m|g|s|l|bar)|UTC|GMT|[yYdDmM]{2}.*[dDmMsSyY]{2}|TS|-"
+_MAYBE_COUNTERS = (
+    r"[xin]|idx|count|counter|(seq|sequence|rec|record|row|sample|scan|frame|point|line|step|entry|packet|reading)s?"
+    r" ?(#|no|nr|num|number|index|count|counter)?"
+)
+_UNIT = (
+    r"[(\[].*[)\]]|.{0,6}[/°%²³].{0,4}|[kmMGµ]?(V|A|W|Wh|Hz|Pa|m|g|s|l|bar)|[Vv]olts?|deg ?[CF]?|"
+    r"UTC|GMT|[yYdDmM]{2}.*[dDmMsSyY]{2}|TS|-"
+)
 _ZONE = r"\b(?:Africa|America|Asia|Australia|Europe|Pacific|US)/[\w/]+|(?:GMT|UTC) ?[-+]\d\d?(:?\d\d)?"
+_SUMMER_TIME_ZONES = {"WET WEST": "Europe/Lisbon", "CET CEST": "Europe/Brussels", "EET EEST": "Europe/Helsinki"}
 _PARTS = ["year|yr|yy|yyyy", "month|mon|mo|mm", "day|dy|dd", "hour|hr|hh|hhmm", "minute|min|mn|mm", "second|sec|ss"]
 
 
 @lru_cache(maxsize=1024)
-def _words(name: str) -> str:
+def words_in(name: str) -> str:
+    """Return the name's words in lower case, with a space between them."""
     return " ".join(re.findall(r"[^\W_]+|#", re.sub(r"(?<=[a-z])(?=[A-Z])", " ", name).lower()))
 
 
 @lru_cache(maxsize=1024)
 def is_time_heading(name: str) -> bool:
     """Such as "Date & Time", "time_ms" or "t [s]"; but not "time_to_failure" or "T [°C]"."""
-    words = _words(re.sub(r"[(\[].*", "", name)).split()
+    words = words_in(re.sub(r"[(\[].*", "", name)).split()
     if words[:1] == ["t"]:
         return name == "t" or time_unit(name) is not None
     are_units = [word in UNIT_WORDS for word in words]
@@ -37,13 +56,15 @@ def is_time_heading(name: str) -> bool:
 
 def time_unit(name: str) -> int | None:
     """In nanoseconds."""
-    return next((UNIT_WORDS[word] for word in _words(name).split() if word in UNIT_WORDS), None)
+    return next((UNIT_WORDS[word] for word in words_in(name).split() if word in UNIT_WORDS), None)
 
 
 def zone_in(name: str) -> str | None:
     if found := re.search(_ZONE, name):
         return found[0]
-    zones = [word for word in _words(name).upper().split() if word in ZONE_LETTERS and word != "Z"]
+    if zone := next((zone for pair, zone in _SUMMER_TIME_ZONES.items() if pair in words_in(name).upper()), None):
+        return zone
+    zones = [word for word in words_in(name).upper().split() if word in ZONE_LETTERS and word != "Z"]
     return None if len(zones) != 1 else f"{ZONE_LETTERS[zones[0]]:+03}:00"
 
 
@@ -58,7 +79,7 @@ def is_unit(cell: str) -> bool:
 
 def time_parts(names: list[str], first: int = 0) -> list[int]:
     """The columns of a year, a month, a day and so on, from the `first` of those, as far as there are any."""
-    words, found = [_words(name) for name in names], list[int]()
+    words, found = [words_in(name) for name in names], list[int]()
     for part in _PARTS[first:]:
         column = next((at for at, word in enumerate(words) if re.fullmatch(part, word) and at not in found), None)
         if column is None:
@@ -68,26 +89,45 @@ def time_parts(names: list[str], first: int = 0) -> list[int]:
 
 
 def is_day_of_year(name: str) -> bool:
-    return bool(re.fullmatch("doy|day of year|julian day|jday", _words(name)))
+    return bool(re.fullmatch("doy|day of year|julian day|jday", words_in(name)))
 
 
 def is_unnamed(name: str) -> bool:
-    return bool(re.fullmatch(r"|unnamed \d+( \d+)?", _words(name)))
+    return bool(re.fullmatch(r"|unnamed \d+( \d+)?", words_in(name)))
 
 
 def key_rank(name: str) -> int:
     """2 if a column surely names series, 1 if it names where they were measured, and otherwise 0."""
-    words = _words(name)
-    return 2 if re.fullmatch(_SERIES, words) else int(bool(re.fullmatch(rf"({_PLACES})( (id|name))?", words)))
+    words = words_in(name)
+    if re.fullmatch(_SERIES, words) or name == "_field":
+        return 2
+    return int(bool(re.fullmatch(rf"({_PLACES})( (id|name))?", words)))
 
 
 def is_value_heading(name: str) -> bool:
-    return bool(re.fullmatch(_VALUES, _words(name)))
+    return bool(re.fullmatch(_VALUES, words_in(name)))
 
 
 def is_identifier(name: str) -> bool:
-    return bool(re.fullmatch(r"(.+ )?(id|serial( number| no)?)", _words(name))) or key_rank(name) > 0
+    """Return whether whole numbers under this heading would be ids. Flux numbers its groups in a column "table"."""
+    ids = rf"(.+ )?(id|uid|serial( number| no)?)|id .+|table|s ?n|({_SOURCES}) ?(#|no|nr|num|number|code|id)"
+    return bool(re.fullmatch(ids, words_in(name))) or key_rank(name) > 0
+
+
+def names_source(name: str) -> bool:
+    """Return whether the words under this heading say what was measured, or where."""
+    is_source = is_identifier(name) or re.fullmatch(rf"(.+ )?({_SOURCES})( name)?", words_in(name))
+    return bool(is_source) and not is_circumstance(name)
+
+
+def is_circumstance(name: str) -> bool:
+    return bool(re.fullmatch(_CIRCUMSTANCES, words_in(name)))
 
 
 def is_counter_heading(name: str) -> bool:
-    return bool(re.fullmatch(_COUNTERS, _words(name)))
+    return bool(re.fullmatch(_COUNTERS, words_in(name)))
+
+
+def may_be_counter_heading(name: str) -> bool:
+    """Return whether the heading could be a row counter's or a measurement's, so that only the cells can tell."""
+    return bool(re.fullmatch(_MAYBE_COUNTERS, words_in(name)))

@@ -10,6 +10,7 @@ from lumberyard.readers.tables.cells import Kind
 from lumberyard.readers.tables.columns import Column
 from lumberyard.readers.tables.contents import Contents
 from lumberyard.readers.tables.keys import Key, telling_keys
+from lumberyard.readers.tables.labels import keys_of_metadata, with_differing_labels
 
 _NO_NAME = "(no name)"
 _MOST_KEYS = 5  # that are tried in every combination
@@ -42,14 +43,26 @@ def key_in(name: str, column: str, columns: int) -> str:
 
 
 def choose_keys(
-    source: Source, options: ReadOptions, contents: Contents, values: list[Column], names: list[str]
+    source: Source,
+    options: ReadOptions,
+    contents: Contents,
+    values: list[Column],
+    names: list[str],
+    labels: dict[str, str],
 ) -> list[Key]:
-    """Files with the same columns get the same keys, even one that happens to hold a single series."""
+    """Return the keys that name the series. `labels` are those that the metadata states.
+
+    Files with the same columns get the same keys, even one that happens to hold a single series.
+    """
     keys = contents.keys
     if not options.series_column:
+        has_labels = not (options.name_by_file or source.reading.whole)
+        keys = keys_of_metadata(labels, len(contents.lines)) + keys if has_labels else keys
         found = _stored_keys(source, keys, names)
         if found is None:
             found = _evident_keys(source, contents, values, names)
+        if has_labels:
+            found = with_differing_labels(source, keys, found, names[0])
         learned = source.reading.key_columns[tuple(key.column[:2] for key in keys), *names]
         learned.update(key.column.number for key in found)
         keys, count = [key for key in keys if key.column.number in learned and not key.is_free_text], len(learned)
@@ -75,11 +88,19 @@ def _stored_keys(source: Source, keys: list[Key], names: list[str]) -> list[Key]
 def _evident_keys(source: Source, contents: Contents, values: list[Column], names: list[str]) -> list[Key]:
     """Those that repeated times call for; or else those whose headings say so, since sensors need not be in step."""
     reading, keys = source.reading, contents.keys
-    is_new = reading.is_appending and len(names) == 1 and not reading.is_stored(names[0])
+    is_new = reading.is_appending and not any(map(reading.is_stored, names))
+    if len(names) > 1 and (source.options.name is not None or source.options.name_by_file):
+        is_new = False  # the stored names have a prefix
     headed = keys_by_heading(keys, values, len(contents.lines), reading.whole and not contents.has_times, is_new)
     if headed == keys or not contents.has_times:  # the times can add nothing
         return headed
-    return telling_keys(keys, contents.times) or headed
+    if found := telling_keys(keys, contents.times) or headed:
+        return found
+    if len(values) > 1 or not headings.is_value_heading(names[0]) or reading.is_stored(names[0]) or source.partition:
+        return []
+    # A heading such as "value" says nothing, so a sensor's id is the better name.
+    constant = [key for key in keys if len(key.codes) == 1 and "" not in key.codes]
+    return sorted((key for key in constant if headings.names_source(key.column.name)), key=lambda key: -key.rank)[:1]
 
 
 def keys_by_heading(
@@ -87,7 +108,7 @@ def keys_by_heading(
 ) -> list[Key]:
     """The one, if any, whose heading and words show that it names series.
 
-    `is_new` says that an append would otherwise add a series, named after the one column of values.
+    `is_new` says that an append would otherwise add series, named after the columns of values.
     """
     is_plain = len(values) == 1 and headings.is_value_heading(values[0].name)
     named = [

@@ -85,7 +85,8 @@ def _time_columns(columns: list[Column], has_header: bool, options: ReadOptions)
 
 
 def _names_time(column: Column) -> bool:
-    return headings.is_time_heading(column.name)
+    is_in_seconds = column.number == 0 and column.units.strip().lower() in ("second", "seconds")  # as scopes write
+    return is_in_seconds or headings.is_time_heading(column.name)
 
 
 def _preference(column: Column) -> tuple[bool, bool]:
@@ -115,6 +116,14 @@ def _is_measured(column: Column, time: list[Column], columns: list[Column], has_
     if has_header and column.is_whole and headings.is_counter_heading(column.name):
         counts = [int(float(cell)) for cell in column.cells[:8] if cell]
         is_counting = all(later == one + 1 for one, later in pairwise(counts))
-        is_counter = headings.is_unnamed(column.name) or is_counting or (column.number == 0 and bool(time))
+        is_index = headings.is_unnamed(column.name) and all(
+            headings.is_unnamed(x.name) for x in columns[: column.number]
+        )
+        is_counter = (
+            is_index or (is_counting and (bool(column.name) or len(counts) > 3)) or (column.number == 0 and bool(time))
+        )
         return not (is_counter and len(columns) > 1)
+    if has_header and headings.may_be_counter_heading(column.name) and len(columns) > 1 and column.is_whole:
+        counts = [int(float(cell)) for cell in column.cells[:16] if cell]
+        return len(counts) < 4 or any(later != one + 1 for one, later in pairwise(counts))
     return True

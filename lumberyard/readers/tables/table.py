@@ -2,7 +2,8 @@
 
 import re
 from collections.abc import Callable, Iterable, Iterator
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
+from fractions import Fraction
 
 import numpy as np
 import polars as pl
@@ -15,8 +16,11 @@ from lumberyard.readers.tables.cells import Kind
 from lumberyard.readers.tables.columns import Column
 from lumberyard.readers.tables.contents import Contents, Measured
 from lumberyard.readers.tables.grouping import groups
+from lumberyard.readers.tables.labels import without_left_out
+from lumberyard.readers.tables.metadata import Metadata
 from lumberyard.readers.tables.naming import choose_keys, column_names, series_name
 from lumberyard.readers.tables.roles import Roles, assign_roles
+from lumberyard.readers.tables.stated import apply_metadata
 from lumberyard.readers.tables.timestamps import OtherOrderError, TimeReader
 from lumberyard.readers.tables.zones import Calendar
 from lumberyard.series import Series
@@ -33,6 +37,7 @@ class Table:
     has_header: bool
     delimiter: str | None = None  # of a text file
     is_labelled: bool | None = None  # whether each row is a class label and a series, if that is known
+    metadata: Metadata = field(default_factory=Metadata)
 
 
 def batch_rows(width: int) -> int:
@@ -52,28 +57,41 @@ def read_table(source: Source, table: Table, options: ReadOptions | None = None)
         roles = Roles([], columns[1:], [], [])
     else:
         roles = assign_roles(source, options, columns, table.has_header)
+    options, roles, rate, start = apply_metadata(source, options, roles, table.metadata)
     if not roles.values:
         example = next((f", such as {one.cells[0][:40]!r}" for one in roles.ignored if one.kind is Kind.TEXT), "")
-        raise source.holds_nothing(f"holds no column of numbers, only times or text{example}. See --value-column.")
+        raise source.holds_nothing(
+            f"holds no column of numbers, only times or text{example}. If that is several cells, give the --delimiter. "
+            "If it stands for no value, add it with --missing."
+        )
     contents, reader = _read_rows(source, options, table, roles)
     measured = _with_values(source, options, table, contents)
     values = [one.column for one in measured]
-    names = column_names(source, values, bool(table.delimiter) and not reader)
-    keys = choose_keys(source, options, contents, values, names)
+    names = column_names(source, values, bool(table.delimiter) and not reader and not (rate and len(columns) > 1))
+    keys = choose_keys(source, options, contents, values, names, table.metadata.labels)
     _note_ignored(source, columns[is_labelled:], [*roles.time, *values, *(key.column for key in keys)])
 
     if not reader and not keys and len(measured) > 1 and (is_labelled or source.reading.whole or not table.has_header):
-        yield from _from_matrix(source, _side_by_side(source, measured), is_labelled)
+        yield from _timed(_from_matrix(source, _side_by_side(source, measured), is_labelled), rate, start)
         return
     calendar = Calendar(source, options, reader) if reader else None
     rows = [contents.lines, *([contents.times] if reader else []), *(end_to_end(one.parts) for one in measured)]
     if not (reader or keys) and len(measured) == 1 and names == [source.name]:
-        yield from series_in(source, rows[-1])
+        yield from _timed(series_in(source, rows[-1]), rate, start)
         return
     for key, (lines, *rest) in groups(keys, rows, source.reading.scratch) if keys else [(None, rows)]:
         times = calendar.to_utc(rest.pop(0), lines) if calendar else None
         for name, samples in zip(names, rest, strict=True):
-            yield Series(series_name(key, name, len(names)), samples, times, lines=lines)
+            yield Series(series_name(without_left_out(key), name, len(names)), samples, times, rate, start, lines)
+
+
+def _timed(series: Iterable[Series], rate: Fraction | None, start: int | None) -> Iterator[Series]:
+    return (replace(one, rate=rate, start=start) if one.values.ndim == 1 else one for one in series)
+
+
+def is_named_like_archive(source: Source) -> bool:
+    """Return whether the file is named like those of the UCR archive, whose rows begin with a class label."""
+    return bool(re.search(r"_(TRAIN|TEST)\b", source.label))
 
 
 def _with_values(source: Source, options: ReadOptions, table: Table, contents: Contents) -> list[Measured]:
@@ -106,7 +124,7 @@ def _has_labels(source: Source, table: Table) -> bool:
     if not all(label.is_integer() and abs(label) < 10_000 for label in labels):
         return False
     is_different = len(set(labels)) < len(labels) and not all(value.is_integer() for value in others)
-    return bool(re.search(r"_(TRAIN|TEST)\b", source.label)) or (len(columns) > 16 and is_different)
+    return is_named_like_archive(source) or (len(columns) > 16 and is_different)
 
 
 def _read_rows(source: Source, options: ReadOptions, table: Table, roles: Roles) -> tuple[Contents, TimeReader | None]:

@@ -40,9 +40,14 @@ def open_text(source: Source, path: Path | None = None) -> Iterator[TextIO]:
 
 
 def head_of(source: Source, path: Path) -> str:
-    lines, size = list[str](), 0
+    """Return the lines that a layout is judged on: the first, up to a good way below any `header_row`."""
+    lines: list[str] = []
+    size = 0
+    skipped = source.options.header_row or 0
     with open_text(source, path) as file:
-        while len(lines) < _HEAD_LINES and (size < _BLOCK or len(lines) < 8) and (line := _next_line(source, file)):
+        while (count := len(lines) - skipped) < _HEAD_LINES and (size < _BLOCK or count < 8):
+            if not (line := _next_line(source, file)):
+                break
             lines.append(line)
             size += len(line)
     if "\0" in "".join(lines[:1]):

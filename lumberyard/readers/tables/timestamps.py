@@ -45,6 +45,7 @@ class TimeReader:
         self._source, self._options, self._columns = source, options, columns
         self.label = " and ".join(column.label for column in columns)
         self.heading = " ".join(f"{column.name} {column.units}" for column in columns)
+        self.units = columns[0].units.split()
         self.has_zone: bool | None = None  # whether the cells say it
         self.has_date = True
         self.is_time_of_day = False
@@ -225,13 +226,21 @@ class TimeReader:
     def _checked(self, counts: pl.Series, unit: int, lines: pl.Series) -> pl.Series:
         if max(abs(float(end or 0)) for end in (counts.min(), counts.max())) * unit > _LIMIT:  # type: ignore[arg-type]
             line = lines[counts.cast(pl.Float64).abs().arg_max() or 0]
-            raise self._source.error("its time is outside the years 1678 to 2261. Mend it, or see --date-format.", line)
+            remedy = " If the column has a smaller unit, give it with --date-format." * bool(self._scale)
+            raise self._source.error(f"its time is outside the years 1678 to 2261. Mend or delete it.{remedy}", line)
         return counts.cast(pl.Int64) * unit
 
     def is_marker(self, batch: pl.DataFrame) -> Array:
         """Which rows say that they have no time."""
-        return is_missing(batch[str(self._columns[0].number)].cast(pl.String), self._options.missing).to_numpy()
+        markers = self._options.missing
+        is_marker = is_missing(self.first_cells(batch), markers)
+        if markers and len(self._columns) > 1:
+            is_marker |= self.cells(batch).is_in(markers).fill_null(False)
+        return is_marker.to_numpy()
 
     def looks_like_time(self, batch: pl.DataFrame) -> Array:
-        text = batch[str(self._columns[0].number)].cast(pl.String)
-        return text.str.contains(r"^\s*\d+[-/.:]\d+[-/.:]\d").fill_null(False).to_numpy()
+        return self.first_cells(batch).str.contains(r"^\s*\d+[-/.:]\d+[-/.:]\d").fill_null(False).to_numpy()
+
+    def first_cells(self, batch: pl.DataFrame) -> pl.Series:
+        """Return the first of the time's columns, as text."""
+        return batch[str(self._columns[0].number)].cast(pl.String)
