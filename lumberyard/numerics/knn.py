@@ -107,7 +107,9 @@ class Neighbors:
             part = slice(start, start + size)
             _search(self._queries.take(part), self._ids[part], references, rules, self.rows[part], self.distances[part])
 
-        if self.rows.size:
+        if self.rows.size and len(self.rows) <= size:  # spares many small calls the cost of slicing
+            _search(self._queries, self._ids, references, rules, self.rows, self.distances)
+        elif self.rows.size:
             parallel_map(search, range(0, len(self.rows), size))
         self.reference_count += len(references.exact)
         return self

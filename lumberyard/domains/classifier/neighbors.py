@@ -2,7 +2,6 @@
 
 import math
 from collections.abc import Callable
-from functools import cached_property
 from typing import TypeVar
 
 import numpy as np
@@ -61,6 +60,7 @@ class NeighborSearch:
         self._euclidean = Neighbors(queries, 1, exclusion=exclusion, ids=own_rows, resolution=resolution)
         self._euclidean.add(self._references)
         self._guesses = self._euclidean.rows[:, 0].astype(np.int64)
+        self._bounds: Singles | None = None
 
     @classmethod
     def leaving_out(cls, training: TrainingSet, rows: Ints, is_removed: Array | None = None) -> "NeighborSearch":
@@ -78,18 +78,17 @@ class NeighborSearch:
         rows = self.nearest(band)
         return rows, self._measure((self._query_numbers, rows), band) if band else self._euclidean.distances[:, 0]
 
-    @cached_property
-    def _bounds(self) -> Singles:
-        """A lower bound on the squared DTW distance of each query and row. It is infinite if the row is left out."""
-        bounds = np.empty((len(self._query_numbers), len(self._references.bound_terms)), np.float32)
-        bounds[:] = np.where(self._references.bound_terms < np.inf, np.float32(0), np.inf)
+    def _first_bounds(self) -> Singles:
+        """Return a table of lower bounds on squared DTW distances: 0, or infinity where the row is left out."""
+        bounds = np.zeros((len(self._query_numbers), len(self._references.bound_terms)), np.float32)
+        np.copyto(bounds, np.inf, where=self._references.bound_terms == np.inf)
         if self._own_rows is not None:
             bounds[self._query_numbers, self._own_rows] = np.inf
         return bounds
 
     def _screen(self, band: int) -> Pairs:
         """Return the pairs that float32 cannot rule out as a query and its nearest row."""
-        bounds = self._bounds
+        bounds = self._bounds = self._first_bounds() if self._bounds is None else self._bounds
         limits = np.full(len(bounds), np.inf)  # each warp lowers these
         # Rounding moves each value a little, and a warping path meets a value up to 2 * band + 1 times.
         slacks = dtw_kernels.ROUNDING * np.sqrt((2 * band + 1) * self._queries.squared_norms) + _UNDERFLOW

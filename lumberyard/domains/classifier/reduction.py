@@ -30,6 +30,9 @@ class _LeaveOneOut:
         if len(orphans := np.flatnonzero(is_removed[self.rows])):
             self._find(orphans, is_removed)
 
+    def errors(self, classes: Ints, is_voter: Array) -> int:
+        return int(np.count_nonzero(is_voter & (classes[self.rows] != classes)))
+
     def _find(self, queries: Ints, is_removed: Array) -> None:
         def find(part: slice) -> None:
             rows = queries[part]
@@ -53,8 +56,7 @@ def reduce_rows(training: TrainingSet, classes: Ints, keep: int, bands: Sequence
         sizes[classes[row]] -= 1
         for neighbors in tried:
             neighbors.update(is_removed)
-        errors = [np.count_nonzero(is_voter & (classes[neighbors.rows] != classes)) for neighbors in tried]
-        if errors[-1] < errors[0]:
+        if len(tried) > 1 and tried[1].errors(classes, is_voter) < tried[0].errors(classes, is_voter):
             bands = bands[1:]
             tried = [tried[1], *(_LeaveOneOut(training, band, is_removed) for band in bands[1:2])]
     return np.flatnonzero(~is_removed), bands[0]
