@@ -15,6 +15,7 @@ import numpy as np
 from harness import heading, row, timed, times
 
 from lumberyard.domains import genome
+from lumberyard.domains.genome.queries import significant_edits
 
 _DNA, _AMINO_ACIDS = b"ACGT", b"ACDEFGHIKLMNPQRSTVWY"
 _COMPLEMENTS = bytes.maketrans(_DNA, b"TGCA")
@@ -48,18 +49,20 @@ class Subject:
 
     def __init__(self, path: Path, alphabet: bytes, seed: int) -> None:
         self.records = [record.letters for record in genome.read_records(path)]
-        self._alphabet, self._random = alphabet, random.Random(seed)
+        self.alphabet = alphabet
+        self.strands = 2 if alphabet == _DNA else 1
+        self._random = random.Random(seed)
 
     def query(self, length: int, share: float | None) -> bytes:
         """From a random place and strand, with equal odds of substitution, insertion and deletion."""
         chance = self._random
         if share is None:
-            return bytes(chance.choices(self._alphabet, k=length))
+            return bytes(chance.choices(self.alphabet, k=length))
         (record,) = chance.choices(self.records, [max(len(one) - length, 0) for one in self.records])
         start = chance.randrange(len(record) - length)
         query = bytearray(record[start : start + length])
         for at in sorted(chance.sample(range(length), round(share * length)), reverse=True):
-            other = chance.choice([letter for letter in self._alphabet if letter != query[at]])
+            other = chance.choice([letter for letter in self.alphabet if letter != query[at]])
             query[at : at + 1] = chance.choice([[other], [other, query[at]], []])
         return chance.choice(self._strands(bytes(query)))
 
@@ -73,7 +76,7 @@ class Subject:
         return self.scan(query, [self.records[0][max(start - len(query), 0) : start + 2 * len(query)]])
 
     def _strands(self, query: bytes) -> list[bytes]:
-        return [query, query.translate(_COMPLEMENTS)[::-1]] if self._alphabet == _DNA else [query]
+        return [query, query.translate(_COMPLEMENTS)[::-1]] if self.alphabet == _DNA else [query]
 
 
 def run_each(search: Callable[[bytes], object], queries: list[bytes]) -> tuple[tuple, tuple[float, ...]]:
@@ -94,7 +97,10 @@ def inexact_searches(index: genome.Genome, path: Path) -> list[Callable[[bytes],
         hit = next((short if len(query) < 500 else long).map(query), None)
         return hit and hit.r_st
 
-    return [lambda query: index.search(query, exact=False)[0].start, minimap2]
+    def approximate(query: bytes) -> int | None:
+        return next((match.start for match in index.search(query, exact=False)), None)
+
+    return [approximate, minimap2]
 
 
 def compare(name: str, path: Path, location: Path, options) -> None:
@@ -111,7 +117,8 @@ def compare(name: str, path: Path, location: Path, options) -> None:
         best, scans = run_each(subject.scan, queries)
         index.search(warm)
         answers, ours = run_each(index.search, queries)
-        assert tuple(matches[0].edits for matches in answers) == best
+        limit = significant_edits(length, index.letters * subject.strands, len(subject.alphabet))
+        assert [[match.edits for match in one] for one in answers] == [[edits] * (edits <= limit) for edits in best]
         cells = [mean_ms(scans), mean_ms(ours), times(sum(scans) / sum(ours)), times(min(np.divide(scans, ours)))]
         for search in others:
             search(warm)
@@ -138,6 +145,20 @@ def time_the_command(path: Path, location: Path, options) -> None:
         row(f"{count:,}", f"{seconds:.2f}", int(output.partition("VmHWM:")[2].split()[0]) // 1000)
 
 
+def count_errors(index: genome.Genome, path: Path, options) -> None:
+    """How often the default limit admits a shuffled query, and how often it refuses a true one."""
+    subject = Subject(path, _DNA if index.alphabet == "dna" else _AMINO_ACIDS, options.seed)
+    shuffler = random.Random(options.seed)
+    heading("length", "most edits", "shuffled: matched", "5% edits: lost", "15% edits: lost")
+    for length in (20, 30, 50, 150):
+        shuffled = [bytes(shuffler.sample(subject.query(length, 0), length)) for _ in range(100)]
+        false = sum(map(bool, index.search_many(shuffled)))
+        reads = ([subject.query(length, share) for _ in range(100)] for share in (0.05, 0.15))
+        lost = [index.search_many(some).count([]) for some in reads]
+        limit = significant_edits(length, index.letters * subject.strands, len(subject.alphabet))
+        row(*map(str, (length, limit)), *(f"{count} of 100" for count in (false, *lost)))
+
+
 def write_random(path: Path, size: int, seed: int) -> Path:
     bases = np.random.default_rng(seed).choice(np.frombuffer(_DNA, np.uint8), size)
     path.write_bytes(b">random\n" + bases.tobytes())
@@ -155,6 +176,8 @@ def main() -> None:
             else:
                 path = write_random(folder / "a.fa", _RANDOM_SIZES[name], options.seed)
             compare(name, path, folder / name, options)
+            if name in ("ecoli", "swissprot"):
+                count_errors(genome.Genome(folder / name), path, options)
             if name == "ecoli":
                 time_the_command(path, folder / name, options)
 

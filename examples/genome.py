@@ -40,13 +40,14 @@ with tempfile.TemporaryDirectory() as folder:
     index = genome.build(folder, options.paths)
     shown, reads = noisy_read(2), [[noisy_read(percent) for _ in range(READS)] for percent in PERCENTS]
     for label, exact in (("exact", True), ("approximate: the walk's iSAX index", False)):
-        match = index.search(shown, exact=exact)[0]
+        match = index.search(shown, 1, max_edits=LENGTH, exact=exact)[0]
         print(f"{label}: {match.target}:{match.start}-{match.end}, strand {match.strand}, {match.edits} edits")
         print(*(row[:100] for row in match.alignment()), sep="\n")
         edits, milliseconds = [], []
         for batch in reads:
             began = time.perf_counter()
-            edits.append(np.mean([matches[0].edits for matches in index.search_many(batch, exact=exact)]))
+            answers = index.search_many(batch, 1, max_edits=LENGTH, exact=exact)  # however poor the match
+            edits.append(np.mean([matches[0].edits for matches in answers]))
             milliseconds.append((time.perf_counter() - began) * 1000 / READS)
         axes["edits"].plot(PERCENTS, edits, "o-", label=label)
         axes["time"].plot(PERCENTS, milliseconds, "o-")

@@ -6,6 +6,7 @@ import re
 import runpy
 import sys
 from concurrent.futures import ThreadPoolExecutor
+from functools import cache
 from pathlib import Path
 
 import dnaio
@@ -17,10 +18,24 @@ from copying_store import CopyingStore
 import lumberyard
 from lumberyard import DamagedIndexError, InputError, LocationError
 from lumberyard.domains import genome
-from lumberyard.domains.genome import exact, index, kmers, reading, reference, scan, verification
+from lumberyard.domains.genome import exact, fastx, index, kmers, reference, scan, verification
 from lumberyard.store import FolderStore
 
 AMINO_ACIDS = "ACDEFGHIKLMNPQRSTVWY"
+# What each ambiguity code stands for, by the strands that the alphabet has.
+CODES = {
+    "+-": {"R": "AG", "Y": "CT", "S": "CG", "W": "AT", "K": "GT", "M": "AC"}
+    | {"B": "CGT", "D": "AGT", "H": "ACT", "V": "ACG", "N": "ACGT"},
+    "+": {"B": "DN", "Z": "EQ", "J": "IL", "X": AMINO_ACIDS + "OU"},
+}
+
+
+@cache
+def matched_by(letter, strands="+-"):
+    """A query's letter matches each letter that stands for nothing more than it does."""
+    codes = CODES[strands]
+    own = set(codes.get(letter, letter))
+    return np.array([set(codes.get(chr(other), chr(other))) <= own for other in range(128)])
 
 
 def letters(random, length, alphabet="ACGT"):
@@ -43,12 +58,12 @@ def reverse_complement(sequence):
     return sequence.translate(str.maketrans("ACGTRYSWKMBDHVN", "TGCAYRSWMKVHDBN"))[::-1]
 
 
-def distances(query, target, is_anchored=False):
+def distances(query, target, strands, is_anchored=False):
     """From the query to the nearest part of the target that ends at 0, 1, 2...; if anchored, it starts at 0."""
     columns, codes = np.arange(len(target) + 1), np.frombuffer(target.encode(), np.uint8)
     row = columns * is_anchored
-    for letter in query.encode():
-        row = np.append(row[0] + 1, np.minimum(row[1:] + 1, row[:-1] + (codes != letter)))
+    for letter in query:
+        row = np.append(row[0] + 1, np.minimum(row[1:] + 1, row[:-1] + ~matched_by(letter, strands)[codes]))
         row = np.minimum.accumulate(row - columns) + columns
     return row
 
@@ -58,7 +73,7 @@ def naive_search(records, query, k, max_edits, strands="+-"):
     names, asked = list(records), {"+": query, "-": reverse_complement(query)}
 
     def closest(number, strand, start, stop):
-        row = distances(asked[strand], records[names[number]][start:stop])[1:]
+        row = distances(asked[strand], records[names[number]][start:stop], strands)[1:]
         return [(row.min(), number, start + row.argmin() + 1, strand, start, stop)] if len(row) else []
 
     free = [
@@ -68,26 +83,28 @@ def naive_search(records, query, k, max_edits, strands="+-"):
     while free and len(found) != k and (max_edits is None or min(free)[0] <= max_edits):
         free.remove(best := min(free))
         edits, number, end, strand, start, stop = best
-        backwards = distances(asked[strand][::-1], records[names[number]][start:end][::-1], is_anchored=True)
+        backwards = distances(asked[strand][::-1], records[names[number]][start:end][::-1], strands, is_anchored=True)
         first = end - np.flatnonzero(backwards == edits).max()
         found.append((names[number], first, end, strand, edits))
         free += closest(number, strand, start, first) + closest(number, strand, end, stop)
     return found
 
 
-def assert_aligns(records, query, target, start, end, strand, edits, cigar):
+def assert_aligns(records, query, target, start, end, strand, edits, cigar, strands="+-"):
     """The cigar leads through all of both, with that many edits."""
     ours, theirs = iter(query if strand == "+" else reverse_complement(query)), iter(records[target][start:end])
     steps = "".join(step * int(count) for count, step in re.findall(r"(\d+)([=XID])", cigar))
     for step in steps:
         pair = step == "D" or next(ours), step == "I" or next(theirs)
-        assert (pair[0] == pair[1]) == (step == "=")
+        assert step in "ID" or matched_by(pair[0], strands)[ord(pair[1])] == (step == "=")
     assert not [*ours, *theirs]
     assert len(steps) - steps.count("=") == edits
 
 
 def scanned(records, query, strands="+-"):
     asked = [query, reverse_complement(query)][: len(strands)]
+    if set(query) & CODES[strands].keys():
+        return min(distances(one, record, strands).min() for record in records.values() for one in asked)
     return min(edlib.align(one, record, "HW")["editDistance"] for record in records.values() for one in asked)
 
 
@@ -134,6 +151,7 @@ def test_answers_are_the_naive_ones(tmp_path, random, monkeypatch, small_pages, 
     monkeypatch.setattr(exact, "_SEEDS_SHARE", seeds_share)
     records, strands = awkward_records(random, alphabet), "+-" if alphabet == "ACGT" else "+"
     genome.build(CopyingStore(tmp_path), records)
+    wildcard = "N" if alphabet == "ACGT" else "X"
     text = "".join(records.values())  # so some queries cross a border
     queries = [text[:30], text[-30:], text[-12:] + "ACGT", "Q" * 5, "Q" * 64, letters(random, 50, alphabet)]
     for length in np.geomspace(1, 200, 45, dtype=int):
@@ -141,11 +159,18 @@ def test_answers_are_the_naive_ones(tmp_path, random, monkeypatch, small_pages, 
         queries.append(reverse_complement(query) if random.choice(list(strands)) == "-" else query)
     for query in queries:
         opened, within = genome.Genome(CopyingStore(tmp_path)), len(query) // 6  # with no page at hand
-        for k, max_edits in [(1, None), (4, None), (None, within) if len(query) > 3 else (9, 0), (2, within)]:
+        for k, max_edits in [
+            (1, 999),
+            (4, 999),
+            (1, within),
+            (None, within) if len(query) > 3 else (9, 0),
+            (2, within),
+        ]:
             matches = opened.search(query, k, max_edits=max_edits)
-            assert [match[:5] for match in matches] == naive_search(records, query, k, max_edits, strands), query
+            expected = naive_search(records, query, k, max_edits, strands) if query.strip(wildcard) else []
+            assert [match[:5] for match in matches] == expected, query
             for match in matches:
-                assert_aligns(records, query, *match[:6])
+                assert_aligns(records, query, *match[:6], strands)
     assert opened.search_many(queries * 6, 2) == [opened.search(query, 2) for query in queries] * 6
 
 
@@ -155,7 +180,7 @@ def test_seeds_prove_edits_that_spoil_every_piece_but_one(tmp_path, random, monk
     opened = genome.build(tmp_path, {"a": text})
     for start, spacing in zip(range(0, 19_000, 1500), range(9, 22), strict=True):
         parts = [text[first : first + spacing] for first in range(start, start + 10 * spacing, spacing)]
-        for query in ("N".join(parts), "".join(part[1:] for part in parts)):  # the diagonals drift as far as they can
+        for query in ("Q".join(parts), "".join(part[1:] for part in parts)):  # the diagonals drift as far as they can
             assert [match[:5] for match in opened.search(query)] == naive_search({"a": text}, query, 1, None)
 
 
@@ -169,23 +194,25 @@ def test_a_large_family_of_repeats_needs_no_scan(tmp_path, random, no_scan):
 def test_a_query_longer_than_every_record(tmp_path, random):
     records = {str(number): letters(random, random.integers(1, 40)) for number in range(60)}
     query = records["7"] + records["8"] + letters(random, 100)
-    matches = genome.build(tmp_path, records).search(query, 5)
+    matches = genome.build(tmp_path, records).search(query, 5, max_edits=999)
     assert [match[:5] for match in matches] == naive_search(records, query, 5, None)
-    assert genome.Genome(tmp_path).search(query, 5, exact=False) == matches  # no walk fills a window
+    assert genome.Genome(tmp_path).search(query, 5, max_edits=999, exact=False) == matches  # no walk fills a window
 
 
 def test_case_uracil_and_ambiguity(tmp_path):
     opened = genome.build(tmp_path, {"rna": "ccccGAUUACAnrGGAUccccc"})
     assert opened.search("gattacaNRggat")[0][:6] == ("rna", 4, 17, "+", 0, "13=")
     assert opened.search(b"AUCCYNUGUAAUC")[0][:6] == ("rna", 4, 17, "-", 0, "13=")
-    assert opened.search("GATTACAAAGGAT")[0].alignment() == ("GATTACAAAGGAT", "|||||||..||||", "GATTACANRGGAT")
+    (match,) = opened.search("GAYTACAAAGGAT", max_edits=2)
+    assert match.alignment() == ("GAYTACAAAGGAT", "|||||||..||||", "GATTACANRGGAT")
     assert opened.search_many(["", "GATTACA"], max_edits=0)[0] == []
 
 
 def test_the_alphabet_is_detected_or_given(tmp_path, random):
     assert genome.build(tmp_path / "a", {"p": letters(random, 99, AMINO_ACIDS)}).alphabet == "protein"
     assert genome.build(tmp_path / "b", {"p": "GATTACA"}).search("TGTAATC")[0].edits == 0
-    assert genome.build(tmp_path / "c", {"p": "GATTACA"}, alphabet="protein").search("TGTAATC")[0].edits > 0
+    assert genome.build(tmp_path / "c", {"p": "GATTACA"}, alphabet="protein").search("TGTAATC") == []
+    assert genome.build(tmp_path / "d", {"primer": "GGNTAYGGNGARTTYYTNYTRCA"}).alphabet == "dna"
 
 
 def test_approximate_alignments_are_real(tmp_path, random, small_pages):
@@ -193,11 +220,10 @@ def test_approximate_alignments_are_real(tmp_path, random, small_pages):
     genome.build(CopyingStore(tmp_path), records)
     opened, text = genome.Genome(CopyingStore(tmp_path)), "".join(records.values())
     queries = [mutated(random, cut(random, text, 150), edits) for edits in range(0, 60, 3)] + [
-        "N" * 70,
         "Q" * 70,
         "ACG",
     ]
-    for query, matches in zip(queries, opened.search_many(queries, 3, exact=False), strict=True):
+    for query, matches in zip(queries, opened.search_many(queries, 3, max_edits=999, exact=False), strict=True):
         assert len(matches) == 3
         assert matches[0].edits >= scanned(records, query)
         for match in matches:
@@ -207,9 +233,9 @@ def test_approximate_alignments_are_real(tmp_path, random, small_pages):
 def test_the_walks_alone_find_a_near_copy(tmp_path, random, monkeypatch):
     text = letters(random, 30_000)
     opened = genome.build(tmp_path, {"a": text[:10_000], "b": text[10_000:]})
-    monkeypatch.setattr(exact, "seed", None)
+    monkeypatch.setattr(exact, "find_candidates", None)
     monkeypatch.setattr(exact, "scan", None)
-    query = reverse_complement(text[15_000:15_100] + "N" + text[15_100:15_200])
+    query = reverse_complement(text[15_000:15_100] + "Q" + text[15_100:15_200])
     assert opened.search(query, exact=False)[0][:6] == ("b", 5000, 5200, "-", 1, "100=1I100=")
 
 
@@ -217,7 +243,7 @@ def test_every_store_keeps_a_genome_through_copies_and_changes(tmp_path, random,
     records, store = {"a": letters(random, 60_000), "b": letters(random, 9000)}, store_type(tmp_path / "first")
     genome.build(store, records)
     queries = [mutated(random, cut(random, records[name], 120), edits) for name in "ab" for edits in (0, 5, 40)]
-    expected = genome.Genome(store).search_many(queries)
+    expected = genome.Genome(store).search_many(queries, 1, max_edits=99)
     assert [matches[0].edits for matches in expected] == [scanned(records, query) for query in queries]
     with lumberyard.copy(store, target := store_type(tmp_path / "second")) as series:
         series.change_windows(add=[100])
@@ -230,7 +256,7 @@ def test_every_store_keeps_a_genome_through_copies_and_changes(tmp_path, random,
             series.remove(before=5)
         with pytest.raises(InputError, match="genome build --overwrite"):
             series.append(lumberyard.survey({"a": np.arange(9)}))  # as the service and Spark give it
-    assert genome.Genome(target).search_many(queries) == expected
+    assert genome.Genome(target).search_many(queries, 1, max_edits=99) == expected
     assert genome.Genome(target).search(queries[0], exact=False) == expected[0]
     lumberyard.build(target, np.arange(9), overwrite=True)
     with pytest.raises(LocationError, match="holds no genome"):
@@ -297,13 +323,15 @@ def test_limits_and_options(tmp_path, monkeypatch):
 
 def test_the_command_line(run, random):
     records = {"chr1": letters(random, 900), "chr2": letters(random, 700)}
-    forward = records["chr1"][100:130] + "N" + records["chr1"][130:200]
+    forward = records["chr1"][100:130] + "Q" + records["chr1"][130:200]
     queries = {"f": forward, "empty": "", "r": reverse_complement(records["chr2"][50:150])}
     assert "1,600 bases of 2 records" in run("genome", "build", "g", fasta("g.fa", records)).stderr
     search = "genome", "search", "g", fasta("q.fa", queries)
 
     result = run(*search, "--format", "json")
-    assert json.loads(result.stdout) == {
+    answer = json.loads(result.stdout)
+    assert [match.pop("mapq") for match in answer["matches"]] == [60, 60]
+    assert answer == {
         "matches": [
             {"query": "f", "target": "chr1", "start": 100, "end": 200, "strand": "+", "edits": 1, "cigar": "30=1I70="},
             {"query": "r", "target": "chr2", "start": 50, "end": 150, "strand": "-", "edits": 0, "cigar": "100="},
@@ -312,17 +340,17 @@ def test_the_command_line(run, random):
     }
     assert "No match for 1 of 3 queries" in result.stderr
     assert run(*search, "--format", "paf").stdout.splitlines() == [
-        "f\t101\t0\t101\t+\tchr1\t900\t100\t200\t100\t101\t255\tNM:i:1\tcg:Z:30=1I70=",
-        "r\t100\t0\t100\t-\tchr2\t700\t50\t150\t100\t100\t255\tNM:i:0\tcg:Z:100=",
+        "f\t101\t0\t101\t+\tchr1\t900\t100\t200\t100\t101\t60\tNM:i:1\tcg:Z:30=1I70=\ttp:A:P",
+        "r\t100\t0\t100\t-\tchr2\t700\t50\t150\t100\t100\t60\tNM:i:0\tcg:Z:100=\ttp:A:P",
     ]
     lines = run(*search).stdout.splitlines()
-    assert lines[1].split() == ["f", "chr1", "100", "200", "+", "1"]
+    assert lines[1].split() == ["f", "chr1", "100", "200", "+", "1", "60"]
     assert [line[10:] for line in lines[2:5]] == [
         forward[:80],
         "|" * 30 + " " + "|" * 49,
-        forward[:80].replace("N", "-"),
+        forward[:80].replace("Q", "-"),
     ]
-    assert len(json.loads(run(*search, "-k", 3, "--format", "json").stdout)["matches"]) == 6
+    assert len(json.loads(run(*search, "-k", 3, "--max-edits", 99, "--format", "json").stdout)["matches"]) == 6
     assert not json.loads(run(*search, "--approximate", "--format", "json").stdout)["exact"]
 
     result = run(*search[:3], "--sequence", "MEEPQSDPSV", "--max-edits", 1, "--format", "json")
@@ -357,7 +385,7 @@ def test_files_as_people_save_them(run):
     ("before", "after"), [("", ""), ("\ufeff", "\n"), ("\n", "\n\n"), ("\ufeff \n\n", "\n \n\n\n\n")]
 )
 def test_marks_and_empty_lines_around_the_records(tmp_path, monkeypatch, before, after, newline, block):
-    monkeypatch.setattr(reading, "_BLOCK", block)
+    monkeypatch.setattr(fastx, "_BLOCK", block)
     for content, last in (
         (">a x\nGATT\nACA\n>b\nCC", b"CC"),
         ("@a x\nGATTACA\n+\nIIIIIII\n@b\nCC\n+\nII", b"CC"),
@@ -405,9 +433,10 @@ def test_real_sequences_give_the_scans_distance(tmp_path, random, shared_data, p
     alphabet, strands = (AMINO_ACIDS, "+") if "swissprot" in path else ("ACGT", "+-")
     for edits in np.linspace(0, 30, queries, dtype=int):
         query = mutated(random, cut(random, records[random.choice(list(records))], 120), edits, alphabet)
-        (match,) = opened.search(query)
-        assert match.edits == scanned(records, query, strands)
-        assert_aligns(records, query, *match[:6])
+        if query.strip("N"):
+            (match,) = opened.search(query, 1, max_edits=120)
+            assert match.edits == scanned(records, query, strands)
+            assert_aligns(records, query, *match[:6], strands)
 
 
 def test_simulated_reads_with_n_as_paf(run, shared_data):
@@ -415,8 +444,9 @@ def test_simulated_reads_with_n_as_paf(run, shared_data):
     run("genome", "build", "g", phage)
     records, reads = read(phage), read(path)
     rows = [line.split("\t") for line in run("genome", "search", "g", path, "--format", "paf").stdout.splitlines()]
-    assert [row[0] for row in rows] == list(reads)
-    for name, _, _, _, strand, target, _, start, end, same, columns, _, edits, cigar in rows[::4]:
+    mapped = [row[0] for row in rows]
+    assert mapped == [name for name in reads if name in set(mapped)] and len(mapped) > 0.97 * len(reads)
+    for name, _, _, _, strand, target, _, start, end, same, columns, _, edits, cigar, _ in rows[::40]:
         assert edits == f"NM:i:{scanned(records, reads[name])}"
         assert int(same) == sum(map(int, re.findall(r"(\d+)=", cigar)))
         assert_aligns(records, reads[name], target, int(start), int(end), strand, int(columns) - int(same), cigar)

@@ -52,7 +52,7 @@ def build(location: str, files: tuple[str, ...], **options: Any) -> None:
 @click.argument("queries", required=False)
 @click.option("--sequence", metavar="LETTERS", help="Search for these letters, instead of a file's.")
 @click.option("-k", type=int, metavar="N", help="The most matches of a query. Default: 1, or all within --max-edits.")
-@click.option("--max-edits", type=int, metavar="N", help="The most substitutions, insertions and deletions.")
+@click.option("--max-edits", type=int, metavar="N", help="The most edits. Default: fewer than a match by chance has.")
 @click.option("--approximate", is_flag=True, help="Align only where the iSAX index finds a similar walk.")
 @click.option("--format", "style", type=click.Choice(["table", "json", "paf"]), default="table")
 def search(
@@ -61,7 +61,7 @@ def search(
     """Find the closest match of each query, on either strand.
 
     QUERIES is FASTA or FASTQ, perhaps compressed; or - for standard input. Positions are on the forward strand, from
-    0, with the end excluded.
+    0, with the end excluded. A query's IUPAC codes, such as Y or N, match each letter that they stand for.
 
     \b
       lumberyard genome search ecoli.index reads.fq.gz --format paf > reads.paf
@@ -86,7 +86,7 @@ def search(
 
 
 def _search_in_batches(index: "Genome", records: Iterator["Record"], **options: Any) -> Iterator[Found]:
-    """So that memory does not follow the file's size. No batch is empty."""
+    """Yield the matches of a batch of queries at a time, so that memory stays bounded. Skip batches with none."""
     from lumberyard.domains.genome.alphabets import detect
 
     total = unmatched = 0
@@ -95,19 +95,22 @@ def _search_in_batches(index: "Genome", records: Iterator["Record"], **options: 
         if not total and any(queries) and (kind := detect(queries).name) != index.alphabet:
             say(f"The queries look like {kind}, and the index holds {index.alphabet}. Nothing is translated.")
         answers = index.search_many(queries, **options)
-        total, unmatched = total + len(batch), unmatched + answers.count([])
+        total += len(batch)
+        unmatched += answers.count([])
         if found := [(one.name, match) for one, matches in zip(batch, answers, strict=True) for match in matches]:
             yield found
     if not total:
         raise InputError("The file of queries holds no record. Check that it is the right one.")
     if unmatched:
-        say(f"No match for {unmatched:,} of {counted(total, 'query', 'queries')}.")
+        why = " Only matches closer than chance count, unless you give --max-edits." * (options["max_edits"] is None)
+        say(f"No match for {unmatched:,} of {counted(total, 'query', 'queries')}.{why}")
 
 
 def _print_json(batches: Iterable[Found], exact: bool) -> None:
     import orjson
 
-    opening, is_open = b'{"matches":[', False
+    opening = b'{"matches":['
+    is_open = False
     for found in batches:
         listed = orjson.dumps([match.to_dict(name) for name, match in found])
         click.echo((b"," if is_open else opening) + listed[1:-1], nl=False)
@@ -116,8 +119,9 @@ def _print_json(batches: Iterable[Found], exact: bool) -> None:
 
 
 def _table_lines(found: Found) -> Iterator[str]:
-    rows = [(name, one.target, str(one.start), str(one.end), one.strand, str(one.edits)) for name, one in found]
-    heading, *lines = table([("query", "target", "start", "end", "strand", "edits"), *rows], "<<>><>").split("\n")
+    fields = "target", "start", "end", "strand", "edits", "mapq"
+    rows = [(name, *(str(getattr(match, field)) for field in fields)) for name, match in found]
+    heading, *lines = table([("query", *fields), *rows], "<<>><>>").split("\n")
     yield heading
     for line, (_, match) in zip(lines, found, strict=True):
         yield line

@@ -1,9 +1,18 @@
-"""Nucleotides and amino acids: how letters are compared, packed and turned into a series."""
+"""Nucleotides and amino acids: how letters are compared, packed into k-mers and turned into a series.
 
+An *ambiguity code* of IUPAC, such as Y for C or T, stands for several letters. In a query it matches each of them, and
+each code that stands for no others. So a reference's N, which is an unknown base, matches only a query's N.
+
+edlib's equalities hold both ways. To make them hold one way, a query's ambiguity codes are put in lower case, which a
+reference never has.
+"""
+
+import math
 import re
 import string
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 
@@ -13,24 +22,64 @@ from lumberyard.errors import InputError
 _UPPER = bytes.maketrans(string.ascii_lowercase.encode(), string.ascii_uppercase.encode())
 _SPACES = string.whitespace.encode()
 _LETTERS = f"{string.ascii_uppercase}*-".encode()  # with a stop and a gap
-_NUCLEOTIDE_SHARE, _JUDGED_LETTERS = 0.8, 1 << 20
+_JUDGED_LETTERS = 1 << 20  # of each sequence, to detect the alphabet
 
 
 @dataclass(frozen=True, eq=False)
 class Alphabet:
     name: str
-    size: int  # of its common letters
-    bits: int  # of a code
-    codes: Bytes  # by letter. Rare letters share one, which costs some false seeds and loses none.
-    steps: Array  # of the walk, by letter
-    window: int  # of the walk's tree
+    size: int  # the number of common letters
+    bits: int  # of a digit
+    digits: Bytes  # each letter's digit in a k-mer. Rare letters share one, which adds false hits and loses none.
+    ambiguity_codes: Mapping[str, str]  # the letters that each stands for
+    steps: Array  # each letter's step in a walk
+    window: int  # the length that the walks are indexed for
     synonyms: bytes | None = None  # this and the next are tables for `bytes.translate`
     complements: bytes | None = None
 
     def strands(self, letters: bytes) -> tuple[bytes, ...]:
-        """What to look for on the forward strand: the letters, and any reverse complement."""
-        letters = letters.translate(self.synonyms)
-        return (letters, letters.translate(self.complements)[::-1]) if self.complements else (letters,)
+        """Return a query and any reverse complement of it, with their ambiguity codes in lower case."""
+        forward = letters.translate(self._query_spelling)
+        return (forward, forward.translate(self.complements)[::-1]) if self.complements else (forward,)
+
+    def equalities(self, strands: tuple[bytes, ...]) -> tuple[tuple[str, str], ...]:
+        """Return the pairs of an ambiguity code in these strands and a letter that it matches, for edlib."""
+        if strands[0].isupper():
+            return ()
+        codes = [code for code in self._matched if any(ord(code) in strand for strand in strands)]
+        return tuple((code, letter) for code in codes for letter in self._matched[code])
+
+    def effective_length(self, strand: bytes) -> float:
+        """Return a strand's length, with each ambiguity code counted by how much it says: Y as half, and N as 0."""
+        length = float(len(strand))
+        for code, letters in self.ambiguity_codes.items():
+            length -= strand.count(ord(code.lower())) * min(math.log(len(letters), self.size), 1)
+        return length
+
+    @cached_property
+    def digit_choices(self) -> Bytes:
+        """A row for each letter of a query: the number of digits that it may match in a k-mer, then those digits."""
+        table = np.zeros((256, 2 + self.size), np.uint8)
+        table[:, 0] = 1
+        table[:, 1] = self.digits
+        for code, letters in self._matched.items():
+            choices = np.unique(self.digits[list(letters.encode())])
+            table[ord(code), : 1 + len(choices)] = len(choices), *choices
+        return table
+
+    @cached_property
+    def _matched(self) -> dict[str, str]:
+        """The reference's letters that each lower-case ambiguity code matches."""
+        codes = self.ambiguity_codes
+        return {
+            code.lower(): letters + "".join(other for other in codes if set(codes[other]) <= set(letters))
+            for code, letters in codes.items()
+        }
+
+    @cached_property
+    def _query_spelling(self) -> bytes:
+        codes = "".join(self.ambiguity_codes).encode()
+        return bytes.maketrans(codes, codes.lower()).translate(self.synonyms)
 
 
 def _by_letter(values: Mapping[str, int], default: int, dtype: type) -> Array:
@@ -47,17 +96,22 @@ DNA = Alphabet(
     "dna",
     size=4,
     bits=2,
-    codes=_by_letter({"A": 0, "C": 1, "G": 2, "T": 3}, 2, np.uint8),  # runs of N pass for G, whose own are rare
+    digits=_by_letter({"A": 0, "C": 1, "G": 2, "T": 3}, 2, np.uint8),  # N shares G's digit, since runs of G are rare
+    ambiguity_codes={
+        "R": "AG", "Y": "CT", "S": "CG", "W": "AT", "K": "GT", "M": "AC",
+        "B": "CGT", "D": "AGT", "H": "ACT", "V": "ACG", "N": "ACGT",
+    },
     steps=_by_letter({"A": 2, "G": 1, "C": -1, "T": -2}, 0, np.int8),
     window=64,
     synonyms=bytes.maketrans(b"U", b"T"),
-    complements=bytes.maketrans(b"ACGTRYKMBVDH", b"TGCAYRMKVBHD"),
-)
+    complements=bytes.maketrans(b"ACGTrykmbvdh", b"TGCAyrmkvbhd"),
+)  # fmt: skip
 PROTEIN = Alphabet(
     "protein",
     size=20,
     bits=5,
-    codes=_by_letter({letter: code for code, letter in enumerate(_HYDROPATHY)}, 20, np.uint8),
+    digits=_by_letter({letter: digit for digit, letter in enumerate(_HYDROPATHY)}, 20, np.uint8),
+    ambiguity_codes={"B": "DN", "Z": "EQ", "J": "IL", "X": "".join(_HYDROPATHY) + "OU"},
     steps=_by_letter(_HYDROPATHY, 0, np.int8),
     window=32,
 )
@@ -65,7 +119,7 @@ ALPHABETS = {alphabet.name: alphabet for alphabet in (DNA, PROTEIN)}
 
 
 def as_letters(sequence: str | bytes, label: str) -> bytes:
-    """In upper case, without spaces."""
+    """Return a sequence in upper case, without spaces. `label` is what an error calls it."""
     if not isinstance(sequence, str | bytes):
         raise InputError(f"{label} is a {type(sequence).__name__}. Give its letters as str or bytes.")
     content = sequence.encode(errors="replace") if isinstance(sequence, str) else sequence
@@ -79,9 +133,17 @@ def as_letters(sequence: str | bytes, label: str) -> bytes:
 
 
 def detect(sequences: Iterable[bytes]) -> Alphabet:
-    """About a quarter of a protein's letters are also those of nucleotides."""
-    nucleotides = total = 0
+    """Return DNA if 80% of the letters are bases or N, or if half are and the rest are ambiguity codes.
+
+    In a protein, about 30% are.
+    """
+    total = 0
+    others = 0
+    has_only_codes = True
     for letters in sequences:
-        start = letters[:_JUDGED_LETTERS].translate(None, b"-")
-        nucleotides, total = nucleotides + len(start) - len(start.translate(None, b"ACGTUN")), total + len(start)
-    return DNA if nucleotides >= _NUCLEOTIDE_SHARE * total else PROTEIN
+        judged = letters[:_JUDGED_LETTERS].translate(None, b"-")
+        rest = judged.translate(None, b"ACGTUN")
+        total += len(judged)
+        others += len(rest)
+        has_only_codes &= not rest.translate(None, b"RYSWKMBDHV")
+    return DNA if others <= total / (2 if has_only_codes else 5) else PROTEIN

@@ -11,12 +11,12 @@ import numpy as np
 from lumberyard._util.checks import whole_number
 from lumberyard.domains.genome.alphabets import ALPHABETS, as_letters, detect
 from lumberyard.domains.genome.exact import search_exactly
+from lumberyard.domains.genome.fastx import Record, read_records
 from lumberyard.domains.genome.kmers import MAX_LETTERS
 from lumberyard.domains.genome.matches import Match
-from lumberyard.domains.genome.reading import Record, read_records
+from lumberyard.domains.genome.queries import Query, make_query
 from lumberyard.domains.genome.reference import Reference, write_reference
 from lumberyard.domains.genome.seeds import load_kernels
-from lumberyard.domains.genome.verification import Question
 from lumberyard.domains.genome.walks import search_walks, walk_of
 from lumberyard.errors import InputError
 from lumberyard.interrupts import interruptible
@@ -44,18 +44,21 @@ class Genome:
     def __init__(self, location: Location) -> None:
         self._searcher = Searcher(Snapshot.newest(store_at(location)))
         self._reference = reference = Reference(self._searcher.snapshot)
-        self.alphabet, self.records, self.letters = reference.alphabet.name, len(reference.edges) - 1, reference.size
+        self.alphabet = reference.alphabet.name
+        self.records = reference.records
+        self.letters = reference.size
         load_kernels(reference)
 
     def search(
         self, query: str | bytes, k: int | None = None, *, max_edits: int | None = None, exact: bool = True
     ) -> list[Match]:
-        """The parts of the records that are nearest to `query` by edit distance, on either strand, best first.
+        """Return the parts of the records that are nearest to `query` by edit distance, on either strand, best first.
 
         Args:
-            query: Letters, in either case. With none, there is no match.
+            query: Letters, in either case. An IUPAC ambiguity code matches each letter that it stands for.
             k: The most matches to return. The default is 1, or all of them if `max_edits` is set.
-            max_edits: The most substitutions, insertions and deletions that a match may have.
+            max_edits: The most substitutions, insertions and deletions that a match may have. By default, a match
+                must be closer than chance.
             exact: If False, align only where the sequence's walk looks like the query's.
         """
         return self.search_many([query], k, max_edits=max_edits, exact=exact)[0]
@@ -64,35 +67,37 @@ class Genome:
     def search_many(
         self, queries: Iterable[str | bytes], k: int | None = None, *, max_edits: int | None = None, exact: bool = True
     ) -> list[list[Match]]:
-        """`search` for each query, but sooner than one by one."""
+        """Return what `search` would for each query, but faster than one by one."""
         if isinstance(queries, str | bytes):
             raise InputError("search_many takes a list of queries. For one, use search.")
         k = None if k is None else whole_number("k", k)
         max_edits = None if max_edits is None else whole_number("max_edits", max_edits, 0)
-        questions = [self._question(query, 1 if k is None and max_edits is None else k, max_edits) for query in queries]
-        batches = (questions[first : first + _BATCH] for first in range(0, len(questions), _BATCH))
-        return [matches for batch in batches for matches in self._answer(batch, exact)]
+        if k is None and max_edits is None:
+            k = 1
+        prepared = [self._prepare(query, k, max_edits) for query in queries]
+        batches = (prepared[first : first + _BATCH] for first in range(0, len(prepared), _BATCH))
+        return [matches for batch in batches for matches in self._search_batch(batch, exact)]
 
-    def _question(self, query: str | bytes, k: int | None, max_edits: int | None) -> Question:
+    def _prepare(self, query: str | bytes, k: int | None, max_edits: int | None) -> Query:
         letters = as_letters(query, "The query")
         if len(letters) > MAX_QUERY:
             raise InputError(f"A query has {len(letters):,} letters, and the most is {MAX_QUERY:,}. Cut it in parts.")
-        limit = len(letters) if max_edits is None else min(max_edits, len(letters))
-        return Question(self._reference.alphabet.strands(letters), k, limit)
+        return make_query(letters, k, max_edits, self._reference.alphabet, self.letters)
 
-    def _answer(self, questions: list[Question], exact: bool) -> list[list[Match]]:
+    def _search_batch(self, queries: list[Query], exact: bool) -> list[list[Match]]:
         snapshot, reference = self._searcher.snapshot, self._reference
         if snapshot is not reference.snapshot:  # a remote store's cache was full
             self._reference = reference = Reference(snapshot)
         reference.notice_changes()
-        answers: dict[Question, list[Match]] = {}  # so the exact search takes a repeated read once
+        distinct = [query for query in dict.fromkeys(queries) if query.max_edits >= 0]
+        found: dict[Query, list[Match]] = {}
         window = reference.alphabet.window
-        if not exact and (walkable := [one for one in questions if min(one.length, snapshot.reach) >= window]):
+        if not exact and (walkable := [one for one in distinct if min(one.length, snapshot.reach) >= window]):
             ensure_compiled()
-            answers.update(zip(walkable, search_walks(self._searcher, reference, walkable), strict=True))
-        rest = [one for one in dict.fromkeys(questions) if one.length and one not in answers]
-        answers.update(zip(rest, search_exactly(reference, rest), strict=True))
-        return [list(answers.get(one, ())) for one in questions]
+            found.update(zip(walkable, search_walks(self._searcher, reference, walkable), strict=True))
+            distinct = [query for query in distinct if query not in found]
+        found.update(zip(distinct, search_exactly(reference, distinct), strict=True))
+        return [query.answer(found.get(query, [])) for query in queries]
 
 
 def build(

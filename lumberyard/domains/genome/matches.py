@@ -1,4 +1,4 @@
-"""An answer, and its forms for other programs."""
+"""A match, and its forms for other programs."""
 
 import re
 from typing import Any, NamedTuple
@@ -7,12 +7,11 @@ from lumberyard.extras import import_extra
 from lumberyard.text import printable
 
 STRANDS = "+-"
-_IN_JSON = ("target", "start", "end", "strand", "edits", "cigar")
-_NO_QUALITY = 255  # PAF's mapping quality when there is none
+_IN_JSON = ("target", "start", "end", "strand", "edits", "cigar", "mapq")
 
 
 class Match(NamedTuple):
-    """The whole query, aligned to part of a record. All of it is told along the record's forward strand."""
+    """The whole query, aligned to part of a record. Positions and letters are those of the forward strand."""
 
     target: str
     start: int
@@ -23,24 +22,27 @@ class Match(NamedTuple):
     query_letters: bytes
     target_letters: bytes
     target_length: int
+    mapq: int = 0  # the mapping quality: from 0, if another place is as good, to 60
+    primary: bool = False  # whether it is the query's first match
 
     def alignment(self) -> tuple[str, str, str]:
-        """The query, a row with | where letters agree, and the target. A gap is a hyphen."""
+        """Return the query, a row with | where letters agree, and the target. A gap is a hyphen."""
         path = {"locations": [(0, len(self.target_letters) - 1)], "cigar": self.cigar}
         edlib = import_extra("edlib", "genome")
         rows = edlib.getNiceAlignment(path, self.query_letters.decode(), self.target_letters.decode())
         return rows["query_aligned"], rows["matched_aligned"].replace("-", " "), rows["target_aligned"]
 
     def to_dict(self, query: str) -> dict[str, Any]:
-        """What `--format json` prints, for a query of this name."""
+        """Return what `--format json` prints, for a query of this name."""
         return {"query": query, **{name: getattr(self, name) for name in _IN_JSON}}
 
     def to_paf(self, query: str) -> str:
-        """A line of the Pairwise mApping Format."""
+        """Return a line of minimap2's Pairwise mApping Format, for a query of this name."""
         length = len(self.query_letters)
         columns = length + sum(map(int, re.findall(r"(\d+)D", self.cigar)))
         cells = (
             printable(query), length, 0, length, self.strand, printable(self.target), self.target_length, self.start,
-            self.end, columns - self.edits, columns, _NO_QUALITY, f"NM:i:{self.edits}", f"cg:Z:{self.cigar}",
+            self.end, columns - self.edits, columns, self.mapq, f"NM:i:{self.edits}", f"cg:Z:{self.cigar}",
+            "tp:A:P" if self.primary else "tp:A:S",
         )  # fmt: skip
         return "\t".join(map(str, cells))

@@ -62,6 +62,7 @@ class Reference:
         directory = unpack(blobs["directory"].data)
         self.edges: list[int] = directory["edges"].tolist()
         self.size = self.edges[-1]
+        self.records = len(self.edges) - 1
         self.rmi = RMI.from_arrays(unnest("rmi", directory))
         self.text = Column(blobs["text"], np.dtype(np.uint8), self.size, page_bytes)
         self.keys = Column(blobs["kmers"], np.dtype(np.int64), self.size, page_bytes)
@@ -74,7 +75,7 @@ class Reference:
         self.text.pages.notice_changes()
         self.keys.pages.notice_changes()
 
-    def require_text(self, stretches: Iterable[tuple[int, int]]) -> None:
+    def fetch_text(self, stretches: Iterable[tuple[int, int]]) -> None:
         """Fetch these (start, stop) pairs in one trip."""
         if not self.text.pages.complete and (pairs := list(stretches)):
             starts, stops = np.array(pairs).T

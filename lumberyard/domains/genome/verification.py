@@ -1,4 +1,4 @@
-"""From stretches of the text that may hold a match to the matches, best first. All distances here are edlib's."""
+"""From candidates, the parts of the text that may hold a match, to the matches. All distances here are edlib's."""
 
 from bisect import bisect_left, bisect_right, insort
 from collections.abc import Iterator
@@ -8,29 +8,20 @@ from itertools import pairwise
 from typing import Any, NamedTuple
 
 from lumberyard.domains.genome.matches import STRANDS, Match
+from lumberyard.domains.genome.queries import Query
 from lumberyard.domains.genome.reference import Reference
 from lumberyard.errors import InputError
 from lumberyard.extras import import_extra
 
 MAX_MATCHES = 1_000_000  # of one query
-_FIRST_LIMIT = 32
+_FIRST_LIMIT = 32  # edits
 
 
-class Question(NamedTuple):
-    strands: tuple[bytes, ...]
-    k: int | None
-    max_edits: int  # at most the length, since any one letter is that near
+class Candidate(NamedTuple):
+    """The text from `start` up to `stop`, which may span records. Candidates sort as their best matches do.
 
-    @property
-    def length(self) -> int:
-        return len(self.strands[0])
-
-
-class Stretch(NamedTuple):
-    """Part of the text, which may span records. Its first three fields sort as matches do.
-
-    Once it is measured they are those of its best match, and before that they are no higher. Of two stretches with the
-    same match, the one that starts earlier comes first, and so gives the longest alignment.
+    Once it is measured, `edits` and `end` are those of its best match. Before that they are lower bounds. Of two
+    candidates with the same match, the one that starts earlier comes first, and so gives the longest alignment.
     """
 
     edits: int
@@ -41,8 +32,8 @@ class Stretch(NamedTuple):
     is_measured: bool = False
 
 
-def unmeasured(least_edits: int, strand: int, start: int, stop: int) -> Stretch:
-    return Stretch(least_edits, start, strand, start, stop)
+def unmeasured(least_edits: int, strand: int, start: int, stop: int) -> Candidate:
+    return Candidate(least_edits, start, strand, start, stop)
 
 
 @cache
@@ -50,70 +41,93 @@ def _aligner() -> Any:
     return import_extra("edlib", "genome").align
 
 
-def measure(reference: Reference, question: Question, stretch: Stretch, limit: int) -> Stretch:
-    """With its best match or, if that has more edits than the limit, with that knowledge."""
-    align, view, edges = _aligner(), reference.view, reference.edges
-    _, _, strand, first, last, _ = stretch
-    query, edits, end = question.strands[strand], limit + 1, 0
+def measure(reference: Reference, query: Query, candidate: Candidate, limit: int) -> Candidate:
+    """Return the candidate with its best match or, if that has more edits than the limit, with a raised lower bound."""
+    align = _aligner()
+    least_edits, _, strand, first, last, _ = candidate
+    edges = reference.edges
+    edits = limit + 1
+    end = 0
     for start, stop in pairwise([first, *edges[bisect_right(edges, first) : bisect_left(edges, last)], last]):
-        found = align(query, view[start:stop].tobytes(), "HW", "distance", edits - 1)
+        text = reference.view[start:stop].tobytes()
+        found = align(query.strands[strand], text, "HW", "distance", edits - 1, query.equalities or None)
         if 0 <= found["editDistance"] < edits:
+            edits = found["editDistance"]
             # With nothing in common, edlib may end before the first letter. A match is never empty.
-            edits, end = found["editDistance"], start + max(found["locations"][0][1], 0) + 1
-            if edits <= stretch.edits:
+            end = start + max(found["locations"][0][1], 0) + 1
+            if edits <= least_edits:
                 break
-    return Stretch(edits, end or first, strand, first, last, end > 0)
+    return Candidate(edits, end or first, strand, first, last, end > 0)
 
 
-def best_matches(reference: Reference, question: Question, stretches: list[Stretch], limit: int) -> list[Match]:
-    """Up to k matches of up to `limit` edits. Each is the closest that overlaps no earlier one on its strand.
+def best_matches(reference: Reference, query: Query, candidates: list[Candidate], max_edits: int) -> list[Match]:
+    """Return the matches of up to `max_edits` that the query's answer depends on, best first.
 
-    They are the text's best if every match within the limit lies wholly in one of the stretches.
+    Each is the closest that overlaps no earlier one on its strand. They are the best in the whole text if every match
+    of up to `max_edits` lies wholly in one of the candidates.
     """
-    heap, matches = stretches.copy(), list[Match]()
-    taken: list[list[int]] = [[] for _ in question.strands]  # the matches' starts and ends, in order
+    heap = candidates.copy()
     heapify(heap)
-    while heap and heap[0].edits <= limit and len(matches) != question.k:
-        stretch = heappop(heap)
-        borders = taken[stretch.strand]
-        before, after = bisect_right(borders, stretch.start), bisect_left(borders, stretch.stop)
-        if before % 2 or before < after:
-            free = [stretch.start, *borders[before:after], stretch.stop][before % 2 :]
+    matches = list[Match]()
+    found = list[int]()  # their edits
+    taken: list[list[int]] = [[] for _ in query.strands]  # their starts and ends on each strand, in order
+    limit = min(max_edits, query.max_edits)
+    while heap and heap[0].edits <= limit:
+        candidate = heappop(heap)
+        borders = taken[candidate.strand]
+        before = bisect_right(borders, candidate.start)
+        after = bisect_left(borders, candidate.stop)
+        if before % 2 or before < after:  # it overlaps a match
+            free = [candidate.start, *borders[before:after], candidate.stop][before % 2 :]
             for start, stop in zip(free[::2], free[1::2], strict=False):
-                for part in _halves(start, stop, question.length + limit):
-                    heappush(heap, unmeasured(stretch.edits, stretch.strand, *part))
-        elif not stretch.is_measured:
-            # A low limit dismisses a false stretch sooner. If it is too low, the stretch comes up again.
-            heappush(heap, measure(reference, question, stretch, min(2 * stretch.edits + _FIRST_LIMIT, limit)))
+                if stop - start >= query.length - limit:
+                    for part in _halves(start, stop, query.length + limit):
+                        heappush(heap, unmeasured(candidate.edits, candidate.strand, *part))
+        elif not candidate.is_measured:
+            # A low limit dismisses a false candidate sooner. If it is too low, the candidate comes up again.
+            heappush(heap, measure(reference, query, candidate, min(2 * candidate.edits + _FIRST_LIMIT, limit)))
         elif len(matches) == MAX_MATCHES:
             raise InputError(f"A query has over {MAX_MATCHES:,} matches. Allow fewer edits, or ask for the best k.")
         else:
-            match = _aligned(reference, question, stretch)
+            match = _align(reference, query, candidate)
             matches.append(match)
-            insort(borders, stretch.end - len(match.target_letters))
-            insort(borders, stretch.end)
-            heappush(heap, stretch)  # for what lies on either side
+            if query.has_enough(len(matches)):
+                break
+            found.append(match.edits)
+            limit = min(max_edits, query.edit_limit(found))
+            start = candidate.end - len(match.target_letters)
+            insort(borders, start)
+            insort(borders, candidate.end)
+            if max(start - candidate.start, candidate.stop - candidate.end) >= query.length - limit:
+                heappush(heap, candidate)  # there is room for another match beside this one
     return matches
 
 
-def _halves(start: int, stop: int, reach: int) -> Iterator[tuple[int, int]]:
-    """So that a long stretch is not measured again for each of its many matches. They overlap by a match's reach."""
-    if stop - start > 8 * reach:
-        middle = (start + stop - reach) // 2
-        yield from ((start, middle + reach), (middle, stop))
+def _halves(start: int, stop: int, longest_match: int) -> Iterator[tuple[int, int]]:
+    """Yield a long range as two overlapping halves, so that all of it is not measured again for each of its matches."""
+    if stop - start > 8 * longest_match:
+        middle = (start + stop - longest_match) // 2
+        yield start, middle + longest_match
+        yield middle, stop
     elif start < stop:
         yield start, stop
 
 
-def _aligned(reference: Reference, question: Question, stretch: Stretch) -> Match:
-    """The longest alignment in a measured stretch that has its edits and its end."""
-    edits, end, query = stretch.edits, stretch.end, question.strands[stretch.strand]
+def _align(reference: Reference, query: Query, candidate: Candidate) -> Match:
+    """Return the longest alignment in a measured candidate that has its edits and its end."""
+    edits, end, strand, start, _, _ = candidate
     record = reference.record_at(end - 1)
-    origin, record_end = reference.edges[record : record + 2]
-    letters = reference.view[max(end - len(query) - edits, origin, stretch.start) : end].tobytes()
-    cigar = f"{len(query)}="
+    record_start, record_stop = reference.edges[record : record + 2]
+    target = reference.view[max(end - query.length - edits, record_start, start) : end].tobytes()
+    letters = query.strands[strand]
+    cigar = f"{query.length}="
     if edits:
-        path = _aligner()(query, letters, "HW" if edits < len(query) else "NW", "path", edits)
-        letters, cigar = letters[path["locations"][0][0] :], path["cigar"]
-    place = end - origin - len(letters), end - origin, STRANDS[stretch.strand]
-    return Match(reference.name_of(record), *place, edits, cigar, query, letters, record_end - origin)
+        mode = "HW" if edits < query.length else "NW"
+        path = _aligner()(letters, target, mode, "path", edits, query.equalities or None)
+        target = target[path["locations"][0][0] :]
+        cigar = path["cigar"]
+    end -= record_start
+    return Match(
+        reference.name_of(record), end - len(target), end, STRANDS[strand], edits, cigar,
+        letters.upper() if query.equalities else letters, target, record_stop - record_start,
+    )  # fmt: skip

@@ -5,43 +5,50 @@ import numpy as np
 from lumberyard.arrays import Array, Bytes
 from lumberyard.domains.genome.alphabets import Alphabet
 from lumberyard.domains.genome.matches import Match
+from lumberyard.domains.genome.queries import Query
 from lumberyard.domains.genome.reference import Reference
-from lumberyard.domains.genome.verification import Question, Stretch, best_matches, unmeasured
+from lumberyard.domains.genome.verification import Candidate, best_matches, unmeasured
 from lumberyard.search.request.options import Options
 from lumberyard.search.request.pattern import Pattern
 from lumberyard.search.searcher import Searcher
 
-_MOST_PARTS = 6  # of a query's strand
-_NEIGHBOURS = 4  # of each part, beyond the matches that are asked for
+_MOST_WINDOWS = 6  # of a query's strand
+_EXTRA_NEIGHBOURS = 4  # of each window, beyond the matches that are asked for
 _WITHOUT_K = 100
 
 
 def walk_of(letters: Bytes, alphabet: Alphabet) -> Array:
-    """Each letter steps up or down. Normalising a window removes the height at which it starts."""
+    """Return the running sum of the letters' steps. Normalising a window removes the height at which it starts."""
     walk = alphabet.steps[letters].astype(np.int32)
     return walk.cumsum(out=walk)
 
 
-def search_walks(searcher: Searcher, reference: Reference, questions: list[Question]) -> list[list[Match]]:
-    """The best alignments where the walk looks like part of the query's. Each query and some record fill a window."""
-    alphabet, patterns, origins = reference.alphabet, [], []
-    for number, question in enumerate(questions):
-        parts = min(-(-question.length // alphabet.window), _MOST_PARTS)
-        for strand, letters in enumerate(question.strands):
-            walk = walk_of(np.frombuffer(letters, np.uint8), alphabet).astype(np.float64)
-            for offset in np.linspace(0, question.length - alphabet.window, parts, dtype=int).tolist():
-                patterns.append(Pattern(walk[offset : offset + alphabet.window]))
+def search_walks(searcher: Searcher, reference: Reference, queries: list[Query]) -> list[list[Match]]:
+    """Return each query's best alignments where the reference's walk looks like a window of the query's.
+
+    Each query, and some record, must be at least a window long.
+    """
+    window = reference.alphabet.window
+    patterns = []
+    origins = []
+    for number, query in enumerate(queries):
+        count = min(-(-query.length // window), _MOST_WINDOWS)
+        for strand, letters in enumerate(query.strands):
+            walk = walk_of(np.frombuffer(letters, np.uint8), reference.alphabet).astype(np.float64)
+            for offset in np.linspace(0, query.length - window, count, dtype=int).tolist():
+                patterns.append(Pattern(walk[offset : offset + window]))
                 origins.append((number, strand, offset))
 
-    answers = searcher.search(patterns, Options((questions[0].k or _WITHOUT_K) + _NEIGHBOURS, exact=False))
-    stretches: list[list[Stretch]] = [[] for _ in questions]
+    answers = searcher.search(patterns, Options((queries[0].k or _WITHOUT_K) + _EXTRA_NEIGHBOURS, exact=False))
+    candidates: list[list[Candidate]] = [[] for _ in queries]
     for (number, strand, offset), neighbours in zip(origins, answers, strict=True):
-        length = questions[number].length
+        length = queries[number].length
         slack = length // 4  # for indels
         for record, start in zip(neighbours.ids.tolist(), neighbours.starts.tolist(), strict=True):
             first = reference.edges[record] + start - offset
             stop = min(first + length + slack, reference.size)
-            stretches[number].append(unmeasured(0, strand, max(first - slack, 0), stop))
+            candidates[number].append(unmeasured(0, strand, max(first - slack, 0), stop))
 
-    reference.require_text((one.start, one.stop) for own in stretches for one in own)
-    return [best_matches(reference, one, own, one.max_edits) for one, own in zip(questions, stretches, strict=True)]
+    reference.fetch_text((one.start, one.stop) for own in candidates for one in own)
+    pairs = zip(queries, candidates, strict=True)
+    return [best_matches(reference, query, own, query.highest_edit_limit) for query, own in pairs]

@@ -31,7 +31,8 @@ class _Stream(io.RawIOBase):
     """Blocks of bytes, none of them empty, as the file that dnaio needs."""
 
     def __init__(self, blocks: Iterator[bytes]) -> None:
-        self._blocks, self._block = blocks, io.BytesIO()
+        self._blocks = blocks
+        self._block = io.BytesIO()
 
     def readable(self) -> bool:
         return True
@@ -44,7 +45,7 @@ class _Stream(io.RawIOBase):
 
 
 def read_records(path: FilePath) -> Iterator[Record]:
-    """The records of a FASTA or FASTQ file, which may be compressed, one at a time. `-` is standard input."""
+    """Yield the records of a FASTA or FASTQ file, which may be compressed, one at a time. `-` is standard input."""
     for number, (header, sequence) in enumerate(_entries(path), 1):
         name = next(iter(header.split(maxsplit=1)), f"unnamed{number}")
         yield Record(name, as_letters(sequence, f"{path}: record {name!r}"))
@@ -81,8 +82,9 @@ def _entries(path: FilePath) -> Iterator[tuple[str, str]]:
 
 
 def _trimmed(text: IO[str]) -> Iterator[bytes]:
-    """Without empty lines at either end, which dnaio refuses."""
-    space, lines = "", 0
+    """Yield the text in blocks, without the empty lines at either end, which dnaio refuses."""
+    space = ""
+    lines = 0
     while block := text.read(_BLOCK):
         block = space + block if lines else block.lstrip()
         body = block.rstrip()

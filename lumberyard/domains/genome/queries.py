@@ -1,0 +1,90 @@
+"""A query: how close a match must be to count, and how sure its place is."""
+
+import math
+from bisect import bisect_right
+from collections.abc import Sequence
+from functools import lru_cache
+from typing import NamedTuple
+
+from lumberyard.domains.genome.alphabets import Alphabet
+from lumberyard.domains.genome.matches import Match
+
+_CHANCE_MATCHES = 0.01  # the number that a random query is expected to have within the default limit
+_QUALITY_PER_EDIT = 20  # on the Phred scale: one more edit makes a place a hundred times less likely
+_RUNNER_UP_EDITS = 2  # a place that is worse than the best by more edits leaves the mapping quality at its top, 60
+
+
+class Query(NamedTuple):
+    strands: tuple[bytes, ...]  # with their ambiguity codes in lower case
+    length: int
+    k: int | None
+    max_edits: int  # -1 if nothing can match
+    significant_edits: int  # the most that a match can have and be closer than chance; -1 if none can be
+    equalities: tuple[tuple[str, str], ...] = ()  # what its ambiguity codes match
+
+    def edit_limit(self, found: Sequence[int]) -> int:
+        """Return the most edits of a match that can affect the answer, given the sorted edits of those found so far.
+
+        The second-best match sets the mapping quality, so it may matter though `k` or `max_edits` leaves it out.
+        """
+        if not found:
+            return self.max_edits
+        listed = min(found[self.k - 1], self.max_edits) if self.k and len(found) >= self.k else self.max_edits
+        return max(listed, min(found[0] + _RUNNER_UP_EDITS, self.significant_edits, *found[1:2]))
+
+    @property
+    def highest_edit_limit(self) -> int:
+        return max(self.max_edits, min(self.max_edits + _RUNNER_UP_EDITS, self.significant_edits))
+
+    def has_enough(self, count: int) -> bool:
+        """Return whether so many matches include the best `k` and the second-best."""
+        return self.k is not None and count >= self.k and count >= 2
+
+    def answer(self, matches: list[Match]) -> list[Match]:
+        """Return those of the matches that were asked for, with the first one's mapping quality filled in.
+
+        `matches` are all those within the edit limit, best first.
+        """
+        if not matches:
+            return matches
+        best = matches[0]
+        runner_up = min(best.edits + _RUNNER_UP_EDITS, self.significant_edits) + 1
+        if len(matches) > 1:
+            runner_up = min(runner_up, matches[1].edits)
+            matches = [match for match in matches[: self.k] if match.edits <= self.max_edits]
+        quality = _QUALITY_PER_EDIT * max(runner_up - best.edits, 0)
+        return [Match(*best[:-2], mapq=quality, primary=True), *matches[1:]]
+
+
+def make_query(letters: bytes, k: int | None, max_edits: int | None, alphabet: Alphabet, reference_size: int) -> Query:
+    """Return the query for these letters. Without `max_edits`, its matches must be closer than chance."""
+    strands = alphabet.strands(letters)
+    equalities = alphabet.equalities(strands)
+    length = len(letters)
+    effective_length = alphabet.effective_length(strands[0]) if equalities else length
+    significant = significant_edits(effective_length, reference_size * len(strands), alphabet.size)
+    if not effective_length:
+        max_edits = -1  # it is empty, or all N
+    elif max_edits is None:
+        # A motif is too short to beat chance, but to say that it does not occur would be wrong.
+        max_edits = max(significant, 0) if effective_length > length / 2 else significant
+    return Query(strands, length, k, min(max_edits, length), significant, equalities)
+
+
+@lru_cache(maxsize=1 << 12)
+def significant_edits(length: float, positions: int, alphabet_size: int) -> int:
+    """Return the most edits at which a random query is unlikely to match anywhere, or -1 if even a copy is likely.
+
+    The expected number of matches with e edits is about `positions * C(length, e) * w**e * p**(length - e)`. Letters
+    agree with probability p. Where they do not, the edit is a substitution, an insertion, or a deletion after which the
+    query's letter must still agree, so w is `(1 - p) * (2 + p)`.
+    """
+    p = 1 / alphabet_size
+    w = (1 - p) * (2 + p)
+
+    def log_expected_matches(edits: int) -> float:
+        log_choices = math.lgamma(length + 1) - math.lgamma(edits + 1) - math.lgamma(length - edits + 1)
+        return math.log(positions) + log_choices + edits * math.log(w) + (length - edits) * math.log(p)
+
+    rising = range(int(length * w / (w + p)) + 1)
+    return bisect_right(rising, math.log(_CHANCE_MATCHES), key=log_expected_matches) - 1
