@@ -13,7 +13,7 @@ from lumberyard import InputError
 from lumberyard.domains.oscillations import IndexMonitor, Monitor, find_oscillations
 from lumberyard.domains.oscillations.bank import bank
 from lumberyard.domains.oscillations.criteria import Criteria
-from lumberyard.domains.oscillations.scanning import Scanner
+from lumberyard.domains.oscillations.scanner import Scanner
 
 RATE = 30
 
@@ -59,6 +59,15 @@ def naive_fits(window, labels):
         envelope = np.exp(-damping / np.sqrt(1 - damping**2) * phases)
         explained.append(max(whole - left_by(envelope * np.cos(phases), envelope * np.sin(phases)), 0))
     return np.sqrt(np.array(explained) / whole), np.sqrt(2 * np.array(explained) / len(window))
+
+
+def test_since_keeps_the_ambient_level_of_the_samples_before(random):
+    values = inject(ambient(random), 6000, 0.8, 0.05, 12)
+    (whole,) = find(values)
+    (late,) = find(values, since="sample:6000")
+    assert (late.kind, late.start) == ("damped", 6000)
+    assert late.ambient == pytest.approx(whole.ambient, rel=0.1)
+    assert find(values, since="sample:6500") == []
 
 
 @pytest.mark.parametrize("octave", [0, 2])

@@ -14,7 +14,8 @@ from numpy.lib.stride_tricks import sliding_window_view
 from lumberyard.arrays import Array, Floats, Singles
 
 WINDOW = 24  # samples: 3 to 6 cycles. A well-damped ringdown is over before a longer window is.
-SLOWEST, FASTEST = 1 / 8, 0.47  # cycles a sample. Only the first octave has those above twice the slowest.
+SLOWEST = 1 / 8  # cycles a sample
+FASTEST = 0.47  # only the first octave has patterns of over twice the slowest frequency
 DRIFT_TERMS = 4  # a cubic
 DELAY = 7  # samples, of the filter that comes before each halving
 _TAPS = np.sinc(np.arange(-DELAY, DELAY + 1) / 2) * np.kaiser(2 * DELAY + 1, 5.6)
@@ -33,7 +34,7 @@ class Bank(NamedTuple):
     frequencies: Floats  # of each oscillation, in cycles a sample
     dampings: Floats  # its damping ratio, which is negative if it grows
     in_an_octave: int  # how many of them are at most twice as fast as the slowest
-    disturbances: Singles  # what is no oscillation, though it may correlate with a well-damped one
+    disturbances: Singles  # steps, sags and spikes, which may correlate with a well-damped oscillation
 
 
 @cache
@@ -50,22 +51,24 @@ def bank() -> Bank:
 
 
 def _disturbances() -> Floats:
-    """Any two steps, any two spikes, and each step with its sequels, both as sampled and as halving leaves them."""
+    """Return pairs of curves: any two steps, any two spikes, and each transient, both as sampled and after halving."""
     pairs = [*combinations(np.tri(WINDOW).T[1:], 2), *combinations(np.eye(WINDOW), 2)]
-    finer = _steps_with_sequels(np.arange(-DELAY, 2 * WINDOW - 1 + DELAY) / 2, np.arange(-2, 2 * WINDOW) / 2)
+    finer = _transients(np.arange(-DELAY, 2 * WINDOW - 1 + DELAY) / 2, np.arange(-2, 2 * WINDOW) / 2)
     halved = sliding_window_view(finer, len(LOW_PASS), axis=-1)[..., ::2, :] @ LOW_PASS
-    return np.concatenate([pairs, _steps_with_sequels(_TIME, _TIME), halved])
+    return np.concatenate([pairs, _transients(_TIME, _TIME), halved])
 
 
-def _steps_with_sequels(times: Array, onsets: Array) -> Floats:
-    """Each goes on as a ramp, recovers gradually, or steps back, as in a sag."""
-    steps, elapsed = times >= onsets[:, None], (times - onsets[:, None]).clip(0)
+def _transients(times: Array, onsets: Array) -> Floats:
+    """Return pairs of a step and what follows it: a ramp, a gradual recovery, or a step back, as in a sag."""
+    steps = times >= onsets[:, None]
+    elapsed = (times - onsets[:, None]).clip(0)
     recoveries = [steps * np.exp(-elapsed / samples) for samples in _RECOVERY_SAMPLES]
-    sequels = [elapsed, *recoveries, *(elapsed >= samples for samples in _SAG_SAMPLES)]
-    return np.concatenate([np.stack([steps, sequel], axis=1) for sequel in sequels])
+    tails = [elapsed, *recoveries, *(elapsed >= samples for samples in _SAG_SAMPLES)]
+    return np.concatenate([np.stack([steps, tail], axis=1) for tail in tails])
 
 
 def _planes(curves: Floats, drift: Floats) -> Singles:
+    """Return two orthonormal columns for each pair of curves, with the drift taken out."""
     _, sizes, axes = np.linalg.svd(curves - curves @ drift.T @ drift, full_matrices=False)
     axes *= sizes[..., None] > 1e-6  # at a window's edge, two curves may be the same
     return np.ascontiguousarray(axes.reshape(-1, WINDOW).T, np.float32)

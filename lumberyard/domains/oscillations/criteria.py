@@ -35,13 +35,13 @@ class Criteria:
 
     @property
     def ratio(self) -> float:
-        """An absolute floor takes the place of the default relative one."""
+        """The least ratio to the ambient level. A `min_amplitude` replaces its default."""
         if self.min_ratio is not None:
             return self.min_ratio
         return _DEFAULT_RATIO if self.min_amplitude is None else 0
 
     def octaves(self, rate: float, series: str) -> range:
-        """How many times the rate is halved, for each octave that is searched."""
+        """Return the octaves to search, each as the number of times that the rate is halved."""
         low, high = self.frequencies or (min(_SLOWEST_MODE, rate * SLOWEST / 2), math.inf)
         if low >= FASTEST * rate:
             raise InputError(

@@ -1,66 +1,79 @@
-"""One series, from its samples to its episodes. Archives and live feeds both go through here."""
+"""One series, from its samples to its episodes. Stored data and live feeds both go through here."""
 
 import math
 import re
+from collections.abc import Callable
 
 import numpy as np
 
 from lumberyard.arrays import Array
 from lumberyard.domains.oscillations.criteria import Criteria
 from lumberyard.domains.oscillations.episodes import Episode, Track
-from lumberyard.domains.oscillations.scanning import REACH, Hit, Scanner
+from lumberyard.domains.oscillations.scanner import FOOTPRINT, Chunks, Hit, Scanner
 from lumberyard.timing.clock import Timeline
 
-_BATCH = 1 << 16  # samples, which bounds the hits in hand
+WARM_UP = 20  # horizons of earlier samples, from which the ambient level is learned
+_BATCH = 1 << 16  # samples, scanned at once, which bounds the memory for hits
 
 
 class Detector:
-    """A lasting track is an episode. A brief one is if it is damped, and no stronger one overlaps it: one fault
-    jolts every octave."""
+    """Joins a series' hits into tracks, and decides which of those are episodes.
+
+    A lasting track is one. A brief track is one only if it is damped and no stronger track overlaps it, since a single
+    fault jolts every octave.
+    """
 
     def __init__(self, series: str, timeline: Timeline, criteria: Criteria, position: int) -> None:
-        self.timeline, self._series, self._criteria = timeline, series, criteria
+        self.timeline = timeline
+        self._series = series
+        self._criteria = criteria
         octaves = criteria.octaves(float(timeline.clock.rate), series)
-        self.horizon = REACH << octaves[-1]  # samples after which every window on a sample has been seen
+        self.horizon = FOOTPRINT << octaves[-1]  # samples after which every window on a sample has been seen
         self._scanner = Scanner(criteria, octaves, _full_turn(series), position)
-        self._first, self._stop = position, 1 << 62
+        self._first = position
+        self._stop = 1 << 62
         self._pending: list[Track] = []
-        self._settled: list[Track] = []  # kept while a pending one may overlap them
+        self._closed: list[Track] = []  # kept while a pending one may overlap them
 
     @property
     def position(self) -> int:
         return self._scanner.position
 
+    def learn_ambient(self, read_chunks: Callable[[range], Chunks], first_sample: int) -> None:
+        """Before the first `feed`, take the ambient level from the samples that precede it."""
+        past = range(max(first_sample, self.position - WARM_UP * self.horizon), self.position)
+        self._scanner.learn_ambient(past.start, read_chunks(past))
+
     def feed(self, start: int, samples: Array) -> list[Episode]:
-        """The episodes that have ended. Any samples between the last and `start` are missing."""
-        ended = self._follow(self._scanner.skip_to(start)) if start > self.position else []
+        """Scan samples, and return the episodes that have ended. Any samples before `start` not yet fed are missing."""
+        ended = self._add_hits(self._scanner.skip_to(start)) if start > self.position else []
         for done in range(0, len(samples), _BATCH):
-            ended += self._follow(self._scanner.scan(samples[done : done + _BATCH]))
+            ended += self._add_hits(self._scanner.scan(samples[done : done + _BATCH]))
         return ended
 
     def news(self) -> list[Episode]:
-        """The episodes under way that have begun, or changed their kind, since this was last asked."""
-        news = [self._describe(track, ongoing=True) for track in self._pending if track.take_news()]
+        """Return the episodes under way that have begun, or changed their kind, since the last call."""
+        news = [self._describe(track, ongoing=True) for track in self._pending if track.announce_kind()]
         return [episode for episode in news if self._criteria.admits(episode.frequency)]
 
     def finish(self) -> list[Episode]:
-        """The remaining episodes, with those in the samples that the filters still hold."""
+        """End the series, and return the remaining episodes, with those in the samples that the filters still hold."""
         self._stop = self.position
-        return self.feed(self._stop + self.horizon, np.empty(0)) + self._settle(math.inf)
+        return self.feed(self._stop + self.horizon, np.empty(0)) + self._close_tracks(math.inf)
 
-    def _follow(self, hits: list[Hit]) -> list[Episode]:
+    def _add_hits(self, hits: list[Hit]) -> list[Episode]:
         ended = []
         for hit in hits:
-            ended += self._settle(hit.found_at)
+            ended += self._close_tracks(hit.found_at)
             for track in self._pending:
                 if track.continues_with(hit):
                     track.add(hit)
                     break
             else:
                 self._pending.append(Track(hit))
-        return ended + self._settle(self.position)
+        return ended + self._close_tracks(self.position)
 
-    def _settle(self, now: float) -> list[Episode]:
+    def _close_tracks(self, now: float) -> list[Episode]:
         due = [
             track
             for track in self._pending
@@ -70,12 +83,12 @@ class Detector:
             return []
         episodes = [self._describe(track, ongoing=False) for track in due if self._is_episode(track)]
         self._pending = [track for track in self._pending if track not in due]
-        self._settled = [track for track in self._settled + due if track.stop > now - 4 * self.horizon]
+        self._closed = [track for track in self._closed + due if track.stop > now - 4 * self.horizon]
         return [episode for episode in episodes if self._criteria.admits(episode.frequency)]
 
     def _is_episode(self, track: Track) -> bool:
         rivals = (
-            other for other in self._pending + self._settled if other.strength > track.strength and other.touches(track)
+            other for other in self._pending + self._closed if other.strength > track.strength and other.touches(track)
         )
         return track.is_lasting or (_is_credible(track) and not any(map(_is_credible, rivals)))
 
@@ -88,7 +101,7 @@ def _is_credible(track: Track) -> bool:
 
 
 def _full_turn(series: str) -> float:
-    """360 for a name like VoltageAng or "L1 angle", 2 pi if it also says radians, and 0 for any other."""
+    """Return 360 for a name like VoltageAng or "L1 angle", 2 pi if it also says radians, and 0 for any other."""
     words = {word.lower() for word in re.findall(r"[A-Z]?[a-z]+|[A-Z]+(?![a-z])", series.rpartition("/")[2])}
     if words.isdisjoint({"ang", "angle", "vpha", "ipha"}):
         return 0.0

@@ -7,25 +7,26 @@ import numpy as np
 
 from lumberyard.arrays import Floats
 from lumberyard.domains.oscillations.bank import WINDOW
-from lumberyard.domains.oscillations.scanning import Hit
+from lumberyard.domains.oscillations.scanner import Hit
 from lumberyard.times import iso_text
 from lumberyard.timing.clock import Timeline
 
 Kind = Literal["growing", "sustained", "damped"]
 
-_NEAR = 1.35  # the largest ratio between the frequencies of successive hits
-_PATIENCE = 2  # windows without a hit that end a track. A glitch spoils a little over one.
-# In windows, from a track's first hit:
-_LASTING = 0.5  # it is more than a passing likeness
-_ONSET = 0.75  # windows may still begin before the oscillation does
-_PAST_ONSET = 1.0  # enough of them do not
-_LONG = 2.5  # the change in amplitude says more than the patterns' labels
+_FREQUENCY_STEP = 1.35  # the largest ratio between the frequencies of successive hits
+_LONGEST_PAUSE = 2  # windows without a hit that end a track. A glitch spoils a little over one.
+# The next four are a track's age, in windows since its first hit.
+_LASTING = 0.5  # from here on, it is more than a passing likeness
+_ONSET = 0.75  # up to here, windows may begin before the oscillation does
+_PAST_ONSET = 1.0  # from here on, enough windows begin after it to report a kind
+_LONG = 2.5  # from here on, the change in amplitude gives the kind better than the patterns' labels do
 
-_LEAST_DAMPING = 0.0075  # that labels tell from none
+_LEAST_DAMPING = 0.0075  # the least that the labels can tell from no damping
 _LEAST_EARLY_DAMPING = 0.0125  # the same while few windows are past the onset
 _SAME_MODE = 0.1  # the largest relative difference in frequency
 _LEAST_CHANGE = math.log(1.5)  # in amplitude, over a long episode that is not sustained
-_FEWEST_VOTES, _MOST_HITS = 4, 1024
+_FEWEST_VOTES = 4
+_MOST_HITS = 1024
 
 
 class Episode(NamedTuple):
@@ -50,17 +51,21 @@ class Track:
     """Hits that follow each other at about one frequency. A long track keeps an even sample of them."""
 
     def __init__(self, hit: Hit) -> None:
-        self.start, self.stop = hit.start, hit.start + hit.length
-        self.open_until = hit.found_at + _PATIENCE * hit.length
+        self.start = hit.start
+        self.stop = hit.start + hit.length
+        self.open_until = hit.found_at + _LONGEST_PAUSE * hit.length
         self._announced: Kind | None = None
         self._count_to_review = 0
         self._first = self._last = self._strongest = hit
-        self._correlation, self._window = hit.correlation, hit.length  # the best, and the longest
-        self._hits, self._count, self._stride = [hit], 1, 1
+        self._correlation = hit.correlation  # the best of its hits'
+        self._window = hit.length  # the longest of its hits'
+        self._hits = [hit]  # one in every `_stride`
+        self._stride = 1
+        self._count = 1
 
     @property
     def is_lasting(self) -> bool:
-        return self._count > _LASTING * WINDOW and self._windows >= _LASTING
+        return self._count > _LASTING * WINDOW and self._age >= _LASTING
 
     def touches(self, other: "Track") -> bool:
         margin = self._strongest.length // 2
@@ -68,43 +73,48 @@ class Track:
 
     @property
     def strength(self) -> float:
-        """A lasting one outweighs the jolt at its own end, but a hum of hours does not outweigh every ringdown."""
+        """Ranks overlapping tracks. A lasting one outranks the jolt at its end, but not every ringdown during it."""
         return self._strongest.amplitude * self._strongest.length * (4 if self.is_lasting else 1)
 
     def continues_with(self, hit: Hit) -> bool:
-        low, high = hit.frequency / _NEAR, hit.frequency * _NEAR
+        low, high = hit.frequency / _FREQUENCY_STEP, hit.frequency * _FREQUENCY_STEP
         is_near = low <= self._last.frequency <= high or low <= self._strongest.frequency <= high
         return is_near and hit.found_at <= self.open_until
 
     def add(self, hit: Hit) -> None:
-        self._last, self.start, self.stop = hit, min(self.start, hit.start), max(self.stop, hit.start + hit.length)
-        self._correlation, self._window = max(self._correlation, hit.correlation), max(self._window, hit.length)
-        self.open_until = hit.found_at + _PATIENCE * self._window
+        self._last = hit
+        self.start = min(self.start, hit.start)
+        self.stop = max(self.stop, hit.start + hit.length)
+        self._correlation = max(self._correlation, hit.correlation)
+        self._window = max(self._window, hit.length)
+        self.open_until = hit.found_at + _LONGEST_PAUSE * self._window
         if hit.amplitude > self._strongest.amplitude:
             self._strongest = hit
         if self._count % self._stride == 0:
             self._hits.append(hit)
             if len(self._hits) > _MOST_HITS:
-                self._hits, self._stride = self._hits[::2], 2 * self._stride
+                self._hits = self._hits[::2]
+                self._stride *= 2
         self._count += 1
 
-    def take_news(self) -> bool:
-        """Whether it has a kind that it did not have when this was last asked."""
-        if not self.is_lasting or self._windows < _PAST_ONSET or self._count < self._count_to_review:
+    def announce_kind(self) -> bool:
+        """Return whether its kind is new since the last call, and remember the kind."""
+        if not self.is_lasting or self._age < _PAST_ONSET or self._count < self._count_to_review:
             return False
         self._count_to_review = self._count + 1 + self._count // 32  # a few more hits do not sway many
-        before, self._announced = self._announced, self.labels(ongoing=True)[0]
+        before = self._announced
+        self._announced = self.labels(ongoing=True)[0]
         return self._announced != before
 
     def labels(self, ongoing: bool = False) -> tuple[Kind, float, float]:
-        """The kind, the frequency in cycles a sample, and the damping ratio."""
+        """Return the kind, the frequency in cycles a sample, and the damping ratio."""
         hits = np.array(self._hits)
         if ongoing:  # its onset looks like growth, and it has no end yet to offset that
             hits = hits[hits[:, 0] >= min(self._first.found_at + _ONSET * self._first.length, hits[-_FEWEST_VOTES, 0])]
         _, starts, lengths, frequencies, dampings, amplitudes, _, correlations = hits.T
-        weights = correlations**2 / (1.001 - correlations**2)  # a window that it fills only in part has little say
+        weights = correlations**2 / (1.001 - correlations**2)  # a partly filled window has little weight
         frequency = _main_frequency(frequencies, weights * amplitudes**2 * lengths)
-        if self._windows >= _LONG:
+        if self._age >= _LONG:
             growth = _growth(starts + lengths / 2, amplitudes)
             damping = -growth / (2 * math.pi * frequency)
             is_sustained = abs(growth) * (self.stop - self.start) < _LEAST_CHANGE
@@ -114,7 +124,8 @@ class Track:
         return "sustained" if is_sustained else "damped" if damping > 0 else "growing", frequency, damping
 
     def as_episode(self, series: str, timeline: Timeline, samples: range, ongoing: bool) -> Episode:
-        start, stop = max(self.start, samples.start), min(self.stop, samples.stop)  # windows may overhang the data
+        start = max(self.start, samples.start)  # windows may overhang the data
+        stop = min(self.stop, samples.stop)
         kind, frequency, damping = self.labels(ongoing)
         return Episode(
             series, start, stop, timeline.time_of(start), timeline.time_of(stop), kind,
@@ -123,7 +134,7 @@ class Track:
         )  # fmt: skip
 
     @property
-    def _windows(self) -> float:
+    def _age(self) -> float:
         return (self.stop - self.start) / self._window - 1
 
 
@@ -132,17 +143,18 @@ def _median(values: Floats, weights: Floats) -> float:
 
 
 def _main_frequency(frequencies: Floats, weights: Floats) -> float:
-    """A mean is finer than the bank's steps, but the mean of two modes is neither."""
+    """Return the mean of the frequencies near the median. The mean of all could lie between two modes."""
     is_main = abs(frequencies / _median(frequencies, weights) - 1) <= _SAME_MODE
     return float(np.average(frequencies, weights=weights * is_main))
 
 
 def _growth(middles: Floats, amplitudes: Floats) -> float:
-    """Of the amplitude's logarithm, a sample: the median over hits half a track apart, so its ends do not decide.
+    """Return the growth of the amplitude's logarithm per sample, as the median over pairs of hits half a track apart.
 
-    It is 0 unless three quarters of those pairs agree on the direction, which they do not in a beat.
+    It is 0 unless three quarters of the pairs agree on the direction, which they do not in a beat.
     """
     half = (len(middles) + 1) // 2
-    spans, changes = middles[half:] - middles[:-half], np.log(amplitudes[half:] / amplitudes[:-half])
+    spans = middles[half:] - middles[:-half]
+    changes = np.log(amplitudes[half:] / amplitudes[:-half])
     low, middle, high = np.quantile(changes / spans.clip(1), [0.25, 0.5, 0.75])
     return float(middle) if low * high > 0 else 0.0

@@ -1,4 +1,4 @@
-"""A picture of episodes."""
+"""Plotting episodes."""
 
 import os
 from collections.abc import Sequence
@@ -35,7 +35,8 @@ def plot_episodes(
 
 
 def _draw(axes: Any, recording: Recording, episode: Episode) -> None:
-    length, rate = min(episode.stop - episode.start, _MOST_SAMPLES), float(recording.timeline.clock.rate)
+    length = min(episode.stop - episode.start, _MOST_SAMPLES)
+    rate = float(recording.timeline.clock.rate)
     shown = recording.within(episode.start - length, episode.start + 2 * length)
     values = np.full(len(shown), np.nan)
     for start, piece in recording.pieces(shown):

@@ -1,4 +1,4 @@
-"""The episodes in data that is all there."""
+"""Finding the episodes in stored data, as opposed to a live feed."""
 
 from typing import Any
 
@@ -25,7 +25,7 @@ def find_oscillations(
     min_correlation: float = Criteria.min_correlation,
     **reading: Any,
 ) -> list[Episode]:
-    """The growing, sustained and damped oscillations in some series, in the order of their starts.
+    """Return the growing, sustained and damped oscillations in some series, in the order of their starts.
 
     Args:
         data: An open index, or anything that `lumberyard.build` takes.
@@ -50,6 +50,8 @@ def find_oscillations(
     def search(choice: tuple[Recording, range]) -> list[Episode]:
         recording, samples = choice
         detector = Detector(recording.name, recording.timeline, criteria, samples.start)
+        if samples:
+            detector.learn_ambient(recording.pieces, recording.samples.start)
         return [one for piece in recording.pieces(samples) for one in detector.feed(*piece)] + detector.finish()
 
     found = [episode for episodes in parallel_map(search, chosen) for episode in episodes]
