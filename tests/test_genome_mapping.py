@@ -64,6 +64,7 @@ def test_matches_and_qualities_are_the_naive_ones(tmp_path, random, monkeypatch,
         assert [match[:5] for match in matches] == expected, query
         if expected:
             best, second = [*(one[4] for one in expected), limit + 1][:2]
+            second = min(second, max(len(query) // 12, best + len(query) // 100) + 1)
             assert [match.mapq for match in matches] == [min(20 * (second - best), 60), 0, 0][: len(matches)], query
             assert opened.search(query) == opened.search(query, max_edits=best)[:1] == matches[:1]
             qualities.add(matches[0].mapq)
@@ -78,6 +79,14 @@ def test_seeds_alone_find_a_query_with_codes_in_every_seed(tmp_path, random, mon
         query = degenerate(random, text[start : start + 90], 0.25, "+-")
         for strand, asked in (("+", query), ("-", reverse_complement(query))):
             assert opened.search(asked)[0][:6] == ("a", start, start + 90, strand, 0, "90=")
+
+
+def test_the_quality_of_a_short_read_needs_no_scan(tmp_path, random, monkeypatch):
+    text = letters(random, 2_000_000)
+    opened = genome.build(tmp_path, {"a": text})
+    monkeypatch.setattr(exact, "scan", None)
+    reads = [text[500:530], text[500:510] + "Q" + text[511:530], text[500:510] + "QQ" + text[512:530]]
+    assert [matches[0].mapq for matches in opened.search_many(reads)] == [60, 40, 20]
 
 
 def test_chance_gives_no_match(run, random):
@@ -95,7 +104,14 @@ def test_chance_gives_no_match(run, random):
 
 
 def test_the_limits_that_the_manual_gives():
-    assert [significant_edits(length, 2 * 4_639_675, 4) for length in (14, 20, 30, 50, 150, 1000)] == [0]
+    assert [significant_edits(length, 2 * 4_639_675, 4) for length in (14, 20, 30, 50, 150, 1000)] == [
+        -1,
+        1,
+        4,
+        12,
+        49,
+        371,
+    ]
 
 
 def test_a_primer_and_foreign_reads_in_e_coli(run, random, shared_data, monkeypatch):

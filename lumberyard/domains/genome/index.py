@@ -4,7 +4,6 @@ import logging
 import os
 from collections import Counter
 from collections.abc import Iterable, Mapping
-from functools import partial
 
 import numpy as np
 
@@ -15,21 +14,15 @@ from lumberyard.domains.genome.fastx import Record, read_records
 from lumberyard.domains.genome.kmers import MAX_LETTERS
 from lumberyard.domains.genome.matches import Match
 from lumberyard.domains.genome.queries import Query, make_query
-from lumberyard.domains.genome.reference import Reference, write_reference
+from lumberyard.domains.genome.reference import KIND, Reference, describe_reference
 from lumberyard.domains.genome.seeds import load_kernels
 from lumberyard.domains.genome.walks import search_walks, walk_of
 from lumberyard.errors import InputError
+from lumberyard.index import Index
 from lumberyard.interrupts import interruptible
 from lumberyard.progress import ProgressCallback
-from lumberyard.readers import Intake
 from lumberyard.readers.paths import FilePath
-from lumberyard.search.searcher import Searcher
-from lumberyard.series import Series
-from lumberyard.snapshot.snapshot import Snapshot
-from lumberyard.store import Location, store_at
-from lumberyard.store.manifest import Settings
-from lumberyard.warmup import ensure_compiled
-from lumberyard.write.build import build_index, check_vacant, fitted_to
+from lumberyard.toolkit import Location, build_with_attachment, check_vacant
 
 Sequences = Mapping[str, str | bytes] | FilePath | Iterable[FilePath]
 
@@ -42,8 +35,8 @@ class Genome:
     """An open genome index. Any number of threads may use it at once. It answers from the state that it opened."""
 
     def __init__(self, location: Location) -> None:
-        self._searcher = Searcher(Snapshot.newest(store_at(location)))
-        self._reference = reference = Reference(self._searcher.snapshot)
+        self._index = Index(location)
+        self._reference = reference = Reference(self._index)
         self.alphabet = reference.alphabet.name
         self.records = reference.records
         self.letters = reference.size
@@ -85,16 +78,14 @@ class Genome:
         return make_query(letters, k, max_edits, self._reference.alphabet, self.letters)
 
     def _search_batch(self, queries: list[Query], exact: bool) -> list[list[Match]]:
-        snapshot, reference = self._searcher.snapshot, self._reference
-        if snapshot is not reference.snapshot:  # a remote store's cache was full
-            self._reference = reference = Reference(snapshot)
-        reference.notice_changes()
+        reference = self._reference
+        if not reference.attached.is_current():  # a remote store's cache was full
+            self._reference = reference = Reference(self._index)
         distinct = [query for query in dict.fromkeys(queries) if query.max_edits >= 0]
         found: dict[Query, list[Match]] = {}
         window = reference.alphabet.window
-        if not exact and (walkable := [one for one in distinct if min(one.length, snapshot.reach) >= window]):
-            ensure_compiled()
-            found.update(zip(walkable, search_walks(self._searcher, reference, walkable), strict=True))
+        if not exact and (walkable := [one for one in distinct if min(one.length, reference.longest_record) >= window]):
+            found.update(zip(walkable, search_walks(self._index, reference, walkable), strict=True))
             distinct = [query for query in distinct if query not in found]
         found.update(zip(distinct, search_exactly(reference, distinct), strict=True))
         return [query.answer(found.get(query, [])) for query in queries]
@@ -119,29 +110,38 @@ def build(
     """
     if alphabet is not None and alphabet not in ALPHABETS:
         raise InputError(f"The alphabet is 'dna' or 'protein', not {alphabet!r}.")
-    store = store_at(location)
-    check_vacant(store, overwrite)
+    check_vacant(location, overwrite)
     records = _records_of(sequences)
     chosen = ALPHABETS[alphabet] if alphabet else detect(record.letters for record in records)
-    names, edges = _distinct([one.name for one in records]), np.cumsum([0, *(len(one.letters) for one in records)])
+    names = _distinct([one.name for one in records])
+    edges = np.cumsum([0, *(len(one.letters) for one in records)])
     text = np.frombuffer(b"".join([one.letters for one in records]).translate(chosen.synonyms), np.uint8)
     del records
-    series = [Series(name, walk_of(own, chosen)) for name, own in zip(names, np.split(text, edges[1:-1]), strict=True)]
-    settings = fitted_to(store, Settings((chosen.window,)))
-    attach = partial(write_reference, store, text, edges, chosen, settings.page_bytes)
-    ensure_compiled()
-    build_index(store, Intake(series), settings, overwrite, progress, attach)
-    return Genome(store)
+    walks = {name: walk_of(own, chosen) for name, own in zip(names, np.split(text, edges[1:-1]), strict=True)}
+    details, arrays = describe_reference(text, edges, chosen)
+    build_with_attachment(
+        location,
+        walks,
+        [chosen.window],
+        kind=KIND,
+        details=details,
+        arrays=arrays,
+        overwrite=overwrite,
+        progress=progress,
+    )
+    return Genome(location)
 
 
 def _records_of(sequences: Sequences) -> list[Record]:
-    """Those that are not empty."""
+    """Return the records that are not empty."""
     if isinstance(sequences, Mapping):
         given = (Record(str(name), as_letters(letters, f"Record {name!r}")) for name, letters in sequences.items())
     else:
         paths = [sequences] if isinstance(sequences, str | os.PathLike) else sequences
         given = (record for path in paths for record in read_records(path))
-    records, empty, size = list[Record](), list[Record](), 0
+    records = list[Record]()
+    empty = list[Record]()
+    size = 0
     for record in given:
         (records if record.letters else empty).append(record)
         if (size := size + len(record.letters)) >= MAX_LETTERS:
@@ -154,8 +154,10 @@ def _records_of(sequences: Sequences) -> list[Record]:
 
 
 def _distinct(names: list[str]) -> list[str]:
-    """A match must say which record it is in, so a name's second use becomes `name#2`."""
-    used, uses, distinct = set(names), Counter[str](), []
+    """Return the names with a second use changed to `name#2`, since a match must say which record it is in."""
+    used = set(names)
+    uses = Counter[str]()
+    distinct = []
     for name in names:
         uses[name] += 1
         while uses[name] > 1 and f"{name}#{uses[name]}" in used:

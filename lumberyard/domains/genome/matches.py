@@ -22,8 +22,8 @@ class Match(NamedTuple):
     query_letters: bytes
     target_letters: bytes
     target_length: int
-    mapq: int = 0  # the mapping quality: from 0, if another place is as good, to 60
-    primary: bool = False  # whether it is the query's first match
+    mapq: int  # the mapping quality: from 0, if another place is as good, to 60
+    primary: bool  # whether it is the query's first match
 
     def alignment(self) -> tuple[str, str, str]:
         """Return the query, a row with | where letters agree, and the target. A gap is a hyphen."""

@@ -20,7 +20,16 @@ class Query(NamedTuple):
     k: int | None
     max_edits: int  # -1 if nothing can match
     significant_edits: int  # the most that a match can have and be closer than chance; -1 if none can be
+    highest_edit_limit: int  # for any match that can affect the answer
     equalities: tuple[tuple[str, str], ...] = ()  # what its ambiguity codes match
+
+    def runner_up_limit(self, best: int) -> int:
+        """Return the most edits at which to look for the second-best match, if the best one has so many.
+
+        Each further edit takes shorter seeds to prove. A short, noisy query would need a scan, so it looks less far.
+        """
+        affordable = max(self.length // 12, best + self.length // 100)
+        return min(best + _RUNNER_UP_EDITS, affordable, self.significant_edits)
 
     def edit_limit(self, found: Sequence[int]) -> int:
         """Return the most edits of a match that can affect the answer, given the sorted edits of those found so far.
@@ -30,30 +39,24 @@ class Query(NamedTuple):
         if not found:
             return self.max_edits
         listed = min(found[self.k - 1], self.max_edits) if self.k and len(found) >= self.k else self.max_edits
-        return max(listed, min(found[0] + _RUNNER_UP_EDITS, self.significant_edits, *found[1:2]))
-
-    @property
-    def highest_edit_limit(self) -> int:
-        return max(self.max_edits, min(self.max_edits + _RUNNER_UP_EDITS, self.significant_edits))
+        runner_up = self.runner_up_limit(found[0])
+        return max(listed, min(runner_up, found[1]) if len(found) > 1 else runner_up)
 
     def has_enough(self, count: int) -> bool:
         """Return whether so many matches include the best `k` and the second-best."""
-        return self.k is not None and count >= self.k and count >= 2
+        return count >= 2 and self.k is not None and count >= self.k
+
+    def highest_quality(self, best: int) -> int:
+        """Return the mapping quality of a best match with so many edits, if there is no runner-up within the limit."""
+        return _QUALITY_PER_EDIT * max(self.runner_up_limit(best) + 1 - best, 0)
 
     def answer(self, matches: list[Match]) -> list[Match]:
-        """Return those of the matches that were asked for, with the first one's mapping quality filled in.
-
-        `matches` are all those within the edit limit, best first.
-        """
-        if not matches:
-            return matches
-        best = matches[0]
-        runner_up = min(best.edits + _RUNNER_UP_EDITS, self.significant_edits) + 1
-        if len(matches) > 1:
-            runner_up = min(runner_up, matches[1].edits)
-            matches = [match for match in matches[: self.k] if match.edits <= self.max_edits]
-        quality = _QUALITY_PER_EDIT * max(runner_up - best.edits, 0)
-        return [Match(*best[:-2], mapq=quality, primary=True), *matches[1:]]
+        """Return those of the matches that were asked for, with the best one's quality lowered by any runner-up."""
+        if len(matches) < 2:
+            return matches.copy()
+        best, *others = matches
+        best = best._replace(mapq=min(best.mapq, _QUALITY_PER_EDIT * (others[0].edits - best.edits)))
+        return [match for match in (best, *others)[: self.k] if match.edits <= self.max_edits]
 
 
 def make_query(letters: bytes, k: int | None, max_edits: int | None, alphabet: Alphabet, reference_size: int) -> Query:
@@ -68,7 +71,9 @@ def make_query(letters: bytes, k: int | None, max_edits: int | None, alphabet: A
     elif max_edits is None:
         # A motif is too short to beat chance, but to say that it does not occur would be wrong.
         max_edits = max(significant, 0) if effective_length > length / 2 else significant
-    return Query(strands, length, k, min(max_edits, length), significant, equalities)
+    max_edits = min(max_edits, length)
+    highest = min(max_edits + _RUNNER_UP_EDITS, significant) if max_edits < significant else max_edits
+    return Query(strands, length, k, max_edits, significant, highest, equalities)
 
 
 @lru_cache(maxsize=1 << 12)

@@ -6,83 +6,64 @@ and about how often a k-mer occurs, before any of them is read.
 
 from bisect import bisect_right
 from collections.abc import Iterable, Iterator
+from functools import cache
+from typing import Any
 
 import numpy as np
 
-from lumberyard.arrays import Bytes, Ints
+from lumberyard.arrays import Array, Bytes, Ints
 from lumberyard.domains.genome.alphabets import ALPHABETS, Alphabet
 from lumberyard.domains.genome.kmers import sorted_keys
-from lumberyard.errors import LocationError
+from lumberyard.index import Index
 from lumberyard.learned.rmi import RMI
 from lumberyard.learned.saving import nest, unnest
-from lumberyard.snapshot.column import Column
-from lumberyard.snapshot.snapshot import Snapshot
-from lumberyard.store import Store, Traffic
-from lumberyard.store.manifest import Attachment
-from lumberyard.store.packing import pack, paginate, unpack
-from lumberyard.write.transaction import new_key
+from lumberyard.toolkit import Attached, pack, unpack
 
-_KIND = "genome"
-_LEAST_BLOCK, _MOST_BLOCKS = 64, 1 << 20
-_DIRECTORY_PAGE_BYTES = 1 << 18
-_VERIFIED_AT_ONCE = 1 << 26  # bytes in a folder. Page by page, the first searches would take several times as long.
+KIND = "genome"
+_LEAST_BLOCK = 64  # keys
+_MOST_BLOCKS = 1 << 20
 
 
-def write_reference(store: Store, text: Bytes, edges: Ints, alphabet: Alphabet, page_bytes: int) -> Attachment:
-    """Record i is `text[edges[i] : edges[i + 1]]`."""
-    block, firsts = max(_LEAST_BLOCK, len(text) // _MOST_BLOCKS), []
+def describe_reference(
+    text: Bytes, edges: Ints, alphabet: Alphabet
+) -> tuple[dict[str, Any], dict[str, Iterable[Array]]]:
+    """Return the details and the arrays to attach to the index. Record i is `text[edges[i] : edges[i + 1]]`."""
+    block = max(_LEAST_BLOCK, len(text) // _MOST_BLOCKS)
+    first_keys = []
 
-    def noting_firsts() -> Iterator[Ints]:
+    def kmers() -> Iterator[Ints]:
         done = 0
         for keys in sorted_keys(text, alphabet):
-            firsts.append(keys[-done % block :: block].copy())
+            first_keys.append(keys[-done % block :: block].copy())
             done += len(keys)
             yield keys
 
-    blobs = {
-        "text": store.write(new_key("text"), paginate([text], page_bytes)),
-        "kmers": store.write(new_key("kmers"), paginate(noting_firsts(), page_bytes)),
-    }
-    directory = pack({"edges": edges, **nest("rmi", RMI(np.concatenate(firsts)).to_arrays())})
-    blobs["directory"] = store.write(new_key("directory"), paginate([directory], _DIRECTORY_PAGE_BYTES))
-    return Attachment(_KIND, {"alphabet": alphabet.name, "block": block}, blobs)
+    def directory() -> Iterator[Bytes]:  # a generator, so that it runs once the k-mers are written
+        yield pack({"edges": edges, **nest("rmi", RMI(np.concatenate(first_keys)).to_arrays())})
+
+    return {"alphabet": alphabet.name, "block": block}, {"text": [text], "kmers": kmers(), "directory": directory()}
 
 
 class Reference:
-    def __init__(self, snapshot: Snapshot) -> None:
-        attachment, blobs, page_bytes = snapshot.manifest.attachment, snapshot.attached, snapshot.settings.page_bytes
-        if attachment is None or attachment.kind != _KIND:
-            raise LocationError(
-                f"The index at {snapshot.store.location} holds no genome. Make one with 'lumberyard genome build'."
-            )
-        self.snapshot = snapshot
-        self.alphabet = ALPHABETS[attachment.details["alphabet"]]
-        self.block: int = attachment.details["block"]
-        blobs["directory"].require_all()
-        directory = unpack(blobs["directory"].data)
+    def __init__(self, index: Index) -> None:
+        self.attached = attached = Attached(index, KIND)
+        self.alphabet = ALPHABETS[attached.details["alphabet"]]
+        self.block: int = attached.details["block"]
+        directory = unpack(attached.read("directory"))
         self.edges: list[int] = directory["edges"].tolist()
         self.size = self.edges[-1]
         self.records = len(self.edges) - 1
+        self.longest_record = int(np.diff(directory["edges"]).max())
+        self.name_of = cache(attached.series_name)
         self.rmi = RMI.from_arrays(unnest("rmi", directory))
-        self.text = Column(blobs["text"], np.dtype(np.uint8), self.size, page_bytes)
-        self.keys = Column(blobs["kmers"], np.dtype(np.int64), self.size, page_bytes)
+        self.text = attached.array("text", np.uint8)
+        self.keys = attached.array("kmers", np.int64)
         self.view = self.text.values.data  # quicker to slice than an array
-        if not snapshot.store.is_remote and self.keys.values.nbytes <= _VERIFIED_AT_ONCE:
-            self.text.pages.require_all()
-            self.keys.pages.require_all()
 
-    def notice_changes(self) -> None:
-        self.text.pages.notice_changes()
-        self.keys.pages.notice_changes()
-
-    def fetch_text(self, stretches: Iterable[tuple[int, int]]) -> None:
-        """Fetch these (start, stop) pairs in one trip."""
-        if not self.text.pages.complete and (pairs := list(stretches)):
-            starts, stops = np.array(pairs).T
-            self.text.require_pieces(starts, stops - starts, Traffic())
+    def fetch_text(self, ranges: Iterable[tuple[int, int]]) -> None:
+        """Fetch these (start, stop) ranges in one round trip."""
+        if not self.text.is_fetched and (pairs := list(ranges)):
+            self.text.fetch(*np.array(pairs).T)
 
     def record_at(self, position: int) -> int:
         return bisect_right(self.edges, position) - 1
-
-    def name_of(self, record: int) -> str:
-        return self.snapshot.catalogue.listing_of(record).name

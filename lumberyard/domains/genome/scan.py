@@ -22,7 +22,7 @@ def scan_cost(reference: Reference, query: Query) -> float:
 
 def scan(reference: Reference, tasks: list[tuple[Query, Candidate | None]]) -> list[list[Match]]:
     """Return each query's matches. Its candidate, if any, is measured first: a good match narrows edlib's band."""
-    reference.text.pages.require_all()
+    reference.text.fetch_all()
     calls = sum(len(query.strands) for query, _ in tasks) * reference.records
     work = sum(scan_cost(reference, query) for query, _ in tasks)
     with nullcontext() if work > max(_LEAST_PARALLEL_WORK, _LEAST_PARALLEL_CALL * calls) else one_core():

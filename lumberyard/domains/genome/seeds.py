@@ -19,7 +19,6 @@ from lumberyard.domains.genome.kmers import MAX_LETTERS, key_range, searchable_p
 from lumberyard.domains.genome.queries import Query
 from lumberyard.domains.genome.reference import Reference
 from lumberyard.domains.genome.verification import Candidate, unmeasured
-from lumberyard.store import Traffic
 
 # The columns of a *plan*, which has a row for each strand of each query. `_key_ranges` fills in the last one.
 _LENGTH, _SEEDS, _MAX_EDITS, _BUDGET, _FIRST_SEED = range(5)
@@ -48,9 +47,8 @@ def find_candidates(reference: Reference, requests: Sequence[SeedRequest]) -> li
     plan = np.array(rows, np.int64).repeat(strands, axis=0)
     ranges, lookups = _key_ranges(letters, plan, reference.alphabet.digit_choices, reference.alphabet.bits)
     spans = _affordable_spans(reference.rmi.searchsorted(ranges), lookups, plan, reference.block, reference.size)
-    if not keys.pages.complete:
-        starts, stops = spans[spans[:, 0] >= 0].T
-        keys.require_pieces(starts, stops - starts, Traffic())
+    if not keys.is_fetched:
+        keys.fetch(*spans[spans[:, 0] >= 0].T)
     outcomes, bands = _find_bands(keys.values, ranges, spans, lookups, plan, strands)
     results = [SeedResult([], proved_edits, cost) for proved_edits, cost in outcomes.tolist()]
     for row, least_edits, start, stop in bands:
@@ -60,17 +58,12 @@ def find_candidates(reference: Reference, requests: Sequence[SeedRequest]) -> li
 
 def load_kernels(reference: Reference) -> None:
     """Compile the kernels, or load their machine code, so that no search stalls. With no seeds, this reads nothing."""
-    find_candidates(reference, [SeedRequest(Query((b"",), 0, 1, 0, 0), 0, 0)])
+    find_candidates(reference, [SeedRequest(Query((b"",), 0, 1, 0, 0, 0), 0, 0)])
 
 
 @helper
 def _seed_start(plan: Ints, row: int, seed: int) -> int:
     return seed * plan[row, _LENGTH] // plan[row, _SEEDS]
-
-
-@helper
-def _lookups_of(lookups: Ints, plan: Ints, row: int) -> Ints:
-    return lookups[plan[row, _FIRST_SEED] : plan[row, _FIRST_SEED] + plan[row, _SEEDS] + 1]
 
 
 @kernel
@@ -140,7 +133,7 @@ def _find_bands(
     bands = [(0, 0, 0, 0) for _ in range(0)]  # this tells Numba the type
     for row in range(len(plan)):
         length = plan[row, _LENGTH]
-        own_lookups = _lookups_of(lookups, plan, row)
+        own_lookups = lookups[plan[row, _FIRST_SEED] :][: plan[row, _SEEDS] + 1]
         diagonals, seeds = _diagonals(keys, ranges, spans, own_lookups, plan, row)
         diagonals = diagonals[sorted_by(diagonals, np.arange(len(diagonals)))]
         limit = min(seeds - _least_hits(len(diagonals), seeds, len(keys)), plan[row, _MAX_EDITS])

@@ -50,6 +50,8 @@ def measure(reference: Reference, query: Query, candidate: Candidate, limit: int
     end = 0
     for start, stop in pairwise([first, *edges[bisect_right(edges, first) : bisect_left(edges, last)], last]):
         text = reference.view[start:stop].tobytes()
+        if least_edits == 0 and len(text) < 2 * query.length and (at := text.find(query.strands[strand])) >= 0:
+            return Candidate(0, start + at + query.length, strand, first, last, True)  # far quicker than edlib
         found = align(query.strands[strand], text, "HW", "distance", edits - 1, query.equalities or None)
         if 0 <= found["editDistance"] < edits:
             edits = found["editDistance"]
@@ -89,17 +91,17 @@ def best_matches(reference: Reference, query: Query, candidates: list[Candidate]
         elif len(matches) == MAX_MATCHES:
             raise InputError(f"A query has over {MAX_MATCHES:,} matches. Allow fewer edits, or ask for the best k.")
         else:
-            match = _align(reference, query, candidate)
+            match = _align(reference, query, candidate, is_primary=not matches)
             matches.append(match)
-            if query.has_enough(len(matches)):
+            start = candidate.end - len(match.target_letters)
+            if max(start - candidate.start, candidate.stop - candidate.end) >= query.length - limit:
+                heappush(heap, candidate)  # there is room for another match beside this one
+            if not heap or query.has_enough(len(matches)):
                 break
             found.append(match.edits)
             limit = min(max_edits, query.edit_limit(found))
-            start = candidate.end - len(match.target_letters)
             insort(borders, start)
             insort(borders, candidate.end)
-            if max(start - candidate.start, candidate.stop - candidate.end) >= query.length - limit:
-                heappush(heap, candidate)  # there is room for another match beside this one
     return matches
 
 
@@ -113,7 +115,7 @@ def _halves(start: int, stop: int, longest_match: int) -> Iterator[tuple[int, in
         yield start, stop
 
 
-def _align(reference: Reference, query: Query, candidate: Candidate) -> Match:
+def _align(reference: Reference, query: Query, candidate: Candidate, is_primary: bool) -> Match:
     """Return the longest alignment in a measured candidate that has its edits and its end."""
     edits, end, strand, start, _, _ = candidate
     record = reference.record_at(end - 1)
@@ -130,4 +132,5 @@ def _align(reference: Reference, query: Query, candidate: Candidate) -> Match:
     return Match(
         reference.name_of(record), end - len(target), end, STRANDS[strand], edits, cigar,
         letters.upper() if query.equalities else letters, target, record_stop - record_start,
+        query.highest_quality(edits) if is_primary else 0, is_primary,
     )  # fmt: skip

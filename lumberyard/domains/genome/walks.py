@@ -8,9 +8,7 @@ from lumberyard.domains.genome.matches import Match
 from lumberyard.domains.genome.queries import Query
 from lumberyard.domains.genome.reference import Reference
 from lumberyard.domains.genome.verification import Candidate, best_matches, unmeasured
-from lumberyard.search.request.options import Options
-from lumberyard.search.request.pattern import Pattern
-from lumberyard.search.searcher import Searcher
+from lumberyard.index import Index
 
 _MOST_WINDOWS = 6  # of a query's strand
 _EXTRA_NEIGHBOURS = 4  # of each window, beyond the matches that are asked for
@@ -23,7 +21,7 @@ def walk_of(letters: Bytes, alphabet: Alphabet) -> Array:
     return walk.cumsum(out=walk)
 
 
-def search_walks(searcher: Searcher, reference: Reference, queries: list[Query]) -> list[list[Match]]:
+def search_walks(index: Index, reference: Reference, queries: list[Query]) -> list[list[Match]]:
     """Return each query's best alignments where the reference's walk looks like a window of the query's.
 
     Each query, and some record, must be at least a window long.
@@ -36,10 +34,10 @@ def search_walks(searcher: Searcher, reference: Reference, queries: list[Query])
         for strand, letters in enumerate(query.strands):
             walk = walk_of(np.frombuffer(letters, np.uint8), reference.alphabet).astype(np.float64)
             for offset in np.linspace(0, query.length - window, count, dtype=int).tolist():
-                patterns.append(Pattern(walk[offset : offset + window]))
+                patterns.append(walk[offset : offset + window])
                 origins.append((number, strand, offset))
 
-    answers = searcher.search(patterns, Options((queries[0].k or _WITHOUT_K) + _EXTRA_NEIGHBOURS, exact=False))
+    answers = index.search_many(patterns, (queries[0].k or _WITHOUT_K) + _EXTRA_NEIGHBOURS, exact=False)
     candidates: list[list[Candidate]] = [[] for _ in queries]
     for (number, strand, offset), neighbours in zip(origins, answers, strict=True):
         length = queries[number].length

@@ -12,77 +12,70 @@ from lumberyard.arrays import Singles
 from lumberyard.domains.shapes import layout
 from lumberyard.domains.shapes.matches import ShapeMatch, ShapeMatches
 from lumberyard.domains.shapes.outlines import STEPS, Outline
-from lumberyard.domains.shapes.tracing import Picture, Pictures, name_of, trace, trace_all
+from lumberyard.domains.shapes.tracing import ImageSource, ImageSources, name_of, trace, trace_all
 from lumberyard.errors import InputError, LocationError
 from lumberyard.matches import Match, Matches
 from lumberyard.progress import ProgressCallback
-from lumberyard.readers import read_series
 from lumberyard.search.request.options import DEFAULT_K, Options
-from lumberyard.snapshot.snapshot import Snapshot
-from lumberyard.store import Location, Store, store_at
-from lumberyard.store.manifest import Manifest
-from lumberyard.write.admission import admit
-from lumberyard.write.append import append
-from lumberyard.write.build import check_vacant
-from lumberyard.write.transaction import commit
+from lumberyard.toolkit import Location, append_exclusively, check_vacant
 
 
 class ShapeIndex:
     """An open index of shapes. `index` is the ordinary `Index` under it, which removes, checks and refreshes."""
 
     def __init__(self, location: Location) -> None:
-        self._store = store_at(location)
-        self.index = lumberyard.index.Index(self._store)
+        self.index = lumberyard.index.Index(location)
         if first := next(self.names(), None):
             self.outline(first)  # refuses any other kind of index
 
     def __reduce__(self) -> tuple[type["ShapeIndex"], tuple[str]]:
         """A pickle holds only the location."""
-        return ShapeIndex, (self._store.address,)
+        return ShapeIndex, self.index.__reduce__()[1]
 
-    def search(self, image: Picture, k: int = DEFAULT_K, *, mirror: bool = False) -> ShapeMatches:
-        """The `k` shapes nearest to an image's, each at its best rotation and, with `mirror`, its better side."""
+    def search(self, image: ImageSource, k: int = DEFAULT_K, *, mirror: bool = False) -> ShapeMatches:
+        """Return the `k` shapes nearest to an image's, each at its best rotation, and mirrored if allowed."""
         return self._search(name_of(image), trace(image), k, mirror)
 
     def search_many(
-        self, images: Pictures, k: int = DEFAULT_K, *, mirror: bool = False, progress: ProgressCallback | None = None
+        self,
+        images: ImageSources,
+        k: int = DEFAULT_K,
+        *,
+        mirror: bool = False,
+        progress: ProgressCallback | None = None,
     ) -> list[ShapeMatches]:
-        """`search` for each of several images, given as to `build`."""
+        """Return what `search` would for each of several images, given as to `build`."""
         return [self._search(name, outline, k, mirror) for name, outline in trace_all(images, progress).items()]
 
     def search_like(self, name: str, k: int = DEFAULT_K, *, mirror: bool = False) -> ShapeMatches:
-        """`search` for a stored shape, leaving out that one."""
+        """Return the shapes nearest to a stored one, which is left out."""
         return self._search(name, self.outline(name), k, mirror, left_out=name)
 
-    def add(self, images: Pictures, *, progress: ProgressCallback | None = None) -> list[str]:
+    def add(self, images: ImageSources, *, progress: ProgressCallback | None = None) -> list[str]:
         """Store more images, given as to `build`. Returns the names of those that were not stored already."""
         outlines = trace_all(images, progress)
 
-        def append_the_new(store: Store, snapshot: Snapshot) -> Manifest:
-            self.index.refresh()  # under the lease, so that no other writer adds one of these names meanwhile
+        def new_series() -> dict[str, Singles]:
             for name in outlines.keys() & self.names():
                 if not np.allclose(self.outline(name).series, outlines.pop(name).series, atol=1e-4):
                     raise InputError(
                         f"The index has another shape named {name!r}, so nothing was added. Rename the new image, or "
                         "drop the old one with 'lumberyard remove'."
                     )
-            if not outlines:
-                return snapshot.manifest
-            return append(snapshot, admit(snapshot, read_series(_as_series(outlines))))
+            return _as_series(outlines)
 
-        commit(self._store, append_the_new, Snapshot.newest(self._store))
-        self.index.refresh()
+        append_exclusively(self.index, new_series)  # or another writer might add one of these names meanwhile
         return list(outlines)
 
     def names(self) -> Iterator[str]:
-        """In the order of adding."""
+        """Return the shapes' names, in the order in which they were added."""
         return (series.name for series in self.index.series())
 
     def outline(self, name: str) -> Outline:
         if len(self.index.stretch(name)) == layout.LENGTH and (outline := layout.from_samples(self.index.read(name))):
             return outline
         raise LocationError(
-            f"{self._store.location} is not an index of shapes: its series {name!r} is no outline. Make one with "
+            f"This is not an index of shapes: its series {name!r} is no outline. Make one with "
             "'lumberyard shapes build' or, if that series was appended by mistake, drop it with 'lumberyard remove'."
         )
 
@@ -108,7 +101,8 @@ class ShapeIndex:
         best: dict[str, tuple[Match, bool]] = {}
         for match, is_mirrored in sorted(found, key=lambda pair: (pair[0].distance, pair[0].id)):
             best.setdefault(match.series, (match, is_mirrored))
-        matches, outlines = [], []
+        matches = []
+        outlines = []
         for match, is_mirrored in islice(best.values(), k):
             outlines.append(self.outline(match.series))
             angle = sides[is_mirrored].angle_to(outlines[-1], match.start // layout.COLUMNS)
@@ -116,12 +110,12 @@ class ShapeIndex:
         return ShapeMatches(label, matches, query, outlines)
 
     def _nearest(self, query: Outline, k: int) -> Matches:
-        """An exclusion zone as long as a series leaves one window of each."""
+        """Return the best window of each of the `k` nearest series: the exclusion zone is as long as a series."""
         return self.index.search(layout.as_pattern(query), k, normalize=False, exclusion=layout.LENGTH)
 
 
 def build(
-    location: Location, images: Pictures, *, overwrite: bool = False, progress: ProgressCallback | None = None
+    location: Location, images: ImageSources, *, overwrite: bool = False, progress: ProgressCallback | None = None
 ) -> ShapeIndex:
     """Store the outlines of images in a new index, and open it.
 
@@ -131,11 +125,10 @@ def build(
         overwrite: Replace an index at the location.
         progress: Called with the share of the images that are traced.
     """
-    store = store_at(location)
-    check_vacant(store, overwrite)  # before the long work
+    check_vacant(location, overwrite)  # before the long work
     series = _as_series(trace_all(images, progress))
-    lumberyard.index.build(store, series, [layout.WINDOW], overwrite=overwrite).close()
-    return ShapeIndex(store)
+    lumberyard.index.build(location, series, [layout.WINDOW], overwrite=overwrite).close()
+    return ShapeIndex(location)
 
 
 def _as_series(outlines: dict[str, Outline]) -> dict[str, Singles]:

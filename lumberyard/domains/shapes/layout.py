@@ -24,16 +24,16 @@ def as_pattern(outline: Outline) -> Singles:
 
 
 def as_samples(outline: Outline) -> Singles:
-    # Two half floats a sample. With more of these samples than windows, every search would warn of holes.
+    # A sample holds two float16. If the points outnumbered the windows, every search would warn of missing data.
     packed = np.column_stack([outline.points.real, outline.points.imag]).astype("<f2").view("<f4")
-    fenced = np.insert(packed.reshape(2, -1), 0, np.nan, axis=1)
-    return np.concatenate([np.tile(as_pattern(outline), 2), fenced.ravel()])
+    halves = np.insert(packed.reshape(2, -1), 0, np.nan, axis=1)
+    return np.concatenate([np.tile(as_pattern(outline), 2), halves.ravel()])
 
 
 def from_samples(samples: Array) -> Outline | None:
-    """None if these `LENGTH` samples are something else."""
-    fenced = samples[_TWICE:].reshape(2, -1)
-    if not (np.isnan(fenced[:, 0]).all() and (samples[:WINDOW] == samples[WINDOW:_TWICE]).all()):
+    """Return the outline that these `LENGTH` samples store, or None if they are something else."""
+    halves = samples[_TWICE:].reshape(2, -1)
+    if not (np.isnan(halves[:, 0]).all() and (samples[:WINDOW] == samples[WINDOW:_TWICE]).all()):
         return None
-    points = fenced[:, 1:].astype("<f4").ravel().view("<f2").astype(np.float64).view(np.complex128)
+    points = halves[:, 1:].astype("<f4").ravel().view("<f2").astype(np.float64).view(np.complex128)
     return Outline(points, samples[:WINDOW].reshape(STEPS, COLUMNS) - _COLUMNS_APART)

@@ -10,10 +10,14 @@ from lumberyard.errors import InputError
 
 Points = NDArray[np.complex128]  # x + iy, with y up
 
-POINTS, STEPS = 128, 64  # of an outline, and of its series
-_POINTS_A_STEP, _FINE_POINTS = POINTS // STEPS, 16 * POINTS
-_BEND_REACH, _BEND_WEIGHT = POINTS // 16, 0.3
-_SWEEP_REACH, _SWEEP_WEIGHT = POINTS // 32, 0.5
+POINTS = 128  # of an outline
+STEPS = 64  # the rows of its series
+_POINTS_A_STEP = POINTS // STEPS
+_FINE_POINTS = 16 * POINTS
+_BEND_SPAN = POINTS // 16  # the points to either side over which a bend is measured
+_BEND_WEIGHT = 0.3
+_SWEEP_SPAN = POINTS // 32
+_SWEEP_WEIGHT = 0.5
 _LOWEST, _HIGHEST = (0, -1.25), (2.5, 1.25)  # of each column. Few values go beyond, and `layout` needs limits.
 
 
@@ -32,7 +36,7 @@ class Outline(NamedTuple):
 
     @classmethod
     def along(cls, corners: Points) -> Self:
-        """The outline of a polygon, which may run either way round."""
+        """Return the outline of a polygon, which may run either way round."""
         if np.ndim(corners) != 1 or not 0 < abs(area := signed_area(corners)) < np.inf:
             raise InputError("These corners enclose no area. Give three or more, each as x + 1j * y.")
         closed = np.append(corners, corners[0])[:: 1 if area > 0 else -1]
@@ -44,23 +48,24 @@ class Outline(NamedTuple):
         return cls(points, _series_of(points))
 
     def mirrored(self) -> "Outline":
-        """Flipped left to right, and so walked the other way from the same start."""
+        """Return the outline flipped left to right, and so walked the other way from the same start."""
         return Outline(-self.points[-np.arange(POINTS)].conj(), self.series[-np.arange(STEPS)])
 
     def angle_to(self, other: "Outline", step: int) -> float:
-        """The anticlockwise turn, in degrees, that best lays this outline on another, begun at one of its steps."""
+        """Return the anticlockwise turn, in degrees that best lays this outline on another, begun at this step."""
         return float(np.angle(np.vdot(self.points, np.roll(other.points, -step * _POINTS_A_STEP)), deg=True))
 
 
 def signed_area(corners: Points) -> float:
-    """Positive if the polygon runs anticlockwise."""
+    """Return a polygon's area, which is positive if it runs anticlockwise."""
     return float(np.vdot(corners, np.roll(corners, -1)).imag / 2)
 
 
 def _series_of(points: Points) -> Singles:
-    arriving, leaving = points - np.roll(points, _BEND_REACH), np.roll(points, -_BEND_REACH) - points
+    arriving = points - np.roll(points, _BEND_SPAN)
+    leaving = np.roll(points, -_BEND_SPAN) - points
     bends = (arriving.conj() * leaving).imag / np.mean(np.abs(arriving) ** 2)
-    headings = np.roll(points, -_SWEEP_REACH) - np.roll(points, _SWEEP_REACH)
+    headings = np.roll(points, -_SWEEP_SPAN) - np.roll(points, _SWEEP_SPAN)
     sweeps = (points.conj() * headings).imag / np.mean(np.abs(headings))
     columns = np.abs(points) + _BEND_WEIGHT * bends, _SWEEP_WEIGHT * sweeps
     return np.column_stack(columns)[::_POINTS_A_STEP].clip(_LOWEST, _HIGHEST).astype(np.float32)

@@ -12,9 +12,14 @@ from lumberyard.plotting import save_figure
 from lumberyard.readers.paths import FilePath
 from lumberyard.text import printable
 
-_MATCHES_A_ROW, _MAX_ROWS, _MAX_LABEL = 10, 30, 22
-_CELL_INCHES, _ROW_HEIGHT, _RADIUS = 1.45, 1.2, 0.44  # the last two in widths of a cell
-_MATCH, _QUERY = "#a6c8e4", "#d95f02"
+_MATCHES_A_ROW = 10
+_MAX_ROWS = 30
+_MAX_LABEL = 22  # characters
+_CELL_INCHES = 1.45
+_ROW_HEIGHT = 1.2  # in widths of a cell, like the next
+_RADIUS = 0.44
+_MATCH = "#a6c8e4"
+_QUERY = "#d95f02"
 
 
 def draw_sheet(answers: ShapeMatches | Sequence[ShapeMatches], path: FilePath) -> None:
@@ -34,13 +39,14 @@ def draw_sheet(answers: ShapeMatches | Sequence[ShapeMatches], path: FilePath) -
 
 
 def _draw_row(axes: Any, left: complex, answer: ShapeMatches, first: int) -> None:
-    """Each match as it was pictured, under the query as it fits there."""
+    """Draw each match as it lay in its image, and over it the query, turned to fit."""
     query = answer.query_outline
     if first == 0:
         _draw_cell(axes, left, query.points, query.points, _QUERY)
         _label(axes, left, answer.query, "query")
     for rank in range(first, min(first + _MATCHES_A_ROW, len(answer))):
-        match, centre = answer[rank], left + 1 + rank - first
+        match = answer[rank]
+        centre = left + 1 + rank - first
         turned = (query.mirrored() if match.mirrored else query).points * np.exp(1j * np.radians(match.angle))
         _draw_cell(axes, centre, answer.outlines[rank].points, turned, _MATCH)
         _label(axes, centre, match.name, f"{match.distance:.3f}, {round(match.angle)}°" + ", mirrored" * match.mirrored)

@@ -8,8 +8,8 @@ from typing import Any
 import numpy as np
 from scipy.ndimage import gaussian_filter
 
+from lumberyard.domains.shapes.images import find_images, open_image
 from lumberyard.domains.shapes.outlines import Outline, Points, signed_area
-from lumberyard.domains.shapes.pictures import find_pictures, open_picture
 from lumberyard.domains.shapes.silhouettes import Image, Mask, measure, silhouette
 from lumberyard.errors import InputError
 from lumberyard.progress import Progress, ProgressCallback
@@ -17,38 +17,40 @@ from lumberyard.readers.intake import as_paths
 from lumberyard.readers.paths import FilePath
 from lumberyard.threads import parallel_map
 
-Picture = Any  # a file's path, an array of pixels, a Pillow image, or an `Outline` that was traced before
-Pictures = FilePath | Iterable[FilePath] | Mapping[str, Picture]
+ImageSource = Any  # a file's path, an array of pixels, a Pillow image, or an `Outline` that was traced before
+ImageSources = FilePath | Iterable[FilePath] | Mapping[str, ImageSource]
 
 # Every shape is traced at one size, so that smoothing takes the same detail from a large copy as from a small one.
-_RADIUS, _BLUR, _MARGIN = 48, 0.7, 4  # pixels
+_RADIUS = 48  # pixels, like the next two
+_BLUR = 0.7
+_MARGIN = 4
 
 
-def trace(image: Picture, name: str | None = None) -> Outline:
-    """The outline of the largest shape in an image. `name` is what an error calls it."""
+def trace(image: ImageSource, name: str | None = None) -> Outline:
+    """Return the outline of the largest shape in an image. `name` is what an error calls it."""
     if isinstance(image, Outline):
         return image
     try:
-        return Outline.along(_contour(silhouette(open_picture(image))))
+        return Outline.along(_contour(silhouette(open_image(image))))
     except InputError as error:
         raise InputError(f"Cannot trace {name or name_of(image)}: {error}") from error
 
 
-def name_of(image: Picture) -> str:
+def name_of(image: ImageSource) -> str:
     return os.fspath(image) if isinstance(image, str | os.PathLike) else "the image"
 
 
-def trace_all(images: Pictures, on_progress: ProgressCallback | None = None) -> dict[str, Outline]:
-    """Outlines by name. A file in a folder that gives none is passed over with a warning; any other is an error."""
+def trace_all(images: ImageSources, on_progress: ProgressCallback | None = None) -> dict[str, Outline]:
+    """Return the outlines by name. An image without one is an error, or only a warning if it was found in a folder."""
     if isinstance(images, Mapping):
         tasks = [(str(name), image, True) for name, image in images.items()]
     elif paths := as_paths(list(images) if isinstance(images, Iterable) and not isinstance(images, str) else images):
-        tasks = [(str(path), path, is_named) for path, is_named in find_pictures(paths).items()]
+        tasks = [(str(path), path, is_named) for path, is_named in find_images(paths).items()]
     else:
         raise InputError("Give the paths of image files or folders, or a mapping from names to images.")
     progress = Progress(len(tasks), on_progress)
 
-    def trace_one(task: tuple[str, Picture, bool]) -> Outline | None:
+    def trace_one(task: tuple[str, ImageSource, bool]) -> Outline | None:
         name, image, is_named = task
         try:
             return trace(image, name)

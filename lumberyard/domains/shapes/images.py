@@ -22,12 +22,13 @@ _KINDS = "PNG, JPEG, GIF, TIFF, BMP, WebP or Netpbm"
 _BANDS = ((), (1,), (2,), (3,), (4,))  # what an array's shape may have after its rows and columns
 
 
-def find_pictures(given: Iterable[FilePath]) -> dict[Path, bool]:
-    """Each image file once, and whether it was named, not just met in a folder."""
-    paths, named = [], set()
+def find_images(given: Iterable[FilePath]) -> dict[Path, bool]:
+    """Return each image file once, and whether the user named it or it was only found in a folder."""
+    paths = []
+    named = set()
     for path in map(Path, given):
         if path.is_dir():
-            paths += _pictures_in(path)
+            paths += _images_in(path)
         else:
             paths.append(path)
             named.add(os.path.realpath(path))
@@ -37,8 +38,8 @@ def find_pictures(given: Iterable[FilePath]) -> dict[Path, bool]:
     return {path: real in named for real, path in first_paths.items()}
 
 
-def _pictures_in(folder: Path) -> list[Path]:
-    """Only a leading dot hides a file: cameras begin names with an underscore."""
+def _images_in(folder: Path) -> list[Path]:
+    """Return the image files at any depth. Only a leading dot hides one: cameras begin names with an underscore."""
     files = sorted(one for one in folder.rglob("*") if "/." not in f"/{one.relative_to(folder)}" and one.is_file())
     if others := [one for one in files if one.suffix.lower() not in _SUFFIXES]:
         rest = f" and {len(others) - 1:,} more" if len(others) > 1 else ""
@@ -46,17 +47,17 @@ def _pictures_in(folder: Path) -> list[Path]:
     return [one for one in files if one.suffix.lower() in _SUFFIXES]
 
 
-def open_picture(image: Any) -> Any:
-    """A Pillow image, the right way up, of a file, an array or another Pillow image."""
+def open_image(image: Any) -> Any:
+    """Return a file, an array or a Pillow image as a Pillow image that is the right way up."""
     if not isinstance(image, str | os.PathLike | Image.Image):
         return _from_pixels(image)
     try:
         if isinstance(image, Image.Image):
             return ImageOps.exif_transpose(image)
         # Given a path, Pillow maps a plain TIFF into memory, and scrambles one whose EXIF turns it on its side.
-        with Path(image).open("rb") as file, Image.open(file, formats=_FORMATS) as picture:
-            picture.draft(None, (WORKING_SIDE // 2, WORKING_SIDE // 2))  # a large JPEG is quicker to decode smaller
-            return ImageOps.exif_transpose(picture)
+        with Path(image).open("rb") as file, Image.open(file, formats=_FORMATS) as opened:
+            opened.draft(None, (WORKING_SIDE // 2, WORKING_SIDE // 2))  # a large JPEG is quicker to decode smaller
+            return ImageOps.exif_transpose(opened)
     except Image.UnidentifiedImageError as error:
         raise InputError(f"it is not a whole {_KINDS} image. Save it as one.") from error
     except Image.DecompressionBombError as error:
