@@ -15,6 +15,7 @@ from lumberyard.lazy import CHUNK
 from lumberyard.progress import ProgressCallback
 from lumberyard.readers import Intake
 from lumberyard.series import Series
+from lumberyard.snapshot.description import SeriesInfo
 from lumberyard.snapshot.snapshot import Snapshot
 from lumberyard.store import Location, Pages, Store, Traffic, store_at
 from lumberyard.store.manifest import Attachment, Manifest
@@ -30,6 +31,7 @@ __all__ = [
     "Attached",
     "AttachedArray",
     "Location",
+    "SeriesInfo",
     "append_exclusively",
     "build_with_attachment",
     "check_vacant",
@@ -160,7 +162,7 @@ def read_chunks(
     samples = index.stretch(name, start, stop)
     first = samples.start
     while first < samples.stop:
-        chunk = index.read(name, f"sample:{first}", f"sample:{min(first + size, samples.stop)}")
+        chunk = index.read(name, first, min(first + size, samples.stop))
         yield first, chunk
         first += len(chunk)
         if np.isnan(chunk[-1]):
@@ -171,7 +173,7 @@ def _skip_hole(index: Index, name: str, start: int, stop: int) -> int:
     """Return a sample number near the end of a hole, such that all samples from `start` up to it are missing."""
     step = CHUNK
     while start < stop:
-        edges, lows, _, _ = index.envelope(name, f"sample:{start}", f"sample:{min(start + step, stop)}")
+        edges, lows, _, _ = index.envelope(name, start, min(start + step, stop))
         if len(present := np.flatnonzero(~np.isnan(lows))):
             return int(edges[present[0]])
         start = int(edges[-1])

@@ -46,6 +46,7 @@ def blocks(page, language):
         ["docs/shapes.md"],
         ["docs/classify.md"],
         ["docs/tasti.md"],
+        ["docs/toolkit.md"],
     ],
 )
 def test_python_examples(pages, tmp_path, monkeypatch):

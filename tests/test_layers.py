@@ -20,6 +20,7 @@ LAYERS = [
     "accelerate",
     "index",
     "client",
+    "toolkit",
     "domains",
     "tasti",
     "service",

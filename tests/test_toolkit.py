@@ -1,5 +1,8 @@
 """The interface for applications."""
 
+import re
+from pathlib import Path
+
 import numpy as np
 import pytest
 
@@ -47,3 +50,10 @@ def test_an_exclusive_append_sees_other_writers(tmp_path):
     toolkit.append_exclusively(index, lambda: {str(len(list(index.series()))): np.arange(9)})
     toolkit.append_exclusively(index, dict)
     assert [one.name for one in index.series()] == ["0", "1", "2"]
+
+
+@pytest.mark.parametrize("application", ["genome", "oscillations", "shapes"])
+def test_applications_import_no_storage_internals(application):
+    paths = list((Path(lumberyard.__file__).parent / "domains" / application).glob("*.py"))
+    assert paths
+    assert [path.name for path in paths if re.search(r"lumberyard\.(write|snapshot|store)\b", path.read_text())] == []

@@ -51,10 +51,10 @@ class Detector:
             ended += self._add_hits(self._scanner.scan(samples[done : done + _BATCH]))
         return ended
 
-    def news(self) -> list[Episode]:
+    def new_reports(self) -> list[Episode]:
         """Return the episodes under way that have begun, or changed their kind, since the last call."""
-        news = [self._describe(track, ongoing=True) for track in self._pending if track.announce_kind()]
-        return [episode for episode in news if self._criteria.admits(episode.frequency)]
+        reports = [self._describe(track, ongoing=True) for track in self._pending if track.announce_kind()]
+        return [episode for episode in reports if self._criteria.admits(episode.frequency)]
 
     def finish(self) -> list[Episode]:
         """End the series, and return the remaining episodes, with those in the samples that the filters still hold."""

@@ -13,21 +13,20 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from lumberyard.domains.oscillations.criteria import Criteria
-from lumberyard.domains.oscillations.detector import Detector
+from lumberyard.domains.oscillations.detector import WARM_UP, Detector
 from lumberyard.domains.oscillations.episodes import Episode
 from lumberyard.domains.oscillations.recordings import Names, as_globs, stored_recording
 from lumberyard.errors import InputError
 from lumberyard.following import Change, Follower
 from lumberyard.index import Index
 from lumberyard.readers.numbers import as_numbers
-from lumberyard.snapshot.description import SeriesInfo
 from lumberyard.times import Rate, Time, exact_rate, nanoseconds
 from lumberyard.timing.clock import Clock, Timeline
+from lumberyard.toolkit import SeriesInfo
 from lumberyard.watching import keep_polling
 
-_WARM_UP = 20  # horizons of stored samples, from which a series' ambient level is learned
 _REMEMBERED = 1000  # ended episodes of each series
-_YOUNG = 32  # samples, below which a stored series' step may still change
+_LEAST_SAMPLES = 32  # with fewer, a stored series' step may still change
 
 
 class Monitor:
@@ -51,7 +50,7 @@ class Monitor:
             if name not in self._detectors:
                 self._detectors[name] = Detector(name, self._timeline, self._criteria, 0)
             detector = self._detectors[name]
-            reports += detector.feed(detector.position, values) + detector.news()
+            reports += detector.feed(detector.position, values) + detector.new_reports()
         return reports
 
     def finish(self) -> list[Episode]:
@@ -67,13 +66,13 @@ class IndexMonitor:
         self._index = index
         self._criteria = Criteria(**criteria)
         self._version = index.version
-        self._follower = Follower(index, as_globs(series), _YOUNG)
+        self._follower = Follower(index, as_globs(series), _LEAST_SAMPLES)
         self._detectors: dict[str, Detector] = {}
         self._ended = defaultdict[str, deque[Episode]](lambda: deque(maxlen=_REMEMBERED))
         self._cut_off: dict[str, list[Episode]] = {}  # reported before a series lost its end, which may come again
         self._unreported = []
         for name, bookmark in self._follower.bookmarks.items():
-            if len(bookmark.series.samples) >= _YOUNG:
+            if len(bookmark.series.samples) >= _LEAST_SAMPLES:
                 self._detectors[name], under_way = self._warmed_up(bookmark.series, bookmark.stop)
                 self._unreported += under_way
 
@@ -85,7 +84,7 @@ class IndexMonitor:
             for name in self._detectors.keys() - names:
                 self._report(self._detectors.pop(name).finish())
             for change in changes:
-                if len(change.series.samples) >= _YOUNG:
+                if len(change.series.samples) >= _LEAST_SAMPLES:
                     self._catch_up(change)
             self._version = version
         reports, self._unreported = self._unreported, []
@@ -95,7 +94,8 @@ class IndexMonitor:
         return keep_polling(self.poll, interval)
 
     def _catch_up(self, change: Change) -> None:
-        name, new = change.series.name, change.new
+        name = change.series.name
+        new = change.new
         detector = self._detectors.get(name)
         if detector and change.shift is None:
             self._report(self._detectors.pop(name).finish())
@@ -107,18 +107,18 @@ class IndexMonitor:
         if detector is None or change.shift != 0 or detector.timeline.clock.rate != recording.timeline.clock.rate:
             detector = self._detectors[name] = self._warmed_up(change.series, new.start)[0]
         detector.timeline = recording.timeline
-        for piece in recording.pieces(recording.within(detector.position, new.stop)):
-            self._report(detector.feed(*piece))
-        self._report(detector.news())
+        for chunk in recording.chunks(recording.within(detector.position, new.stop)):
+            self._report(detector.feed(*chunk))
+        self._report(detector.new_reports())
         self._follower.accept(change)
 
     def _warmed_up(self, series: SeriesInfo, stop: int) -> tuple[Detector, list[Episode]]:
         """Return a detector that has seen the samples just before `stop`, and the episodes that are under way there."""
         recording = stored_recording(self._index, series)
         detector = Detector(recording.name, recording.timeline, self._criteria, recording.samples.start)
-        for piece in recording.pieces(recording.within(stop - _WARM_UP * detector.horizon, stop)):
-            detector.feed(*piece)
-        return detector, detector.news()
+        for chunk in recording.chunks(recording.within(stop - WARM_UP * detector.horizon, stop)):
+            detector.feed(*chunk)
+        return detector, detector.new_reports()
 
     def _report(self, episodes: list[Episode]) -> None:
         for episode in episodes:

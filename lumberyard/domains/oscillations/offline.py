@@ -51,8 +51,8 @@ def find_oscillations(
         recording, samples = choice
         detector = Detector(recording.name, recording.timeline, criteria, samples.start)
         if samples:
-            detector.learn_ambient(recording.pieces, recording.samples.start)
-        return [one for piece in recording.pieces(samples) for one in detector.feed(*piece)] + detector.finish()
+            detector.learn_ambient(recording.chunks, recording.samples.start)
+        return [one for chunk in recording.chunks(samples) for one in detector.feed(*chunk)] + detector.finish()
 
     found = [episode for episodes in parallel_map(search, chosen) for episode in episodes]
     return sorted(found, key=lambda episode: (episode.start_time, episode.series, episode.frequency))

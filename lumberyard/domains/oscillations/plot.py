@@ -39,8 +39,8 @@ def _draw(axes: Any, recording: Recording, episode: Episode) -> None:
     rate = float(recording.timeline.clock.rate)
     shown = recording.within(episode.start - length, episode.start + 2 * length)
     values = np.full(len(shown), np.nan)
-    for start, piece in recording.pieces(shown):
-        values[start - shown.start :][: len(piece)] = piece
+    for start, chunk in recording.chunks(shown):
+        values[start - shown.start :][: len(chunk)] = chunk
     seconds = (np.arange(shown.start, shown.stop) - episode.start) / rate
     axes.plot(seconds, values, color="#333333", linewidth=0.8)
     axes.axvspan(0, (episode.stop - episode.start) / rate, color=_COLOURS[episode.kind], alpha=0.2, linewidth=0)

@@ -1,34 +1,33 @@
 """The series of an index, or of anything that `build` reads, in one form."""
 
 import logging
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable
 from functools import partial
 from typing import Any, NamedTuple
 
 import numpy as np
 
-from lumberyard.arrays import Array
+from lumberyard.domains.oscillations.scanner import Chunks
 from lumberyard.errors import InputError
 from lumberyard.following import is_chosen
 from lumberyard.index import Index, survey
 from lumberyard.lazy import CHUNK, Values
 from lumberyard.readers import Data, Intake
 from lumberyard.series import Series
-from lumberyard.snapshot.description import SeriesInfo
 from lumberyard.times import Moment
 from lumberyard.timing.clock import Timeline
 from lumberyard.timing.moments import Axis, Calendar, skipped_note
 from lumberyard.timing.placing import Placer
+from lumberyard.toolkit import SeriesInfo, read_chunks
 
 Names = str | Iterable[str] | None
-Pieces = Iterator[tuple[int, Array]]  # the number of the first sample, and the samples
 
 
 class Recording(NamedTuple):
     name: str
     samples: range
     timeline: Timeline
-    pieces: Callable[[range], Pieces]  # of some of its samples, in order, without the long holes
+    chunks: Callable[[range], Chunks]  # reads some of its samples in order, and skips long holes
 
     def within(self, start: int, stop: int) -> range:
         """Return those of its samples that lie from `start` up to `stop`."""
@@ -56,14 +55,15 @@ def recordings_of(data: Data | Index, series: Names, reading: dict[str, Any]) ->
         calendar = Calendar(info.zone, info.is_dated)
         return [stored_recording(data, stored[name]) for name in _chosen(list(stored), series)], calendar
     intake = data if isinstance(data, Intake) else survey(data, **reading)
-    read, placer = {one.name: one for one in intake.series}, intake.options.placer()
+    surveyed = {one.name: one for one in intake.series}
+    placer = intake.options.placer()
     calendar = Calendar(intake.options.zone, any(one.is_dated for one in intake.series))
-    return [_read_recording(read[name], placer) for name in _chosen(list(read), series)], calendar
+    return [_surveyed_recording(surveyed[name], placer) for name in _chosen(list(surveyed), series)], calendar
 
 
 def stored_recording(index: Index, series: SeriesInfo) -> Recording:
     timeline = _regular(series.timeline, series.samples, series.name)
-    return Recording(series.name, series.samples, timeline, partial(_stored_pieces, index, series.name))
+    return Recording(series.name, series.samples, timeline, partial(_stored_chunks, index, series.name))
 
 
 def as_globs(series: Names) -> list[str]:
@@ -91,38 +91,21 @@ def _regular(timeline: Timeline | None, samples: range, name: str) -> Timeline:
     return timeline
 
 
-def _read_recording(series: Series, placer: Placer) -> Recording:
+def _surveyed_recording(series: Series, placer: Placer) -> Recording:
     if series.values.ndim > 1:
         raise InputError("Oscillations are found in long series. Read the data without whole=True.")
     clock, numbering = placed = placer.as_new(series)
     marks = np.concatenate([np.empty((0, 2), np.int64), *map(np.asarray, numbering.marks)])
     timeline = _regular(clock and Timeline(clock, lambda *_: marks), range(numbering.stop), series.name)
     stretches = list(placer.stretches(series.values, placed))
-    return Recording(series.name, range(numbering.stop), timeline, partial(_read_pieces, stretches))
+    return Recording(series.name, range(numbering.stop), timeline, partial(_surveyed_chunks, stretches))
 
 
-def _read_pieces(stretches: list[tuple[int, Values]], samples: range) -> Pieces:
+def _surveyed_chunks(stretches: list[tuple[int, Values]], samples: range) -> Chunks:
     for first, values in stretches:
         for start in range(max(first, samples.start), min(first + len(values), samples.stop), CHUNK):
             yield start, np.asarray(values[start - first : min(start + CHUNK, samples.stop) - first])
 
 
-def _stored_pieces(index: Index, name: str, samples: range) -> Pieces:
-    start = samples.start
-    while start < samples.stop:
-        piece = index.read(name, start, min(start + CHUNK, samples.stop))
-        yield start, piece
-        start += len(piece)
-        if np.isnan(piece[-1]):
-            start = _near_end_of_hole(index, name, range(start, samples.stop))
-
-
-def _near_end_of_hole(index: Index, name: str, samples: range) -> int:
-    """No sample before this is present. A hole may be years long, so the steps grow."""
-    start, step = samples.start, CHUNK
-    while start < samples.stop:
-        edges, lows, _, _ = index.envelope(name, start, min(start + step, samples.stop))
-        if len(held := np.flatnonzero(~np.isnan(lows))):
-            return int(edges[held[0]])
-        start, step = int(edges[-1]), 4 * step
-    return start
+def _stored_chunks(index: Index, name: str, samples: range) -> Chunks:
+    return read_chunks(index, name, samples.start, samples.stop) if samples else iter(())
