@@ -122,6 +122,14 @@ def test_a_range_that_leaves_nothing_drops_the_series_but_trimming_does_not(buil
     assert [(one.name, one.samples.start) for one in index.series()] == [("old", 9)]
 
 
+def test_old_rows_may_come_again_after_all_were_trimmed(build, random):
+    data = rows(np.arange(100), signals.walk(random, 100))
+    index = build(data)
+    index.remove(before="2027-01-01")
+    index.append(data[10:50])
+    assert (index.stretch("a"), index.check()) == (range(10, 50), [])
+
+
 @pytest.mark.parametrize("first", range(100, 106))
 def test_compaction_changes_no_answer_of_a_trimmed_irregular_series(build, random, first):
     seconds = (random.integers(60, 600, 900) + np.arange(900)[::-1]).cumsum()

@@ -2,10 +2,13 @@
 
 import tempfile
 from dataclasses import dataclass, replace
+from datetime import datetime
 from pathlib import Path
+from zoneinfo import ZoneInfo
 
 import naive
 import numpy as np
+import polars
 import pytest
 import signals
 from conftest import TINY
@@ -22,7 +25,7 @@ from hypothesis.stateful import (
 )
 
 import lumberyard
-from lumberyard.readers import read_series
+from lumberyard.readers import ReadOptions, read_series
 from lumberyard.write.build import build_index, choose_settings
 
 NAMES = st.sampled_from("abcd")
@@ -51,9 +54,9 @@ class Machine(RuleBasedStateMachine):
     def opened(self):
         return lumberyard.open(self.store_type(Path(self.folder.name)))
 
-    def create(self, data, windows, whole):
+    def create(self, data, windows, whole, **reading):
         self.folder = getattr(self, "folder", None) or tempfile.TemporaryDirectory()
-        store, series = self.store_type(Path(self.folder.name)), read_series(data, whole)
+        store, series = self.store_type(Path(self.folder.name)), read_series(data, whole, ReadOptions(**reading))
         chosen = replace(choose_settings(series, windows, whole, "fitted"), segment_samples=3200, **TINY)
         build_index(store, series, chosen, overwrite=True)
         self.index = lumberyard.open(store)
@@ -138,6 +141,155 @@ class LongSeries(Machine):
             np.testing.assert_array_equal(self.index.read(name), one.values[one.first :])
 
 
+ZONE = "Europe/Berlin"
+FIRST_SECOND = int(datetime.fromisoformat("2021-03-27T22:00Z").timestamp())  # three hours before the clocks go forward
+STRAY_SECOND = int(datetime.fromisoformat("2023-01-01T00:00Z").timestamp())
+DATED_NAMES = st.sampled_from("ab")
+SHARES = st.integers(0, 100)
+SPELLINGS = st.sampled_from(
+    [
+        lambda second: np.datetime64(second, "s"),
+        lambda second: datetime.fromtimestamp(second, ZoneInfo(ZONE)),
+        lambda second: datetime.fromtimestamp(second, ZoneInfo(ZONE)).replace(tzinfo=None),
+        lambda second: datetime.fromtimestamp(second, ZoneInfo(ZONE)).strftime("%Y-%m-%d %H:%M:%S"),
+    ]
+)
+
+
+class DatedSeries(Machine):
+    """The model has each series' value by its second since 1970. How samples are numbered is left to the index."""
+
+    @initialize()
+    def start(self):
+        self.create({"undated": np.arange(50) % 7}, [8], whole=False, rate=1, zone=ZONE)
+        self.model = {name: {} for name in "ab"}
+        self.removed = {name: {} for name in "ab"}  # rows that may be sent again
+
+    def send(self, name, rows):
+        times = np.array(sorted(rows), "datetime64[s]").astype("datetime64[ms]")
+        self.index.append(polars.DataFrame({"time": times, name: [rows[one] for one in sorted(rows)]}), zone="UTC")
+        self.model[name] |= rows
+
+    def second_at(self, share):
+        """A time among the real rows, in hundredths of their span."""
+        seconds = [second for rows in self.model.values() for second in rows if second != STRAY_SECOND]
+        first, last = min(seconds, default=FIRST_SECOND), max(seconds, default=FIRST_SECOND)
+        return first + (last + 1 - first) * share // 100
+
+    def stored(self, name):
+        """The seconds and values of a series' samples, found without reading its long holes."""
+        if not self.model[name]:
+            return np.empty((2, 0))
+        info = self.index.series_info(name)
+        stretches = [range(*ends) for ends in self.index.snapshot.held_by(info.id)]
+        samples = np.concatenate(stretches)
+        values = np.concatenate([self.index.read(name, one.start, one.stop) for one in stretches])
+        is_present = ~np.isnan(values)
+        return info.timeline.times_of(samples[is_present]) / 10**9, values[is_present]
+
+    @rule(
+        name=DATED_NAMES,
+        step=st.sampled_from([15, 60, 60, "irregular"]),
+        pause=st.sampled_from([0, 0, 7, 180, 20_000]),
+        count=st.sampled_from([1, 3, 40, 300]),
+        seed=SEEDS,
+    )
+    def append(self, name, step, pause, count, seed):
+        random = np.random.default_rng(seed)
+        steps = random.integers(5, 200, count) if step == "irregular" else np.full(count, step)
+        end = max((self.model[name] | self.removed[name]).keys() - {STRAY_SECOND}, default=FIRST_SECOND)
+        self.send(name, dict(zip((end + pause + steps.cumsum()).tolist(), random.normal(size=count), strict=True)))
+
+    @rule(name=DATED_NAMES)
+    def send_a_stray_point(self, name):
+        self.send(name, {STRAY_SECOND: 7.0})
+
+    @rule(name=DATED_NAMES)
+    def send_removed_rows_again(self, name):
+        if rows := self.removed[name]:
+            self.send(name, rows)
+            self.removed[name] = {}
+
+    def remove(self, since, until, spell):
+        taken = {
+            name: {second: rows[second] for second in rows if (since or 0) <= second < (until or 2**62)}
+            for name, rows in self.model.items()
+        }
+        limits = {"since": since and spell(since), "until": until and spell(until)}
+        foreseen = self.index.remove(**limits, dry_run=True)
+        removal = self.index.remove(**limits)
+        assert (removal.series, removal.skipped_series) == (foreseen.series, ["undated"])
+        for name, rows in taken.items():
+            assert removal.series.get(name, 0) >= len(rows)  # it also counts the NaNs in short holes
+            self.model[name] = {second: value for second, value in self.model[name].items() if second not in rows}
+            self.removed[name] |= {second: value for second, value in rows.items() if second != STRAY_SECOND}
+
+    @precondition(lambda self: any(self.model.values()))
+    @rule(
+        shares=st.tuples(SHARES, SHARES).map(sorted), ends=st.sampled_from(["since", "until", "both"]), spell=SPELLINGS
+    )
+    def remove_a_range(self, shares, ends, spell):
+        since, until = map(self.second_at, shares)
+        self.remove(None if ends == "until" else since, None if ends == "since" else until, spell)
+
+    @precondition(lambda self: any(self.model.values()))
+    @rule(spell=SPELLINGS)
+    def remove_stray_points(self, spell):
+        self.remove(STRAY_SECOND - 86_400 * 365, None, spell)
+
+    def answers(self, pattern, since):
+        limits = [{}, {"since": "sample:3"}, *[{"since": since}] * any(self.model.values())]
+        questions = [limit | {"every": every} for limit in limits for every in (None, "10min", "1d")]
+        questions += [
+            limit | {"every": 70} for limit in limits if not any(STRAY_SECOND in x for x in self.model.values())
+        ]
+        found = [self.index.search(pattern, k=50, **question) for question in questions]
+        stretches = [self.index.stretch(name, since, "+1h") for name in self.model if self.model[name]]
+        return [[(one.series, one.start, one.time) for one in matches] for matches in found], stretches
+
+    @rule(work=st.sampled_from(["compact", "windows"]), share=st.integers(-20, 100), spell=SPELLINGS, seed=SEEDS)
+    def maintenance_changes_no_answer(self, work, share, spell, seed):
+        question = np.random.default_rng(seed).normal(size=8), spell(self.second_at(share))
+        before = self.answers(*question)
+        if work == "compact":
+            self.index.compact()
+        else:
+            self.index.change_windows(**{"drop" if 8 in self.index.info().windows else "add": [8]})
+        assert self.answers(*question) == before
+
+    @precondition(lambda self: any(self.model.values()))
+    @rule(shares=st.tuples(SHARES, SHARES).map(sorted), spell=SPELLINGS, seed=SEEDS)
+    def query(self, shares, spell, seed):
+        """Each match is a run of the model's rows, and the limits keep just the matches that lie within them."""
+        pattern = np.random.default_rng(seed).normal(size=8)
+        since, until = map(self.second_at, shares)
+        found = self.index.search(pattern, radius=np.inf, exclusion=0, since=spell(since), until=spell(until))
+        times = {name: set() for name in self.model}
+        for match in found:
+            rows, first = self.model[match.series], int(match.time.astype("datetime64[s]").astype(int))
+            window = sorted(second for second in rows if second >= first)[:8]
+            assert since <= window[0] == first
+            assert window[-1] < until
+            assert match.correlation == pytest.approx(np.corrcoef(pattern, [rows[one] for one in window])[0, 1])
+            times[match.series].add(first)
+        everything = self.index.search(pattern, radius=np.inf, exclusion=0)
+        for name, rows in self.model.items():
+            seconds = sorted(rows)
+            firsts = {int(one.time.astype("datetime64[s]").astype(int)) for one in everything if one.series == name}
+            inside = {
+                first for first, last in zip(seconds, seconds[7:], strict=False) if since <= first and last < until
+            }
+            assert times[name] == firsts & inside
+
+    @invariant()
+    def holds_what_the_model_does(self):
+        assert self.index.stretch("undated") == range(50)
+        for name, rows in self.model.items():
+            seconds, values = self.stored(name)
+            assert list(zip(seconds.tolist(), values.tolist(), strict=True)) == sorted(rows.items())
+        assert self.index.check() == []
+
+
 class WholeSeries(Machine):
     @initialize(seed=SEEDS)
     def start(self, seed):
@@ -169,7 +321,7 @@ class WholeSeries(Machine):
         assert [info[:2] for info in self.index.series()] == [(str(number), number) for number in self.model]
 
 
-@pytest.mark.parametrize(("machine", "examples"), [(LongSeries, 25), (WholeSeries, 8)])
+@pytest.mark.parametrize(("machine", "examples"), [(LongSeries, 25), (WholeSeries, 8), (DatedSeries, 25)])
 @pytest.mark.parametrize("store_type", ["copying", "hbase"], indirect=True)
 def test_any_order_of_changes(machine, examples, store_type):
     examples = examples if store_type is CopyingStore else examples // 2
