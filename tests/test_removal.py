@@ -11,8 +11,9 @@ from conftest import TINY
 
 import lumberyard
 from lumberyard import InputError
+from lumberyard.watching import Watcher
 
-START = np.datetime64("2026-03-01T00:00:00", "ms")
+START = np.datetime64("2001-03-01T00:00:00", "ms")  # so that a point ten years on is not refused as in the future
 
 
 def rows(seconds, values):
@@ -108,10 +109,22 @@ def test_a_band_passed_series_goes_on_after_a_stray_point_is_removed(build, rand
     data = rows(np.arange(900), signals.walk(random, 900))
     index = build(data[:500], bandpass=(0.05, 0.2))
     index.append(rows([10 * 365 * 86_400], [7.0]))
-    assert index.remove(since="2030-01-01").samples == -1
+    assert index.remove(since="2005-01-01").samples == -1
     index.append(data[500:])
-    assert index.stretch("a") == range(900)
+    np.testing.assert_equal(contents(index), contents(build(data, bandpass=(0.05, 0.2))))
     assert index.check() == []
+
+
+def test_a_watch_repeats_nothing_when_an_end_is_removed(build, random):
+    values = signals.noise(random, 100)
+    index = build(rows(np.arange(100), values))
+    watcher = Watcher(index, values[20:36], radius=0.1)
+    index.append(rows([10 * 365 * 86_400], [7.0]))
+    assert watcher.poll() == []
+    index.remove(since="2005-01-01")
+    assert watcher.poll() == []
+    index.append(rows(np.arange(100, 200), values))
+    assert [match.start for match in watcher.poll()] == [120]
 
 
 def test_a_range_that_leaves_nothing_drops_the_series_but_trimming_does_not(build):
@@ -127,7 +140,8 @@ def test_old_rows_may_come_again_after_all_were_trimmed(build, random):
     index = build(data)
     index.remove(before="2027-01-01")
     index.append(data[10:50])
-    assert (index.stretch("a"), index.check()) == (range(10, 50), [])
+    np.testing.assert_equal(contents(index), contents(build(data[10:50])))
+    assert index.check() == []
 
 
 @pytest.mark.parametrize("first", range(100, 106))

@@ -96,7 +96,7 @@ def test_a_band_passed_series_takes_real_appends(build, rows):
 
     holding = build(pd.concat([rows[:100], timed([STRAY], [42.0])]), bandpass=band)
     assert holding.append(rows[100:]).samples == 200
-    np.testing.assert_allclose(holding.read("a")[100:], build(rows[100:], bandpass=band).read("a"), atol=1e-12)
+    np.testing.assert_allclose(holding.read("a"), build(rows, bandpass=band).read("a"), atol=1e-12)
 
 
 def test_archives_with_shifted_years_and_forecasts_are_no_strays(build, rows):

@@ -33,6 +33,8 @@ class Listing(NamedTuple):
     filter_state: list[float] | None = None
     first_row: int | None = None
     rows: int = 1
+    # The band-pass's state at the ends of the last few stretches, each after the length that the series had then.
+    filter_history: Sequence[tuple[int, list[float] | None]] = ()
 
     @property
     def ids(self) -> range:
@@ -60,7 +62,7 @@ def _decode_listings(page: Bytes) -> list[Listing]:
         return Clock.from_json(fields) if has_eras else shared(*fields[:_PLAIN_FIELDS])
 
     rows = json.loads(page.tobytes())
-    return [Listing._make((*row[:3], row[3] and clock_of(row[3]), *row[4:])) for row in rows]
+    return [Listing(row[0], row[1], row[2], row[3] and clock_of(row[3]), *row[4:]) for row in rows]
 
 
 class Catalogue:

@@ -24,6 +24,7 @@ from lumberyard.write.refusals import RefusedRows, RefusedRowsError
 from lumberyard.write.strays import refuse_strays
 
 _log = logging.getLogger("lumberyard")
+_FILTER_STATES = 8  # are kept, so that the filter can go on exactly if the last appends are removed
 
 
 class Arrival(NamedTuple):
@@ -34,8 +35,11 @@ class Arrival(NamedTuple):
     rows: int  # the samples that came
 
     def final_listing(self) -> Listing:
-        bandpass = self.pieces[-1].bandpass if self.pieces else None
-        return self.listing._replace(filter_state=bandpass.state) if bandpass else self.listing
+        ends = [(one.start + len(one.values), one.bandpass.state) for one in self.pieces if one.bandpass]
+        if not ends or self.pieces[-1].values.ndim == 2:  # whole series never go on
+            return self.listing
+        history = [*self.listing.filter_history, *ends][-_FILTER_STATES:]
+        return self.listing._replace(filter_state=ends[-1][1], filter_history=history)
 
 
 def as_for_append(snapshot: Snapshot, options: ReadOptions) -> ReadOptions:

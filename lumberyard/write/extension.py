@@ -117,7 +117,8 @@ def _by_time(
         again = _with_another_clock(snapshot, listing, timeline, late, rest, placer)
         if again:
             return again
-    if len(late.samples) and late.samples.min() < 0:
+    # If all of a series was trimmed, older rows begin it anew, or it would end in a hole.
+    if len(late.samples) and (late.samples.min() < 0 or not snapshot.range_of(listing.first_id)):
         return _renumbered(snapshot, listing, timeline, late, next_rows, placer, series.rate is None)
 
     after, times, values, clock, changes, _ = next_rows

@@ -142,7 +142,11 @@ def remove(store: Store, snapshot: Snapshot, plan: RemovalPlan) -> Manifest:
     for series_id, length in plan.lengths.items():
         listing = catalogue.listing_of(series_id)
         clock = listing.clock and listing.clock.up_to(length)
-        listings[series_id] = [listing._replace(length=length, clock=clock, filter_state=None)]
+        history = [(stop, state) for stop, state in listing.filter_history if stop <= length]
+        filter_state = dict(history).get(length)  # if it is not known, the filter starts again as it does after a hole
+        listings[series_id] = [
+            listing._replace(length=length, clock=clock, filter_state=filter_state, filter_history=history)
+        ]
 
     ranges = plan.ranges | dict.fromkeys(plan.dropped, range(snapshot.pitch))
     rows = np.array([(series_id, one.start, one.stop) for series_id, one in ranges.items()], np.int64).reshape(-1, 3)
