@@ -3,13 +3,19 @@
 import os
 import sys
 import threading
-from collections.abc import Iterator
+import time
+from collections.abc import Callable, Iterator
+from concurrent.futures import Future, wait
 from contextlib import contextmanager
-from functools import cache, cached_property
+from functools import cached_property, wraps
+from typing import ParamSpec, TypeVar
 
 from lumberyard.errors import InputError
 
-_POLARS_PATIENCE = 5.0  # seconds for a task of microseconds
+Arguments = ParamSpec("Arguments")
+Result = TypeVar("Result")
+
+_POLARS_PATIENCE = 3.0  # seconds for a task of microseconds
 _inherited_polars = False
 
 
@@ -25,21 +31,46 @@ class ForkSafeLock:
             yield
 
 
-def check_polars_works() -> None:
-    """Raise an error, rather than hang, in a forked child that has Polars' thread pool but not its threads."""
-    if _inherited_polars and not _polars_answers(os.getpid()):
-        raise InputError(
-            "Polars, which reads tables, cannot run in a process that was forked after it had been used. Start "
-            "processes with multiprocessing.get_context('spawn'), or read the data before the fork, with `survey`."
-        )
+def unless_polars_hangs(read: Callable[Arguments, Result]) -> Callable[Arguments, Result]:
+    """Make a read raise an error, rather than hang, in a forked child that has Polars' pool but not its threads.
+
+    Many reads need none of those threads, so the read is tried, and given up only once it has stopped working.
+    """
+
+    @wraps(read)
+    def call(*arguments: Arguments.args, **keywords: Arguments.kwargs) -> Result:
+        if not _inherited_polars:
+            return read(*arguments, **keywords)
+        reading = _in_daemon_thread(lambda: read(*arguments, **keywords))
+        if wait([reading], 1).done:
+            return reading.result()
+        probe = _in_daemon_thread(lambda: sys.modules["polars"].read_csv(b"a\n1\n"))  # a slow pipe is waited for
+        while not reading.done():
+            worked = time.process_time()
+            is_waiting = wait([reading], _POLARS_PATIENCE).not_done and time.process_time() - worked < 0.01
+            if is_waiting and not probe.done():
+                raise InputError(
+                    "Polars, which reads tables, cannot run in a process that was forked after it had been used. Start "
+                    "processes with multiprocessing.get_context('spawn'), or read the data before the fork, with "
+                    "`survey`."
+                )
+        return reading.result()
+
+    return call
 
 
-@cache
-def _polars_answers(process_id: int) -> bool:
-    probe = threading.Thread(target=sys.modules["polars"].read_csv, args=[b"a\n1\n"], daemon=True)
-    probe.start()
-    probe.join(_POLARS_PATIENCE)
-    return not probe.is_alive()
+def _in_daemon_thread(work: Callable[[], Result]) -> Future[Result]:
+    """An executor's thread would keep the process from ending if the work hung."""
+    future = Future[Result]()
+
+    def run() -> None:
+        try:
+            future.set_result(work())
+        except BaseException as error:
+            future.set_exception(error)
+
+    threading.Thread(target=run, daemon=True).start()
+    return future
 
 
 def _note_inherited_polars() -> None:

@@ -81,7 +81,7 @@ class Watcher:
         self._index = index
         self._keywords = {name: one for name, one in options.items() if one is not None}
         self._searched_version = index.version
-        self._follower = Follower(index, checked.series or (), length)
+        self._follower = Follower(index, tuple(checked.series or ()), length)
         self._histories = defaultdict[str, _History](_History)
         self._held: dict[str, _Found] = {}  # matches at a series' very end, which the next sample may improve on
 

@@ -105,7 +105,7 @@ def test_a_child_that_cannot_use_polars_is_told_what_works(index, tmp_path):
     surveyed = index.survey(path)
 
     def in_child():
-        for data in (path, table.astype({"time": str})):
+        for data in (path, table.set_index("time").tz_localize("Asia/Tokyo")):
             with pytest.raises(lumberyard.InputError, match=r"'spawn'.*`survey`"):
                 index.append(data)
         index.append(surveyed)

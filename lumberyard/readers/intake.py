@@ -9,6 +9,7 @@ from typing import Any
 from numpy.typing import ArrayLike
 
 from lumberyard.errors import InputError
+from lumberyard.forking import unless_polars_hangs
 from lumberyard.readers.files import as_parts, read_files
 from lumberyard.readers.formats import FORMATS, warn_of_unused_options
 from lumberyard.readers.formats.arrays import read_array
@@ -31,6 +32,7 @@ Data = Mapping[str, ArrayLike] | ArrayLike | FilePath | Iterable[FilePath] | Int
 _UNNAMED = "series"
 
 
+@unless_polars_hangs
 def read_series(
     data: Data,
     whole: bool = False,

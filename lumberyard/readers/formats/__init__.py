@@ -9,7 +9,6 @@ from importlib.metadata import EntryPoint, entry_points
 from typing import NamedTuple
 
 from lumberyard.errors import InputError
-from lumberyard.forking import check_polars_works
 from lumberyard.readers.source import Source
 from lumberyard.series import Series
 
@@ -95,8 +94,6 @@ def reader_of(name: str) -> Reader:
     if name in _plugins():
         return _plugins()[name].load()
     module, function = FORMATS[name].reader.split(".")
-    if module in ("archive", "delimited", "frames", "metrics", "sheets"):
-        check_polars_works()
     return getattr(importlib.import_module(f"{__name__}.{module}"), function)
 
 

@@ -11,7 +11,6 @@ import polars as pl
 from lumberyard.arrays import Array
 from lumberyard.errors import InputError
 from lumberyard.extras import import_extra
-from lumberyard.forking import check_polars_works
 from lumberyard.readers.lakehouse import DeltaFile
 from lumberyard.readers.source import Source
 from lumberyard.readers.tables.columns import columns_in
@@ -86,8 +85,6 @@ def _read_series(source: Source, columns: list[pl.Series], is_unnamed: bool = Fa
 
 def _as_table(source: Source, frame: pl.DataFrame | pl.LazyFrame, names: Sequence[str]) -> Table:
     check_width(source, len(names))
-    if isinstance(frame, pl.LazyFrame) or not all(kind.is_numeric() or kind.is_temporal() for kind in frame.dtypes):
-        check_polars_works()  # columns of numbers and times need none of its threads
     rows = batch_rows(len(names))
     head = _as_batch(frame.head(rows).collect() if isinstance(frame, pl.LazyFrame) else frame.head(rows), 1)
 
