@@ -207,3 +207,10 @@ def test_archives_nest_only_so_deep(tmp_path):
     (tmp_path / "a.zip").write_bytes(content)
     with pytest.raises(InputError, match="inside 8 other archives"):
         lumberyard.survey(tmp_path / "a.zip")
+
+
+def test_a_new_partition_is_named_in_an_append_as_in_a_build(tmp_path):
+    save(tmp_path, {f"host={host}/0.csv": rows(column="cpu", host=[host] * 10) for host in "ab"})
+    index = lumberyard.build(tmp_path / "index", tmp_path / "host=a", [])
+    index.append(tmp_path / "host=b")
+    assert [one.name for one in index.series()] == ["a/cpu", "b/cpu"]

@@ -88,7 +88,7 @@ def _stored_keys(source: Source, keys: list[Key], names: list[str]) -> list[Key]
 def _evident_keys(source: Source, contents: Contents, values: list[Column], names: list[str]) -> list[Key]:
     """Those that repeated times call for; or else those whose headings say so, since sensors need not be in step."""
     reading, keys = source.reading, contents.keys
-    is_new = reading.is_appending and not any(map(reading.is_stored, names))
+    is_new = reading.is_appending and not source.partition and not any(map(reading.is_stored, names))
     if len(names) > 1 and (source.options.name is not None or source.options.name_by_file):
         is_new = False  # the stored names have a prefix
     headed = keys_by_heading(keys, values, len(contents.lines), reading.whole and not contents.has_times, is_new)
