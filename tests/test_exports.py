@@ -101,6 +101,15 @@ FORMS = {
         "Boiler/temp Boiler/flow Chiller/temp Chiller/flow", HOUR, "1h"),
     "counters and ids": (
         lambda n: "time,Scan No,a,Sensor No,b\n" + rows("{t},{n},{a},4,{b}", n), "a b", HOUR, "1h"),
+    "keys and no header": (lambda n: "Gain,2\nOffset,0.5\n" + rows("{a},{b}", n), "a/0 a/1", None, None),
+    "only numbers above": (lambda n: "lat,lon\n52.5,13.4\n\na,b\n" + rows("{a},{b}", n), "a b", None, None),
+    "seconds": (lambda n: "Source,CH1\nSecond,a\n" + rows("{x:e},{a}", n), "a", "1970", "1us"),
+    "slots": (lambda n: "Date,Time,a\n" + rows("{t:%Y-%m-%d},{t:%H:%M}-{u:%H:%M},{a}", n), "a", HOUR, "1h"),
+    "a zone after each interval": (
+        lambda n: "MTU,a\n" + rows("{t:%d.%m.%Y %H:%M} - {u:%d.%m.%Y %H:%M} (CET/CEST),{a}", n),
+        "a", "2026-03-14T09:00", "1h"),
+    "an id and a date in digits": (
+        lambda n: "STATIONS_ID;MESS_DATUM;a;eor\n" + rows("44;{t:%Y%m%d%H};{a};eor", n), "a", HOUR, "1h"),
     "one row": (lambda n: "   " + "   ".join(f"{a:.7e}" for a in values(n)) + "\n", "a", None, None),
 }  # fmt: skip
 
@@ -142,6 +151,13 @@ def test_an_empty_cell_of_a_long_row_is_a_missing_sample(saved):
 def test_a_marker_that_the_file_states(saved):
     text = "The value for missing source data: -999\ntime,a\n2026-03-14,-999\n2026-03-15,2.5\n"
     np.testing.assert_array_equal(read(saved(text))["a"], [np.nan, 2.5])
+
+
+def test_an_empty_row_for_the_hour_that_the_clocks_skipped(saved):
+    text = "Time (CET/CEST),a\n2026-03-29 01:00,1\n2026-03-29 02:00,\n2026-03-29 03:00,2\n"
+    (outline,) = lumberyard.survey(saved(text)).outlines()
+    assert (outline.samples, outline.missing, outline.step) == (2, 0, 3600)
+    assert outline.first == np.datetime64("2026-03-29T00:00")
 
 
 def test_options_come_before_metadata(saved):

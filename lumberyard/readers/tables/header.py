@@ -1,11 +1,11 @@
 """Rows of text, and the names that the rows above a table give its columns."""
 
 import re
-from itertools import accumulate
 from typing import NamedTuple
 
 from lumberyard.readers.tables.cells import Kind, kind_of, split_unit
 from lumberyard.readers.tables.headings import is_identifier, is_time_heading, is_unit, key_rank, names_source
+from lumberyard.readers.tables.metadata import read_metadata
 
 DATA = (Kind.NUMBER, Kind.TIME)
 _COMMENT = re.compile(r"#\s|#\w+[.:]")
@@ -61,6 +61,9 @@ def find_header(above: list[Row], kinds: list[Kind]) -> Row | None:
         return is_wide_enough, fits and names_time and not row.is_units, len(distinct), words, fits, *is_own, place
 
     best = max(_below_values(last_block(above), numbers), key=merit, default=None)
+    entries = [row for row in above if row.kind(0) is Kind.TEXT and row.kind(1) is Kind.NUMBER and not row.cell(2)]
+    if best in entries and (len(entries) > 1 or read_metadata([best.cells]).steps):
+        return None  # the data directly follows a list of keys and values
     # A lone heading above two columns is kept, since it shows that their comma is a decimal one.
     is_lone = best and len(kinds) == 2 and best.line == len(above) == 1
     return best if best and ((merit(best)[0] and merit(best)[2]) or is_lone) else None
@@ -132,4 +135,6 @@ def _may_be_level(row: Row, measured: list[int], kinds: list[Kind]) -> bool:
 def _spread(row: Row, columns: list[int], is_lowest: bool) -> list[str]:
     """Return the row's cells in these columns. A heading above others also holds for empty cells to its right."""
     cells = [row.cell(column) for column in columns]
-    return cells if is_lowest else list(accumulate(cells, lambda left, cell: cell or left))
+    for place in range(1, 0 if is_lowest else len(cells)):
+        cells[place] = cells[place] or cells[place - 1]
+    return cells

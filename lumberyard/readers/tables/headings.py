@@ -13,7 +13,7 @@ _SERIES = "series|series id|series name|unique id|item id|id|name|metric|variabl
 _PLACES = "sensor|device|location|station|site|host|instance|channel|meter|machine|asset|patient|subject|store|entity"
 _VALUES = "values?|val|y|v|reading|measurement|target|observation|state"
 _SOURCES = (
-    f"{_PLACES}|field|measurement|source|room|logger|node|server|probe|unit name|building|plant|pump|turbine|well|"
+    f"{_PLACES}|tags|field|measurement|source|room|logger|node|server|probe|unit name|building|plant|pump|turbine|well|"
     "inverter|vehicle|city|country|region|instrument|equipment|topic|signal|sn|s n|mac|imei|uuid"
 )
 # These say how a row or a file came about, and may change while the sensor stays the same.

@@ -204,7 +204,14 @@ def _first_data_row(source: Source, rows: list[Row], typical: list[Column]) -> R
         is_wide_enough = 2 * len(row.cells) > len(kinds)
         return is_wide_enough and own[0] is not Kind.TEXT and own.count(Kind.NUMBER) >= own.count(Kind.TEXT)
 
-    sure = next((number for number, row in enumerate(rows) if is_surely_data(row)), 0) if may_be_header else 0
+    def is_metadata(number: int) -> bool:
+        """Return whether a row is the values below a row of keys, with an empty line and a header after it."""
+        if number != 1 or len(rows) < 4 or len(kinds) < 2:
+            return False
+        return rows[2].line > rows[1].line + 1 and is_heading(rows[2]) and rows[2].cells != rows[0].cells
+
+    sure_rows = (number for number, row in enumerate(rows) if is_surely_data(row) and not is_metadata(number))
+    sure = next(sure_rows, 0) if may_be_header else 0
     # A heading that repeats an earlier one is where two files were joined.
     headings = {tuple(rows[number].cells): number for number in reversed(range(sure)) if is_heading(rows[number])}
     start = max(headings.values(), default=0)

@@ -9,7 +9,7 @@ from itertools import pairwise
 from lumberyard.errors import InputError
 from lumberyard.readers.tables import headings
 from lumberyard.readers.tables.cells import Kind, kind_of
-from lumberyard.times import SECOND, UNIT_WORDS, zone_named
+from lumberyard.times import SECOND, UNIT_WORDS, nanoseconds, zone_named
 
 _STEP = r"delta [xt]|d ?t|([xt] ?|time )?(inc|incr|increment)|(sample|sampling|time|scan) ?(interval|period|step)"
 _RATE = r"(sample|sampling|scan) ?(rate|freq|frequency)|fs"
@@ -95,7 +95,14 @@ def _step(key: str, value: str, is_rate: bool) -> Fraction | None:
 
 def _iso_time(text: str) -> str | None:
     found = re.fullmatch(r"(\d{4})[-/.]([01]\d)[-/.]([0-3]\d)[ T](\d\d:\d\d(:\d\d([.,]\d+)?)?(Z|[-+][\d:]+)?)", text)
-    return f"{found[1]}-{found[2]}-{found[3]}T{found[4]}" if found else None
+    if not found:
+        return None
+    time = f"{found[1]}-{found[2]}-{found[3]}T{found[4]}"
+    try:
+        nanoseconds(time)
+    except InputError:
+        return None
+    return time
 
 
 def _zone(text: str) -> str | None:

@@ -73,7 +73,10 @@ def _time_columns(columns: list[Column], has_header: bool, options: ReadOptions)
     if len(parts) > 1 or (parts and not clocks and not any(map(_names_time, numbers))):
         return parts + (clocks[:1] or _time_of_day(numbers) if len(parts) == 3 else [])
     named = [one for one in columns if _names_time(one) and one.kind is not Kind.EMPTY and one.kind is not Kind.TIME]
-    if days := [one for one in named if one.is_compact_date]:
+    dated = [
+        one for one in numbers if re.search(r"(?i)dat(e|um)\b", one.name) and min(map(len, one.cells), default=0) > 7
+    ]
+    if days := [one for one in named + dated if one.is_compact_date]:
         return days[:1] + (clocks[:1] or _time_of_day(numbers))
     epochs = [one for one in numbers if len(columns) > 1 and _may_be_epoch(one) and one.is_epoch]
     if epochs or clocks:
@@ -85,7 +88,8 @@ def _time_columns(columns: list[Column], has_header: bool, options: ReadOptions)
 
 
 def _names_time(column: Column) -> bool:
-    is_in_seconds = column.number == 0 and column.units.strip().lower() in ("second", "seconds")  # as scopes write
+    words = {column.name.lower(), column.units.strip().lower()}
+    is_in_seconds = column.number == 0 and bool(words & {"second", "seconds"})  # as oscilloscopes write
     return is_in_seconds or headings.is_time_heading(column.name)
 
 

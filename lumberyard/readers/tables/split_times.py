@@ -18,6 +18,8 @@ def put_together(batch: pl.DataFrame, columns: list[Column]) -> pl.Series:
     written = [column for column in columns if column.kind is Kind.TIME]
     dates = [_as_text(batch, column) for column in written if has_date(column.time_format)]
     clocks = [_as_text(batch, column) for column in written if not has_date(column.time_format)]
+    # After a date, the end of a slot such as 10:00-11:00 would look like a zone's offset.
+    clocks = [clock.str.replace(r"^(\d\d?:\d\d)-\d\d?:\d\d$", "${1}") for clock in clocks]
     numbers = [_as_text(batch, column) for column in columns if column.kind is Kind.NUMBER]
     if dates:
         date = dates[0].str.replace(r"[ T]00:00(:00(\.0*)?)?$", "")

@@ -80,7 +80,7 @@ def read_table(source: Source, table: Table, options: ReadOptions | None = None)
         yield from _timed(series_in(source, rows[-1]), rate, start)
         return
     for key, (lines, *rest) in groups(keys, rows, source.reading.scratch) if keys else [(None, rows)]:
-        times = calendar.to_utc(rest.pop(0), lines) if calendar else None
+        times = calendar.to_utc(rest.pop(0), lines, rest) if calendar else None
         for name, samples in zip(names, rest, strict=True):
             yield Series(series_name(without_left_out(key), name, len(names)), samples, times, rate, start, lines)
 

@@ -45,6 +45,8 @@ class TimeReader:
         self._source, self._options, self._columns = source, options, columns
         self.label = " and ".join(column.label for column in columns)
         self.heading = " ".join(f"{column.name} {column.units}" for column in columns)
+        if columns[0].cells and (zone := re.search(r"\((UTC|\w+/\w+)\)$", columns[0].cells[0])):
+            self.heading += f" {zone[0]}"  # it follows an interval's end, which is not read
         self.units = columns[0].units.split()
         self.has_zone: bool | None = None  # whether the cells say it
         self.has_date = True

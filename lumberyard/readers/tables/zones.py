@@ -27,8 +27,8 @@ class Calendar:
             self._zone = zone_named(name) if name else None
             source.note(f"times are from {reader.label}, in {name or 'UTC, since there is no --zone'}")
 
-    def to_utc(self, times: Values, lines: Values) -> Values | None:
-        """None if the column only counts rows."""
+    def to_utc(self, times: Values, lines: Values, columns: list[Values]) -> Values | None:
+        """Return the times of the rows with these `columns` of values, or None if the times only count rows."""
         reader, keep = self._reader, self._source.reading.scratch.keep_all
         if not reader.has_unit:
             if _is_even(times):
@@ -41,18 +41,20 @@ class Calendar:
                 times = keep(_past_midnight(np.asarray(times)))
             return _shifted(times, self._options.first_time() or 0)
         if isinstance(self._zone, ZoneInfo):
-            return self._from_local(times, lines, self._zone.key)
+            return self._from_local(times, lines, columns, self._zone.key)
         offset = self._zone.utcoffset(None) if self._zone else None
         return _shifted(times, -(offset // timedelta(microseconds=1)) * 1000) if offset else times
 
-    def _from_local(self, times: Values, lines: Values, zone: str) -> Values:
+    def _from_local(self, times: Values, lines: Values, columns: list[Values], zone: str) -> Values:
         parts, twice, first = [], [np.empty((0, 3), np.int64)], 0
         for chunk in chunks(times):
             written = pl.Series(chunk).cast(pl.Datetime("ns"))
-            early, late = (
-                written.dt.replace_time_zone(zone, ambiguous=which, non_existent="null").dt.epoch("ns")
-                for which in ("earliest", "latest")
-            )
+            early, late = _both_readings(written, zone)
+            if early.has_nulls():
+                # Some exports keep empty rows for the skipped hour. An hour later, they give way to the real ones.
+                values = [np.asarray(column[first : first + len(chunk)]) for column in columns]
+                is_filler = early.is_null().to_numpy() & np.isnan(values).all(axis=0)
+                early, late = _both_readings(pl.Series(chunk + is_filler * UNITS["h"]).cast(pl.Datetime("ns")), zone)
             if early.has_nulls():
                 row = early.is_null().arg_max() or 0
                 raise self._source.error(
@@ -90,6 +92,13 @@ class Calendar:
             opens = twice[night[0], 0] in (0, len(times) - 1) and len(night) < len(times)
             is_second[night[backs[0] + 1 if len(backs) else 0 if opens else len(night) :]] = True
         return twice[is_second, 0], twice[is_second, 2]
+
+
+def _both_readings(written: pl.Series, zone: str) -> tuple[pl.Series, pl.Series]:
+    """Return the earliest and the latest time in UTC that each local time can mean, or null if it was skipped."""
+    early = written.dt.replace_time_zone(zone, ambiguous="earliest", non_existent="null")
+    late = written.dt.replace_time_zone(zone, ambiguous="latest", non_existent="null")
+    return early.dt.epoch("ns"), late.dt.epoch("ns")
 
 
 def _shifted(times: Values, shift: int) -> Values:
