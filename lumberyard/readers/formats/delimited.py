@@ -4,16 +4,18 @@ import csv
 import io
 import re
 import tempfile
+from collections import Counter
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import replace
-from functools import partial
+from functools import lru_cache, partial
 from pathlib import Path
 
 import polars as pl
 
 from lumberyard.readers.source import Source
 from lumberyard.readers.tables.cells import kind_of, split_unit
+from lumberyard.readers.tables.dates import shape_of
 from lumberyard.readers.tables.header import DATA, Row
 from lumberyard.readers.tables.headings import is_unit
 from lumberyard.readers.tables.layout import Layout, find_layout
@@ -31,7 +33,7 @@ from lumberyard.series import Series
 _NO_DELIMITER = "\x1f"  # for a lone column
 _DELIMITERS = ("\t", ";", "|", ",", _NO_DELIMITER, " ")  # of those that explain as much, the first is taken
 _SNIFFED_LINES = 8  # from the end of the first lines, and as many again from all over them
-_SNIFFED_LETTERS = 300  # of each line
+_SNIFFED_LETTERS = 160  # of each line
 _LONG_LINE = 1 << 13  # letters. A lone line of more is read as a column.
 _BLOCK = 1 << 20
 _PUNCTUATION = re.compile(r"[,;|]")
@@ -118,7 +120,8 @@ def _sniff(head: str, decimal: str | None) -> str:
     candidates = [letter for letter in _DELIMITERS if letter in text or letter == _NO_DELIMITER]
     if decimal == "," and "," in candidates:
         candidates.sort(key=lambda letter: letter == ",")
-    best = max(candidates, key=lambda letter: sum(_letters_of_data(line, letter) for line in sample))
+    shapes = Counter(map(shape_of, sample)).items()  # lines mostly differ only in their digits
+    best = max(candidates, key=lambda letter: sum(_letters_of_data(line, letter) * count for line, count in shapes))
     if best == _NO_DELIMITER and decimal != "," and re.search(r"(?m)^[-+]?[\d.]+,\d", head):
         return ","  # whether such a line is one number or two is judged with the header
     return best
@@ -141,6 +144,7 @@ def _letters_of_data(line: str, delimiter: str) -> int:
     return sum(len(cell) + 1 for cell in data)
 
 
+@lru_cache(maxsize=4096)
 def _is_data(cell: str) -> bool:
     if kind_of(cell) in DATA:
         return not cell.endswith(",")

@@ -17,6 +17,7 @@ _GAPS = "[ '’\u00a0\u202f]"  # between thousands  # noqa: RUF001
 _NUMBER = re.compile(rf"(?i)[-+−]?((\d+|\d{{1,3}}(([.,]|{_GAPS})\d{{3}})+)([.,]\d*)?(e[-+]?\d+)?|[.,]\d+|inf(inity)?)")  # noqa: RUF001
 # A mark that is not followed by exactly three digits, or follows the other mark, cannot stand between thousands.
 _DECIMAL = r"(?i)[{0}](\d{{1,2}}|\d{{4,}}|\d+e.*)$|([{1}]|^\D*0|\d{{4}})\d*[{0}]\d+$"
+_PLAIN_NUMBERS = re.compile(r"(?ai)(?:(?>[-+]?\d+\.?\d*(?:e[-+]?\d+)?|nan)\0)+")
 _CURRENCY = "[$€£¥₹]"
 _AMOUNT = r"[-+−]?\d(?:[\d.,]*\d)?(?:[eE][-+]?\d+)?"  # noqa: RUF001
 # Letters that touch a number must be a known unit, since ids such as 12b look the same.
@@ -48,6 +49,12 @@ def _kind_of_shape(cell: str) -> Kind:
     if _NUMBER.fullmatch(cell):
         return Kind.NUMBER
     return Kind.TIME if format_of(cell, "day-first") else Kind.TEXT
+
+
+def are_plain_numbers(cells: Sequence[str]) -> bool:
+    """Return whether there are numbers, and all cells that are not empty can be parsed as they are."""
+    text = "\0".join(filter(None, cells)) + "\0"
+    return bool(_PLAIN_NUMBERS.fullmatch(text) and re.search(r"\d", text))
 
 
 def split_unit(cell: str) -> tuple[str, str] | None:

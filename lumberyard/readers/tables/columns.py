@@ -7,7 +7,7 @@ from typing import NamedTuple
 import polars as pl
 
 from lumberyard.readers.source import Source
-from lumberyard.readers.tables.cells import Kind, kind_of, split_unit
+from lumberyard.readers.tables.cells import Kind, are_plain_numbers, kind_of, split_unit
 from lumberyard.readers.tables.dates import ELAPSED, format_of
 from lumberyard.readers.tables.headings import names_source
 
@@ -62,6 +62,8 @@ class Column(NamedTuple):
 
 
 def usual_kind(cells: Sequence[str]) -> Kind:
+    if are_plain_numbers(cells):  # much quicker than judging each cell
+        return Kind.NUMBER
     kinds = [*map(kind_of, cells)]
     usual = max((Kind.NUMBER, Kind.TIME, Kind.TEXT), key=kinds.count)
     return usual if usual in kinds else Kind.EMPTY

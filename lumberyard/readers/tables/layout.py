@@ -8,7 +8,7 @@ from typing import NamedTuple
 import polars as pl
 
 from lumberyard.readers.source import Source
-from lumberyard.readers.tables.cells import Kind, kind_of, split_unit
+from lumberyard.readers.tables.cells import Kind, are_plain_numbers, kind_of, split_unit
 from lumberyard.readers.tables.columns import SAMPLED_ROWS, Column, text_column
 from lumberyard.readers.tables.header import DATA, Row, column_headings, find_header, last_block
 from lumberyard.readers.tables.metadata import Metadata, read_metadata
@@ -16,7 +16,6 @@ from lumberyard.readers.tables.metadata import Metadata, read_metadata
 _SAMPLED_CELLS = 20_000
 _MOST_METADATA_ROWS = 100  # beside the data, or above it in a file so short that they could outnumber its rows
 _DECIMAL = re.compile(r"(?<!\w)\d+[.,\uff0e]\d")
-_PLAIN_NUMBERS = re.compile(r"(?ai)(?:(?>[-+]?\d+\.?\d*(?:e[-+]?\d+)?|nan) )+")
 _NANOSECONDS = re.compile(r"([1-9]\d{15,18} )+")  # which do not fit a float
 
 
@@ -103,7 +102,7 @@ def _typical_rows(rows: list[Row]) -> list[Row]:
     """Return a sample of rows that are most likely data: from the later half, and with no label of their own."""
     if len(rows) < 2 * _MOST_METADATA_ROWS:
         counts = Counter(row.cells[0] for row in rows)
-        plain = [row for row in rows if (row.kind(0) is not Kind.TEXT or counts[row.cells[0]] > 2) and row.has_data]
+        plain = [row for row in rows if (counts[row.cells[0]] > 2 or row.kind(0) is not Kind.TEXT) and row.has_data]
         if len(plain) > 1 and sum(row.line > plain[-1].line and row.has_data for row in rows) <= 2 * len(plain):
             rows = plain
     body = _sampled(rows[len(rows) // 2 :])
@@ -237,4 +236,4 @@ def _type(cells: Sequence[str]) -> pl.DataType:
     text = " ".join(filter(None, cells)) + " "
     if _NANOSECONDS.fullmatch(text):
         return pl.Int64()
-    return pl.Float64() if _PLAIN_NUMBERS.fullmatch(text) else pl.String()
+    return pl.Float64() if are_plain_numbers(cells) else pl.String()
