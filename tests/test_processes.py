@@ -18,7 +18,7 @@ from serving import serving
 
 import lumberyard
 from lumberyard import LocationError
-from lumberyard.domains import shapes
+from lumberyard.domains import genome, shapes
 from lumberyard.snapshot import snapshot
 
 pytestmark = pytest.mark.filterwarnings("ignore:.*fork.*:DeprecationWarning")
@@ -122,6 +122,11 @@ def test_an_index_of_shapes_pickles(tmp_path):
     bar = np.pad(np.ones((20, 60), bool), 10)
     index = shapes.build(tmp_path, {"bar": bar})
     assert list(pickle.loads(pickle.dumps(index)).names()) == ["bar"]
+
+
+def test_a_genome_pickles(tmp_path):
+    content = pickle.dumps(genome.build(tmp_path, {"one": "GATTACA" * 500}))
+    assert len(content) < 400 and pickle.loads(content).letters == 3500
 
 
 def test_an_index_pickles_as_its_location(store_type, tmp_path):

@@ -138,3 +138,10 @@ def test_the_oscillation_monitor_through_a_rebuild_a_restore_and_a_stray_point(t
     resumed = np.datetime64("2024-01-01") + np.timedelta64((len(old) + len(new)) * 10**9 // RATE, "ns")
     index.append({"f": newest}, start=resumed)
     assert ended(monitor) == ["growing", "sustained", "damped"]
+
+
+def test_the_oscillation_monitor_goes_on_after_a_change_of_step(tmp_path, random):
+    index = lumberyard.build(tmp_path, {"f": ambient(random)[:600]}, [], rate=RATE // 3, start="2024-01-01")
+    monitor = IndexMonitor(index)
+    index.append({"f": np.append(eventful(random), ambient(random))}, rate=RATE, start="2024-01-01T00:01")
+    assert ended(monitor) == ["growing", "sustained", "damped"]

@@ -42,6 +42,10 @@ class Genome:
         self.letters = reference.size
         load_kernels(reference)
 
+    def __reduce__(self) -> tuple[type["Genome"], tuple[str]]:
+        """A pickle holds only the location."""
+        return Genome, (self._index.snapshot.store.address,)
+
     def search(
         self, query: str | bytes, k: int | None = None, *, max_edits: int | None = None, exact: bool = True
     ) -> list[Match]:

@@ -15,7 +15,7 @@ from numpy.typing import ArrayLike
 from lumberyard.domains.oscillations.criteria import Criteria
 from lumberyard.domains.oscillations.detector import WARM_UP, Detector
 from lumberyard.domains.oscillations.episodes import Episode
-from lumberyard.domains.oscillations.recordings import Names, as_globs, stored_recording
+from lumberyard.domains.oscillations.recordings import Names, Recording, as_globs, stored_recording
 from lumberyard.errors import InputError
 from lumberyard.following import Change, Follower
 from lumberyard.index import Index
@@ -97,14 +97,14 @@ class IndexMonitor:
         name = change.series.name
         new = change.new
         detector = self._detectors.get(name)
-        if detector and change.shift is None:
+        recording = self._since_change_of_step(change.series)
+        if detector and (change.shift is None or detector.timeline.clock.rate != recording.timeline.clock.rate):
             self._report(self._detectors.pop(name).finish())
         if change.is_new_series:
             self._ended.pop(name, None)
         if change.shift is None:
             self._cut_off[name] = list(self._ended[name])
-        recording = stored_recording(self._index, change.series)
-        if detector is None or change.shift != 0 or detector.timeline.clock.rate != recording.timeline.clock.rate:
+        if detector is None or change.shift != 0 or name not in self._detectors:
             detector = self._detectors[name] = self._warmed_up(change.series, new.start)[0]
         detector.timeline = recording.timeline
         for chunk in recording.chunks(recording.within(detector.position, new.stop)):
@@ -114,11 +114,16 @@ class IndexMonitor:
 
     def _warmed_up(self, series: SeriesInfo, stop: int) -> tuple[Detector, list[Episode]]:
         """Return a detector that has seen the samples just before `stop`, and the episodes that are under way there."""
-        recording = stored_recording(self._index, series)
+        recording = self._since_change_of_step(series)
         detector = Detector(recording.name, recording.timeline, self._criteria, recording.samples.start)
         for chunk in recording.chunks(recording.within(stop - WARM_UP * detector.horizon, stop)):
             detector.feed(*chunk)
         return detector, detector.new_reports()
+
+    def _since_change_of_step(self, series: SeriesInfo) -> Recording:
+        """Return the samples that have the series' present step, since a detector works at one rate."""
+        samples = series.timeline.clock.eras(series.samples)[-1][0] if series.timeline else series.samples
+        return stored_recording(self._index, series._replace(samples=samples))
 
     def _report(self, episodes: list[Episode]) -> None:
         for episode in episodes:
