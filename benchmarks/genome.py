@@ -15,6 +15,7 @@ import numpy as np
 from harness import heading, row, timed, times
 
 from lumberyard.domains import genome
+from lumberyard.domains.genome.alphabets import ALPHABETS
 from lumberyard.domains.genome.queries import significant_edits
 
 _DNA, _AMINO_ACIDS = b"ACGT", b"ACDEFGHIKLMNPQRSTVWY"
@@ -117,7 +118,7 @@ def compare(name: str, path: Path, location: Path, options) -> None:
         best, scans = run_each(subject.scan, queries)
         index.search(warm)
         answers, ours = run_each(index.search, queries)
-        limit = significant_edits(length, index.letters * subject.strands, len(subject.alphabet))
+        limit = significant_edits(length, index.letters * subject.strands, ALPHABETS[index.alphabet].agreement)
         assert [[match.edits for match in one] for one in answers] == [[edits] * (edits <= limit) for edits in best]
         cells = [mean_ms(scans), mean_ms(ours), times(sum(scans) / sum(ours)), times(min(np.divide(scans, ours)))]
         for search in others:
@@ -155,7 +156,7 @@ def count_errors(index: genome.Genome, path: Path, options) -> None:
         false = sum(map(bool, index.search_many(shuffled)))
         reads = ([subject.query(length, share) for _ in range(100)] for share in (0.05, 0.15))
         lost = [index.search_many(some).count([]) for some in reads]
-        limit = significant_edits(length, index.letters * subject.strands, len(subject.alphabet))
+        limit = significant_edits(length, index.letters * subject.strands, ALPHABETS[index.alphabet].agreement)
         row(*map(str, (length, limit)), *(f"{count} of 100" for count in (false, *lost)))
 
 

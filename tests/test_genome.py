@@ -380,7 +380,7 @@ def test_files_as_people_save_them(run):
 
 
 @pytest.mark.parametrize("block", [1, 5, 1000])
-@pytest.mark.parametrize("newline", ["\n", "\r\n", "\r"])
+@pytest.mark.parametrize("newline", ["\n", "\r\n", "\r", " \t\n"])
 @pytest.mark.parametrize(
     ("before", "after"), [("", ""), ("\ufeff", "\n"), ("\n", "\n\n"), ("\ufeff \n\n", "\n \n\n\n\n")]
 )

@@ -34,7 +34,7 @@ def degenerate(random, sequence, share, strands):
 
 
 def most_edits_by_the_manual(query, size, alphabet, strands):
-    p = 1 / len(alphabet)
+    p = 1 / 4 if alphabet == "ACGT" else 1 / 17
     m = sum(max(1 - math.log(len(CODES[strands].get(letter, letter)), len(alphabet)), 0) for letter in query)
     edits, expected = -1, size * len(strands) * p**m
     while expected <= 0.01:
@@ -104,7 +104,7 @@ def test_chance_gives_no_match(run, random):
 
 
 def test_the_limits_that_the_manual_gives():
-    assert [significant_edits(length, 2 * 4_639_675, 4) for length in (14, 20, 30, 50, 150, 1000)] == [
+    assert [significant_edits(length, 2 * 4_639_675, 1 / 4) for length in (14, 20, 30, 50, 150, 1000)] == [
         -1,
         1,
         4,

@@ -29,6 +29,7 @@ _JUDGED_LETTERS = 1 << 20  # of each sequence, to detect the alphabet
 class Alphabet:
     name: str
     size: int  # the number of common letters
+    agreement: float  # the probability that two random letters are the same
     bits: int  # of a digit
     digits: Bytes  # each letter's digit in a k-mer. Rare letters share one, which adds false hits and loses none.
     ambiguity_codes: Mapping[str, str]  # the letters that each stands for
@@ -95,6 +96,7 @@ _HYDROPATHY = {
 DNA = Alphabet(
     "dna",
     size=4,
+    agreement=1 / 4,
     bits=2,
     digits=_by_letter({"A": 0, "C": 1, "G": 2, "T": 3}, 2, np.uint8),  # N shares G's digit, since runs of G are rare
     ambiguity_codes={
@@ -109,6 +111,7 @@ DNA = Alphabet(
 PROTEIN = Alphabet(
     "protein",
     size=20,
+    agreement=1 / 17,  # some amino acids are far more common than others
     bits=5,
     digits=_by_letter({letter: digit for digit, letter in enumerate(_HYDROPATHY)}, 20, np.uint8),
     ambiguity_codes={"B": "DN", "Z": "EQ", "J": "IL", "X": "".join(_HYDROPATHY) + "OU"},

@@ -70,7 +70,7 @@ def _entries(path: FilePath) -> Iterator[tuple[str, str]]:
     except dnaio.FileFormatError as error:
         raise InputError(
             f"{path}: {str(error).rstrip('.')}. Give plain FASTA, or FASTQ with four lines a record and no "
-            "empty lines between records or trailing spaces."
+            "empty lines between records."
         ) from error
     except UnicodeDecodeError as error:
         raise InputError(f"{path} is not UTF-8 text ({error.reason}). Save it as plain text in UTF-8.") from error
@@ -82,13 +82,15 @@ def _entries(path: FilePath) -> Iterator[tuple[str, str]]:
 
 
 def _trimmed(text: IO[str]) -> Iterator[bytes]:
-    """Yield the text in blocks, without the empty lines at either end, which dnaio refuses."""
+    """Yield the text in blocks, without the trailing spaces and the empty lines at either end that dnaio refuses."""
     space = ""
     lines = 0
     while block := text.read(_BLOCK):
         block = space + block if lines else block.lstrip()
         body = block.rstrip()
         space = block[len(body) :]
+        if " \n" in body or "\t\n" in body:
+            body = "\n".join(line.rstrip() for line in body.split("\n"))
         if body:
             lines = (lines or 1) + body.count("\n")
             yield body.encode()

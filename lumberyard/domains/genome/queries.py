@@ -23,14 +23,6 @@ class Query(NamedTuple):
     highest_edit_limit: int  # for any match that can affect the answer
     equalities: tuple[tuple[str, str], ...] = ()  # what its ambiguity codes match
 
-    def runner_up_limit(self, best: int) -> int:
-        """Return the most edits at which to look for the second-best match, if the best one has so many.
-
-        Each further edit takes shorter seeds to prove. A short, noisy query would need a scan, so it looks less far.
-        """
-        affordable = max(self.length // 12, best + self.length // 100)
-        return min(best + _RUNNER_UP_EDITS, affordable, self.significant_edits)
-
     def edit_limit(self, found: Sequence[int]) -> int:
         """Return the most edits of a match that can affect the answer, given the sorted edits of those found so far.
 
@@ -38,9 +30,12 @@ class Query(NamedTuple):
         """
         if not found:
             return self.max_edits
-        listed = min(found[self.k - 1], self.max_edits) if self.k and len(found) >= self.k else self.max_edits
-        runner_up = self.runner_up_limit(found[0])
-        return max(listed, min(runner_up, found[1]) if len(found) > 1 else runner_up)
+        runner_up = _runner_up_limit(found[0], self.length, self.significant_edits)
+        if len(found) > 1:
+            runner_up = min(runner_up, found[1])
+        if self.k and len(found) >= self.k and found[self.k - 1] < self.max_edits:
+            return max(found[self.k - 1], runner_up)
+        return max(self.max_edits, runner_up)
 
     def has_enough(self, count: int) -> bool:
         """Return whether so many matches include the best `k` and the second-best."""
@@ -48,7 +43,7 @@ class Query(NamedTuple):
 
     def highest_quality(self, best: int) -> int:
         """Return the mapping quality of a best match with so many edits, if there is no runner-up within the limit."""
-        return _QUALITY_PER_EDIT * max(self.runner_up_limit(best) + 1 - best, 0)
+        return _QUALITY_PER_EDIT * (_runner_up_limit(best, self.length, self.significant_edits) + 1 - best)
 
     def answer(self, matches: list[Match]) -> list[Match]:
         """Return those of the matches that were asked for, with the best one's quality lowered by any runner-up."""
@@ -65,26 +60,42 @@ def make_query(letters: bytes, k: int | None, max_edits: int | None, alphabet: A
     equalities = alphabet.equalities(strands)
     length = len(letters)
     effective_length = alphabet.effective_length(strands[0]) if equalities else length
-    significant = significant_edits(effective_length, reference_size * len(strands), alphabet.size)
+    limits = _limits(length, effective_length, max_edits, reference_size * len(strands), alphabet.agreement)
+    return Query(strands, length, k, *limits, equalities)
+
+
+@lru_cache(maxsize=1 << 12)
+def _limits(
+    length: int, effective_length: float, max_edits: int | None, positions: int, agreement: float
+) -> tuple[int, int, int]:
+    """Return a query's `max_edits`, `significant_edits` and `highest_edit_limit`."""
+    significant = significant_edits(effective_length, positions, agreement)
     if not effective_length:
         max_edits = -1  # it is empty, or all N
     elif max_edits is None:
         # A motif is too short to beat chance, but to say that it does not occur would be wrong.
         max_edits = max(significant, 0) if effective_length > length / 2 else significant
     max_edits = min(max_edits, length)
-    highest = min(max_edits + _RUNNER_UP_EDITS, significant) if max_edits < significant else max_edits
-    return Query(strands, length, k, max_edits, significant, highest, equalities)
+    return max_edits, significant, max(max_edits, _runner_up_limit(max_edits, length, significant))
 
 
 @lru_cache(maxsize=1 << 12)
-def significant_edits(length: float, positions: int, alphabet_size: int) -> int:
+def _runner_up_limit(best: int, length: int, significant: int) -> int:
+    """Return the most edits at which to look for the second-best match. It is `best - 1` if the best may be chance.
+
+    Each further edit takes shorter seeds to prove. A short, noisy query would need a scan, so it looks less far.
+    """
+    affordable = max(length // 12, best + length // 100)
+    return max(min(best + _RUNNER_UP_EDITS, affordable, significant), best - 1)
+
+
+def significant_edits(length: float, positions: int, p: float) -> int:
     """Return the most edits at which a random query is unlikely to match anywhere, or -1 if even a copy is likely.
 
     The expected number of matches with e edits is about `positions * C(length, e) * w**e * p**(length - e)`. Letters
     agree with probability p. Where they do not, the edit is a substitution, an insertion, or a deletion after which the
     query's letter must still agree, so w is `(1 - p) * (2 + p)`.
     """
-    p = 1 / alphabet_size
     w = (1 - p) * (2 + p)
 
     def log_expected_matches(edits: int) -> float:
