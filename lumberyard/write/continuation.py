@@ -5,11 +5,21 @@ from typing import NamedTuple
 import numpy as np
 
 from lumberyard.arrays import Array, Ints
-from lumberyard.lazy import CHUNK, Scratch, Values, end_to_end
+from lumberyard.lazy import CHUNK, Scratch, Values, chunks, end_to_end, item
 from lumberyard.series import Series
 from lumberyard.snapshot.catalogue import Listing
+from lumberyard.snapshot.reading import read_stretch
 from lumberyard.snapshot.snapshot import Snapshot
-from lumberyard.timing.changes import CONTEXT, PROOF, STEADY_SHARE, Change, are_alike, changes_of_step, repeats_in
+from lumberyard.timing.changes import (
+    CONTEXT,
+    PROOF,
+    STEADY_SHARE,
+    TOLERANCE,
+    Change,
+    are_alike,
+    changes_of_step,
+    repeats_in,
+)
 from lumberyard.timing.clock import Clock, Position, Timeline
 from lumberyard.timing.placing import times_of
 from lumberyard.timing.repeats import IDLE_STEP, at_longer_step, heartbeats, restored
@@ -48,18 +58,15 @@ def continuation(
     if end is None or not len(times) or rows.rate or snapshot.settings.bandpass:
         return plain
     step = float(clock.step)
-    new_steps = steps_between(np.append(end.time, times[:CHUNK]))
-    if len(times) <= CHUNK and not clock.holds and are_alike(new_steps, step).all():
+    if not clock.holds and _keeps_step(end.time, times, step):
         return plain
 
-    context = CONTEXT if clock.is_regular or rows.omits_repeats else _IRREGULAR_CONTEXT
-    era_start = clock.earlier[-1].stop if clock.earlier else 0
-    samples = last_samples(snapshot, listing, context if may_look_back else 1, era_start)
-    old_values = read_samples(snapshot, listing, samples)
-    if clock.is_regular:
-        is_kept = np.isfinite(old_values) | (samples == end.sample)
-        samples, old_values = samples[is_kept], old_values[is_kept]
-    old_times = timeline.times_of(samples)
+    samples, old_times, old_values = _last_rows(snapshot, listing, timeline, 2 if may_look_back else 1)
+    if may_look_back and _needs_context(clock, old_times, old_values, rows):
+        context = CONTEXT if clock.is_regular or rows.omits_repeats else _IRREGULAR_CONTEXT
+        samples, old_times, old_values = _last_rows(snapshot, listing, timeline, context)
+    elif len(times) < PROOF and not (rows.omits_repeats and (clock.holds or _has_repeat(old_values, rows))):
+        return plain
     times, values = end_to_end([old_times, times]), end_to_end([old_values, values])
 
     kept, was_idle = len(samples), False
@@ -79,6 +86,52 @@ def continuation(
     if len(values) - kept == len(rows.values):
         return Continuation(end, times_of(rows), rows.values, clock, changes, was_idle)  # in their own dtype
     return Continuation(end, times[kept:], values[kept:], clock, changes, was_idle)
+
+
+def _keeps_step(end: int, times: Values, step: float) -> bool:
+    if abs(item(times, 0) - end - step) > TOLERANCE * step:
+        return False
+    return len(times) == 1 or all(are_alike(steps_between(chunk), step).all() for chunk in chunks(times, 1))
+
+
+def _last_rows(snapshot: Snapshot, listing: Listing, timeline: Timeline, count: int) -> tuple[Ints, Ints, Array]:
+    """Return the numbers, times and values of up to `count` samples at the end of a series' last era, less holes."""
+    clock = timeline.clock
+    first = max(clock.earlier[-1].stop if clock.earlier else 0, snapshot.range_of(listing.first_id).start)
+    if count <= 2:  # which is read in a tenth of the time
+        first = max(first, listing.length - count)
+        samples = np.arange(first, listing.length)
+        values = read_stretch(snapshot, listing.first_id, first, listing.length)
+    else:
+        samples = last_samples(snapshot, listing, count, first)
+        values = read_samples(snapshot, listing, samples)
+    if clock.is_regular:
+        is_kept = np.isfinite(values) | (samples == listing.length - 1)
+        samples, values = samples[is_kept], values[is_kept]
+    return samples, timeline.times_of(samples), values
+
+
+def _has_repeat(old_values: Array, rows: Series) -> bool:
+    return bool(repeats_in(np.append(old_values[-1:], rows.values)).any())
+
+
+def _needs_context(clock: Clock, old_times: Ints, old_values: Array, rows: Series) -> bool:
+    """Return whether more than the last two stored rows bear on the new ones. Most appends are spared reading them."""
+    if len(old_times) < 2 or len(rows.values) >= PROOF:
+        return True
+    times, values = np.append(old_times, times_of(rows)), np.append(old_values, rows.values)
+    steps, step = steps_between(times), float(clock.step)
+    is_repeat = repeats_in(values) & rows.omits_repeats
+    if rows.omits_repeats and _may_have_been_idle(clock, times, values, 2):
+        return True
+    if not clock.is_regular and is_repeat[1:].any():  # it gets repeats only if its steps are steady
+        return True
+    # A run of steps that proves a change now must go on from the stored rows.
+    is_silence = (is_repeat | (rows.omits_repeats and clock.holds)) & (steps >= (1 - TOLERANCE) * step)
+    evidence = steps[1:][~is_silence[1:]]
+    if not len(evidence) or are_alike(evidence[0], step):
+        return False
+    return bool(is_repeat.any() or abs(evidence[0] - steps[0]) <= 2 * TOLERANCE * max(evidence[0], steps[0]))
 
 
 def _with_repeats(
