@@ -47,7 +47,8 @@ def check(index, readings):
     """The series has these readings, and no other values."""
     values = index.read("a")
     samples = np.flatnonzero(np.isfinite(values))
-    times = index.series_info("a").timeline.times_of(samples) // SECOND
+    info = index.series_info("a")
+    times = info.timeline.times_of(samples + info.samples.start) // SECOND
     assert list(zip(times.tolist(), values[samples].tolist(), strict=True)) == readings
     assert index.check() == []
 
@@ -158,3 +159,44 @@ def test_over_http(tmp_path, random):
             time for time, _ in readings
         ]
     check(local, readings)
+
+
+@pytest.mark.parametrize("send", [tcollector, telegraf_dedup, everything])
+@pytest.mark.parametrize("seed", range(2))
+def test_no_point_is_lost_whatever_a_collector_does(build, random, send, seed):
+    readings, time = [], START
+    for _ in range(8):
+        step = int(random.choice([10, 15, 60, 300]))
+        values = np.repeat(random.integers(0, 9, 25), random.choice([1, 1, 1, 2, 9], 25))
+        readings += readings_of(values, step, time)
+        time = readings[-1][0] + int(random.choice([step, 31, 5000]))
+    points = list(dict.fromkeys(send(readings)))
+    index = build({"other": np.arange(9.0)}, rate=1, start="2023-01-01", page_marks=7)
+    done = oldest = 0
+    while done < len(points):
+        batch = points[max(done - int(random.choice([0, 0, 3])), oldest) :][: random.choice([1, 5, 12, 60])]
+        assert index.append_points([Point("a", time * SECOND, value) for time, value in batch])[1] == {}
+        done = max(done, points.index(batch[-1]) + 1)
+        if random.random() < 0.08:
+            oldest = int(random.integers(oldest, done))
+            index.remove("a", before=np.datetime64(points[oldest][0], "s"))
+            index.compact()
+    info, stored = index.series_info("a"), index.read("a")
+    times, values = np.array(points[oldest:]).T
+    # A point that repeats its neighbours may have given way to restored ones at another step.
+    is_telling = np.diff(values, prepend=np.nan, append=np.nan).astype(bool)
+    is_telling = is_telling[1:] | is_telling[:-1]
+    times = times[is_telling].astype(np.int64) * SECOND
+    samples = info.timeline.samples_at(times)
+    np.testing.assert_array_equal(info.timeline.times_of(samples), times)
+    np.testing.assert_array_equal(stored[samples - info.samples.start], values[is_telling])
+    assert index.check() == []
+
+
+@pytest.mark.parametrize("count", [1, 40])
+def test_a_series_that_was_trimmed_to_nothing_goes_on(build, tmp_path, random, count):
+    index = build(put_lines(tmp_path / "a.txt", readings_of(random.random(40))))
+    index.remove("a", before="2024-01-01")
+    readings = readings_of(random.random(count), 60, START + 9000)
+    assert index.append_points([Point("a", time * SECOND, value) for time, value in readings])[1] == {}
+    check(index, readings)

@@ -9,6 +9,7 @@ import polars as pl
 import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
+from collectors import tcollector
 from conftest import spark_session
 
 import lumberyard
@@ -198,3 +199,17 @@ def test_a_build_and_an_append(spark, tmp_path):
         for index in (lumberyard.open(tmp_path / "index"), local)
     )
     assert found == expected
+
+
+def test_a_collectors_files_with_repeats_a_stray_and_a_change_of_step(spark, tmp_path):
+    values = np.where((ROWS >= 60) & (ROWS < 100), 0, ROWS)
+    times = 1_700_000_000 + np.append(ROWS[:150] * 15, 2250 + ROWS[:50] * 60)
+    readings = list(zip(times.tolist(), values.tolist(), strict=True))
+    for name, points in {"first": [*tcollector(readings[:120]), (2**32 - 1, 9)], "second": readings[120:]}.items():
+        (tmp_path / f"{name}.txt").write_text("".join(f"put a {time} {value}\n" for time, value in points))
+    cluster.build(tmp_path / "index", tmp_path / "first.txt", spark=spark)
+    cluster.append(tmp_path / "index", tmp_path / "second.txt", spark=spark)
+    index = lumberyard.open(tmp_path / "index")
+    assert index.read("a").tolist() == values.tolist()
+    assert (index.series_info("a").timeline.times_of(ROWS) // 10**9).tolist() == times.tolist()
+    assert [len(one.samples) for one in index.series()] == [200, 1]
