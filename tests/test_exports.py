@@ -297,6 +297,15 @@ def test_a_label_keeps_sensors_apart_and_their_days_together(saved, tmp_path, he
         assert found == {name: {11, 13} if "q" in name else {10, 12} for name in names}
 
 
+def test_tables_that_were_given_names_keep_them(tmp_path):
+    def frame(sensor):
+        return pd.DataFrame({"sensor": sensor, "lo": values(8), "hi": values(8)}, pd.date_range(HOUR, periods=8))
+
+    index = lumberyard.build(tmp_path / "index", {"x": frame("p"), "y": frame("q")}, [])
+    index.append(frame("r"), name="z")
+    assert [one.name for one in index.series()] == ["x/lo", "x/hi", "y/lo", "y/hi", "z/lo", "z/hi"]
+
+
 def test_a_label_that_may_or_may_not_name_series(saved):
     paths = [day_of_sensor(saved, "time,Raum,temp", "{w},{v}", word, day) for word, day in [("p", 10), ("q", 11)]]
     with pytest.raises(InputError, match=r"--series-column 'Raum'.*--series-column none"):

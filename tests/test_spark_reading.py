@@ -54,6 +54,10 @@ READ_BY_FILE = {
     "other columns": ([long(), long("b").rename({"value": "reading"}), pl.DataFrame({"time": TIMES, "p": ROWS})], {}),
     "other types": ([long(values=ROWS), long("b", TIMES.astype("M8[ns]"))], {}),
     "hosts": ([both(long(host=["x"] * 200), long(host=["y"] * 200)), long(times=LATER, host=["x"] * 200)], {}),
+    "a sensor a file": (
+        [pl.DataFrame({"time": times, "device_id": name, "p": ROWS}) for name, times in [("a", TIMES), ("b", LATER)]],
+        {},
+    ),
     "summer time": ([long(times=NIGHT.astype("M8[ns]"))], BERLIN),
     "compact dates": ([long(times=COMPACT)], {}),
     "row numbers": ([long(times=ROWS)], {"rate": 30}),

@@ -3,6 +3,8 @@
 A build remembers the labels that it met, so that an append can tell the same sensor's next file from another's.
 """
 
+from pathlib import Path
+
 import numpy as np
 
 from lumberyard.readers.source import AmbiguousError, Source
@@ -29,7 +31,9 @@ def with_differing_labels(source: Source, keys: list[Key], evident: list[Key], f
     """
     reading = source.reading
     chosen = []
-    series = "/".join([*(value for _, value in source.partition), first_name])
+    is_in_mapping = source.path == Path() and not source.is_alone
+    prefix = [source.name] if is_in_mapping or source.options.name is not None else []
+    series = "/".join([*prefix, *(value for _, value in source.partition), first_name])
     for key in sorted(keys, key=lambda key: (-key.rank, not headings.names_source(key.column.name))):
         word = next(iter(key.codes))
         if key not in evident and (headings.is_circumstance(key.column.name) or [*key.codes] == [""]):
