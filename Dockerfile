@@ -32,5 +32,5 @@ RUN pip install --no-cache-dir ".[spark,hbase,learned,serve]" \
 WORKDIR /opt/lumberyard
 USER lumberyard
 # They are also keyed by the processor. Compose builds where it runs; anywhere else they are compiled again.
-RUN python -c "from lumberyard.warmup import ensure_compiled; ensure_compiled()"
+RUN python -c "from lumberyard.index.warmup import ensure_compiled; ensure_compiled()"
 COPY jobs jobs

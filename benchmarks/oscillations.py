@@ -19,9 +19,9 @@ from scipy.ndimage import uniform_filter1d
 from scipy.signal import butter, sosfilt
 
 import lumberyard
+from lumberyard._util.intervals import runs, union
 from lumberyard.domains.oscillations import IndexMonitor, Monitor, find_oscillations
 from lumberyard.domains.oscillations.bank import WINDOW, bank
-from lumberyard.intervals import runs, union
 
 RATE = 10
 KINDS, RATIOS = ("growing", "sustained", "damped"), (2, 4, 8, 16, 32)

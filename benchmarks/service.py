@@ -19,7 +19,7 @@ import orjson
 import uvloop
 
 import lumberyard
-from lumberyard.threads import CORES, one_core
+from lumberyard._util.threads import CORES, one_core
 
 CLIENTS, SECONDS, APPENDS_A_SECOND = 32, 60, 10
 

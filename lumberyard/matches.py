@@ -8,13 +8,14 @@ from typing import Any, NamedTuple, overload
 
 import numpy as np
 
-from lumberyard.arrays import Array, Floats, Ints
+from lumberyard._util.arrays import Array, Floats, Ints
+from lumberyard._util.extras import import_extra
+from lumberyard._util.times import iso_text
 from lumberyard.errors import LumberyardError
-from lumberyard.extras import import_extra
 from lumberyard.store import Traffic
-from lumberyard.times import iso_text
 
-_ALL, _LABELLED_AT_ONCE = slice(None), 1 << 16
+_ALL = slice(None)
+_LABELLED_AT_ONCE = 1 << 16
 
 
 @dataclass

@@ -5,16 +5,21 @@ from typing import Any
 
 import numpy as np
 
-from lumberyard.arrays import Array
+from lumberyard._util.arrays import Array
+from lumberyard._util.extras import import_extra
 from lumberyard.encoding import znormalize
 from lumberyard.errors import InputError
-from lumberyard.extras import import_extra
 from lumberyard.index import Index
 from lumberyard.matches import Matches
 
-_MAX_DRAWN, _MAX_LABELLED, _MAX_STRIPS, _MAX_CHANNELS = 50, 10, 4, 4
+_MAX_DRAWN = 50
+_MAX_LABELLED = 10
+_MAX_STRIPS = 4
+_MAX_CHANNELS = 4
 _COLUMNS = 1500  # a strip is drawn as this many ranges from lowest to highest
-_MATCH, _PATTERN, _CONTEXT = "#1f77b4", "#d95f02", "#b0b7bf"
+_MATCH = "#1f77b4"
+_PATTERN = "#d95f02"
+_CONTEXT = "#b0b7bf"
 # For ticks of years, months, days, hours, minutes and seconds.
 _WITHOUT_DATES = {"zero_formats": [""] * 3 + ["%H:%M"] * 3, "offset_formats": [""] * 5 + ["%H:%M"]}
 

@@ -5,16 +5,18 @@ import io
 from collections.abc import Mapping
 from functools import cache
 
+from lumberyard._util.text import printable
 from lumberyard.matches import Matches
-from lumberyard.text import printable
 
 _COLUMNS = ("pattern", "series", "start", "distance", "correlation", "time")
 
 
 def as_csv(answers: Matches | Mapping[str, Matches]) -> str:
     """Answers that come by their patterns' names get a column for that."""
-    text, by_pattern = io.StringIO(), answers if isinstance(answers, Mapping) else {"": answers}
-    writer, columns = csv.writer(text, lineterminator="\n"), slice(not isinstance(answers, Mapping), None)
+    text = io.StringIO()
+    by_pattern = answers if isinstance(answers, Mapping) else {"": answers}
+    writer = csv.writer(text, lineterminator="\n")
+    columns = slice(not isinstance(answers, Mapping), None)
     writer.writerow(_COLUMNS[columns])
     as_text = cache(inert)
     for pattern, matches in by_pattern.items():

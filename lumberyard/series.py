@@ -4,7 +4,7 @@ import re
 from dataclasses import dataclass
 from fractions import Fraction
 
-from lumberyard.lazy import Values
+from lumberyard._util.lazy import Values
 
 MIN_LENGTH = 4  # of a pattern, a window or a whole series
 

@@ -6,25 +6,25 @@ from typing import Any
 import numpy as np
 from numpy.typing import DTypeLike
 
+from lumberyard._util.arrays import Array, Bytes, Ints
 from lumberyard._util.checks import whole_number
-from lumberyard.arrays import Array, Bytes, Ints
+from lumberyard._util.intervals import count_up
+from lumberyard._util.lazy import CHUNK
+from lumberyard._util.progress import ProgressCallback
+from lumberyard._util.times import Moment
 from lumberyard.errors import LocationError
 from lumberyard.index import Index
-from lumberyard.intervals import count_up
-from lumberyard.lazy import CHUNK
-from lumberyard.progress import ProgressCallback
-from lumberyard.readers import Intake
+from lumberyard.index.warmup import ensure_compiled
+from lumberyard.readers import Survey
 from lumberyard.series import Series
 from lumberyard.snapshot.description import SeriesInfo
 from lumberyard.snapshot.snapshot import Snapshot
 from lumberyard.store import Location, Pages, Store, Traffic, store_at
 from lumberyard.store.manifest import Attachment, Manifest
 from lumberyard.store.packing import pack, paginate, unpack
-from lumberyard.times import Moment
-from lumberyard.warmup import ensure_compiled
 from lumberyard.write import build
-from lumberyard.write.admission import admit
 from lumberyard.write.append import append
+from lumberyard.write.ingest.planning import plan_writes
 from lumberyard.write.transaction import commit, new_key
 
 __all__ = [
@@ -68,15 +68,15 @@ def build_with_attachment(
         arrays: The chunks of each array. The arrays are written in order, and the chunks may come from generators.
     """
     store = store_at(location)
-    intake = Intake([Series(name, values) for name, values in series.items()])
+    surveyed = Survey([Series(name, values) for name, values in series.items()])
     ensure_compiled()
-    settings = build.fitted_to(store, build.choose_settings(intake, windows, False, "fitted"))
+    settings = build.fitted_to(store, build.choose_settings(surveyed, windows, False, "fitted"))
 
     def attach() -> Attachment:
         blobs = {name: store.write(new_key(name), paginate(one, settings.page_bytes)) for name, one in arrays.items()}
         return Attachment(kind, details, blobs)
 
-    build.build_index(store, intake, settings, overwrite, progress, attach)
+    build.build_index(store, surveyed, settings, overwrite, progress, attach)
 
 
 class AttachedArray:
@@ -148,7 +148,7 @@ def append_exclusively(index: Index, choose: Callable[[], Mapping[str, Array]]) 
     def append_chosen(store: Store, snapshot: Snapshot) -> Manifest:
         index.refresh()
         series = choose()
-        return append(snapshot, admit(snapshot, index.survey(series))) if series else snapshot.manifest
+        return append(snapshot, plan_writes(snapshot, index.survey(series))) if series else snapshot.manifest
 
     commit(index.snapshot.store, append_chosen, index.snapshot)
     index.refresh()

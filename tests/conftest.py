@@ -15,9 +15,9 @@ from hbase_server import HBase
 import lumberyard
 import lumberyard.spark
 from lumberyard.cli import main
+from lumberyard.index.warmup import ensure_compiled
 from lumberyard.readers import ReadOptions, read_series
 from lumberyard.store import FolderStore
-from lumberyard.warmup import ensure_compiled
 from lumberyard.write.build import build_index, choose_settings
 
 pytest.register_assert_rewrite("naive")
@@ -96,8 +96,8 @@ def build(tmp_path, usual_store):
         **options,
     ):
         reading = {name: options.pop(name) for name in list(options) if hasattr(ReadOptions, name)}
-        store, intake = store_type(next(folders)), read_series(data, whole, ReadOptions(**reading))
-        build_index(store, intake, replace(choose_settings(intake, windows, whole, basis, bandpass), **options))
+        store, surveyed = store_type(next(folders)), read_series(data, whole, ReadOptions(**reading))
+        build_index(store, surveyed, replace(choose_settings(surveyed, windows, whole, basis, bandpass), **options))
         return lumberyard.open(store)
 
     return build

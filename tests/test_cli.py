@@ -10,7 +10,7 @@ import pytest
 import signals
 
 import lumberyard
-from lumberyard.demo import synthetic_heartbeat
+from lumberyard.cli.commands.demo_data import synthetic_heartbeat
 
 
 @pytest.fixture

@@ -6,7 +6,7 @@ from collectors import everything, tcollector, telegraf_dedup
 from serving import serving
 
 import lumberyard
-from lumberyard.write.points import Point
+from lumberyard.write.ingest.points import Point
 
 SECOND = 10**9
 START = 1_700_000_400

@@ -13,7 +13,7 @@ from lumberyard import DamagedIndexError, LumberyardError
 from lumberyard.store import FolderStore, Traffic
 from lumberyard.store.manifest import load_manifest
 from lumberyard.store.packing import pack, unpack
-from lumberyard.write import trees
+from lumberyard.write.blobs import trees
 
 
 @pytest.fixture

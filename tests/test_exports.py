@@ -10,7 +10,7 @@ import xlsxwriter
 
 import lumberyard
 from lumberyard import InputError
-from lumberyard.times import SECOND, duration_of
+from lumberyard._util.times import SECOND, duration_of
 
 HOUR = "2026-03-14T10:00"
 
@@ -131,9 +131,9 @@ def read(data, **options):
 @pytest.mark.parametrize("form", FORMS)
 def test_an_export_needs_no_option(saved, form, count):
     text, names, first, step = FORMS[form]
-    intake = lumberyard.survey(saved(text(count)))
-    assert [one.name for one in intake.series] == names.split()
-    for number, (series, outline) in enumerate(zip(intake.series, intake.outlines(), strict=True)):
+    surveyed = lumberyard.survey(saved(text(count)))
+    assert [one.name for one in surveyed.series] == names.split()
+    for number, (series, outline) in enumerate(zip(surveyed.series, surveyed.outlines(), strict=True)):
         assert np.asarray(series.values).tolist() == [value * (-1) ** number for value in values(count)]
         assert outline.step == (step and duration_of(step) / SECOND)
         assert (outline.first == np.datetime64(first)) if first else not series.is_dated
@@ -161,8 +161,8 @@ def test_an_empty_row_for_the_hour_that_the_clocks_skipped(saved):
 
 
 def test_options_come_before_metadata(saved):
-    intake = lumberyard.survey(saved(labview(".", "")(8)), rate=5, start="2020-01-01")
-    assert [(one.step, str(one.first)[:10]) for one in intake.outlines()] == [(Fraction(1, 5), "2020-01-01")] * 2
+    surveyed = lumberyard.survey(saved(labview(".", "")(8)), rate=5, start="2020-01-01")
+    assert [(one.step, str(one.first)[:10]) for one in surveyed.outlines()] == [(Fraction(1, 5), "2020-01-01")] * 2
 
 
 @pytest.mark.parametrize("names", [None, ["kind", "place"]])
@@ -250,10 +250,10 @@ def test_the_text_files_of_known_faults(shared_data):
         cases = [row for row in csv.DictReader(file) if row["file"].endswith((".csv", ".lvm"))]
     assert len(cases) == 11
     for case in cases:
-        intake = lumberyard.survey(str(folder / ("ha_*.csv" if case["file"].startswith("ha_") else case["file"])))
-        names = [one.name for one in intake.series]
+        surveyed = lumberyard.survey(str(folder / ("ha_*.csv" if case["file"].startswith("ha_") else case["file"])))
+        names = [one.name for one in surveyed.series]
         place = names.index("Close/BBB" if "BBB" in case["series"] else case["series"])
-        series, outline = intake.series[place], list(intake.outlines())[place]
+        series, outline = surveyed.series[place], list(surveyed.outlines())[place]
         assert not {"X", "table"} & set(names), case
         assert (outline.samples, np.asarray(series.values)[0]) == (int(case["samples"]), float(case["first_value"])), (
             case

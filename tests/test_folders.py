@@ -49,14 +49,14 @@ def test_the_faulty_files_of_binary_formats(shared_data):
         cases = [row for row in csv.DictReader(file) if not row["file"].endswith((".csv", ".lvm"))]
     assert len(cases) == 6
     for case in cases:
-        intake = lumberyard.survey(shared_data / "faults" / case["file"])
+        surveyed = lumberyard.survey(shared_data / "faults" / case["file"])
         series, outline = next(
-            x for x in zip(intake.series, intake.outlines(), strict=True) if x[0].name == case["series"]
+            x for x in zip(surveyed.series, surveyed.outlines(), strict=True) if x[0].name == case["series"]
         )
         assert (outline.samples, outline.missing) == (int(case["samples"]), 0), case
         assert np.asarray(series.values)[0] == pytest.approx(float(case["first_value"])), case
         assert outline.first == np.datetime64(case["first_time"][:-1]), case
-        assert outline.step * 10**9 == lumberyard.times.duration_of(case["step"]), case
+        assert outline.step * 10**9 == lumberyard._util.times.duration_of(case["step"]), case
 
 
 @pytest.mark.parametrize("suffix", ["parquet", "csv"])
@@ -189,7 +189,7 @@ def zipped(files):
 
 @pytest.mark.parametrize("inner", ["npy.gz", "npz", "zip"])
 def test_one_budget_covers_all_that_is_nested(tmp_path, monkeypatch, inner):
-    monkeypatch.setattr("lumberyard.readers.unpacking.ALWAYS_UNPACKED", 1 << 22)
+    monkeypatch.setattr("lumberyard.readers.files.unpacking.ALWAYS_UNPACKED", 1 << 22)
     np.save(array := io.BytesIO(), np.zeros(3 << 20, np.uint8))
     packed = gzip.compress(array.getvalue()) if inner == "npy.gz" else None
     files = {f"{x}.{inner}": packed or zipped({f"{x}.npy": array.getvalue()}) for x in "ab"}

@@ -31,8 +31,8 @@ def built(tmp_path, path):
     if cause:
         with pytest.raises(InputError, match=cause):
             lumberyard.survey(path)
-    intake = lumberyard.survey(path, **options)
-    return intake, lumberyard.build(tmp_path / path.name, intake, [])
+    surveyed = lumberyard.survey(path, **options)
+    return surveyed, lumberyard.build(tmp_path / path.name, surveyed, [])
 
 
 def test_the_wild_files(shared_data, tmp_path):
@@ -40,8 +40,8 @@ def test_the_wild_files(shared_data, tmp_path):
         rows = [row for row in csv.DictReader(file) if ".fa" not in row["file"]]
     assert len(rows) == 22
     for row in rows:
-        intake, index = built(tmp_path, shared_data / "wild" / row["file"])
-        outlines, column = list(intake.outlines()), NAMES.get(row["column"], row["column"])
+        surveyed, index = built(tmp_path, shared_data / "wild" / row["file"])
+        outlines, column = list(surveyed.outlines()), NAMES.get(row["column"], row["column"])
         assert len(outlines) == int(row["series_count"]), row
         lengths = sorted({one.samples for one in outlines})
         if "-" in row["samples_per_series"]:

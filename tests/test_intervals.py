@@ -1,6 +1,6 @@
 import numpy as np
 
-from lumberyard.intervals import complement, count_up, overlaps, union
+from lumberyard._util.intervals import complement, count_up, overlaps, union
 
 
 def members(intervals):

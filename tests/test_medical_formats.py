@@ -62,10 +62,10 @@ def write_edf(path, kind="Edf", day=date(2026, 3, 14), **options):
 @pytest.mark.parametrize(("kind", "name"), [("Edf", "a.edf"), ("Bdf", "a.bdf"), ("Edf", "a.rec")])
 def test_edf(tmp_path, kind, name):
     expected = write_edf(tmp_path / name, kind, annotations=[edfio.EdfAnnotation(1, None, "lights off")])
-    intake = lumberyard.survey(tmp_path / name, zone="+01:00")
+    surveyed = lumberyard.survey(tmp_path / name, zone="+01:00")
     first = START - np.timedelta64(1, "h")
-    assert [(x.name, 1 / x.step, x.first) for x in intake.outlines()] == [("Fz", 8, first), ("Resp", 2, first)]
-    for series, values in zip(intake.series, expected, strict=True):
+    assert [(x.name, 1 / x.step, x.first) for x in surveyed.outlines()] == [("Fz", 8, first), ("Resp", 2, first)]
+    for series, values in zip(surveyed.series, expected, strict=True):
         np.testing.assert_array_equal(series.values, values)
 
 

@@ -229,12 +229,12 @@ def test_the_command(run, random, monkeypatch):
     assert "or one index" in run("oscillations", "grid", "f.npy", fails=True).stderr
     assert "index" in run("oscillations", "f.npy", "--follow", fails=True).stderr
 
-    arrivals = [inject(ambient(random), 1500, 0.8, -0.02, 30)]
+    series_writes = [inject(ambient(random), 1500, 0.8, -0.02, 30)]
 
     def append_or_interrupt(seconds):
-        if not arrivals:
+        if not series_writes:
             raise KeyboardInterrupt
-        lumberyard.open("grid").append({"f": arrivals.pop()})
+        lumberyard.open("grid").append({"f": series_writes.pop()})
 
     monkeypatch.setattr("lumberyard.watching.time.sleep", append_or_interrupt)
     lines = run("oscillations", "grid", "--follow", "--format", "json").stdout.splitlines()

@@ -7,7 +7,7 @@ import pandas as pd
 import pytest
 
 import lumberyard
-from lumberyard.write.points import Point
+from lumberyard.write.ingest.points import Point
 
 START = 1_700_000_000
 

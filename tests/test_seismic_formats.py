@@ -9,7 +9,7 @@ import pytest
 import lumberyard
 from lumberyard import InputError
 from lumberyard.readers import has_names_or_times
-from lumberyard.timing.placing import times_of
+from lumberyard.timing.numberer import times_of
 
 START = obspy.UTCDateTime("2026-03-14T10:00:00.25")
 

@@ -20,7 +20,7 @@ from serving import serving
 
 import lumberyard
 from lumberyard import InputError, LocationError
-from lumberyard.threads import CORES
+from lumberyard._util.threads import CORES
 from lumberyard.watching import Watcher
 
 WALK = signals.walk(np.random.default_rng(0), 60_000)

@@ -17,7 +17,7 @@ from serving import serving
 from test_backups import DAMAGES
 
 import lumberyard
-from lumberyard.threads import CORES
+from lumberyard._util.threads import CORES
 
 WALK = signals.walk(np.random.default_rng(0), 20_000)
 SEARCH = {"pattern": WALK[500:564].tolist()}

@@ -31,8 +31,8 @@ def scribble(random):
 
 def drawn(corners, side=300, mode="L", ink=255, paper=0):
     picture = Image.new(mode, (side, side), paper)
-    placed = (corners.conj() / np.abs(corners).max() * 0.45 + 0.5 + 0.5j) * side
-    ImageDraw.Draw(picture).polygon([(point.real, point.imag) for point in placed], ink)
+    numbered = (corners.conj() / np.abs(corners).max() * 0.45 + 0.5 + 0.5j) * side
+    ImageDraw.Draw(picture).polygon([(point.real, point.imag) for point in numbered], ink)
     return picture
 
 

@@ -38,7 +38,7 @@ def spark():
 
 @pytest.fixture
 def small(monkeypatch):
-    for module in (jobs, lumberyard.index):
+    for module in (jobs, lumberyard.index.functions):
         monkeypatch.setattr(module, "fitted_to", lambda store, settings: replace(settings, **SIZES))
 
 

@@ -17,7 +17,7 @@ from lumberyard import InputError
 from lumberyard import spark as cluster
 from lumberyard.readers import ReadOptions, read_series
 from lumberyard.spark import frames
-from lumberyard.spark.reading import Assignment, read_on_cluster
+from lumberyard.spark.inputs import Assignment, read_on_cluster
 from lumberyard.store import store_at
 
 ROWS = np.arange(200)
@@ -99,7 +99,7 @@ def saved(folder, tables):
     return paths
 
 
-def described(intake):
+def described(surveyed):
     """All that an index is made from. The order of the series gives their ids."""
     return [
         (
@@ -110,15 +110,15 @@ def described(intake):
             np.asarray(x.values).tobytes(),
             x.times is not None and np.asarray(x.times).tolist(),
         )
-        for x in intake.series
+        for x in surveyed.series
     ]
 
 
 def check(spark, folder, data, local, options):
     (folder / "stage").mkdir()
     options = ReadOptions(**options)
-    intake, _ = read_on_cluster(spark, data, Assignment(store_at(folder / "stage").address, options, False))
-    assert described(intake) == described(read_series(local, options=options))
+    surveyed, _ = read_on_cluster(spark, data, Assignment(store_at(folder / "stage").address, options, False))
+    assert described(surveyed) == described(read_series(local, options=options))
 
 
 def as_dataframe(spark, folder, table):

@@ -4,7 +4,7 @@ import os
 import subprocess
 import sys
 
-from lumberyard.compiled import jit
+from lumberyard.compiled.cache import kernel_folder, kernel_sources
 
 
 def python(script, *arguments, **environment):
@@ -20,21 +20,32 @@ def test_help_imports_nothing_heavy():
 
 def test_the_warmup_compiles_every_kernel_with_every_signature_in_use(tmp_path):
     script = """
-import gc, sys, numba, lumberyard.warmup, lumberyard.index
-lumberyard.warmup.run_every_kernel(sys.argv[1])
+import gc, sys, numba, lumberyard.index.warmup, lumberyard.index
+lumberyard.index.warmup.run_every_kernel(sys.argv[1])
 for kernel in gc.get_objects():
     if isinstance(kernel, numba.core.dispatcher.Dispatcher) and kernel.targetoptions.get("nogil"):
-        print(kernel.__name__, len(kernel.signatures))
+        print(kernel.__name__, kernel.__module__, len(kernel.signatures))
 """
-    counts = dict(line.split() for line in python(script, tmp_path).stdout.splitlines())
+    kernels = [line.split() for line in python(script, tmp_path).stdout.splitlines()]
     only_kernels_call = {"sorted_by", "load_tile"}
-    assert {name for name, count in counts.items() if count == "0"} <= only_kernels_call
-    for name in counts.keys() - only_kernels_call:
-        assert len(list(jit.cache_folder().rglob(f"*.{name}-*.nbc"))) == int(counts[name]), name
+    assert {name for name, _, count in kernels if count == "0"} <= only_kernels_call
+    for name, module, count in kernels:
+        if name not in only_kernels_call:
+            assert len(list(kernel_folder(module).rglob(f"*.{name}-*.nbc"))) == int(count), name
+
+
+def test_machine_code_goes_out_of_date_with_all_that_is_compiled_into_it():
+    def sources(module):
+        return {"/".join(path.with_suffix("").parts[-2:]) for path in kernel_sources(f"lumberyard.{module}")}
+
+    helpers_and_constants = {"tree/shortlist", "compiled/vectors", "encoding/basis", "encoding/classic", "tree/layout"}
+    assert helpers_and_constants <= sources("search.engines.tree.kernels")
+    assert "execution/dtw" in sources("domains.classifier.dtw_kernels")
+    assert "search/planner" not in sources("search.engines.tree.kernels")
 
 
 def test_machine_code_goes_to_the_first_writable_place(tmp_path):
-    script = "from lumberyard.compiled.jit import cache_folder; print(cache_folder())"
+    script = "from lumberyard.compiled.cache import kernel_folder; print(kernel_folder('lumberyard.tree.routes'))"
     (tmp_path / "file").touch()
     places = {"NUMBA_CACHE_DIR": str(tmp_path / "file" / "numba"), "XDG_CACHE_HOME": str(tmp_path / "user")}
     assert python(script, **places).stdout.startswith(str(tmp_path / "user" / "lumberyard"))

@@ -9,9 +9,9 @@ import signals
 
 import lumberyard
 from lumberyard import InputError
-from lumberyard.times import iso_text
+from lumberyard._util.times import iso_text
 from lumberyard.watching import Watcher
-from lumberyard.write.points import Point
+from lumberyard.write.ingest.points import Point
 
 SECOND = 10**9
 YEAR = 365 * 86_400 * SECOND

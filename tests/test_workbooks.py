@@ -42,9 +42,9 @@ def test_ods_with_merged_cells(tmp_path):
     for sensor in "ab":
         names = [cell(sensor, "string", 'table:number-rows-spanned="3"'), *["<table:covered-table-cell/>"] * 2]
         rows += [row(name, cell(f"2026-03-01T10:0{x}:00", "date"), cell(x + 0.5)) for x, name in enumerate(names)]
-    intake = lumberyard.survey(write_ods(tmp_path / "a.ods", *rows, EMPTY_ROWS))
-    assert {x.name: np.asarray(x.values).tolist() for x in intake.series} == {x: [0.5, 1.5, 2.5] for x in "ab"}
-    assert {(x.first, x.step) for x in intake.outlines()} == {(np.datetime64("2026-03-01T10:00", "ns"), 60)}
+    surveyed = lumberyard.survey(write_ods(tmp_path / "a.ods", *rows, EMPTY_ROWS))
+    assert {x.name: np.asarray(x.values).tolist() for x in surveyed.series} == {x: [0.5, 1.5, 2.5] for x in "ab"}
+    assert {(x.first, x.step) for x in surveyed.outlines()} == {(np.datetime64("2026-03-01T10:00", "ns"), 60)}
 
 
 def test_a_public_ods_file(shared_data):
@@ -77,6 +77,6 @@ def test_xls(tmp_path):
         sheet.write(hour, 0, datetime(2026, 3, 1, hour), xlwt.easyxf(num_format_str="yyyy-mm-dd hh:mm"))
         sheet.write(hour, 1, hour / 4)
     book.save(tmp_path / "a.xls")
-    intake = lumberyard.survey(tmp_path / "a.xls")
-    assert [(x.name, x.first, x.step) for x in intake.outlines()] == [("flow", np.datetime64("2026-03-01T01"), 3600)]
-    assert np.asarray(intake.series[0].values).tolist() == [0.25, 0.5, 0.75]
+    surveyed = lumberyard.survey(tmp_path / "a.xls")
+    assert [(x.name, x.first, x.step) for x in surveyed.outlines()] == [("flow", np.datetime64("2026-03-01T01"), 3600)]
+    assert np.asarray(surveyed.series[0].values).tolist() == [0.25, 0.5, 0.75]

@@ -6,10 +6,10 @@ from typing import NamedTuple
 
 import numpy as np
 
+from lumberyard._util.arrays import Bytes
+from lumberyard._util.progress import Progress, ProgressCallback
 from lumberyard.accelerate.training import train_regions
 from lumberyard.accelerate.trials import Trials
-from lumberyard.arrays import Bytes
-from lumberyard.progress import Progress, ProgressCallback
 from lumberyard.search.scope.window_sets import WindowSet, find_window_sets
 from lumberyard.snapshot.accelerators import PLAIN, TUNING, Accelerators
 from lumberyard.snapshot.description import Verdict
@@ -95,9 +95,9 @@ def _subjects(snapshot: Snapshot, bare: Manifest) -> Iterator[Subject]:
     for number, segment in enumerate(map(snapshot.passing, snapshot.segments)):
         alone = replace(bare, segments=bare.segments[number : number + 1], marks=())
         for window, tree in segment.trees.items():
-            guide = tree.guide(Traffic())
+            leaf_directory = tree.leaf_directory(Traffic())
             has_windows = any(
                 window_set.count for window_set in find_window_sets(Snapshot(snapshot.store, alone), window, Traffic())
             )
-            if len(guide.leaf_sizes) >= _FEWEST_LEAVES and has_windows:
-                yield Subject(alone, number, window, len(guide.region_leaves) - 1)
+            if len(leaf_directory.leaf_sizes) >= _FEWEST_LEAVES and has_windows:
+                yield Subject(alone, number, window, len(leaf_directory.region_leaves) - 1)

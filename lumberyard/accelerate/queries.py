@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from lumberyard.arrays import Bytes, Floats, Ints
+from lumberyard._util.arrays import Bytes, Floats, Ints
 from lumberyard.compiled.samples import Samples, copy_as_samples
 from lumberyard.encoding import znormalize
 from lumberyard.encoding.codes import project
@@ -11,7 +11,9 @@ from lumberyard.snapshot.tree import Tree
 from lumberyard.store import Traffic
 
 # Each set comes from its own part of the segment, so test queries are from other records, or from another time.
-TRAINING, VALIDATION, TEST = (0.0, 0.6), (0.6, 0.8), (0.8, 1.0)
+TRAINING = (0.0, 0.6)
+VALIDATION = (0.6, 0.8)
+TEST = (0.8, 1.0)
 
 _ADMIXTURE = 0.3
 
@@ -34,5 +36,5 @@ def words_of(tree: Tree, queries: Floats) -> Bytes:
 
 def projected(tree: Tree, samples: Samples, positions: Ints) -> tuple[Floats, Bytes]:
     """Return the coordinates and the words, in the tree's basis, of the stretches that start at these positions."""
-    basis = tree.guide(Traffic()).directory.basis
+    basis = tree.leaf_directory(Traffic()).directory.basis
     return project(samples, positions, basis.vectors, basis.breakpoints)[:2]

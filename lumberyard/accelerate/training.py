@@ -4,8 +4,8 @@ from collections.abc import Iterator, Sequence
 
 import numpy as np
 
+from lumberyard._util.arrays import Bytes, Floats, Ints
 from lumberyard.accelerate import queries
-from lumberyard.arrays import Bytes, Floats, Ints
 from lumberyard.encoding.basis import TIER
 from lumberyard.learned import RMI, LearnedBloom, NeuralLSH
 from lumberyard.search.scope.window_sets import WindowSet
@@ -27,7 +27,7 @@ _FEWEST_IN_A_BIN = 100
 def train_regions(window_set: WindowSet, tree: Tree, regions: Sequence[int]) -> Iterator[dict[str, Bytes]]:
     """Yield each region's pages, by the kind of accelerator."""
     assert window_set.segment
-    region_count = len(tree.guide(Traffic()).region_leaves) - 1
+    region_count = len(tree.leaf_directory(Traffic()).region_leaves) - 1
     count = min(_NON_KEYS_PER_REGION * region_count, _MOST_QUERY_SAMPLES // window_set.length)
     training, training_regions = _query_words(window_set, tree, queries.TRAINING, count)
     validation, validation_regions = _query_words(window_set, tree, queries.VALIDATION, count)
@@ -46,18 +46,18 @@ def train_regions(window_set: WindowSet, tree: Tree, regions: Sequence[int]) -> 
 
 def _query_words(window_set: WindowSet, tree: Tree, part: tuple[float, float], count: int) -> tuple[Bytes, Ints]:
     """Return the words of synthetic queries, and the region that each falls in."""
-    guide = tree.guide(Traffic())
+    leaf_directory = tree.leaf_directory(Traffic())
     words = queries.words_of(tree, queries.synthesize(window_set, part, count))
-    return words, guide.region_leaves.searchsorted(guide.routes.leaves_of(words), "right") - 1
+    return words, leaf_directory.region_leaves.searchsorted(leaf_directory.routes.leaves_of(words), "right") - 1
 
 
 def _entries_of(tree: Tree, region: int) -> tuple[Ints, Ints]:
     """Return the positions of a region's entries, and the number of each one's leaf within the region."""
-    guide = tree.guide(Traffic())
-    own = slice(*guide.region_leaves[region : region + 2])
-    tree.pages.require(guide.leaf_pages[own], Traffic())
+    leaf_directory = tree.leaf_directory(Traffic())
+    own = slice(*leaf_directory.region_leaves[region : region + 2])
+    tree.pages.require(leaf_directory.leaf_pages[own], Traffic())
     positions = [tree.leaf(leaf, Traffic())[0] for leaf in range(own.start, own.stop)]
-    return np.concatenate(positions), np.arange(len(positions)).repeat(guide.leaf_sizes[own])
+    return np.concatenate(positions), np.arange(len(positions)).repeat(leaf_directory.leaf_sizes[own])
 
 
 def _rmi_page(words: Bytes, leaves: Ints) -> Bytes:
@@ -67,7 +67,8 @@ def _rmi_page(words: Bytes, leaves: Ints) -> Bytes:
     """
     keys = sortable(words)
     order = np.lexsort((leaves, keys))
-    keys, leaves = keys[order], leaves[order]
+    keys = keys[order]
+    leaves = leaves[order]
     firsts = np.flatnonzero(np.diff(leaves, prepend=-1))
     lasts = np.append(firsts[1:], len(keys)) - 1
     runs = {

@@ -2,8 +2,8 @@
 
 import numpy as np
 
+from lumberyard._util.arrays import Floats, Ints
 from lumberyard.accelerate import queries
-from lumberyard.arrays import Floats, Ints
 from lumberyard.search.engines.tree.bucket import leaves_of
 from lumberyard.search.engines.tree.cursor import TreeCursor
 from lumberyard.search.execution.query import Collector, Query
@@ -107,14 +107,14 @@ class _GroundTruth:
         for engines in plan_one_pass([query], self._scope):
             for engine in engines:
                 screen_and_verify(engine)
-        guide = self._tree.guide(Traffic())
+        leaf_directory = self._tree.leaf_directory(Traffic())
         stride = self._tree.shape.stride
         positions = -(-self._window_set.starts_of(query.top_k.matches()[1]) // stride) * stride
-        return guide.routes.leaves_of(queries.projected(self._tree, self._window_set.samples, positions)[1])
+        return leaf_directory.routes.leaves_of(queries.projected(self._tree, self._window_set.samples, positions)[1])
 
     def _ranks(self) -> Ints:
         """Return, for each match, how many leaves a search reads before the one that holds it."""
-        count = len(self._tree.guide(Traffic()).leaf_sizes)
+        count = len(self._tree.leaf_directory(Traffic()).leaf_sizes)
         orders = (self._cursor(pattern).nearest(np.arange(count), count) for pattern in self._patterns)
         ranks = [order.argsort()[leaves] for order, leaves in zip(orders, self._match_leaves, strict=True)]
         return np.concatenate(ranks)

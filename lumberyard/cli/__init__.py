@@ -6,24 +6,24 @@ from typing import Any
 
 import click
 
-from lumberyard.cli.batch import batch
-from lumberyard.cli.build import build
-from lumberyard.cli.changes import append, compact, copy, remove, windows
-from lumberyard.cli.check import check
-from lumberyard.cli.classify import classify
-from lumberyard.cli.demo import demo
-from lumberyard.cli.genome import genome
-from lumberyard.cli.info import info
-from lumberyard.cli.learned import accelerate, bucket
-from lumberyard.cli.oscillations import oscillations
-from lumberyard.cli.query import query
-from lumberyard.cli.serve import serve
-from lumberyard.cli.shapes import shapes
-from lumberyard.cli.tasti import tasti
-from lumberyard.cli.text import say
-from lumberyard.cli.watch import watch
+from lumberyard._util.text import printable
+from lumberyard.cli.applications.classify import classify
+from lumberyard.cli.applications.genome import genome
+from lumberyard.cli.applications.oscillations import oscillations
+from lumberyard.cli.applications.shapes import shapes
+from lumberyard.cli.applications.tasti import tasti
+from lumberyard.cli.commands.accelerators import accelerate, bucket
+from lumberyard.cli.commands.batch import batch
+from lumberyard.cli.commands.build import build
+from lumberyard.cli.commands.changes import append, compact, copy, remove, windows
+from lumberyard.cli.commands.check import check
+from lumberyard.cli.commands.demo import demo
+from lumberyard.cli.commands.info import info
+from lumberyard.cli.commands.query import query
+from lumberyard.cli.commands.serve import serve
+from lumberyard.cli.commands.watch import watch
+from lumberyard.cli.output.terminal import say
 from lumberyard.errors import LumberyardError
-from lumberyard.text import printable
 
 
 class _Commands(click.Group):

@@ -7,9 +7,9 @@ from typing import Any
 
 import click
 
+from lumberyard._util.text import ELAPSED, as_moment
 from lumberyard.search.request import kinds
 from lumberyard.search.request.options import OPTIONS
-from lumberyard.text import ELAPSED, as_moment
 
 _MOMENT = rf"(?:sample:)?\d{{1,18}}|\d{{4}}-\d\d-\d\d(?:[T ]\d\d[^/]*?)?|{ELAPSED}"
 

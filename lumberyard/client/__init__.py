@@ -1,6 +1,6 @@
 """Opening an index, which may be one that `lumberyard serve` offers."""
 
-from lumberyard.index import Index
+from lumberyard.index import Index, StoredIndex
 from lumberyard.store import Location
 
 
@@ -10,4 +10,4 @@ def open(location: Location, *, token: str | None = None) -> Index:
         from lumberyard.client.served import ServedIndex  # HTTP and TLS are slow to import
 
         return ServedIndex(location, token)
-    return Index(location)
+    return StoredIndex(location)

@@ -11,7 +11,7 @@ import orjson
 import urllib3
 
 from lumberyard import errors
-from lumberyard.arrays import Array
+from lumberyard._util.arrays import Array
 from lumberyard.errors import LocationError
 
 _TIMEOUT = urllib3.Timeout(connect=10, read=300)  # seconds

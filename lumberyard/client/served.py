@@ -10,27 +10,26 @@ from typing import Any
 import numpy as np
 import orjson
 
-from lumberyard.arrays import Array
-from lumberyard.bandpass import Band
+from lumberyard._util.arrays import Array
+from lumberyard._util.progress import ProgressCallback
+from lumberyard._util.times import SECOND, Moment, iso_text
 from lumberyard.client.calls import Service
 from lumberyard.errors import InputError
-from lumberyard.forking import ForkSafeLock
 from lumberyard.index import Index
-from lumberyard.matches import KnownLabels, Matches, NoteLogger, Stats
-from lumberyard.progress import ProgressCallback
-from lumberyard.readers import Data, Intake, ReadOptions, read_series
+from lumberyard.matches import KnownLabels, Matches, Stats
+from lumberyard.readers import Data, ReadOptions, Survey, read_series
 from lumberyard.search.request.options import DEFAULT_K, Options
 from lumberyard.search.request.pattern import Pattern
-from lumberyard.search.searcher import Searcher
 from lumberyard.series import Series
 from lumberyard.snapshot.description import Difference, Info, SeriesInfo
 from lumberyard.snapshot.envelope import Envelope
-from lumberyard.snapshot.reading import check_holes
-from lumberyard.times import SECOND, Moment, iso_text
+from lumberyard.snapshot.samples import check_holes
 from lumberyard.timing.clock import Clock, Timeline
 from lumberyard.timing.moments import plain
 
-_PATTERNS_A_CALL, _SAMPLES_A_CALL, _MATCHES_A_CALL = 100, 250_000, 500
+_PATTERNS_A_CALL = 100
+_SAMPLES_A_CALL = 250_000
+_MATCHES_A_CALL = 500
 
 
 class ServedIndex(Index):
@@ -41,9 +40,8 @@ class ServedIndex(Index):
         self._version = self.version
 
     def _connect(self, service: Service) -> None:
+        super().__init__(service.location)
         self._service = service
-        self._notes = NoteLogger()
-        self._writing = ForkSafeLock()
 
     def __reduce__(self) -> tuple[Any, ...]:
         """A pickle holds the address but not the token, which its reader takes from LUMBERYARD_TOKEN."""
@@ -55,7 +53,8 @@ class ServedIndex(Index):
         self._connect(Service(location, None))
 
     def _search(self, given: list[Pattern], options: Options) -> list[Matches]:
-        keywords, answers = _keywords(options), []
+        keywords = _keywords(options)
+        answers = []
         if len(given) == 1:
             return [self._matches(self._service.post("/search", _pattern(given[0]) | keywords), given[0], options)]
         longest = max((one.values.size for one in given), default=1)
@@ -112,10 +111,6 @@ class ServedIndex(Index):
     def version(self) -> str:
         return self._service.get("/info")["version"]
 
-    @property
-    def bandpass(self) -> Band | None:
-        return self.info().bandpass
-
     def series(self, first_id: int = 0) -> Iterator[SeriesInfo]:
         next_id: int | None = first_id
         while next_id is not None:
@@ -126,39 +121,33 @@ class ServedIndex(Index):
     def series_info(self, name: str) -> SeriesInfo:
         return self._series_info(self._service.get("/series", name=name)["series"][0])
 
-    def survey(self, data: Data, **reading: Any) -> Intake:
+    def survey(self, data: Data, **reading: Any) -> Survey:
         info = self.info()
         options = ReadOptions(zone=reading.pop("zone", None) or info.zone, **reading)
         return read_series(data, info.whole, options, _StoredNames(self), info.labels)
 
     def append(self, data: Data, *, progress: ProgressCallback | None = None, **reading: Any) -> Difference:
-        intake = data if isinstance(data, Intake) else self.survey(data, **reading)
-        series = {one.name: _new_samples(one) for one in intake.series}
-        holes = {name: str(one) for name in ("fill", "max_gap") if (one := getattr(intake.options, name)) is not None}
+        surveyed = data if isinstance(data, Survey) else self.survey(data, **reading)
+        series = {one.name: _new_samples(one) for one in surveyed.series}
+        holes = {name: str(one) for name in ("fill", "max_gap") if (one := getattr(surveyed.options, name)) is not None}
         found = self._service.post("/append", {"series": series, **holes}, is_repeatable=False)
         return Difference(found["samples"], range(*found["new_ids"]), found["skipped"])
 
     def refresh(self) -> bool:
-        known, self._version = self._version, self.version
+        known = self._version
+        self._version = self.version
         return known != self._version
 
     def close(self) -> None:
         self._service.close()
 
-    def __repr__(self) -> str:
-        return f"<Index at {self._service.location}>"
-
-    @property
-    def _searcher(self) -> Searcher:
-        raise InputError(f"{self._service.location} is a service, which cannot do this. Use the index's own location.")
-
     def _series_info(self, one: dict[str, Any]) -> SeriesInfo:
-        def marks_near(column: int, low: int, high: int) -> Array:
-            found = self._service.get("/marks", series=one["name"], column=column, low=low, high=high)
-            return np.array(found["marks"], np.int64).reshape(-1, 2)
+        def anchors_near(column: int, low: int, high: int) -> Array:
+            found = self._service.get("/anchors", series=one["name"], column=column, low=low, high=high)
+            return np.array(found["anchors"], np.int64).reshape(-1, 2)
 
         timeline = one["clock"] and Timeline(
-            Clock.from_json([one["clock"][name] for name in Clock._fields]), marks_near
+            Clock.from_json([one["clock"][name] for name in Clock._fields]), anchors_near
         )
         return SeriesInfo(one["name"], one["id"], range(one["start"], one["stop"]), timeline)
 

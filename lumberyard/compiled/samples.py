@@ -6,7 +6,7 @@ import numba
 import numpy as np
 from numba import types
 
-from lumberyard.arrays import Array, Bytes
+from lumberyard._util.arrays import Array, Bytes
 from lumberyard.compiled.jit import helper
 from lumberyard.compiled.vectors import (
     Vector,

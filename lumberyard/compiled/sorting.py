@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from lumberyard.arrays import Ints
+from lumberyard._util.arrays import Ints
 from lumberyard.compiled.jit import kernel
 from lumberyard.compiled.vectors import lowest_bit
 
@@ -12,16 +12,22 @@ _WIDEST_DIGIT = 10  # bits. The sort writes to one place for each value, and tho
 @kernel
 def sorted_by(keys: Ints, rows: Ints) -> Ints:
     """A stable radix sort of `rows` by their keys, which are not negative."""
-    count, bits, differing = len(rows), 4, 0
-    own, next_own, next_rows = np.empty_like(rows), np.empty_like(rows), np.empty_like(rows)
+    count = len(rows)
+    bits = 4
+    differing = 0
+    own = np.empty_like(rows)
+    next_own = np.empty_like(rows)
+    next_rows = np.empty_like(rows)
     for at in range(count):
         own[at] = keys[rows[at]]
         differing |= own[at] ^ own[0]
     while bits < _WIDEST_DIGIT and 2 << bits < count:
         bits += 1
-    mask, targets = (1 << bits) - 1, np.empty(1 << bits, np.int64)
+    mask = (1 << bits) - 1
+    targets = np.empty(1 << bits, np.int64)
     while differing:
-        shift, target = lowest_bit(differing), 0
+        shift = lowest_bit(differing)
+        target = 0
         for digit in range(mask + 1):
             targets[digit] = 0
         for key in own:
@@ -30,7 +36,8 @@ def sorted_by(keys: Ints, rows: Ints) -> Ints:
             targets[digit], target = target, target + targets[digit]
         for at in range(count):
             digit = own[at] >> shift & mask
-            next_rows[targets[digit]], next_own[targets[digit]] = rows[at], own[at]
+            next_rows[targets[digit]] = rows[at]
+            next_own[targets[digit]] = own[at]
             targets[digit] += 1
         rows, next_rows, own, next_own, differing = next_rows, rows, next_own, own, differing & ~(mask << shift)
     return rows

@@ -21,7 +21,8 @@ _INT32 = ir.IntType(32)
 
 class VectorType(types.Type):
     def __init__(self, dtype: Any, lanes: int) -> None:
-        self.dtype, self.lanes = dtype, lanes
+        self.dtype = dtype
+        self.lanes = lanes
         self.is_float = isinstance(dtype, types.Float)
         super().__init__(f"{dtype}x{lanes}")
 
@@ -48,7 +49,8 @@ def instruction(result: Callable[..., Any]) -> Callable[[Callable[..., Any]], An
             value = emit(context, builder, signature, *arguments)
             return context.get_dummy_value() if value is None else value
 
-        stub.__name__, stub.__doc__ = emit.__name__, emit.__doc__
+        stub.__name__ = emit.__name__
+        stub.__doc__ = emit.__doc__
         type_callable(stub)(lambda context: result)
         lower_builtin(stub, types.VarArg(types.Any))(lower)
         return stub

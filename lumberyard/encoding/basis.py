@@ -4,7 +4,7 @@ from typing import Literal, NamedTuple
 
 import numpy as np
 
-from lumberyard.arrays import Array, Bytes, Floats, Ints
+from lumberyard._util.arrays import Array, Bytes, Floats, Ints
 from lumberyard.encoding.classic import MAX_CARDINALITY, breakpoints, segment_edges, znormalize
 from lumberyard.numerics.pca import principal_axes
 
@@ -28,13 +28,15 @@ class Basis(NamedTuple):
         """The lowest and highest coordinates that share these words' first bits."""
         edges = np.pad(self.breakpoints, ((0, 0), (1, 1)), constant_values=(-np.inf, np.inf))
         width = MAX_CARDINALITY >> np.asarray(bits, np.int64)
-        lowest, letters = symbols // width * width, np.arange(WORD_LENGTH)
+        lowest = symbols // width * width
+        letters = np.arange(WORD_LENGTH)
         return edges[letters, lowest], edges[letters, lowest + width]
 
 
 def fit_basis(windows: Floats, kind: BasisKind, tiers: int) -> Basis:
     """Make a basis for windows like these rows. Any basis gives exact answers; a good one gives them sooner."""
-    length, count = windows.shape[1], tiers * TIER
+    length = windows.shape[1]
+    count = tiers * TIER
     units = np.nan_to_num(znormalize(windows)) / np.sqrt(length)
     vectors = np.zeros((length, count))
     leading = segment_basis(length, WORD_LENGTH) if kind == "paa" else np.empty((length, 0))

@@ -6,7 +6,7 @@ from statistics import NormalDist
 import numpy as np
 from numpy.typing import ArrayLike
 
-from lumberyard.arrays import Bytes, Floats, Ints
+from lumberyard._util.arrays import Bytes, Floats, Ints
 from lumberyard.errors import InputError
 
 MAX_CARDINALITY = 256

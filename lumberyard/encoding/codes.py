@@ -11,12 +11,12 @@ from typing import NamedTuple
 
 import numpy as np
 
-from lumberyard.arrays import Bytes, Codes, Floats, Ints
+from lumberyard._util.arrays import Bytes, Codes, Floats, Ints
 from lumberyard.compiled.jit import helper, kernel
 from lumberyard.compiled.samples import LANES, Samples
 from lumberyard.compiled.vectors import filled, load, store
 from lumberyard.encoding.basis import MAX_CODE, TIER, UNIT, WORD_LENGTH, Basis
-from lumberyard.encoding.moments import moments, read_centred
+from lumberyard.encoding.window_stats import read_centred, window_stats
 
 Projected = tuple[Floats, Bytes, Floats, Floats]
 
@@ -53,18 +53,21 @@ def project(samples: Samples, positions: Ints, vectors: Floats, cuts: Floats) ->
     width = length + LANES
     units, no_weights = np.zeros((_TOGETHER, width)), np.zeros(width)
     coordinates = np.empty((_TOGETHER, count))
-    points, norms, means = np.zeros((len(positions), count)), np.empty(len(positions)), np.empty(len(positions))
+    points = np.zeros((len(positions), count))
+    norms = np.empty(len(positions))
+    means = np.empty(len(positions))
     symbols = np.zeros((len(positions), WORD_LENGTH), np.uint8)
     for first in range(0, len(positions), _TOGETHER):
         together = min(_TOGETHER, len(positions) - first)
         for row in range(together):
             position = positions[first + row]
-            scale, origin, mean, norm, _ = moments(samples, position, length, no_weights)
+            scale, origin, mean, norm, _ = window_stats(samples, position, length, no_weights)
             inverse = 1.0 / norm if norm > 0.0 else 0.0
             for offset in range(0, length, LANES):
                 centred = read_centred(samples, position + offset, scale, origin, mean)
                 store(units, row * width + offset, centred * inverse)
-            norms[first + row], means[first + row] = norm / scale, (origin + mean) / scale
+            norms[first + row] = norm / scale
+            means[first + row] = (origin + mean) / scale
         _multiply(units, vectors, coordinates)
         for row in range(together):
             _spell(coordinates[row], cuts, symbols[first + row])

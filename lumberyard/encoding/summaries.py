@@ -9,15 +9,15 @@ import math
 
 import numpy as np
 
-from lumberyard import intervals
-from lumberyard.arrays import Array, Floats, Ints, Singles
+from lumberyard._util import intervals
+from lumberyard._util.arrays import Array, Floats, Ints, Singles
+from lumberyard._util.threads import parallel_map
 from lumberyard.compiled.jit import kernel
 from lumberyard.compiled.samples import Samples
 from lumberyard.encoding.basis import TIER, WORD_LENGTH, segment_basis
 from lumberyard.encoding.classic import MAX_CARDINALITY
 from lumberyard.encoding.codes import project
-from lumberyard.encoding.moments import moments
-from lumberyard.threads import parallel_map
+from lumberyard.encoding.window_stats import window_stats
 
 BLOCK = 16
 EXTREMES_BLOCK = 256
@@ -66,7 +66,8 @@ def summarize(samples: Samples, count: int, whole_length: int | None) -> tuple[F
     level_count, shape_count, _ = summary_sizes(count, whole_length)
     levels, shapes = np.empty(level_count), np.empty(shape_count, np.float32)
     unit = whole_length or BLOCK
-    basis, step = row_basis(unit), max(_SAMPLES_A_TASK // unit, 1)
+    basis = row_basis(unit)
+    step = max(_SAMPLES_A_TASK // unit, 1)
 
     def summarize_blocks(first: int) -> None:
         _summarize_blocks(samples, first, levels[first : first + step], shapes[first : first + step])
@@ -88,9 +89,10 @@ def _summarize_blocks(samples: Samples, first_block: int, means: Floats, residua
     """
     no_weights = np.zeros(BLOCK)
     for block in range(len(means)):
-        scale, origin, mean, norm, _ = moments(samples, (first_block + block) * BLOCK, BLOCK, no_weights)
+        scale, origin, mean, norm, _ = window_stats(samples, (first_block + block) * BLOCK, BLOCK, no_weights)
         if math.isnan(norm):
-            means[block], residuals[block] = math.nan, 0.0
+            means[block] = math.nan
+            residuals[block] = 0.0
         else:
             means[block] = (origin + mean) / scale
             residuals[block] = norm / scale if norm == 0.0 or 1e-35 < norm / scale < 1e35 else math.inf
@@ -98,7 +100,8 @@ def _summarize_blocks(samples: Samples, first_block: int, means: Floats, residua
 
 def flat_stretches(values: Array, means: Floats, residuals: Singles) -> Ints:
     """Long runs of one value, as rows of (start, stop)."""
-    firsts, flat = values[: len(means) * BLOCK : BLOCK], (residuals == 0) & ~np.isnan(means)
+    firsts = values[: len(means) * BLOCK : BLOCK]
+    flat = (residuals == 0) & ~np.isnan(means)
     runs = intervals.runs(flat[1:] & flat[:-1] & (firsts[1:] == firsts[:-1])) + np.array([0, 1])
     runs = runs[runs[:, 1] - runs[:, 0] >= MIN_STRETCH // BLOCK] * BLOCK
     levels = values[runs[:, 0]]

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-from lumberyard.arrays import Floats, Ints
+from lumberyard._util.arrays import Floats, Ints
 from lumberyard.encoding.classic import MAX_CARDINALITY, breakpoints, paa, sax, segment_edges, znormalize
 from lumberyard.errors import InputError
 

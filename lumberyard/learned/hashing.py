@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from lumberyard.arrays import Bytes, Ints
+from lumberyard._util.arrays import Bytes, Ints
 from lumberyard.compiled.jit import helper, kernel
 
 Hashes = NDArray[np.uint64]

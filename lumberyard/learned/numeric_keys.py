@@ -6,13 +6,14 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike
 
-from lumberyard.arrays import Array, Codes, Ints
+from lumberyard._util.arrays import Array, Codes, Ints
 from lumberyard.compiled.jit import helper
 from lumberyard.errors import InputError
 
 SIGNED, UNSIGNED, FLOAT = range(3)
 DTYPES = (np.dtype(np.int64), np.dtype(np.uint64), np.dtype(np.float64))  # by kind
-LOWEST, HIGHEST = -(2**63), 2**63 - 1
+LOWEST = -(2**63)
+HIGHEST = 2**63 - 1
 _INFINITY_BITS = 0x7FF << 52
 
 # What a search of sorted keys returns: the number below the query, the number not above it, or the first equal key.

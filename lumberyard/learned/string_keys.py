@@ -6,7 +6,7 @@ from typing import Any, NamedTuple, Self
 
 import numpy as np
 
-from lumberyard.arrays import Array, Bytes, Ints
+from lumberyard._util.arrays import Array, Bytes, Ints
 from lumberyard.compiled.jit import helper, kernel
 from lumberyard.compiled.vectors import prefetch
 from lumberyard.errors import InputError

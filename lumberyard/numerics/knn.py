@@ -10,11 +10,11 @@ from typing import NamedTuple
 
 import numpy as np
 
-from lumberyard.arrays import Array, Floats, Ints, Singles
+from lumberyard._util.arrays import Array, Floats, Ints, Singles
+from lumberyard._util.threads import parallel_map
 from lumberyard.compiled.jit import helper, kernel
 from lumberyard.compiled.samples import LANES
 from lumberyard.compiled.vectors import astype, at_most, filled, lane, load, lowest_bit, minimum, prefetch, store, total
-from lumberyard.threads import parallel_map
 
 _GROUP = 6  # queries that share each load of a block. Their sums fill the vector registers of AVX2.
 _TILE_QUERIES = 8 * _GROUP
@@ -188,8 +188,12 @@ def _fill_bounds(
                 prefetch(blocks, next_block + column * (LANES * _GROUP // _TILE_QUERIES))
                 prefetch(queries, next_group + column * _GROUP)
                 values = load(blocks, (first + offset) * dimensions + column * LANES, LANES)
-                s0, s1, s2 = s0 + values * q0[column], s1 + values * q1[column], s2 + values * q2[column]
-                s3, s4, s5 = s3 + values * q3[column], s4 + values * q4[column], s5 + values * q5[column]
+                s0 = s0 + values * q0[column]
+                s1 = s1 + values * q1[column]
+                s2 = s2 + values * q2[column]
+                s3 = s3 + values * q3[column]
+                s4 = s4 + values * q4[column]
+                s5 = s5 + values * q5[column]
             for member, products in enumerate((s0, s1, s2, s3, s4, s5)):
                 store(bounds, (group - start + member) * _TILE_REFERENCES + offset, terms - products * 2)
 

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from lumberyard.arrays import Array
+from lumberyard._util.arrays import Array
 
 
 def principal_axes(rows: Array, count: int, iterations: int = 3, random: np.random.Generator | None = None) -> Array:

@@ -6,9 +6,9 @@ from functools import partial
 
 import numpy as np
 
-from lumberyard.arrays import Array
+from lumberyard._util.arrays import Array
+from lumberyard._util.lazy import Lazy, Values
 from lumberyard.errors import InputError
-from lumberyard.lazy import Lazy, Values
 from lumberyard.readers.source import Source
 from lumberyard.series import Series
 
@@ -16,7 +16,9 @@ MAX_CHANNELS = 32  # a tall matrix with no more columns than this has one series
 
 
 def series_in(source: Source, values: Values) -> Iterator[Series]:
-    name, shape, reading = source.name, values.shape, source.reading
+    name = source.name
+    shape = values.shape
+    reading = source.reading
     if reading.whole:
         if len(shape) == 1 and not source.is_alone:
             yield Series(name, values)

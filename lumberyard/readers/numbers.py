@@ -4,7 +4,7 @@ from typing import Any
 
 import numpy as np
 
-from lumberyard.arrays import Array
+from lumberyard._util.arrays import Array
 from lumberyard.errors import InputError
 
 

@@ -6,9 +6,9 @@ from fractions import Fraction
 from numbers import Integral
 from typing import Literal
 
+from lumberyard._util.times import Duration, Rate, Time, duration_of, exact_rate, nanoseconds, zone_named
 from lumberyard.errors import InputError
-from lumberyard.times import Duration, Rate, Time, duration_of, exact_rate, nanoseconds, zone_named
-from lumberyard.timing.placing import Placer
+from lumberyard.timing.numberer import Numberer
 
 _CHOICES = {"duplicates": ("first", "last", "mean", "keep"), "decimal": (".", ",")}
 _DELIMITERS = {"tab": "\t", "\\t": "\t", "space": " "}
@@ -57,12 +57,12 @@ class ReadOptions:
             if value is not None:
                 check(value)  # type: ignore[arg-type]
         self.first_time()
-        self.placer()
+        self.numberer()
 
     def first_time(self) -> int | None:
         return None if self.start is None else nanoseconds(self.start, zone_named(self.zone) if self.zone else None)
 
-    def placer(self) -> Placer:
+    def numberer(self) -> Numberer:
         fill: int | Fraction = 0
         if str(self.fill).isdecimal():
             fill = int(str(self.fill))
@@ -70,4 +70,4 @@ class ReadOptions:
                 raise InputError(f"Holes of up to {_LONGEST_FILL:,} samples can be filled, not {fill:,}.")
         elif self.fill is not None:
             fill = duration_of(self.fill)
-        return Placer(None if self.max_gap is None else int(duration_of(self.max_gap)), fill)
+        return Numberer(None if self.max_gap is None else int(duration_of(self.max_gap)), fill)

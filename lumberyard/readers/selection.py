@@ -5,8 +5,8 @@ from dataclasses import replace
 
 import numpy as np
 
-from lumberyard.arrays import Array
-from lumberyard.lazy import chunks, end_to_end
+from lumberyard._util.arrays import Array
+from lumberyard._util.lazy import chunks, end_to_end
 from lumberyard.readers.source import Reading, Source
 from lumberyard.series import Series
 

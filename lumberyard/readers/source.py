@@ -7,11 +7,11 @@ from dataclasses import dataclass, field
 from itertools import islice
 from pathlib import Path
 
+from lumberyard._util.lazy import Scratch
 from lumberyard.errors import InputError
-from lumberyard.lazy import Scratch
-from lumberyard.readers.lakehouse import DeltaFile
+from lumberyard.readers.files.lakehouse import DeltaFile
+from lumberyard.readers.files.partitions import Partition
 from lumberyard.readers.options import ReadOptions
-from lumberyard.readers.partitions import Partition
 
 _MOST_NOTES = 20  # of each level
 

@@ -7,12 +7,12 @@ from typing import NamedTuple
 
 import numpy as np
 
-from lumberyard.lazy import Values, chunks, item
+from lumberyard._util.lazy import Values, chunks, item
+from lumberyard._util.times import SECOND
 from lumberyard.readers.options import ReadOptions
 from lumberyard.series import Series
-from lumberyard.times import SECOND
 from lumberyard.timing.clock import Timeline
-from lumberyard.timing.placing import Placer
+from lumberyard.timing.numberer import Numberer
 
 
 class Outline(NamedTuple):
@@ -28,7 +28,7 @@ class Outline(NamedTuple):
 
 
 @dataclass(frozen=True)
-class Intake:
+class Survey:
     """Series with distinct names, each in time order."""
 
     series: list[Series]
@@ -36,13 +36,13 @@ class Intake:
     labels: dict[str, str] = field(default_factory=dict)  # what identified the files' sources, such as a sensor's id
 
     def outlines(self) -> Iterator[Outline]:
-        placer = self.options.placer()
-        return (_outline(series, placer) for series in self.series)
+        numberer = self.options.numberer()
+        return (_outline(series, numberer) for series in self.series)
 
 
-def _outline(series: Series, placer: Placer) -> Outline:
-    clock, numbering = placed = placer.as_new(series)
-    present = sum(_count_present(values) for _, values in placer.stretches(series.values, placed))
+def _outline(series: Series, numberer: Numberer) -> Outline:
+    clock, numbering = numbered = numberer.as_new(series)
+    present = sum(_count_present(values) for _, values in numberer.stretches(series.values, numbered))
     first = last = None
     if series.times is not None and numbering.rows:
         first, last = (np.datetime64(item(series.times, row), "ns") for row in (0, -1))

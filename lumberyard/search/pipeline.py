@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 
+from lumberyard._util.threads import parallel_map
 from lumberyard.matches import Matches
 from lumberyard.search.engines.protocol import Engine
 from lumberyard.search.execution.channels import new_query
@@ -10,7 +11,6 @@ from lumberyard.search.execution.verification import verify
 from lumberyard.search.planner import plan
 from lumberyard.search.request.preparation import Request, batches_of
 from lumberyard.search.scope.selection import Selector
-from lumberyard.threads import parallel_map
 
 
 def search(selector: Selector, requests: Sequence[Request], deadline: float) -> list[Matches]:

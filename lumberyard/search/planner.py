@@ -9,7 +9,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from lumberyard import intervals
+from lumberyard._util import intervals
 from lumberyard.search.engines.direct import DirectEngine
 from lumberyard.search.engines.flat import FlatPatternEngine, FlatWindowEngine
 from lumberyard.search.engines.protocol import Engine
@@ -207,7 +207,8 @@ def _needs_several_passes(query: PatternQuery, scope: Scope, k: int | None) -> b
 
     There may then be no k windows two zones apart to set a limit, or only very poor ones.
     """
-    exclusion, windows = query.collector.top_k.exclusion, scope.window_count
+    exclusion = query.collector.top_k.exclusion
+    windows = scope.window_count
     if k is None or k == 1 or exclusion < _MIN_EXCLUSION_FOR_PASSES or windows * scope.length < _MIN_WORK_FOR_PASSES:
         return False
     return windows < k * _ROOM_A_MATCH * (2 * exclusion + 1) and _matches_a_pass(scope, exclusion) < k
@@ -215,7 +216,8 @@ def _needs_several_passes(query: PatternQuery, scope: Scope, k: int | None) -> b
 
 def _plan_several_passes(query: PatternQuery, scope: Scope) -> Steps:
     """The first few matches do not depend on k. So find a few, cut out their exclusion zones, and search the rest."""
-    collector, top_k = query.collector, query.collector.top_k
+    collector = query.collector
+    top_k = query.collector.top_k
     wanted = top_k.k or 0
     while wanted and scope.window_sets[0]:
         k = _matches_a_pass(scope, top_k.exclusion) if _needs_several_passes(query, scope, wanted) else wanted

@@ -7,8 +7,8 @@ from functools import partial
 from itertools import islice
 
 from lumberyard._util.checks import whole_number
+from lumberyard._util.interrupts import interruptible
 from lumberyard.errors import InputError
-from lumberyard.interrupts import interruptible
 from lumberyard.matches import Matches
 from lumberyard.search import pipeline
 from lumberyard.search.engines.tree.bucket import BucketEngine
@@ -63,7 +63,8 @@ class Searcher:
         """Return the indexed entries that have the pattern's iSAX word, nearest first."""
         began = time.perf_counter()
         bits = whole_number("bits", bits, 1, 8)
-        length, windows = len(pattern.values), list(self.snapshot.settings.windows)
+        length = len(pattern.values)
+        windows = list(self.snapshot.settings.windows)
         if pattern.values.ndim > 1 or length not in windows:
             raise InputError(
                 f"The pattern has {pattern.values.size} samples, and only the index's windows, {windows}, have words."

@@ -21,20 +21,20 @@ from starlette.staticfiles import StaticFiles
 from starlette.types import ASGIApp
 
 from lumberyard.errors import DamagedIndexError, InputError, LocationError, LumberyardError
-from lumberyard.index import Index
-from lumberyard.service.appending import add_append_routes
-from lumberyard.service.browsing import add_browsing_routes
+from lumberyard.index import StoredIndex
 from lumberyard.service.connections import Connections
+from lumberyard.service.execution.jobs import warm_up
+from lumberyard.service.execution.scheduler import Scheduler
+from lumberyard.service.execution.writer import Writer
 from lumberyard.service.health import Health
-from lumberyard.service.jobs import warm_up
 from lumberyard.service.limits import Config, RequestError, malformed
 from lumberyard.service.metrics import Metrics
 from lumberyard.service.middleware import RequestChecks, is_loopback
-from lumberyard.service.models import Failure
-from lumberyard.service.replies import error_reply, json_reply
-from lumberyard.service.scheduler import Scheduler
-from lumberyard.service.searching import add_search_routes
-from lumberyard.service.writer import Writer
+from lumberyard.service.routes.appending import add_append_routes
+from lumberyard.service.routes.browsing import add_browsing_routes
+from lumberyard.service.routes.models import Failure
+from lumberyard.service.routes.replies import error_reply, json_reply
+from lumberyard.service.routes.searching import add_search_routes
 from lumberyard.store import Location, store_at
 
 _PAGE = Path(__file__).parent / "page"
@@ -43,8 +43,9 @@ _UNHEALTHY = "The index is gone, damaged or out of reach. Run 'lumberyard check'
 
 
 def create_app(location: Location, config: Config) -> ASGIApp:
-    store, metrics = store_at(location), Metrics()
-    index = Index(store)
+    store = store_at(location)
+    metrics = Metrics()
+    index = StoredIndex(store)
     scheduler = Scheduler(index, store, config, metrics)
     health = Health(index, store)
     warm_up(index)
@@ -114,7 +115,8 @@ def serve(location: Location, config: Config, on_ready: Callable[[str], None] = 
             f"Other machines could reach {config.host}, so the service needs a token of {_SHORTEST_TOKEN} letters or "
             "more. Set LUMBERYARD_TOKEN, for instance to the output of 'openssl rand -hex 16'."
         )
-    app, is_v6 = create_app(location, config), ":" in config.host
+    app = create_app(location, config)
+    is_v6 = ":" in config.host
     try:
         listener = socket.create_server((config.host, config.port), family=socket.AF_INET6 if is_v6 else socket.AF_INET)
     except OSError as error:

@@ -5,7 +5,7 @@ from collections.abc import Hashable
 from typing import NamedTuple
 
 from lumberyard.errors import DamagedIndexError
-from lumberyard.index import Index
+from lumberyard.index import StoredIndex
 from lumberyard.store import Blob, Store
 
 
@@ -17,7 +17,7 @@ class _Verdict(NamedTuple):
 class Health:
     """A blob is read only if it has been altered, so a check of a sound index is quick at any size."""
 
-    def __init__(self, index: Index, store: Store) -> None:
+    def __init__(self, index: StoredIndex, store: Store) -> None:
         self._index = index
         self._store = store
         self._verdicts = {blob: _Verdict(store.stamp(blob)) for blob in index.snapshot.manifest.blobs()}

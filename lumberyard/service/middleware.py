@@ -14,7 +14,7 @@ from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
 from lumberyard.service.limits import Config, RequestError
 from lumberyard.service.metrics import Metrics
-from lumberyard.service.replies import error_reply
+from lumberyard.service.routes.replies import error_reply
 
 _ALWAYS = [(b"x-content-type-options", b"nosniff"), (b"x-frame-options", b"DENY"), (b"cache-control", b"no-cache")]
 
@@ -27,26 +27,31 @@ def is_loopback(host: str) -> bool:
 
 class RequestChecks:
     def __init__(self, app: ASGIApp, config: Config, metrics: Metrics) -> None:
-        self._app, self._config, self._metrics = app, config, metrics
+        self._app = app
+        self._config = config
+        self._metrics = metrics
         self._names = {"localhost", *(name.lower() for name in (config.host, *config.allowed_hosts))}
         if not is_loopback(config.host):
             self._names.add(socket.gethostname().lower())
         self._good_host = b"localhost"  # the last that passed
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
-        began, status = time.perf_counter(), 500
+        began = time.perf_counter()
+        status = 500
 
         async def sending(message: Message) -> None:
             nonlocal status
             if message["type"] == "http.response.start":
-                status, message["headers"] = message["status"], [*message["headers"], *_ALWAYS]
+                status = message["status"]
+                message["headers"] = [*message["headers"], *_ALWAYS]
             await send(message)
 
         async def replay() -> Message:
             return waiting.pop() if waiting else await receive()
 
         try:
-            headers, waiting = dict(scope["headers"]), []
+            headers = dict(scope["headers"])
+            waiting = []
             self._check(scope, headers)
             if scope["method"] == "POST":
                 waiting.append({"type": "http.request", "body": await self._body(headers, receive)})
@@ -85,7 +90,9 @@ class RequestChecks:
             return False
 
     async def _body(self, headers: dict[bytes, bytes], receive: Receive) -> bytes:
-        most, body, has_more = int(self._config.max_body * 1e6), bytearray(), True
+        most = int(self._config.max_body * 1e6)
+        body = bytearray()
+        has_more = True
         is_too_large = int(headers.get(b"content-length", 0)) > most
         if is_too_large and headers.get(b"expect"):
             has_more = False
@@ -95,7 +102,8 @@ class RequestChecks:
             message = await receive()
             if message["type"] == "http.disconnect":
                 raise RequestError(400, "The request was cut short. Send it again.")
-            drained, has_more = drained + len(message["body"]), message.get("more_body", False)
+            drained = drained + len(message["body"])
+            has_more = message.get("more_body", False)
             is_too_large = is_too_large or drained > most
             body += b"" if is_too_large else message["body"]
         if headers.get(b"content-encoding") == b"gzip" and not is_too_large:

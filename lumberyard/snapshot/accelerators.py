@@ -6,12 +6,15 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from lumberyard.arrays import Array, Bytes
+from lumberyard._util.arrays import Array, Bytes
 from lumberyard.store import Pages, Traffic
 from lumberyard.store.packing import unpack
 from lumberyard.store.pages import Want
 
-RMI, BLOOM, LSH, TUNING = "rmi", "bloom", "lsh", "tuning"
+RMI = "rmi"
+BLOOM = "bloom"
+LSH = "lsh"
+TUNING = "tuning"
 BITS = 3  # of each symbol, in the words that the RMI and the Bloom filter know
 
 

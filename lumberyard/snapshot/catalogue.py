@@ -12,7 +12,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from lumberyard.arrays import Bytes
+from lumberyard._util.arrays import Bytes
 from lumberyard.errors import InputError
 from lumberyard.series import split_row_name
 from lumberyard.store import Blob, Pages, Store, Traffic
@@ -126,7 +126,8 @@ class Catalogue:
         """The series with this very name or, if there is none, those whose names fit it as a shell pattern."""
         if named := self.find(glob):
             return [named]
-        fits, found = re.compile(fnmatch.translate(glob)).match, []
+        fits = re.compile(fnmatch.translate(glob)).match
+        found = []
         for listing in self if set(glob) & set("*?[") else ():
             if (listing.first_row is None or glob.endswith("*")) and fits(listing.name):
                 found.append(listing)

@@ -4,9 +4,9 @@ from typing import Any
 
 import numpy as np
 
-from lumberyard.arrays import Array, Ints
+from lumberyard._util.arrays import Array, Ints
+from lumberyard._util.intervals import count_up
 from lumberyard.compiled.jit import kernel
-from lumberyard.intervals import count_up
 from lumberyard.store import Pages, Traffic
 from lumberyard.store.pages import Want
 
@@ -15,17 +15,20 @@ class Column:
     """An array stored in pages of one size."""
 
     def __init__(self, pages: Pages, dtype: np.dtype[Any], length: int, page_bytes: int, first_page: int = 0) -> None:
-        self.pages, self._first_page = pages, first_page
+        self.pages = pages
+        self._first_page = first_page
         self._per_page = page_bytes // dtype.itemsize
         self.values: Array = pages.data[first_page * page_bytes :][: length * dtype.itemsize].view(dtype)
 
     def require(self, start: int, stop: int, traffic: Traffic) -> None:
         if not self.pages.complete:
-            first, last = start // self._per_page, (stop - 1) // self._per_page
+            first = start // self._per_page
+            last = (stop - 1) // self._per_page
             self.pages.require(slice(self._first_page + first, self._first_page + last + 1), traffic)
 
     def pages_of(self, starts: Ints, counts: Ints) -> Want:
-        firsts, lasts = starts // self._per_page, (starts + counts - 1) // self._per_page
+        firsts = starts // self._per_page
+        lasts = (starts + counts - 1) // self._per_page
         return self.pages, self._first_page + count_up(firsts, lasts - firsts + 1)
 
     def require_pieces(self, starts: Ints, counts: Ints, traffic: Traffic) -> None:

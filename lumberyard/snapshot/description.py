@@ -114,9 +114,11 @@ def describe_series(snapshot: Snapshot, listing: Listing, series_id: int) -> Ser
 def list_nodes(snapshot: Snapshot, max_depth: int | None) -> Iterator[Node]:
     for number, segment in enumerate(snapshot.segments):
         for window, tree in snapshot.passing(segment).trees.items():
-            directory, nodes = tree.guide(Traffic()).directory, tree.nodes()
+            directory = tree.leaf_directory(Traffic()).directory
+            nodes = tree.nodes()
             words = Word(nodes.symbols, 256).reduce(2 ** nodes.bits.astype(np.int64))
             regions = directory.region_starts.searchsorted(nodes.starts, side="right") - 1
             for row in np.flatnonzero(nodes.depths <= (np.inf if max_depth is None else max_depth)):
-                entries, is_leaf = int(nodes.stops[row] - nodes.starts[row]), bool(nodes.letters[row] == LEAF)
+                entries = int(nodes.stops[row] - nodes.starts[row])
+                is_leaf = bool(nodes.letters[row] == LEAF)
                 yield Node(number, window, int(regions[row]), int(nodes.depths[row]), words[row], entries, is_leaf)

@@ -4,10 +4,10 @@ from typing import NamedTuple
 
 import numpy as np
 
-from lumberyard.arrays import Array, Floats, Ints
+from lumberyard._util.arrays import Array, Floats, Ints
 from lumberyard.encoding.summaries import EXTREMES_BLOCK, extremes_of
 from lumberyard.errors import InputError
-from lumberyard.snapshot.reading import locate
+from lumberyard.snapshot.samples import locate
 from lumberyard.snapshot.segment import Segment
 from lumberyard.snapshot.snapshot import Snapshot
 from lumberyard.store import Traffic
@@ -32,12 +32,13 @@ def envelope_of(snapshot: Snapshot, series_id: int, start: int, stop: int, colum
     columns = min(columns, count)
     if columns > _MOST_COLUMNS:
         raise InputError(f"An envelope has up to {_MOST_COLUMNS:,} columns. Ask for fewer, or read the samples.")
-    (width, rest), steps = divmod(count, columns or 1), np.arange(columns + 1)
+    (width, rest) = divmod(count, columns or 1)
+    steps = np.arange(columns + 1)
     chart = _Chart(start + steps * width + steps * rest // (columns or 1))
-    places = np.array([[start, start + count]]) + series_id * snapshot.pitch
+    global_ranges = np.array([[start, start + count]]) + series_id * snapshot.series_spacing
     for segment in snapshot.segments:
         if segment.record.series[0] <= series_id < segment.record.series[1]:
-            spans, _ = locate(snapshot, segment, places, Traffic())
+            spans, _ = locate(snapshot, segment, global_ranges, Traffic())
             segment.notice_changes()
             for _, first, position, length in np.column_stack(spans).tolist():
                 (chart.add_blocks if width >= _WIDE and not snapshot.settings.whole else chart.add)(
@@ -65,7 +66,8 @@ class _Chart:
         head = min(-position % EXTREMES_BLOCK, length)
         blocks, tail = divmod(length - head, EXTREMES_BLOCK)
         if blocks:
-            begin, block = first + head, (position + head) // EXTREMES_BLOCK
+            begin = first + head
+            block = (position + head) // EXTREMES_BLOCK
             inside = slice(*self.edges.searchsorted([begin, first + length - tail]))
             self.edges[inside] += (begin - self.edges[inside]) % EXTREMES_BLOCK
             own, offsets = self._columns_of(begin, blocks * EXTREMES_BLOCK)

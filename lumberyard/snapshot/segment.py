@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from lumberyard.arrays import Ints
+from lumberyard._util.arrays import Ints
 from lumberyard.compiled.samples import as_samples
 from lumberyard.encoding.summaries import SUMMARY_DTYPES, summary_pages, summary_sizes
 from lumberyard.snapshot.accelerators import Accelerators
@@ -40,8 +40,10 @@ class Contents(NamedTuple):
 
 class Segment:
     def __init__(self, store: Store, record: SegmentRecord, settings: Settings) -> None:
-        self.record, self._whole_length = record, settings.whole_length
-        dtype, page_bytes = np.dtype(record.dtype), settings.page_bytes
+        self.record = record
+        self._whole_length = settings.whole_length
+        dtype = np.dtype(record.dtype)
+        page_bytes = settings.page_bytes
         self.column = Column(store.open(record.samples), dtype, record.length, page_bytes)
         self.samples = as_samples(self.column.pages.data, dtype)
 

@@ -8,16 +8,16 @@ from functools import cached_property, partial
 
 import numpy as np
 
-from lumberyard.arrays import Array, Ints
+from lumberyard._util.arrays import Array, Ints
+from lumberyard._util.intervals import union
+from lumberyard._util.times import Moment
 from lumberyard.errors import DamagedIndexError
-from lumberyard.intervals import union
+from lumberyard.snapshot.anchors import AnchorTable, anchors_near
 from lumberyard.snapshot.catalogue import Catalogue, Listing
-from lumberyard.snapshot.marks import MarkBook, marks_near
 from lumberyard.snapshot.segment import Segment, Spans
 from lumberyard.store import Pages, Store, Traffic
 from lumberyard.store.manifest import Manifest, read_manifest
 from lumberyard.store.pages import require_together
-from lumberyard.times import Moment
 from lumberyard.timing.clock import SAMPLE, Timeline, time_after
 from lumberyard.timing.moments import Axis, Calendar
 
@@ -35,7 +35,9 @@ class Snapshot:
     def __init__(
         self, store: Store, manifest: Manifest, earlier: "Snapshot | None" = None, keeps_pages: bool = True
     ) -> None:
-        self.store, self.manifest, self.settings = store, manifest, manifest.settings
+        self.store = store
+        self.manifest = manifest
+        self.settings = manifest.settings
         self.catalogue: Catalogue = Catalogue(store, manifest.catalogue, earlier.catalogue if earlier else None)
         if earlier and (earlier.is_over_budget or not keeps_pages):
             earlier = None
@@ -48,14 +50,16 @@ class Snapshot:
         self.segments: list[Segment] = [
             opened.get(tuple(record.blobs())) or Segment(store, record, self.settings) for record in manifest.segments
         ]
-        books = dict(zip(earlier.manifest.marks, earlier.mark_books, strict=True)) if earlier else {}
-        self.mark_books: list[MarkBook] = [books.get(blob) or MarkBook(store.open(blob)) for blob in manifest.marks]
+        tables = dict(zip(earlier.manifest.marks, earlier.anchor_tables, strict=True)) if earlier else {}
+        self.anchor_tables: list[AnchorTable] = [
+            tables.get(blob) or AnchorTable(store.open(blob)) for blob in manifest.marks
+        ]
         kept = {pages.blob: pages for pages in earlier.attached.values()} if earlier else {}
         self.attached: dict[str, Pages] = {
             name: kept.get(blob) or store.open(blob) for name, blob in manifest.attached().items()
         }
-        self.reach = max((record.reach for record in manifest.segments), default=0)
-        self.pitch = self.settings.whole_length or 3 * self.reach + 1
+        self.max_length = max((record.reach for record in manifest.segments), default=0)
+        self.series_spacing = self.settings.whole_length or 3 * self.max_length + 1
 
     @classmethod
     def newest(cls, store: Store, earlier: "Snapshot | None" = None) -> "Snapshot":
@@ -65,7 +69,8 @@ class Snapshot:
                 return cls(store, Manifest.from_bytes(content, store), earlier)
             except DamagedIndexError:
                 # A writer may have replaced the manifest, and deleted its blobs, just after it was read.
-                tried, content = content, read_manifest(store)
+                tried = content
+                content = read_manifest(store)
                 if content == tried:
                     raise
         return earlier
@@ -89,17 +94,17 @@ class Snapshot:
 
     def blobs(self) -> list[Pages]:
         own = [pages for segment in self.segments for pages in segment.blobs]
-        books = [book.pages for book in self.mark_books]
-        return [*own, *self.catalogue.blobs.values(), *books, *self.attached.values()]
+        tables = [table.pages for table in self.anchor_tables]
+        return [*own, *self.catalogue.blobs.values(), *tables, *self.attached.values()]
 
     @property
     def size(self) -> int:
         """How many samples it stores."""
         return sum(segment.live_size for segment in self.segments)
 
-    def places_of(self, spans: Spans) -> Ints:
+    def global_ranges_of(self, spans: Spans) -> Ints:
         """A row of (start, stop) for each span."""
-        firsts = spans.series * self.pitch + spans.starts
+        firsts = spans.series * self.series_spacing + spans.starts
         return np.column_stack([firsts, firsts + spans.lengths])
 
     @cached_property
@@ -107,27 +112,30 @@ class Snapshot:
         """The places of all samples, as a set of intervals."""
         if self.store.is_remote:
             require_together((want for segment in self.segments for want in segment.overview()), Traffic())
-        spans = [self.places_of(segment.spans(Traffic())) for segment in self.segments]
+        spans = [self.global_ranges_of(segment.spans(Traffic())) for segment in self.segments]
         return union(np.concatenate([np.empty((0, 2), np.int64), *spans]))
 
     @cached_property
     def breaks(self) -> Ints:
         """The places of the samples that follow a gap in an irregular series, or a change of step."""
-        pairs = np.concatenate([np.empty((0, 2), np.int64), *(book.directory.breaks for book in self.mark_books)])
-        return np.sort(pairs[:, 0] * self.pitch + pairs[:, 1])
+        pairs = np.concatenate([np.empty((0, 2), np.int64), *(table.directory.breaks for table in self.anchor_tables)])
+        return np.sort(pairs[:, 0] * self.series_spacing + pairs[:, 1])
 
     def held_by(self, series_id: int) -> Ints:
         """The numbers of the samples that a series stores, as a set of intervals. Long holes lie between them."""
-        first, (starts, stops) = series_id * self.pitch, self._extent_columns
-        rows = slice(bisect_right(stops, first), bisect_left(starts, first + self.pitch))
-        return (self.extent[rows] - first).clip(0, self.pitch)
+        first = series_id * self.series_spacing
+        (starts, stops) = self._extent_columns
+        rows = slice(bisect_right(stops, first), bisect_left(starts, first + self.series_spacing))
+        return (self.extent[rows] - first).clip(0, self.series_spacing)
 
     def range_of(self, series_id: int) -> range:
         """The numbers of a series' samples, from its first to its last."""
-        first, (starts, stops) = series_id * self.pitch, self._extent_columns
-        low, high = bisect_right(stops, first), bisect_left(starts, first + self.pitch)
+        first = series_id * self.series_spacing
+        (starts, stops) = self._extent_columns
+        low = bisect_right(stops, first)
+        high = bisect_left(starts, first + self.series_spacing)
         if low < high:
-            return range(max(starts[low] - first, 0), min(stops[high - 1] - first, self.pitch))
+            return range(max(starts[low] - first, 0), min(stops[high - 1] - first, self.series_spacing))
         length = self.catalogue.listing_of(series_id).length
         return range(length, length)
 
@@ -137,24 +145,24 @@ class Snapshot:
         return [column.copy().data for column in self.extent.T]
 
     def timeline_of(self, listing: Listing) -> Timeline | None:
-        return listing.clock and Timeline(listing.clock, partial(self._marks_near, listing.first_id))
+        return listing.clock and Timeline(listing.clock, partial(self._anchors_near, listing.first_id))
 
-    def _marks_near(self, series_id: int, column: int, low: int, high: int) -> Ints:
+    def _anchors_near(self, series_id: int, column: int, low: int, high: int) -> Ints:
         """Look up marks as if compaction had dropped the stale ones, so that it changes no answer when it does."""
-        marks = marks_near(self.mark_books, series_id, column, low, high)
-        if not len(marks) or marks[0, SAMPLE] >= self.range_of(series_id).start:
-            return marks
-        oldest = self.oldest_needed_mark(series_id)
-        return np.concatenate([oldest, marks[marks[:, SAMPLE] > oldest[0, SAMPLE]]]) if len(oldest) else marks
+        anchors = anchors_near(self.anchor_tables, series_id, column, low, high)
+        if not len(anchors) or anchors[0, SAMPLE] >= self.range_of(series_id).start:
+            return anchors
+        oldest = self.oldest_needed_anchor(series_id)
+        return np.concatenate([oldest, anchors[anchors[:, SAMPLE] > oldest[0, SAMPLE]]]) if len(oldest) else anchors
 
-    def oldest_needed_mark(self, series_id: int) -> Ints:
+    def oldest_needed_anchor(self, series_id: int) -> Ints:
         """Return the mark, as one row or none, that times the last trimmed sample of a series. Earlier ones are stale.
 
         That sample's time tells whether the first sample that is left was also the first of its hour or day.
         """
         last_trimmed = self.range_of(series_id).start - 1
-        marks = marks_near(self.mark_books, series_id, SAMPLE, last_trimmed, last_trimmed)
-        return marks[marks[:, SAMPLE] <= last_trimmed]
+        anchors = anchors_near(self.anchor_tables, series_id, SAMPLE, last_trimmed, last_trimmed)
+        return anchors[anchors[:, SAMPLE] <= last_trimmed]
 
     def steps_of(self, listing: Listing) -> list[tuple[range, Fraction]]:
         """Return each range of a series' samples that has one step, with that step in nanoseconds.
@@ -174,13 +182,14 @@ class Snapshot:
         """`label_of` for many stored samples, with NaT for those that have no time."""
         each = ids.tolist()
         listings = {series_id: self.catalogue.listing_of(series_id) for series_id in sorted(set(each))}
-        times, marked = np.full(len(each), _NO_TIME), defaultdict(list)
+        times = np.full(len(each), _NO_TIME)
+        anchored = defaultdict(list)
         for row, (series_id, sample) in enumerate(zip(each, samples.tolist(), strict=True)):
-            if (clock := listings[series_id].clock) and clock.has_marks:
-                marked[series_id, sample // _NEAR].append(row)
+            if (clock := listings[series_id].clock) and clock.has_anchors:
+                anchored[series_id, sample // _NEAR].append(row)
             elif clock:
                 times[row] = time_after(clock.origin, sample, clock.pace)
-        for (series_id, _), rows in sorted(marked.items()):
+        for (series_id, _), rows in sorted(anchored.items()):
             if timeline := self.timeline_of(listings[series_id]):
                 times[rows] = timeline.times_of(samples[rows])
         return [listings[series_id].name_of(series_id) for series_id in each], times.view("datetime64[ns]")
@@ -196,7 +205,7 @@ class Snapshot:
         self, listings: Sequence[Listing], since: Moment | None, until: Moment | None, is_removal: bool = False
     ) -> list[range | None]:
         """Return `Calendar.between` for stored series. Those that are timed alike, as most are, are looked up once."""
-        keys = [one.first_id if one.clock and one.clock.has_marks else (one.clock, one.length) for one in listings]
+        keys = [one.first_id if one.clock and one.clock.has_anchors else (one.clock, one.length) for one in listings]
         examples = dict(zip(reversed(keys), reversed(listings), strict=True))
         ranges = self.calendar.between([self.axis_of(one) for one in examples.values()], since, until, is_removal)
         range_by_key = dict(zip(examples, ranges, strict=True))

@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from lumberyard.arrays import Array, Codes, Ints
+from lumberyard._util.arrays import Array, Codes, Ints
 from lumberyard.encoding.basis import TIER
 from lumberyard.snapshot.accelerators import Accelerators
 from lumberyard.store import Pages, Traffic
@@ -16,7 +16,7 @@ from lumberyard.tree.nodes import from_records
 from lumberyard.tree.routes import Routes
 
 
-class Guide(NamedTuple):
+class LeafDirectory(NamedTuple):
     """The directory, and what follows from it."""
 
     directory: Directory
@@ -33,26 +33,31 @@ class Guide(NamedTuple):
 
 class Tree:
     def __init__(self, pages: Pages, shape: Shape, accelerators: Accelerators) -> None:
-        self.pages, self.shape, self.accelerators = pages, shape, accelerators
+        self.pages = pages
+        self.shape = shape
+        self.accelerators = accelerators
         self.data = pages.data.view(np.int8)
-        self._guide: Guide | None = None
+        self._leaf_directory: LeafDirectory | None = None
 
-    def guide(self, traffic: Traffic) -> Guide:
-        if self._guide is None:
+    def leaf_directory(self, traffic: Traffic) -> LeafDirectory:
+        if self._leaf_directory is None:
             directory = Directory.from_arrays(unpack(self.pages.page(-1, traffic)))
             routes = Routes.stored_in(directory)
             steps = directory.basis.steps.reshape(-1, 1, TIER // 2, 1, 2).repeat(GROUP, axis=3)
             grid = np.concatenate([steps, steps // 2 + 1], axis=1).reshape(-1, 2, GROUP_BYTES).astype(np.int16)
-            sizes, pages = directory.leaf_sizes.astype(np.int64), directory.leaf_pages.astype(np.int64)
+            sizes = directory.leaf_sizes.astype(np.int64)
+            pages = directory.leaf_pages.astype(np.int64)
             regions = np.append(sizes.cumsum().searchsorted(directory.region_starts, "right"), len(sizes))
-            self._guide = Guide(directory, routes, sizes, pages, self.pages.edges[pages], grid, regions)
-        return self._guide
+            self._leaf_directory = LeafDirectory(
+                directory, routes, sizes, pages, self.pages.edges[pages], grid, regions
+            )
+        return self._leaf_directory
 
     def leaf(self, number: int, traffic: Traffic) -> tuple[Ints, Codes, Codes, Codes]:
         """Each entry's position, its code, and the low and high corner of its block's box."""
-        guide = self.guide(traffic)
-        page = self.pages.page(guide.leaf_pages[number], traffic)
-        return unpack_leaf(page, guide.leaf_sizes[number], self.shape.tiers)
+        leaf_directory = self.leaf_directory(traffic)
+        page = self.pages.page(leaf_directory.leaf_pages[number], traffic)
+        return unpack_leaf(page, leaf_directory.leaf_sizes[number], self.shape.tiers)
 
     def overview(self) -> list[Want]:
         """The pages that come before any leaf."""
@@ -60,7 +65,9 @@ class Tree:
 
     def nodes(self) -> Nodes:
         """All of them, from the inner nodes' pages."""
-        guide = self.guide(Traffic())
-        inner = np.setdiff1d(np.arange(self.pages.blob.pages - 1), guide.leaf_pages)
+        leaf_directory = self.leaf_directory(Traffic())
+        inner = np.setdiff1d(np.arange(self.pages.blob.pages - 1), leaf_directory.leaf_pages)
         self.pages.require(inner, Traffic())
-        return from_records([guide.directory.root, *(self.pages.page(number, Traffic()) for number in inner.tolist())])
+        return from_records(
+            [leaf_directory.directory.root, *(self.pages.page(number, Traffic()) for number in inner.tolist())]
+        )

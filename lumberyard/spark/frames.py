@@ -8,12 +8,12 @@ from zoneinfo import ZoneInfo
 
 import polars as pl
 
+from lumberyard._util.times import zone_named
 from lumberyard.errors import InputError
 from lumberyard.readers import ReadOptions
 from lumberyard.readers.tables import headings
 from lumberyard.readers.tables.cells import Kind, kind_of, to_numbers
-from lumberyard.readers.tables.timestamps import is_scale_certain
-from lumberyard.times import zone_named
+from lumberyard.readers.tables.times.timestamps import is_scale_certain
 
 PLACE = "place"  # a column that puts rows back in their first order
 
@@ -85,7 +85,8 @@ def from_dataframe(data: Any, given: ReadOptions) -> LongFrame:
             is_narrow = has_nulls and kinds[name] in _WHOLE[:3]
             frame = frame.withColumn(name, frame[name].cast("float" if is_narrow else "double"))
 
-    heading, is_one_column = " ".join(options.time_column), len(options.time_column) == 1
+    heading = " ".join(options.time_column)
+    is_one_column = len(options.time_column) == 1
     is_number = kinds[time] in _NUMBERS and not is_calendar_format(options)
     if is_one_column and low is not None:
         _check_unit(options, low, high, is_number)
@@ -100,7 +101,8 @@ def _with_roles(columns: Sequence[str], given: ReadOptions) -> ReadOptions:
     roles: dict[str, Any] = {role: getattr(given, role) or [name] * (name in columns) for role, name in _ROLES.items()}
     roles["series_column"] = roles["series_column"] or ["none"]
     options = replace(given, **roles)
-    names, remedy = set(numbered(options).values()), "with series_column, time_column and value_column."
+    names = set(numbered(options).values())
+    remedy = "with series_column, time_column and value_column."
     if not (options.time_column and options.value_column and names <= set(columns)):
         raise InputError(
             f"A Spark DataFrame needs columns named series, time and value, and this has {columns}. "
@@ -130,7 +132,10 @@ def map_rows(spark: Any, long: LongFrame, read: Callable[[pl.DataFrame], Any]) -
     from pyspark import cloudpickle
     from pyspark.sql import functions as sql
 
-    frame, names, types, keys = long.frame, numbered(long.options), long.types, len(key_names(long.options))
+    frame = long.frame
+    names = numbered(long.options)
+    types = long.types
+    keys = len(key_names(long.options))
 
     def read_partition(batches: Iterator[Any]) -> Iterator[Any]:
         import pyarrow

@@ -6,12 +6,13 @@ from dataclasses import replace
 from functools import lru_cache, partial
 from typing import Any
 
-from lumberyard.bandpass import Band
+from lumberyard._util.progress import Progress, ProgressCallback
 from lumberyard.encoding.basis import BasisKind
 from lumberyard.errors import InputError
-from lumberyard.index import Index
+from lumberyard.index import Index, StoredIndex
+from lumberyard.index.warmup import ensure_compiled
 from lumberyard.matches import Matches, NoteLogger
-from lumberyard.progress import Progress, ProgressCallback
+from lumberyard.numerics.bandpass import Band
 from lumberyard.readers import ReadOptions
 from lumberyard.readers.survey import Outline
 from lumberyard.search.distribution.shares import ShareResult, rank_shares, search_share
@@ -23,16 +24,15 @@ from lumberyard.search.searcher import Searcher
 from lumberyard.snapshot.description import Difference, Verdict
 from lumberyard.snapshot.snapshot import Snapshot
 from lumberyard.spark import tasks
-from lumberyard.spark.admission import admit_on_cluster
-from lumberyard.spark.reading import Assignment, read_on_cluster
+from lumberyard.spark.inputs import Assignment, read_on_cluster
+from lumberyard.spark.planning import plan_writes_on_cluster
 from lumberyard.spark.segments import ClusterBuilder
 from lumberyard.store import Location, Store, store_at
 from lumberyard.store.manifest import Manifest
-from lumberyard.warmup import ensure_compiled
 from lumberyard.write import append as appending
-from lumberyard.write.admission import Arrival, as_for_append
 from lumberyard.write.build import choose_settings, fitted_to, publish_new
-from lumberyard.write.strays import set_strays_aside
+from lumberyard.write.ingest.planning import SeriesWrite, as_for_append
+from lumberyard.write.ingest.strays import set_strays_aside
 from lumberyard.write.transaction import commit
 
 OnRead = Callable[[list[Outline]], None]
@@ -67,17 +67,17 @@ def build(
     spark = _ready(spark)
 
     def write() -> Manifest:
-        intake, outlines = read_on_cluster(spark, data, assignment)
+        surveyed, outlines = read_on_cluster(spark, data, assignment)
         if on_read:
             on_read(outlines)
-        settings = fitted_to(store, choose_settings(intake, windows, whole, basis, bandpass))
+        settings = fitted_to(store, choose_settings(surveyed, windows, whole, basis, bandpass))
         empty = Snapshot(store, Manifest(settings))
-        arrivals = admit_on_cluster(spark, empty, intake)
-        return appending.append(empty, arrivals, ClusterBuilder(store, settings, spark), progress)
+        series_writes = plan_writes_on_cluster(spark, empty, surveyed)
+        return appending.append(empty, series_writes, ClusterBuilder(store, settings, spark), progress)
 
     with tasks.reporting():
         publish_new(store, overwrite, write)
-    return Index(store)
+    return StoredIndex(store)
 
 
 def append(
@@ -90,21 +90,24 @@ def append(
     **reading: Any,
 ) -> Difference:
     """`Index.append`, on a cluster. See `build`."""
-    store, options, arrivals = store_at(location), ReadOptions(**reading), list[Arrival]()
-    known, spark = Snapshot.newest(store), _ready(spark)
+    store = store_at(location)
+    options = ReadOptions(**reading)
+    series_writes = list[SeriesWrite]()
+    known = Snapshot.newest(store)
+    spark = _ready(spark)
 
     def write(store: Store, snapshot: Snapshot) -> Manifest:
         settings = snapshot.settings
         assignment = Assignment(store.address, as_for_append(snapshot, options), settings.whole, snapshot.manifest)
-        intake, outlines = read_on_cluster(spark, data, assignment)
+        surveyed, outlines = read_on_cluster(spark, data, assignment)
         if on_read:
             on_read(outlines)
-        snapshot, intake = set_strays_aside(snapshot, intake)
-        arrivals[:] = admit_on_cluster(spark, snapshot, intake)
-        return appending.append(snapshot, arrivals, ClusterBuilder(store, settings, spark), progress)
+        snapshot, surveyed = set_strays_aside(snapshot, surveyed)
+        series_writes[:] = plan_writes_on_cluster(spark, snapshot, surveyed)
+        return appending.append(snapshot, series_writes, ClusterBuilder(store, settings, spark), progress)
 
     with tasks.reporting():
-        return appending.difference(*commit(store, write, known), arrivals)
+        return appending.difference(*commit(store, write, known), series_writes)
 
 
 def search_many(
@@ -144,8 +147,11 @@ def accelerate(location: Location, *, spark: Any = None) -> list[Verdict]:
     """`Index.accelerate`, on a cluster. Tasks train a few regions each, and then judge one tree each."""
     from lumberyard.accelerate import job
 
-    store, verdicts = store_at(location), list[Verdict]()
-    known, spark, address = Snapshot.newest(store), _ready(spark), store.address
+    store = store_at(location)
+    verdicts = list[Verdict]()
+    known = Snapshot.newest(store)
+    spark = _ready(spark)
+    address = store.address
 
     def on_cluster(store: Store, subjects: Sequence[job.Subject], progress: Progress) -> list[job.Judged]:
         def train(number: int, regions: range) -> tuple[int, tuple[int, list[job.Trained]]]:

@@ -12,13 +12,13 @@ import polars as pl
 
 from lumberyard.errors import InputError
 from lumberyard.readers import ReadOptions
-from lumberyard.readers.files import source_of
+from lumberyard.readers.files.dispatch import source_of
+from lumberyard.readers.files.partitions import day_of, naming_keys
+from lumberyard.readers.files.paths import Found
 from lumberyard.readers.formats.frames import parquet_table, read_frame, scan_parquet
-from lumberyard.readers.partitions import day_of, naming_keys
-from lumberyard.readers.paths import Found
 from lumberyard.readers.source import Reading, Source
 from lumberyard.readers.tables.roles import Roles, assign_roles
-from lumberyard.readers.tables.timestamps import is_scale_certain
+from lumberyard.readers.tables.times.timestamps import is_scale_certain
 from lumberyard.spark import frames, tasks
 
 # By Arrow's names. Times are read as the integers that they are stored as, which Spark neither rounds nor shifts.
@@ -62,12 +62,15 @@ def as_long_frame(spark: Any, shares: list[Sequence[Found]], options: ReadOption
     layouts = {layout for one in found if one for layout in one.layouts}
     if not all(found) or len(layouts) != 1 or not any(one.are_keys_evident for one in found):
         return None
-    (layout,), ends = layouts, [end for one in found for end in one.time_ends]
+    (layout,) = layouts
+    ends = [end for one in found for end in one.time_ends]
     if ends and not is_scale_certain(options, layout.options.time_column[0], min(ends), max(ends)):
         return None
     rows = {path: count for one in found for path, count in one.rows.items()}
     keys = list(dict.fromkeys(key for one in found for key in one.keys))
-    frame, count, timed = _opened(spark, layout, rows), sum(rows.values()), sum(sum(one.timed) for one in found)
+    frame = _opened(spark, layout, rows)
+    count = sum(rows.values())
+    timed = sum(sum(one.timed) for one in found)
     return frames.LongFrame(frame, layout.options, count, count - timed, dict(layout.arrow_types), keys)
 
 
@@ -76,14 +79,16 @@ def _suits_spark(file: Found, options: ReadOptions) -> bool:
     if naming_keys(file.partition, options) or (file.delta and file.delta.deleted_rows):
         return False
     # Hadoop passes over hidden files, even those that it is given, and takes a colon for a scheme's.
-    path, is_parquet = file.path.resolve(), file.path.suffix.lower() in (".parquet", ".pq")
+    path = file.path.resolve()
+    is_parquet = file.path.suffix.lower() in (".parquet", ".pq")
     return is_parquet and not path.name.startswith(("_", ".")) and ":" not in str(path)
 
 
 def _opened(spark: Any, layout: Layout, rows: dict[Path, int]) -> Any:
     from pyspark.sql import functions as sql
 
-    names, paths = frames.numbered(layout.options).values(), [path.resolve() for path in rows]
+    names = frames.numbered(layout.options).values()
+    paths = [path.resolve() for path in rows]
     schema = ", ".join(f"`{x.replace('`', '``')}` {kind}" for x, kind in zip(names, layout.spark_types, strict=True))
     escaped = ["file:" + "".join("\\" * (x in "\\*?[]{}") + x for x in str(path)) for path in paths]
     frame = spark.read.schema(schema).option("recursiveFileLookup", True).parquet(*escaped)
@@ -120,7 +125,8 @@ def _add_file(survey: Survey, file: Found, options: ReadOptions) -> bool:
     roles = assign_roles(source, options, parquet_table(source).columns, has_header=True)
     if not (layout := _layout(file.path, roles, options)):
         return False
-    scan, (time,) = scan_parquet(source), layout.options.time_column
+    scan = scan_parquet(source)
+    (time,) = layout.options.time_column
     schema = scan.collect_schema()
 
     if day_of(file.partition) and schema[time] not in (pl.Datetime, pl.Date):

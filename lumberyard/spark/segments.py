@@ -8,11 +8,11 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from lumberyard.arrays import Ints
+from lumberyard._util.arrays import Ints
+from lumberyard._util.intervals import union
+from lumberyard._util.progress import Progress
 from lumberyard.compiled.samples import PADDING, copy_as_samples
 from lumberyard.encoding.summaries import EXTREMES_BLOCK, summary_pages
-from lumberyard.intervals import union
-from lumberyard.progress import Progress
 from lumberyard.snapshot.segment import Segment, Spans
 from lumberyard.spark import tasks
 from lumberyard.spark.staging import Shelf
@@ -22,8 +22,8 @@ from lumberyard.store.base import Part
 from lumberyard.store.manifest import SegmentRecord, Settings
 from lumberyard.store.packing import paginate
 from lumberyard.write.append import Builder, Planned
-from lumberyard.write.pieces import Piece, in_groups, size_of
-from lumberyard.write.segments import Summary, contents_page, converted, lay_out, record_of, work_of
+from lumberyard.write.blobs.pieces import Piece, in_groups, size_of
+from lumberyard.write.blobs.segments import Summary, contents_page, converted, lay_out, record_of, work_of
 from lumberyard.write.transaction import new_key
 
 _SLAB_SAMPLES = 1 << 23
@@ -50,9 +50,12 @@ class ClusterBuilder(Builder):
     spark: Any = None
 
     def pieces_of(self, segment: Segment) -> list[Piece]:
-        record, settings, spans = segment.record, self.settings, segment.spans(Traffic())
+        record = segment.record
+        settings = self.settings
+        spans = segment.spans(Traffic())
         shelf = Shelf(self.store.address, settings.page_bytes, record.samples)
-        dtype, row = np.dtype(record.dtype), settings.whole_length
+        dtype = np.dtype(record.dtype)
+        row = settings.whole_length
         return [
             Piece(series, start, shelf.array(position * dtype.itemsize, (size // row, row) if row else (size,), dtype))
             for series, start, position, size in np.column_stack(spans).tolist()
@@ -65,9 +68,12 @@ class ClusterBuilder(Builder):
         return [record for wave in waves for record in self._write_wave(wave, progress)]
 
     def _write_wave(self, planned: Sequence[Planned], progress: Progress) -> list[SegmentRecord]:
-        address, settings = self.store.address, self.settings
+        address = self.store.address
+        settings = self.settings
         laid_out = [lay_out(pieces) for pieces, _ in planned]
-        targets, slabs, borders = list[_Target](), list[tuple[Any, ...]](), list[list[int]]()
+        targets = list[_Target]()
+        slabs = list[tuple[Any, ...]]()
+        borders = list[list[int]]()
         for number, (pieces, _) in enumerate(laid_out):
             targets.append(_Target(number, size_of(pieces), new_key("samples"), new_key("summaries")))
             groups = list(in_groups(pieces, self._slab_rows(pieces)))
@@ -103,7 +109,8 @@ class ClusterBuilder(Builder):
 def _write_slab(
     address: str, settings: Settings, target: _Target, first: int, pieces: list[Piece]
 ) -> tuple[int, _Written]:
-    store, page_bytes = tasks.store_in_task(address), settings.page_bytes
+    store = tasks.store_in_task(address)
+    page_bytes = settings.page_bytes
     values = np.concatenate([chunk.ravel() for chunk in converted(pieces, Progress())])
     summary = Summary.of(copy_as_samples(values), values, settings)
     padding = np.zeros(PADDING * (first + len(values) == target.length), np.uint8)

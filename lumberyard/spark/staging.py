@@ -10,8 +10,8 @@ from typing import Any
 
 import numpy as np
 
-from lumberyard.arrays import Array
-from lumberyard.lazy import Lazy, Scratch, Values
+from lumberyard._util.arrays import Array
+from lumberyard._util.lazy import Lazy, Scratch, Values
 from lumberyard.snapshot.column import Column
 from lumberyard.spark.tasks import store_in_task
 from lumberyard.store import Blob, Traffic
@@ -61,10 +61,12 @@ class Stage(Scratch):
         return kept
 
     def flush(self) -> None:
-        shelf, self._shelf = self._shelf, Shelf(self._shelf.address)
+        shelf = self._shelf
+        self._shelf = Shelf(self._shelf.address)
         if shelf.waiting:
             pages = paginate([np.frombuffer(shelf.waiting, np.uint8)], shelf.page_bytes)
-            shelf.blob, shelf.waiting = store_in_task(shelf.address).write(new_key("staged"), pages), bytearray()
+            shelf.blob = store_in_task(shelf.address).write(new_key("staged"), pages)
+            shelf.waiting = bytearray()
 
 
 def _progression(first: int, step: int, start: int, stop: int) -> Array:

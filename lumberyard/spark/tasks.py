@@ -14,11 +14,11 @@ from logging.handlers import BufferingHandler
 from typing import Any, TypeVar
 
 from lumberyard import errors
-from lumberyard.extras import import_extra
+from lumberyard._util.extras import import_extra
+from lumberyard._util.threads import one_core
 from lumberyard.snapshot.snapshot import Snapshot
 from lumberyard.store import Store, store_at
 from lumberyard.store.manifest import Manifest
-from lumberyard.threads import one_core
 
 Result = TypeVar("Result")
 

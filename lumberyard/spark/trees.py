@@ -10,10 +10,10 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from lumberyard.arrays import Array, Ints
+from lumberyard._util.arrays import Array, Ints
+from lumberyard._util.progress import Progress
 from lumberyard.encoding.basis import Basis
 from lumberyard.encoding.codes import Entries
-from lumberyard.progress import Progress
 from lumberyard.snapshot.segment import Segment
 from lumberyard.spark import tasks
 from lumberyard.store import Blob, Traffic
@@ -21,8 +21,8 @@ from lumberyard.store.base import Part
 from lumberyard.store.manifest import SegmentRecord, Settings
 from lumberyard.tree.layout import Shape
 from lumberyard.tree.regions import Plan, Region, Router, build_region, last_pages, plan_tree
+from lumberyard.write.blobs.trees import basis_for, encoded, entry_positions
 from lumberyard.write.transaction import new_key
-from lumberyard.write.trees import basis_for, encoded, entry_positions
 
 _SAMPLED_A_REGION, _REGIONS_A_TASK = 256, 12
 _TREE = 1 << 16  # a shuffle's key is its tree's number times this, plus its region's; or, for sizes, -1 less the tree's
@@ -91,7 +91,8 @@ def _root_sizes(shuffled: Iterable[tuple[int, list[Ints]]]) -> list[tuple[int, I
 
 
 def _fit(tree: _Tree) -> tuple[Basis, Router] | None:
-    segment, settings = tree.segment(), tree.settings
+    segment = tree.segment()
+    settings = tree.settings
     positions = entry_positions(segment.spans(Traffic()), tree.shape, settings.whole)
     if not len(positions):
         return None
@@ -110,7 +111,8 @@ def _encode(
     number: int, tree: _Tree, basis: Basis, router: Router, first: int, stop: int
 ) -> list[tuple[int, _Share | Ints]]:
     """The entries that start in one slab, by region; and how many each root gets."""
-    segment, end = tree.segment(), min(stop + tree.shape.length - 1, tree.record.length)
+    segment = tree.segment()
+    end = min(stop + tree.shape.length - 1, tree.record.length)
     spans = segment.spans(Traffic())
     starts, stops = (ends.clip(first, end) for ends in (spans.positions, spans.positions + spans.lengths))
     own_spans = spans._replace(positions=starts, lengths=stops - starts)

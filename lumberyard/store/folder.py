@@ -15,7 +15,7 @@ from typing import Self
 
 import numpy as np
 
-from lumberyard.arrays import Ints
+from lumberyard._util.arrays import Ints
 from lumberyard.errors import DamagedIndexError, LocationError
 from lumberyard.store.base import Store, damaged
 from lumberyard.store.pages import (
@@ -41,7 +41,8 @@ _LOCK_DESCRIPTORS = set[int]()  # of the lock files that this process has open
 
 class FolderStore(Store):
     def __init__(self, folder: Path) -> None:
-        self.location, self.manifest_name = str(folder), str(folder / _MANIFEST)
+        self.location = str(folder)
+        self.manifest_name = str(folder / _MANIFEST)
         self._folder = folder.absolute()
 
     @property
@@ -96,7 +97,9 @@ class FolderStore(Store):
                 fcntl.flock(lock, fcntl.LOCK_UN)  # a child may not have dropped its copy yet
 
     def write(self, key: str, pages: Iterable[Page]) -> Blob:
-        edges, checksums, names = array("q", [0]), array("Q"), bytearray()
+        edges = array("q", [0])
+        checksums = array("Q")
+        names = bytearray()
         with (
             self._reporting("write"),
             (self._folder / (key + _BLOB_SUFFIX)).open("xb", buffering=_HUGE_PAGE) as file,
@@ -216,7 +219,8 @@ class _MappedPages(Pages):
             raise self._damaged("is missing") from None
         content = np.frombuffer(self._map, np.uint8)
         edges, checksums, names = np.split(content[tables:], [8 * (blob.pages + 1), 8 * (2 * blob.pages + 1)])
-        self._edges, self._checksums = edges.view(np.int64), checksums.view(np.uint64)
+        self._edges = edges.view(np.int64)
+        self._checksums = checksums.view(np.uint64)
         self._names = names.reshape(-1, NAME_BYTES) if blob.has_names else None
         super().__init__(blob, content[: blob.size])
 

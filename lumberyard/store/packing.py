@@ -6,7 +6,7 @@ from collections.abc import Iterable, Iterator, Mapping
 
 import numpy as np
 
-from lumberyard.arrays import Array, Bytes
+from lumberyard._util.arrays import Array, Bytes
 
 
 def pack(arrays: Mapping[str, Array]) -> Bytes:
@@ -19,7 +19,8 @@ def pack(arrays: Mapping[str, Array]) -> Bytes:
 
 
 def unpack(page: Bytes) -> dict[str, Array]:
-    content, arrays = io.BytesIO(page.data), {}
+    content = io.BytesIO(page.data)
+    arrays = {}
     for name, (dtype, shape) in json.loads(content.readline()).items():
         arrays[name] = np.empty(shape, dtype)
         content.readinto(arrays[name].reshape(-1).view(np.uint8).data)

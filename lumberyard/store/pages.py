@@ -9,7 +9,7 @@ from typing import NamedTuple, Self
 import numpy as np
 import xxhash
 
-from lumberyard.arrays import Bytes, Ints
+from lumberyard._util.arrays import Bytes, Ints
 
 NAME_BYTES = 32
 NO_NAME = bytes(NAME_BYTES)
@@ -65,7 +65,8 @@ class Pages(ABC):
     """
 
     def __init__(self, blob: Blob, data: Bytes) -> None:
-        self.blob, self.data = blob, data.view()
+        self.blob = blob
+        self.data = data.view()
         self.data.flags.writeable = False
         self.complete = False
 

@@ -8,9 +8,9 @@ from typing import NamedTuple
 
 import numpy as np
 
-from lumberyard.arrays import Array, Floats, Ints
+from lumberyard._util.arrays import Array, Floats, Ints
+from lumberyard._util.lazy import CHUNK, Values
 from lumberyard.compiled.jit import kernel
-from lumberyard.lazy import CHUNK, Values
 from lumberyard.timing.steps import GAP_STEPS, steps_between
 
 PROOF = 16  # steps. Fewer may be lost rows, or a burst.
@@ -75,8 +75,10 @@ def _find_changes(steps: Ints, is_repeat: Array, step: float, is_regular: bool) 
         if is_repeat[row] and (own >= (1 - TOLERANCE) * step or is_slower_than_run):
             continue
         if run_length == 0 or abs(own - run_first) > TOLERANCE * run_first:
-            run_row, run_length = row, 0
-            run_first, run_sum = own, 0.0
+            run_row = row
+            run_length = 0
+            run_first = own
+            run_sum = 0.0
             is_exact = True
             was_steady = is_regular or (judged >= PROOF and steadiness >= STEADY_SHARE) or own > GAP_STEPS * step
             began_with_repeat = is_repeat[row]

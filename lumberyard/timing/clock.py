@@ -15,14 +15,14 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from lumberyard.arrays import Ints
+from lumberyard._util.arrays import Ints
+from lumberyard._util.times import SECOND
 from lumberyard.compiled.jit import helper
 from lumberyard.errors import InputError
-from lumberyard.times import SECOND
 
 SAMPLE, TIME = 0, 1  # the columns of marks
 # Given a column and two values: the marks from the last at or below the first value to the first above the second.
-MarksNear = Callable[[int, int, int], Ints]
+AnchorsNear = Callable[[int, int, int], Ints]
 
 LATEST = 9_214_646_400 * SECOND  # 2262-01-01
 
@@ -46,7 +46,7 @@ class Clock(NamedTuple):
     seconds: int  # ...a fraction, so 30 Hz does not drift
     precision: int = 0  # if times were written too coarsely for the step, the unit of their last digit
     max_gap: int | None = None  # for an irregular series: the longest step that is no gap
-    has_marks: bool = False
+    has_anchors: bool = False
     has_restored: bool = False  # some samples are repeats that the sender left out
     holds: bool = False  # the sender gives no notice when a flat stretch ends: see `repeats.py`
     earlier: tuple[Era, ...] = ()
@@ -81,7 +81,7 @@ class Clock(NamedTuple):
     def changed_to(self, other: "Clock", sample: int, time: int) -> "Clock":
         """Return the clock that has the other's step from this sample on, which was taken at this time."""
         ended = Era(sample, time, self.samples, self.seconds, self.precision, self.max_gap)
-        return self._with_step_of(other)._replace(has_marks=True, earlier=(*self.earlier, ended))
+        return self._with_step_of(other)._replace(has_anchors=True, earlier=(*self.earlier, ended))
 
     def up_to(self, length: int) -> "Clock":
         """Return the clock as it was when the series had this many samples."""
@@ -110,9 +110,9 @@ class Clock(NamedTuple):
             samples=other.samples, seconds=other.seconds, precision=other.precision, max_gap=other.max_gap
         )
 
-    def check_range(self, length: int, last_mark: tuple[int, int] | None = None) -> None:
+    def check_range(self, length: int, last_anchor: tuple[int, int] | None = None) -> None:
         """Refuse a series of this length if its times do not fit 64 bits."""
-        sample, time = last_mark or (0, self.origin)
+        sample, time = last_anchor or (0, self.origin)
         steps = length - 1 - sample
         if self.origin <= -LATEST or steps * self.seconds * SECOND >= (LATEST - time) * self.samples:
             raise InputError("The samples would fall outside the years 1678 to 2261. Check the rate and start.")
@@ -133,24 +133,26 @@ class Position(NamedTuple):
 
     sample: int
     time: int
-    mark_sample: int
-    mark_time: int
+    anchor_sample: int
+    anchor_time: int
 
 
 class Timeline:
     """A clock with its marks."""
 
-    def __init__(self, clock: Clock, marks_near: MarksNear | None = None) -> None:
-        self.clock, self._marks_near = clock, marks_near if clock.has_marks else None
+    def __init__(self, clock: Clock, anchors_near: AnchorsNear | None = None) -> None:
+        self.clock = clock
+        self._anchors_near = anchors_near if clock.has_anchors else None
 
     def position(self, sample: int) -> Position:
-        mark_sample, mark_time = 0, self.clock.origin
-        if self._marks_near:
-            marks = self._marks_near(SAMPLE, sample, sample)
-            if count := marks[:, SAMPLE].searchsorted(sample, "right"):
-                mark_sample, mark_time = marks[count - 1].tolist()
+        anchor_sample = 0
+        anchor_time = self.clock.origin
+        if self._anchors_near:
+            anchors = self._anchors_near(SAMPLE, sample, sample)
+            if count := anchors[:, SAMPLE].searchsorted(sample, "right"):
+                anchor_sample, anchor_time = anchors[count - 1].tolist()
         pace = (self.clock.up_to(sample + 1) if self.clock.earlier else self.clock).pace
-        return Position(sample, time_after(mark_time, sample - mark_sample, pace), mark_sample, mark_time)
+        return Position(sample, time_after(anchor_time, sample - anchor_sample, pace), anchor_sample, anchor_time)
 
     def time_of(self, sample: int) -> np.datetime64:
         return np.datetime64(min(max(self.position(int(sample)).time, -LATEST), LATEST), "ns")
@@ -163,8 +165,8 @@ class Timeline:
             ):
                 times[rows] = timeline.times_of(samples[rows])
             return times
-        marks = self.marks(SAMPLE, samples)
-        firsts, times = marks[(marks[:, SAMPLE].searchsorted(samples, "right") - 1).clip(0)].T
+        anchors = self.anchors(SAMPLE, samples)
+        firsts, times = anchors[(anchors[:, SAMPLE].searchsorted(samples, "right") - 1).clip(0)].T
         return time_after(times, samples - firsts, self.clock.pace)
 
     def samples_at(self, times: Ints) -> Ints:
@@ -175,27 +177,28 @@ class Timeline:
             for era, rows, timeline in self._by_era(np.searchsorted([x.stop_time for x in self.clock.earlier], times)):
                 samples[rows] = timeline.samples_at(times[rows]).clip(borders[era], borders[era + 1])
             return samples
-        pace, step = self.clock.pace, float(self.clock.step)
-        marks = self.marks(TIME, np.concatenate([times - pace[3] - 1, times + pace[3]]))
-        rows = (time_after(marks[:, TIME], 0, pace).searchsorted(times) - 1).clip(0)
-        firsts, anchors = marks[rows].T
-        steps = np.floor((times - anchors.astype(np.float64) - 4096 - pace[3]) / step).clip(-(2**62), 2**62)
+        pace = self.clock.pace
+        step = float(self.clock.step)
+        anchors = self.anchors(TIME, np.concatenate([times - pace[3] - 1, times + pace[3]]))
+        rows = (time_after(anchors[:, TIME], 0, pace).searchsorted(times) - 1).clip(0)
+        firsts, anchor_times = anchors[rows].T
+        steps = np.floor((times - anchor_times.astype(np.float64) - 4096 - pace[3]) / step).clip(-(2**62), 2**62)
         steps = steps.astype(np.int64)
-        most = np.ceil((LATEST - anchors.astype(np.float64)) / step)  # from there on, a time may overflow
-        while (is_early := (time_after(anchors, steps, pace) < times) & (steps < most)).any():
+        most = np.ceil((LATEST - anchor_times.astype(np.float64)) / step)  # from there on, a time may overflow
+        while (is_early := (time_after(anchor_times, steps, pace) < times) & (steps < most)).any():
             steps += is_early
-        return np.minimum(firsts + steps, np.append(marks[1:, SAMPLE], 2**62)[rows])
+        return np.minimum(firsts + steps, np.append(anchors[1:, SAMPLE], 2**62)[rows])
 
     def _by_era(self, eras: Ints) -> Iterator[tuple[int, Ints, "Timeline"]]:
         """Given an era's number for each row, yield each number with its rows and a timeline of its step."""
         order = eras.argsort(kind="stable")
         numbers, firsts = np.unique(eras[order], return_index=True)
         for number, rows in zip(numbers.tolist(), np.split(order, firsts[1:]), strict=False):
-            yield number, rows, Timeline(self.clock.in_era(number), self._marks_near)
+            yield number, rows, Timeline(self.clock.in_era(number), self._anchors_near)
 
-    def marks(self, column: int, values: Ints) -> Ints:
+    def anchors(self, column: int, values: Ints) -> Ints:
         """Those that bear on these samples or times, after the clock's own start."""
         start = np.array([[0, self.clock.origin]])
-        if not self._marks_near or not len(values):
+        if not self._anchors_near or not len(values):
             return start
-        return np.concatenate([start, self._marks_near(column, int(values.min()), int(values.max()))])
+        return np.concatenate([start, self._anchors_near(column, int(values.min()), int(values.max()))])

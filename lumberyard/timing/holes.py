@@ -5,9 +5,9 @@ from itertools import pairwise
 
 import numpy as np
 
-from lumberyard.arrays import Array, Floats, Ints
-from lumberyard.intervals import count_up, overlaps, runs
-from lumberyard.lazy import Lazy, Values, chunks
+from lumberyard._util.arrays import Array, Floats, Ints
+from lumberyard._util.intervals import count_up, overlaps, runs
+from lumberyard._util.lazy import Lazy, Values, chunks
 from lumberyard.timing.numbering import Numbering
 
 LONGEST_STORED = 64  # samples in a hole that is stored as NaN
@@ -33,7 +33,8 @@ def stretches(values: Values, numbering: Numbering, bridged: int = 0) -> Iterato
     if len(numbering.runs) == 1:
         yield int(numbering.runs[0, 1]), values
         return
-    rows, starts = np.append(numbering.runs[:, 0], numbering.rows), numbering.runs[:, 1]
+    rows = np.append(numbering.runs[:, 0], numbering.rows)
+    starts = numbering.runs[:, 1]
     stops = starts + np.diff(rows)
     longest = max(LONGEST_STORED if _fits_float(values) else 0, bridged)
     borders = np.flatnonzero(starts[1:] - stops[:-1] > longest) + 1
@@ -45,10 +46,12 @@ def stretches(values: Values, numbering: Numbering, bridged: int = 0) -> Iterato
 
 def _spread(values: Values, held: Ints, rows: Ints) -> Values:
     """The values at the samples in `held`, whose intervals begin at these rows, with NaN between."""
-    dtype, bounds = with_room_for_nan(values.dtype), held[:, 1].copy()
+    dtype = with_room_for_nan(values.dtype)
+    bounds = held[:, 1].copy()
 
     def read(start: int, stop: int) -> Array:
-        samples, first = np.full(stop - start, np.nan, dtype), int(bounds.searchsorted(start, "right"))
+        samples = np.full(stop - start, np.nan, dtype)
+        first = int(bounds.searchsorted(start, "right"))
         parts, _ = overlaps(np.array([[start, stop]]), held[first : bounds.searchsorted(stop) + 1])
         if len(parts):
             places = count_up(parts[:, 0] - start, parts[:, 1] - parts[:, 0])
@@ -74,7 +77,8 @@ def filled(values: Values, longest: int, breaks: Ints) -> Values:
         is_short = (holes[:, 1] - holes[:, 0] <= longest) & (holes[:, 0] > 0) & (holes[:, 1] < len(samples))
         is_unbroken = breaks.searchsorted(holes[:, 0] + first) == breaks.searchsorted(holes[:, 1] + first, "right")
         if len(holes := holes[is_short & is_unbroken]):
-            missing, ends = count_up(holes[:, 0], holes[:, 1] - holes[:, 0]), np.unique(holes - np.array([1, 0]))
+            missing = count_up(holes[:, 0], holes[:, 1] - holes[:, 0])
+            ends = np.unique(holes - np.array([1, 0]))
             samples[missing] = np.interp(missing, ends, samples[ends])
         return samples[start - first : stop - first]
 

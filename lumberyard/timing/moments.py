@@ -19,8 +19,8 @@ from typing import NamedTuple
 
 import numpy as np
 
+from lumberyard._util.times import DAY, SECOND, Moment, duration_of, iso_text, nanoseconds, zone_named
 from lumberyard.errors import InputError
-from lumberyard.times import DAY, SECOND, Moment, duration_of, iso_text, nanoseconds, zone_named
 from lumberyard.timing.clock import LATEST, Timeline
 
 BEYOND = 2**61  # no sample has so high a number

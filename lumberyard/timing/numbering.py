@@ -4,9 +4,9 @@ from typing import NamedTuple
 
 import numpy as np
 
-from lumberyard.arrays import Ints
+from lumberyard._util.arrays import Ints
+from lumberyard._util.lazy import Scratch, Values, chunks
 from lumberyard.compiled.jit import kernel
-from lumberyard.lazy import Scratch, Values, chunks
 from lumberyard.timing.clock import Clock, Position, time_after
 
 _NONE = np.empty(0, np.int64)
@@ -16,7 +16,7 @@ _MOST_STEPS = 2.0**61  # more than any series may have, and few enough to add up
 class Numbering(NamedTuple):
     runs: Ints  # the first row and the first sample of each run of consecutive samples
     rows: int
-    marks: list[Values]
+    anchors: list[Values]
     breaks: Ints  # the samples of an irregular series that follow a gap, and those that begin an era
     restored: Values | None = None  # the rows' values, if repeats were put back among those that came
 
@@ -32,28 +32,33 @@ class Numbering(NamedTuple):
     @property
     def departures(self) -> int:
         """How often the rows leave their clock, by a hole or by a mark."""
-        return len(self.runs) - 1 + sum(map(len, self.marks))
+        return len(self.runs) - 1 + sum(map(len, self.anchors))
 
     def followed_by(self, later: "Numbering") -> "Numbering":
         """Return the numbering of these rows and of later ones, whose first sample is this one's `stop`."""
         runs = np.concatenate([self.runs, later.runs[1:] + np.array([self.rows, 0])])
-        return Numbering(runs, self.rows + later.rows, self.marks + later.marks, np.append(self.breaks, later.breaks))
+        return Numbering(
+            runs, self.rows + later.rows, self.anchors + later.anchors, np.append(self.breaks, later.breaks)
+        )
 
 
 def number_rows(times: Values, clock: Clock, scratch: Scratch, after: Position | None = None) -> Numbering:
     """In a regular series each skipped step is a missing sample. In any other, rows are consecutive samples."""
     state = np.array(after or (-1, 0, 0, clock.origin))
-    runs, marks, breaks, rows = [np.empty((0, 2), np.int64)], [], [_NONE], 0
+    runs = [np.empty((0, 2), np.int64)]
+    anchors = []
+    breaks = [_NONE]
+    rows = 0
     max_gap = -1 if clock.max_gap is None else clock.max_gap
     for chunk in chunks(times):
         chunk = chunk.astype(np.int64)  # a copy, since a strided or read-only array would compile the kernel again
-        own_runs, own_marks, own_breaks = _number(chunk, rows, state, clock.pace, clock.precision, max_gap)
+        own_runs, own_anchors, own_breaks = _number(chunk, rows, state, clock.pace, clock.precision, max_gap)
         runs.append(own_runs.copy())
         breaks.append(own_breaks.copy())
-        if len(own_marks):
-            marks.append(scratch.keep(own_marks))
+        if len(own_anchors):
+            anchors.append(scratch.keep(own_anchors))
         rows += len(chunk)
-    return Numbering(np.concatenate(runs), rows, marks, np.concatenate(breaks))
+    return Numbering(np.concatenate(runs), rows, anchors, np.concatenate(breaks))
 
 
 @kernel
@@ -61,11 +66,11 @@ def _number(
     times: Ints, first_row: int, state: Ints, pace: tuple[int, int, int, int], slack: int, max_gap: int
 ) -> tuple[Ints, Ints, Ints]:
     """The runs, marks and breaks. `state` is a `Position`, and moves on. A regular series has a `max_gap` of -1."""
-    sample, last, mark_sample, mark_time = state[0], state[1], state[2], state[3]
+    sample, last, anchor_sample, anchor_time = state[0], state[1], state[2], state[3]
     step = pace[0] + pace[1] / pace[2]
-    runs, marks = np.empty((len(times), 2), np.int64), np.empty((len(times), 2), np.int64)
+    runs, anchors = np.empty((len(times), 2), np.int64), np.empty((len(times), 2), np.int64)
     breaks = np.empty(len(times), np.int64)
-    run_count = mark_count = break_count = 0
+    run_count = anchor_count = break_count = 0
     for row, time in enumerate(times, first_row):
         steps = 1
         elapsed = np.uint64(time) - np.uint64(last)  # over 292 years do not fit an int64
@@ -74,13 +79,17 @@ def _number(
         elif sample >= 0 and max_gap >= 0 and elapsed > np.uint64(max_gap):
             breaks[break_count] = sample + 1
             break_count += 1
-        sample, last = sample + steps, time
+        sample = sample + steps
+        last = time
         if steps > 1 or row == 0:
             runs[run_count, 0], runs[run_count, 1] = row, sample
             run_count += 1
-        expected = time_after(mark_time, sample - mark_sample, pace)
+        expected = time_after(anchor_time, sample - anchor_sample, pace)
         if not time - slack <= expected <= time + slack:  # their difference could overflow
-            marks[mark_count, 0], marks[mark_count, 1] = mark_sample, mark_time = sample, time
-            mark_count += 1
-    state[0], state[1], state[2], state[3] = sample, last, mark_sample, mark_time
-    return runs[:run_count], marks[:mark_count], breaks[:break_count]
+            anchors[anchor_count, 0], anchors[anchor_count, 1] = anchor_sample, anchor_time = sample, time
+            anchor_count += 1
+    state[0] = sample
+    state[1] = last
+    state[2] = anchor_sample
+    state[3] = anchor_time
+    return runs[:run_count], anchors[:anchor_count], breaks[:break_count]

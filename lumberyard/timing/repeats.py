@@ -10,10 +10,10 @@ from typing import NamedTuple
 
 import numpy as np
 
-from lumberyard.arrays import Array, Ints
-from lumberyard.intervals import count_up
-from lumberyard.lazy import CHUNK, Scratch, Values, end_to_end
-from lumberyard.times import SECOND
+from lumberyard._util.arrays import Array, Ints
+from lumberyard._util.intervals import count_up
+from lumberyard._util.lazy import CHUNK, Scratch, Values, end_to_end
+from lumberyard._util.times import SECOND
 from lumberyard.timing.changes import PROOF, TOLERANCE, Change, are_alike, changes_of_step, repeats_in
 from lumberyard.timing.steps import clock_for, steps_between
 
@@ -38,7 +38,8 @@ def restored_from_start(
 ) -> Restored:
     """Return all rows of a series, with the repeats put back. The first `stored` rows have been restored before."""
     head_times, head_values = np.asarray(times[:CHUNK]), np.asarray(values[:CHUNK])
-    steps, is_repeat = steps_between(head_times), repeats_in(head_values)
+    steps = steps_between(head_times)
+    is_repeat = repeats_in(head_values)
     has_heartbeat = bool(heartbeats(steps, is_repeat).any())
     step = _sending_step(head_times, steps, is_repeat, holds or has_heartbeat)
     if step is None:
@@ -87,7 +88,8 @@ def restored(
     done = 0
     for first in range(changes[0].row, len(times) - 1, _BLOCK_ROWS):
         own_times, own_values = (np.asarray(column[first : first + _BLOCK_ROWS + 1]) for column in (times, values))
-        steps, is_repeat = steps_between(own_times), repeats_in(own_values)
+        steps = steps_between(own_times)
+        is_repeat = repeats_in(own_values)
         rows = first + np.arange(len(steps))
         step = change_steps[change_rows.searchsorted(rows, "right") - 1]
 
@@ -103,7 +105,8 @@ def restored(
         counts = np.where(is_flat, np.floor(steps / step + 0.5), 1).clip(1).astype(np.int64)
         if counts.max() > 1:
             offsets = count_up(np.zeros_like(counts), counts) * step.astype(np.int64).repeat(counts)
-            new_times, new_values = own_times[:-1].repeat(counts) + offsets, own_values[:-1].repeat(counts)
+            new_times = own_times[:-1].repeat(counts) + offsets
+            new_values = own_values[:-1].repeat(counts)
             parts += [(times[done:first], values[done:first]), (scratch.keep(new_times), scratch.keep(new_values))]
             done = first + len(steps)
     if not parts:

@@ -5,9 +5,9 @@ from fractions import Fraction
 
 import numpy as np
 
-from lumberyard.arrays import Array, Ints
-from lumberyard.lazy import CHUNK, Values, item
-from lumberyard.times import SECOND, exact_rate
+from lumberyard._util.arrays import Array, Ints
+from lumberyard._util.lazy import CHUNK, Values, item
+from lumberyard._util.times import SECOND, exact_rate
 from lumberyard.timing.clock import Clock, time_after
 
 SETTLED = 32  # samples. A shorter series may yet get another clock, so it keeps its times unrounded.
@@ -99,10 +99,11 @@ def _rate_of(step: Fraction | int) -> Fraction:
 
 def started_at(clock: Clock, times: Values) -> Clock:
     """The clock with the start that, once rounded like these times, gives them back."""
-    head, unit = np.asarray(times[:1000]), clock.precision or 1
+    head = np.asarray(times[:1000])
+    unit = clock.precision or 1
     on_its_grid = clock.origin + int(round((int(head[0]) - clock.origin) / clock.step) * clock.step)
     if on_its_grid != head[0] and time_after(on_its_grid, 0, clock.pace) == head[0]:
-        return clock._replace(origin=on_its_grid, has_marks=False)
+        return clock._replace(origin=on_its_grid, has_anchors=False)
     errors = head - time_after(head[0], np.arange(len(head)), clock._replace(precision=0).pace)
     shift = int(np.clip(errors[np.abs(errors) < unit].mean(), -((unit - 1) // 2), (unit - 1) // 2))
-    return clock._replace(origin=int(head[0]) + shift, has_marks=False)
+    return clock._replace(origin=int(head[0]) + shift, has_anchors=False)

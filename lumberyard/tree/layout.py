@@ -11,7 +11,7 @@ A leaf's page holds, in order:
 
 from typing import NamedTuple
 
-from lumberyard.arrays import Array, Bytes, Codes, Ints
+from lumberyard._util.arrays import Array, Bytes, Codes, Ints
 from lumberyard.compiled.jit import helper
 from lumberyard.encoding.basis import MAX_CODE, TIER, Basis
 

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from lumberyard.arrays import Bytes, Codes, Ints
+from lumberyard._util.arrays import Bytes, Codes, Ints
 from lumberyard.compiled.jit import helper, kernel
 from lumberyard.compiled.vectors import astype, filled, lane, load, maximum, minimum, store
 from lumberyard.encoding.basis import TIER
@@ -36,7 +36,8 @@ def pack_leaves(entries: Entries, order: Ints, edges: Ints) -> tuple[Bytes, Ints
     spare, tally = np.empty(GROUP * BLOCK_ENTRIES, np.int64), np.empty(257, np.int64)
 
     for leaf in range(len(edges) - 1):
-        members, page = order[edges[leaf] : edges[leaf + 1]], pages[page_edges[leaf] : page_edges[leaf + 1]]
+        members = order[edges[leaf] : edges[leaf + 1]]
+        page = pages[page_edges[leaf] : page_edges[leaf + 1]]
         _cluster(entries.codes, members, spare, tally)
         _outline(entries.codes, members, outlines[leaf])
         for offset in range(details_offset(len(members), tiers, 0)):
@@ -49,7 +50,8 @@ def pack_leaves(entries: Entries, order: Ints, edges: Ints) -> tuple[Bytes, Ints
         for place, member in enumerate(members):
             for coordinate in range(TIER):
                 page[BOXES_BYTES + in_group(place, coordinate)] = entries.codes[member, coordinate]
-            details, code = details_offset(len(members), tiers, place // GROUP), entries.codes[member]
+            details = details_offset(len(members), tiers, place // GROUP)
+            code = entries.codes[member]
             for tier in range(1, tiers):
                 for coordinate in range(TIER):
                     page[details + in_group(place % GROUP, coordinate)] = code[tier * TIER + coordinate]
@@ -65,7 +67,9 @@ def _outline(codes: Codes, members: Ints, outline: Codes) -> None:
     sums = filled(np.float32(0), TIER)
     for member in members:
         code = load(codes, member * codes.shape[1], TIER)
-        low, high, sums = minimum(low, code), maximum(high, code), sums + astype(code, np.float32)
+        low = minimum(low, code)
+        high = maximum(high, code)
+        sums = sums + astype(code, np.float32)
     store(outline, 0, low)
     store(outline, TIER, high)
     for coordinate in range(TIER):
@@ -88,7 +92,8 @@ def _widest_coordinate(codes: Codes, members: Ints) -> int:
     sums = squares = filled(np.float32(0), TIER)
     for member in members:
         code = astype(load(codes, member * codes.shape[1], TIER), np.float32)
-        sums, squares = sums + code, squares + code * code
+        sums = sums + code
+        squares = squares + code * code
     spread = squares - sums * sums / len(members)
     widest = 0
     for coordinate in range(TIER):

@@ -4,7 +4,7 @@ from collections.abc import Iterator, Sequence
 
 import numpy as np
 
-from lumberyard.arrays import Bytes, Ints
+from lumberyard._util.arrays import Bytes, Ints
 from lumberyard.encoding.basis import WORD_LENGTH
 from lumberyard.store import NamedPage
 from lumberyard.tree.layout import LEAF, Nodes
@@ -52,8 +52,10 @@ def inner_pages(nodes: Nodes, region: int, parents: Ints) -> Iterator[NamedPage]
 
 def names_of(nodes: Nodes, region: int, chosen: Ints) -> list[bytes]:
     """Below a paged node several may have one word, so a name also has the node's number in its region."""
-    names, bits = np.zeros(len(chosen), _NAME), nodes.bits[chosen]
-    names["region"], names["bits"] = region, bits[:, ::2] << 4 | bits[:, 1::2]
+    names = np.zeros(len(chosen), _NAME)
+    bits = nodes.bits[chosen]
+    names["region"] = region
+    names["bits"] = bits[:, ::2] << 4 | bits[:, 1::2]
     names["symbols"] = nodes.symbols[chosen] & (0xFF00 >> bits.astype(np.uint16))
     names["number"] = chosen
     names["kind"] = np.where(nodes.letters[chosen] == LEAF, b"/L", b"/N")

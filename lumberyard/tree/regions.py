@@ -11,12 +11,12 @@ from typing import NamedTuple
 
 import numpy as np
 
-from lumberyard.arrays import Bytes, Codes, Ints
+from lumberyard._util.arrays import Bytes, Codes, Ints
+from lumberyard._util.threads import CORES, parallel_map
 from lumberyard.encoding.basis import WORD_LENGTH, Basis
 from lumberyard.encoding.codes import Entries
 from lumberyard.store import NamedPage, Page
 from lumberyard.store.packing import pack
-from lumberyard.threads import CORES, parallel_map
 from lumberyard.tree.layout import LEAF, PAGED, Directory, Nodes
 from lumberyard.tree.leaves import as_groups, pack_leaves
 from lumberyard.tree.nodes import ABOVE_REGIONS, inner_pages, names_of, second_children, to_records
@@ -80,7 +80,8 @@ class Router(NamedTuple):
 
     def with_sizes(self, root_sizes: Ints) -> Plan:
         """The plan, with each node's true entries in place of the sample's."""
-        top, edges = self.plan.top, np.cumulative_sum(root_sizes, include_initial=True)
+        top = self.plan.top
+        edges = np.cumulative_sum(root_sizes, include_initial=True)
         starts, stops = (edges[top.starts[self.plan.roots].searchsorted(ends)] for ends in (top.starts, top.stops))
         return self.plan._replace(top=top._replace(starts=starts, stops=stops))
 
@@ -89,10 +90,14 @@ def build_region(
     plan: Plan, number: int, entries: Entries, basis: Basis, leaf_entries: int
 ) -> tuple[Region, list[Page]]:
     """Grow and pack the subtrees of one region, from its entries in the plan's order. Its leaves' pages come first."""
-    top, roots = plan.top, plan.roots[plan.borders[number] : plan.borders[number + 1]]
-    order, first, subtrees = np.arange(len(entries.positions)), top.starts[roots[0]], []
+    top = plan.top
+    roots = plan.roots[plan.borders[number] : plan.borders[number + 1]]
+    order = np.arange(len(entries.positions))
+    first = top.starts[roots[0]]
+    subtrees = []
     for root in roots:
-        start, members = top.starts[root], order[top.starts[root] - first : top.stops[root] - first]
+        start = top.starts[root]
+        members = order[top.starts[root] - first : top.stops[root] - first]
         own = grow(entries.symbols, members, top.bits[root], basis.breakpoints, leaf_entries)
         subtrees.append(Nodes(own.starts + start, own.stops + start, own.depths + top.depths[root], *own[3:]))
     nodes = _end_to_end(subtrees)
@@ -116,7 +121,8 @@ def last_pages(plan: Plan, regions: Sequence[Region], basis: Basis) -> Iterator[
     )
     lows, highs, centres = map(as_groups, np.concatenate([region.outlines for region in regions]).swapaxes(0, 1))
     leaf_sizes = (nodes.stops - nodes.starts)[nodes.letters == LEAF].astype(np.uint16)
-    routes, boxes = Routes.of(nodes), np.stack([lows, highs], axis=1)
+    routes = Routes.of(nodes)
+    boxes = np.stack([lows, highs], axis=1)
     directory = Directory(
         basis, to_records(nodes)[0], routes.letters, routes.split_bits, routes.second_children,
         leaf_sizes, leaf_pages.astype(np.uint32), plan.region_edges[:-1], boxes, centres,
@@ -127,7 +133,8 @@ def last_pages(plan: Plan, regions: Sequence[Region], basis: Basis) -> Iterator[
 def tree_pages(entries: Entries, kept: Ints, basis: Basis, leaf_entries: int, region_entries: int) -> Iterator[Page]:
     """The pages of the tree over the `kept` entries. Only a few regions are in memory at a time."""
     plan = plan_tree(entries.symbols, kept, basis, leaf_entries, region_entries)
-    members, regions = [kept[start:stop] for start, stop in pairwise(plan.region_edges)], []
+    members = [kept[start:stop] for start, stop in pairwise(plan.region_edges)]
+    regions = []
 
     def build(number: int) -> tuple[Region, list[Page]]:
         return build_region(plan, number, entries.select(members[number]), basis, leaf_entries)

@@ -4,7 +4,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from lumberyard.arrays import Array, Bytes, Codes, Ints
+from lumberyard._util.arrays import Array, Bytes, Codes, Ints
 from lumberyard.compiled.jit import kernel
 from lumberyard.tree.layout import LEAF, PAGED, Directory, Nodes
 from lumberyard.tree.nodes import second_children

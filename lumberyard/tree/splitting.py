@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from lumberyard.arrays import Bytes, Floats, Ints
+from lumberyard._util.arrays import Bytes, Floats, Ints
 from lumberyard.compiled.jit import helper, kernel
 from lumberyard.compiled.vectors import lane, load
 from lumberyard.encoding.basis import WORD_LENGTH
@@ -31,19 +31,23 @@ def _grow(
     spare = np.empty_like(order)
     masks = np.empty(WORD_LENGTH, np.uint8)
     pending = np.empty((_MAX_PENDING, 3), np.int64)  # start, stop, parent
-    pending[0, 0], pending[0, 1], pending[0, 2] = 0, len(order), -1
+    pending[0, 0] = 0
+    pending[0, 1] = len(order)
+    pending[0, 2] = -1
     next_bits = np.empty(2 * len(order), np.uint8)
     waiting, count = 1, 0
     while waiting:
         waiting -= 1
         start, stop, parent = pending[waiting, 0], pending[waiting, 1], pending[waiting, 2]
-        node, count = count, count + 1
+        node = count
+        count = count + 1
         for letter in range(WORD_LENGTH):
             bits[node, letter] = root_bits[letter] if parent < 0 else bits[parent, letter]
         if parent >= 0 and table[parent, 3] != PAGED:
             bits[node, table[parent, 3]] = next_bits[parent]
         table[node, 0], table[node, 1] = start, stop
-        table[node, 2], table[node, 3] = table[parent, 2] + 1 if parent >= 0 else 0, LEAF
+        table[node, 2] = table[parent, 2] + 1 if parent >= 0 else 0
+        table[node, 3] = LEAF
         if stop - start <= capacity:
             continue
         _first_differing_bits(symbols, order[start:stop], masks)
@@ -57,7 +61,9 @@ def _grow(
             next_bits[node] = 8 - np.log2(np.float64(masks[letter]))
         table[node, 3] = letter
         for child_start, child_stop in ((middle, stop), (start, middle)):
-            pending[waiting, 0], pending[waiting, 1], pending[waiting, 2] = child_start, child_stop, node
+            pending[waiting, 0] = child_start
+            pending[waiting, 1] = child_stop
+            pending[waiting, 2] = node
             waiting += 1
     return table[:count], bits[:count]
 
@@ -79,15 +85,19 @@ def _first_differing_bits(symbols: Bytes, members: Ints, masks: Bytes) -> None:
 @helper
 def _best_letter(symbols: Bytes, members: Ints, masks: Bytes, cuts: Floats) -> int:
     """The symbol whose split removes the most variance."""
-    best, best_gain = PAGED, -1.0
+    best = PAGED
+    best_gain = -1.0
     for letter in range(WORD_LENGTH):
         count = high_count = 0
         summed = high_sum = 0.0
         for row in range(0, len(members), len(members) // _JUDGED_ENTRIES + 1):
             symbol = symbols[members[row], letter]
-            value, high = cuts[letter, min(symbol, 254)], symbol & masks[letter] != 0
-            count, summed = count + 1, summed + value
-            high_count, high_sum = high_count + high, high_sum + high * value
+            value = cuts[letter, min(symbol, 254)]
+            high = symbol & masks[letter] != 0
+            count = count + 1
+            summed = summed + value
+            high_count = high_count + high
+            high_sum = high_sum + high * value
         gain = (high_sum - summed * high_count / count) ** 2 / max(high_count * (count - high_count), 1)
         if masks[letter] and gain > best_gain:
             best, best_gain = letter, gain
@@ -102,7 +112,8 @@ def _partition(symbols: Bytes, members: Ints, letter: int, mask: int, spare: Int
         member = members[row]
         is_high = symbols[member, letter] & mask != 0
         members[low] = spare[high] = member
-        low, high = low + 1 - is_high, high + is_high
+        low = low + 1 - is_high
+        high = high + is_high
     for row in range(high):
         members[low + row] = spare[row]
     return low

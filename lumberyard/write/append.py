@@ -5,18 +5,18 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from lumberyard.progress import Progress, ProgressCallback
+from lumberyard._util.progress import Progress, ProgressCallback
 from lumberyard.snapshot.description import Difference
 from lumberyard.snapshot.segment import Segment
 from lumberyard.snapshot.snapshot import Snapshot
 from lumberyard.store import Store
 from lumberyard.store.manifest import Manifest, SegmentRecord, Settings
-from lumberyard.write.admission import Arrival
-from lumberyard.write.catalogue import write_catalogue
-from lumberyard.write.marks import write_marks
-from lumberyard.write.pieces import Piece, capacity, pieces_of, plan_segments, size_of
-from lumberyard.write.remove import without_places
-from lumberyard.write.segments import work_of, write_segment
+from lumberyard.write.blobs.anchors import write_anchors
+from lumberyard.write.blobs.catalogue import write_catalogue
+from lumberyard.write.blobs.pieces import Piece, capacity, pieces_of, plan_segments, size_of
+from lumberyard.write.blobs.segments import work_of, write_segment
+from lumberyard.write.ingest.planning import SeriesWrite
+from lumberyard.write.remove import without_ranges
 
 # A segment stays if it is this many times larger than all that follow. So their number grows as a logarithm,
 # and so does the number of times that a sample is written again.
@@ -42,14 +42,15 @@ class Builder:
 
 def append(
     snapshot: Snapshot,
-    arrivals: Sequence[Arrival],
+    series_writes: Sequence[SeriesWrite],
     builder: Builder | None = None,
     on_progress: ProgressCallback | None = None,
 ) -> Manifest:
     store, settings, manifest = snapshot.store, snapshot.settings, snapshot.manifest
-    builder, kept = builder or Builder(store, settings), _making_way(store, snapshot, arrivals)
+    builder = builder or Builder(store, settings)
+    kept = _making_way(store, snapshot, series_writes)
     planned: list[Planned] = []
-    for pieces in plan_segments((piece for arrival in arrivals for piece in arrival.pieces), settings):
+    for pieces in plan_segments((piece for series_write in series_writes for piece in series_write.pieces), settings):
         # Only the first of a dtype may absorb, or it would jump over the samples between.
         is_first = all(earlier[0].dtype != pieces[0].dtype for earlier, _ in planned)
         for segment in _absorbed(kept, pieces, settings) if is_first else ():
@@ -60,48 +61,49 @@ def append(
 
     progress = Progress(sum(work_of(size_of(pieces), windows) for pieces, windows in planned), on_progress)
     segments = (*(segment.record for segment in kept), *builder.write(planned, progress))
-    return replace(_with_listings(store, snapshot, arrivals), segments=segments)
+    return replace(_with_listings(store, snapshot, series_writes), segments=segments)
 
 
-def difference(before: Snapshot, after: Snapshot, arrivals: Sequence[Arrival]) -> Difference:
-    rows, skipped = sum(one.rows for one in arrivals), sum(one.extension.skipped for one in arrivals)
+def difference(before: Snapshot, after: Snapshot, series_writes: Sequence[SeriesWrite]) -> Difference:
+    rows, skipped = sum(one.rows for one in series_writes), sum(one.extension.skipped for one in series_writes)
     return Difference(rows - skipped, range(before.manifest.next_id, after.manifest.next_id), skipped)
 
 
-def _with_listings(store: Store, snapshot: Snapshot, arrivals: Sequence[Arrival]) -> Manifest:
+def _with_listings(store: Store, snapshot: Snapshot, series_writes: Sequence[SeriesWrite]) -> Manifest:
     """The manifest with all that the arrivals change but their samples."""
-    added = [arrival.final_listing() for arrival in arrivals if arrival.is_new]
+    added = [series_write.final_listing() for series_write in series_writes if series_write.is_new]
     extended = {
         listing.first_id: [listing]
-        for listing in (arrival.final_listing() for arrival in arrivals if not arrival.is_new)
+        for listing in (series_write.final_listing() for series_write in series_writes if not series_write.is_new)
         if listing != snapshot.catalogue.listing_of(listing.first_id)
     }
-    extensions = {arrival.listing.first_id: arrival.extension for arrival in arrivals}
-    marks = [(key, one.placed.numbering.marks, one.placed.numbering.breaks) for key, one in extensions.items()]
+    extensions = {series_write.listing.first_id: series_write.extension for series_write in series_writes}
+    anchors = [(key, one.numbered.numbering.anchors, one.numbered.numbering.breaks) for key, one in extensions.items()]
     renumbered = {key: one.renumbered_from for key, one in extensions.items() if one.renumbered_from is not None}
     return replace(
         snapshot.manifest,
         next_id=snapshot.manifest.next_id + sum(listing.rows for listing in added),
         catalogue=write_catalogue(store, snapshot, extended, added),
-        marks=write_marks(store, snapshot, marks, renumbered),
+        marks=write_anchors(store, snapshot, anchors, renumbered),
     )
 
 
-def _making_way(store: Store, snapshot: Snapshot, arrivals: Sequence[Arrival]) -> list[Segment]:
+def _making_way(store: Store, snapshot: Snapshot, series_writes: Sequence[SeriesWrite]) -> list[Segment]:
     """The segments, less the samples that late ones replace."""
-    places = [
-        one.extension.replaced.clip(0, snapshot.pitch) + one.listing.first_id * snapshot.pitch
-        for one in arrivals
+    global_ranges = [
+        one.extension.replaced.clip(0, snapshot.series_spacing) + one.listing.first_id * snapshot.series_spacing
+        for one in series_writes
         if len(one.extension.replaced)
     ]
-    if not places:
+    if not global_ranges:
         return list(snapshot.segments)
-    records = without_places(store, snapshot, np.concatenate(places))
+    records = without_ranges(store, snapshot, np.concatenate(global_ranges))
     return Snapshot(store, replace(snapshot.manifest, segments=records), snapshot).segments
 
 
 def _absorbed(segments: list[Segment], pieces: list[Piece], settings: Settings) -> list[Segment]:
-    size, absorbed = size_of(pieces), []
+    size = size_of(pieces)
+    absorbed = []
     for segment in reversed([one for one in segments if one.record.dtype == pieces[0].dtype.str]):
         length = segment.record.length
         if length >= max(_TIER_RATIO * size, settings.tail_samples) or size + length > capacity(settings):

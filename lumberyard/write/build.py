@@ -4,33 +4,33 @@ from collections.abc import Callable, Iterable
 from dataclasses import replace
 from typing import get_args
 
-from lumberyard.bandpass import Band
+from lumberyard._util.interrupts import interruptible
+from lumberyard._util.progress import ProgressCallback
+from lumberyard._util.times import Rate, exact_rate
 from lumberyard.encoding.basis import BasisKind
 from lumberyard.errors import InputError, LocationError
-from lumberyard.interrupts import interruptible
-from lumberyard.progress import ProgressCallback
-from lumberyard.readers import Intake
+from lumberyard.numerics.bandpass import Band
+from lumberyard.readers import Survey
 from lumberyard.snapshot.snapshot import Snapshot
 from lumberyard.store import Store
 from lumberyard.store.manifest import Attachment, Manifest, Settings
-from lumberyard.times import Rate, exact_rate
-from lumberyard.write.admission import admit
 from lumberyard.write.append import append
+from lumberyard.write.change_windows import check_windows
+from lumberyard.write.ingest.planning import plan_writes
 from lumberyard.write.transaction import transaction
-from lumberyard.write.windows import check_windows
 
 DEFAULT_WINDOWS = (256,)
 _REMOTE_PAGE_BYTES = 1 << 12
 
 
 def choose_settings(
-    intake: Intake, windows: Iterable[int] | None, whole: bool, basis: str, bandpass: Band | None = None
+    surveyed: Survey, windows: Iterable[int] | None, whole: bool, basis: str, bandpass: Band | None = None
 ) -> Settings:
-    placer = intake.options.placer()
+    numberer = surveyed.options.numberer()
     if basis not in get_args(BasisKind):
         raise InputError(f"The basis is 'fitted' or 'paa', not {basis!r}.")
     if whole:
-        lengths = sorted({placer.as_new(one, whole).numbering.stop for one in intake.series})
+        lengths = sorted({numberer.as_new(one, whole).numbering.stop for one in surveyed.series})
         if len(lengths) > 1:
             raise InputError(
                 f"Whole series must have one length, but these have from {lengths[0]} to {lengths[-1]} samples. "
@@ -40,10 +40,10 @@ def choose_settings(
             raise InputError("Whole series are compared at their own length. Leave out the windows.")
         windows = lengths
     lengths_with_trees = check_windows(DEFAULT_WINDOWS if windows is None else windows)
-    rate = None if intake.options.rate is None else exact_rate(intake.options.rate)
-    if bandpass is not None and (clock := placer.as_new(intake.series[0]).clock) and clock.is_regular:
+    rate = None if surveyed.options.rate is None else exact_rate(surveyed.options.rate)
+    if bandpass is not None and (clock := numberer.as_new(surveyed.series[0]).clock) and clock.is_regular:
         rate = clock.rate
-    is_dated = any(one.is_dated for one in intake.series)
+    is_dated = any(one.is_dated for one in surveyed.series)
     rate_text = None if rate is None else str(rate)
     return Settings(
         lengths_with_trees,
@@ -52,8 +52,8 @@ def choose_settings(
         rate_text,
         is_dated,
         _check_band(bandpass, rate),
-        intake.options.zone,
-        intake.labels,
+        surveyed.options.zone,
+        surveyed.labels,
     )
 
 
@@ -90,7 +90,7 @@ def check_vacant(store: Store, overwrite: bool) -> None:
 @interruptible
 def build_index(
     store: Store,
-    intake: Intake,
+    surveyed: Survey,
     settings: Settings,
     overwrite: bool = False,
     on_progress: ProgressCallback | None = None,
@@ -99,10 +99,10 @@ def build_index(
     """`attach` writes an application's own blobs, which are published in the same step as the series."""
     empty = Snapshot(store, Manifest(settings))
     # Refuse what can be refused before the lease puts anything there.
-    arrivals = admit(empty, intake)
+    series_writes = plan_writes(empty, surveyed)
 
     def write() -> Manifest:
-        return replace(append(empty, arrivals, on_progress=on_progress), attachment=attach() if attach else None)
+        return replace(append(empty, series_writes, on_progress=on_progress), attachment=attach() if attach else None)
 
     publish_new(store, overwrite, write)
 

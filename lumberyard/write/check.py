@@ -4,15 +4,15 @@ from collections.abc import Iterator
 
 import numpy as np
 
+from lumberyard._util.interrupts import interruptible
+from lumberyard._util.progress import Progress, ProgressCallback
+from lumberyard._util.threads import parallel_map
 from lumberyard.errors import DamagedIndexError
-from lumberyard.interrupts import interruptible
-from lumberyard.progress import Progress, ProgressCallback
 from lumberyard.snapshot.segment import Segment
 from lumberyard.snapshot.snapshot import Snapshot
 from lumberyard.store import Blob, Store, Traffic
 from lumberyard.store.manifest import Manifest, Settings, load_manifest
-from lumberyard.threads import parallel_map
-from lumberyard.write.segments import Summary
+from lumberyard.write.blobs.segments import Summary
 from lumberyard.write.tree_check import tree_fault
 
 
@@ -79,7 +79,8 @@ def _catalogue_fault(snapshot: Snapshot) -> str | None:
 
 
 def _summaries_agree(segment: Segment, settings: Settings) -> bool:
-    summary, contents = Summary.of(segment.samples, segment.column.values, settings), segment.contents(Traffic())
+    summary = Summary.of(segment.samples, segment.column.values, settings)
+    contents = segment.contents(Traffic())
     floor = 1e-6 if settings.whole else 0  # another processor may round a coordinate near zero differently
     return (
         np.allclose(summary.levels, segment.levels.values, 1e-6, 0, equal_nan=True)

@@ -2,16 +2,16 @@
 
 from dataclasses import replace
 
-from lumberyard.progress import Progress, ProgressCallback
+from lumberyard._util.progress import Progress, ProgressCallback
 from lumberyard.snapshot.segment import Segment
 from lumberyard.snapshot.snapshot import Snapshot
 from lumberyard.store import Store
 from lumberyard.store.manifest import Manifest
-from lumberyard.write.catalogue import write_catalogue
-from lumberyard.write.marks import without_stale_marks
-from lumberyard.write.pieces import capacity, pieces_of
-from lumberyard.write.segments import work_of, write_segment
-from lumberyard.write.trees import with_trees
+from lumberyard.write.blobs.anchors import without_stale_anchors
+from lumberyard.write.blobs.catalogue import write_catalogue
+from lumberyard.write.blobs.pieces import capacity, pieces_of
+from lumberyard.write.blobs.segments import work_of, write_segment
+from lumberyard.write.blobs.trees import with_trees
 
 
 def compact(store: Store, snapshot: Snapshot, on_progress: ProgressCallback | None = None) -> Manifest:
@@ -19,7 +19,8 @@ def compact(store: Store, snapshot: Snapshot, on_progress: ProgressCallback | No
     groups = _neighbours(snapshot)
     stale = [len(group) > 1 or group[0].record.remaining is not None for group in groups]
     samples = sum(one.live_size for group, is_stale in zip(groups, stale, strict=True) if is_stale for one in group)
-    progress, records = Progress(work_of(samples, settings.windows), on_progress), []
+    progress = Progress(work_of(samples, settings.windows), on_progress)
+    records = []
     for group, is_stale in zip(groups, stale, strict=True):
         if is_stale:
             pieces = [piece for segment in group for piece in pieces_of(snapshot.passing(segment), settings)]
@@ -31,8 +32,9 @@ def compact(store: Store, snapshot: Snapshot, on_progress: ProgressCallback | No
     # A blob of the catalogue also holds the pages that were replaced, with the names of removed series.
     is_tidy = all(page.blob.pages == len(catalogue.pages) for page in catalogue.pages)
     rewritten = {} if is_tidy else {listing.first_id: [listing] for listing in catalogue}
-    pages, marks = write_catalogue(store, snapshot, rewritten), without_stale_marks(store, snapshot)
-    return replace(snapshot.manifest, catalogue=pages, segments=tuple(records), marks=marks)
+    pages = write_catalogue(store, snapshot, rewritten)
+    anchors = without_stale_anchors(store, snapshot)
+    return replace(snapshot.manifest, catalogue=pages, segments=tuple(records), marks=anchors)
 
 
 def _neighbours(snapshot: Snapshot) -> list[list[Segment]]:
@@ -41,7 +43,8 @@ def _neighbours(snapshot: Snapshot) -> list[list[Segment]]:
     for segment in snapshot.segments:
         group, size = growing.get(segment.record.dtype, ([], 0))
         if not group or size + segment.live_size > capacity(snapshot.settings):
-            group, size = [], 0
+            group = []
+            size = 0
             groups.append(group)
         group.append(segment)
         growing[segment.record.dtype] = group, size + segment.live_size

@@ -2,8 +2,8 @@
 
 from contextlib import suppress
 
+from lumberyard._util.progress import Progress, ProgressCallback
 from lumberyard.errors import DamagedIndexError
-from lumberyard.progress import Progress, ProgressCallback
 from lumberyard.snapshot.snapshot import Snapshot
 from lumberyard.store import Blob, Store
 from lumberyard.write.build import check_vacant

@@ -7,21 +7,21 @@ from typing import Self
 
 import numpy as np
 
-from lumberyard import intervals
-from lumberyard.arrays import Ints
+from lumberyard._util import intervals
+from lumberyard._util.arrays import Ints
+from lumberyard._util.times import Duration, Moment, time_ago
 from lumberyard.errors import InputError
 from lumberyard.snapshot.catalogue import Listing
 from lumberyard.snapshot.description import Difference
-from lumberyard.snapshot.reading import locate, read_stretch
+from lumberyard.snapshot.samples import locate, read_stretch
 from lumberyard.snapshot.snapshot import Snapshot
 from lumberyard.store import Store, Traffic
 from lumberyard.store.manifest import Manifest, SegmentRecord
 from lumberyard.store.packing import pack
-from lumberyard.times import Duration, Moment, time_ago
 from lumberyard.timing.holes import LONGEST_STORED
 from lumberyard.timing.moments import plain, sample_number
-from lumberyard.write.catalogue import write_catalogue
-from lumberyard.write.marks import write_marks
+from lumberyard.write.blobs.anchors import write_anchors
+from lumberyard.write.blobs.catalogue import write_catalogue
 from lumberyard.write.transaction import new_key
 
 
@@ -119,7 +119,7 @@ def _plan_range(plan: RemovalPlan, snapshot: Snapshot, listing: Listing, wanted:
             wanted = range(length, wanted.stop)
         else:
             plan.dropped[series_id] = listing.name
-    plan.ranges[series_id] = range(wanted.start, min(wanted.stop, snapshot.pitch))
+    plan.ranges[series_id] = range(wanted.start, min(wanted.stop, snapshot.series_spacing))
     plan.counts[listing.name] = int(np.diff(held.clip(wanted.start, wanted.stop)).sum())
 
 
@@ -148,12 +148,12 @@ def remove(store: Store, snapshot: Snapshot, plan: RemovalPlan) -> Manifest:
             listing._replace(length=length, clock=clock, filter_state=filter_state, filter_history=history)
         ]
 
-    ranges = plan.ranges | dict.fromkeys(plan.dropped, range(snapshot.pitch))
+    ranges = plan.ranges | dict.fromkeys(plan.dropped, range(snapshot.series_spacing))
     rows = np.array([(series_id, one.start, one.stop) for series_id, one in ranges.items()], np.int64).reshape(-1, 3)
     return replace(
         snapshot.manifest,
-        segments=without_places(store, snapshot, rows[:, :1] * snapshot.pitch + rows[:, 1:]),
-        marks=write_marks(store, snapshot, dropped_from=plan.lengths | dict.fromkeys(plan.dropped, 0)),
+        segments=without_ranges(store, snapshot, rows[:, :1] * snapshot.series_spacing + rows[:, 1:]),
+        marks=write_anchors(store, snapshot, dropped_from=plan.lengths | dict.fromkeys(plan.dropped, 0)),
         catalogue=write_catalogue(store, snapshot, listings),
     )
 
@@ -164,8 +164,9 @@ def _without(listing: Listing, ids: list[int]) -> list[Listing]:
     return [listing.part(range(start, stop)) for start, stop in runs.tolist()]
 
 
-def without_places(store: Store, snapshot: Snapshot, places: Ints) -> tuple[SegmentRecord, ...]:
-    others, records = intervals.complement(places), []
+def without_ranges(store: Store, snapshot: Snapshot, global_ranges: Ints) -> tuple[SegmentRecord, ...]:
+    others = intervals.complement(global_ranges)
+    records = []
     for segment in snapshot.segments:
         spans, _ = locate(snapshot, segment, others, Traffic())
         if spans.lengths.sum() == segment.live_size:

@@ -4,8 +4,8 @@ import secrets
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 
+from lumberyard._util.interrupts import interruptible
 from lumberyard.errors import LumberyardError
-from lumberyard.interrupts import interruptible
 from lumberyard.snapshot.snapshot import Snapshot
 from lumberyard.store import Store
 from lumberyard.store.manifest import Manifest, read_manifest

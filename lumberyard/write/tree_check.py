@@ -4,25 +4,26 @@ from itertools import pairwise
 
 import numpy as np
 
-from lumberyard.arrays import Codes, Ints
+from lumberyard._util.arrays import Codes, Ints
+from lumberyard._util.progress import Progress
+from lumberyard._util.threads import parallel_map
 from lumberyard.encoding.basis import MAX_CODE, TIER, UNIT, WORD_LENGTH, Basis
 from lumberyard.encoding.codes import Entries, encode, project
-from lumberyard.progress import Progress
 from lumberyard.snapshot.segment import Segment
 from lumberyard.snapshot.tree import Tree
 from lumberyard.store import Traffic
 from lumberyard.store.manifest import Settings
-from lumberyard.threads import parallel_map
 from lumberyard.tree.layout import LEAF, Nodes
 from lumberyard.tree.leaves import from_groups
-from lumberyard.write.trees import entry_positions
+from lumberyard.write.blobs.trees import entry_positions
 
 _LEAVES_A_TASK = 64
 
 
 def tree_fault(segment: Segment, tree: Tree, settings: Settings, progress: Progress) -> str | None:
-    guide, nodes = tree.guide(Traffic()), tree.nodes()
-    directory, sizes = guide.directory, guide.leaf_sizes
+    leaf_directory = tree.leaf_directory(Traffic())
+    nodes = tree.nodes()
+    directory, sizes = leaf_directory.directory, leaf_directory.leaf_sizes
     leaf_nodes = np.flatnonzero(nodes.letters == LEAF)
     own_sizes = (nodes.stops - nodes.starts)[leaf_nodes]
     is_listed_alike = np.array_equal(nodes.letters, directory.letters) and np.array_equal(own_sizes, sizes)
@@ -41,7 +42,8 @@ def tree_fault(segment: Segment, tree: Tree, settings: Settings, progress: Progr
         if (expected[rows] != positions).any():
             return "a leaf names a window that does not exist"
         is_listed[rows] = True
-        lows, highs = np.maximum(lows, leaf_lows[owners]), np.minimum(highs, leaf_highs[owners])
+        lows = np.maximum(lows, leaf_lows[owners])
+        highs = np.minimum(highs, leaf_highs[owners])
         if ((codes[:, :TIER] < lows) | (codes[:, :TIER] > highs)).any():
             return "a code lies outside its box"
         return _encoding_fault(segment, directory.basis, positions, codes, nodes, leaf_nodes[owners])
@@ -69,7 +71,8 @@ def _encoding_fault(
 
 def _nodes_nest(nodes: Nodes, second_children: Ints) -> bool:
     parents = np.flatnonzero(nodes.letters != LEAF)
-    first, second = parents + 1, second_children[parents].clip(max=len(nodes.starts) - 1)
+    first = parents + 1
+    second = second_children[parents].clip(max=len(nodes.starts) - 1)
     divides = (nodes.starts[first] == nodes.starts[parents]) & (nodes.stops[second] == nodes.stops[parents])
     spare_bits = 8 - nodes.bits[parents].astype(np.int64)
     return bool(divides.all()) and all(

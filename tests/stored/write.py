@@ -15,7 +15,7 @@ from lumberyard.domains import genome, shapes
 from lumberyard.store import store_at
 from lumberyard.store.manifest import FORMAT
 from lumberyard.write.build import build_index, choose_settings
-from lumberyard.write.points import Point
+from lumberyard.write.ingest.points import Point
 
 sys.path.append(str(Path(__file__).parent.parent))
 from hbase_server import HBase
@@ -26,9 +26,9 @@ SECOND = np.timedelta64(1_000_000_000, "ns")
 
 
 def small(location, data, windows=None, whole=False, basis="fitted", bandpass=None, **reading):
-    intake = lumberyard.survey(data, whole=whole, **reading)
-    settings = choose_settings(intake, windows, whole, basis, bandpass)
-    build_index(store_at(location), intake, replace(settings, **SIZES))
+    surveyed = lumberyard.survey(data, whole=whole, **reading)
+    settings = choose_settings(surveyed, windows, whole, basis, bandpass)
+    build_index(store_at(location), surveyed, replace(settings, **SIZES))
     return lumberyard.open(location)
 
 

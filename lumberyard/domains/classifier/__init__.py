@@ -1,6 +1,6 @@
 """Classifying whole series by their nearest labelled neighbour."""
 
-from lumberyard.extras import import_extra
+from lumberyard._util.extras import import_extra
 
 import_extra("sklearn", "classify")  # before the estimator fails to import, with no remedy
 

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from lumberyard.arrays import Ints
+from lumberyard._util.arrays import Ints
 from lumberyard.domains.classifier.neighbors import NeighborSearch, in_parts
 from lumberyard.domains.classifier.training_set import TrainingSet
 

@@ -8,7 +8,7 @@ import math
 
 import numpy as np
 
-from lumberyard.arrays import Array, Floats, Ints, Singles
+from lumberyard._util.arrays import Array, Floats, Ints, Singles
 from lumberyard.compiled.jit import helper, kernel
 from lumberyard.compiled.samples import LANES
 from lumberyard.compiled.vectors import at_most, filled_like, load, lowest_bit, maximum, minimum, store

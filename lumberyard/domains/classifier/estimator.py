@@ -12,8 +12,8 @@ from sklearn.exceptions import NotFittedError
 from sklearn.utils.multiclass import check_classification_targets
 from sklearn.utils.validation import validate_data
 
+from lumberyard._util.arrays import Array, Floats, Ints
 from lumberyard._util.checks import is_whole_number
-from lumberyard.arrays import Array, Floats, Ints
 from lumberyard.domains.classifier.bands import candidate_bands, errors_by_band
 from lumberyard.domains.classifier.neighbors import NeighborSearch, in_parts
 from lumberyard.domains.classifier.reduction import reduce_rows

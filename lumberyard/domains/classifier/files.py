@@ -8,17 +8,17 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from lumberyard.arrays import Array, Floats
+from lumberyard._util.arrays import Array, Floats
 from lumberyard.errors import InputError
+from lumberyard.readers.files.paths import FilePath, find_files, split_name
+from lumberyard.readers.files.unpacking import as_plain_file
 from lumberyard.readers.formats import format_of, reader_of
 from lumberyard.readers.formats.archive import read_ts, read_ucr, ts_cases
 from lumberyard.readers.formats.arrays import read_npy
 from lumberyard.readers.formats.delimited import read_delimited
 from lumberyard.readers.options import ReadOptions
-from lumberyard.readers.paths import FilePath, find_files, split_name
 from lumberyard.readers.source import Reading, Source
-from lumberyard.readers.tables.naming import series_name
-from lumberyard.readers.unpacking import as_plain_file
+from lumberyard.readers.tables.naming.names import series_name
 from lumberyard.series import Series
 
 _WRITTEN_AS_FLOAT = r"[-+]?\d*[.,]\d+([eE][-+]?\d+)?"

@@ -6,14 +6,14 @@ from typing import TypeVar
 
 import numpy as np
 
-from lumberyard.arrays import Array, Floats, Ints, Singles
+from lumberyard._util.arrays import Array, Floats, Ints, Singles
+from lumberyard._util.threads import free_cores, parallel_map, scratch
 from lumberyard.domains.classifier import dtw_kernels
 from lumberyard.domains.classifier.dtw_kernels import Pairs
 from lumberyard.domains.classifier.training_set import TrainingSet
 from lumberyard.numerics.knn import Neighbors, Points
 from lumberyard.search.execution.dtw import BATCH
 from lumberyard.search.execution.top_k import RESOLUTION, rounded
-from lumberyard.threads import free_cores, parallel_map, scratch
 
 Result = TypeVar("Result")
 

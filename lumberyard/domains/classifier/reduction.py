@@ -8,7 +8,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from lumberyard.arrays import Array, Ints
+from lumberyard._util.arrays import Array, Ints
 from lumberyard.domains.classifier.neighbors import NeighborSearch, in_parts
 from lumberyard.domains.classifier.training_set import TrainingSet
 
@@ -22,7 +22,8 @@ class _LeaveOneOut:
     def __init__(self, training: TrainingSet, band: int, is_removed: Array) -> None:
         self._training = training
         self.band = band
-        self.rows, self.distances = np.empty(training.count, np.int64), np.empty(training.count)
+        self.rows = np.empty(training.count, np.int64)
+        self.distances = np.empty(training.count)
         self._find(np.arange(training.count), is_removed)
 
     def update(self, is_removed: Array) -> None:

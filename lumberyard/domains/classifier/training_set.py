@@ -5,11 +5,11 @@ from typing import NamedTuple
 
 import numpy as np
 
-from lumberyard.arrays import Array, Floats, Singles
+from lumberyard._util.arrays import Array, Floats, Singles
 from lumberyard.compiled.jit import kernel
 from lumberyard.compiled.samples import LANES, Samples, copy_as_samples, first_lanes
 from lumberyard.compiled.vectors import filled, maximum, minimum, store, stored_as, total
-from lumberyard.encoding.moments import moments, read_centred
+from lumberyard.encoding.window_stats import read_centred, window_stats
 from lumberyard.errors import InputError
 from lumberyard.numerics.knn import Points, References
 from lumberyard.search.execution.dtw import LARGEST_SINGLE
@@ -60,7 +60,7 @@ def _prepare(samples: Samples, length: int, units: Units, exact: Floats, rough: 
         scale = factor = 1.0
         origin = mean = 0.0
         if units.normalize:
-            scale, origin, mean, norm, _ = moments(samples, row * length, length, no_weights)
+            scale, origin, mean, norm, _ = window_stats(samples, row * length, length, no_weights)
             factor = math.sqrt(length) / norm if norm else 0.0
         squares = filled(0.0, LANES)
         for offset in range(0, length, LANES):

@@ -16,7 +16,7 @@ from functools import cached_property
 
 import numpy as np
 
-from lumberyard.arrays import Array, Bytes
+from lumberyard._util.arrays import Array, Bytes
 from lumberyard.errors import InputError
 
 _UPPER = bytes.maketrans(string.ascii_lowercase.encode(), string.ascii_uppercase.encode())

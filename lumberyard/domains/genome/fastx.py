@@ -6,10 +6,10 @@ from typing import IO, Any, NamedTuple
 
 from xopen import xopen
 
+from lumberyard._util.extras import import_extra
 from lumberyard.domains.genome.alphabets import as_letters
 from lumberyard.errors import InputError
-from lumberyard.extras import import_extra
-from lumberyard.readers.paths import FilePath
+from lumberyard.readers.files.paths import FilePath
 
 _BLOCK = 1 << 16  # characters
 

@@ -8,6 +8,8 @@ from collections.abc import Iterable, Mapping
 import numpy as np
 
 from lumberyard._util.checks import whole_number
+from lumberyard._util.interrupts import interruptible
+from lumberyard._util.progress import ProgressCallback
 from lumberyard.domains.genome.alphabets import ALPHABETS, as_letters, detect
 from lumberyard.domains.genome.exact import search_exactly
 from lumberyard.domains.genome.fastx import Record, read_records
@@ -18,10 +20,8 @@ from lumberyard.domains.genome.reference import KIND, Reference, describe_refere
 from lumberyard.domains.genome.seeds import load_kernels
 from lumberyard.domains.genome.walks import search_walks, walk_of
 from lumberyard.errors import InputError
-from lumberyard.index import Index
-from lumberyard.interrupts import interruptible
-from lumberyard.progress import ProgressCallback
-from lumberyard.readers.paths import FilePath
+from lumberyard.index import StoredIndex
+from lumberyard.readers.files.paths import FilePath
 from lumberyard.toolkit import Location, build_with_attachment, check_vacant
 
 Sequences = Mapping[str, str | bytes] | FilePath | Iterable[FilePath]
@@ -35,7 +35,7 @@ class Genome:
     """An open genome index. Any number of threads may use it at once. It answers from the state that it opened."""
 
     def __init__(self, location: Location) -> None:
-        self._index = Index(location)
+        self._index = StoredIndex(location)
         self._reference = reference = Reference(self._index)
         self.alphabet = reference.alphabet.name
         self.records = reference.records

@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from lumberyard.arrays import Bytes, Ints
+from lumberyard._util.arrays import Bytes, Ints
 from lumberyard.compiled.jit import helper, kernel
 from lumberyard.domains.genome.alphabets import Alphabet
 

@@ -3,8 +3,8 @@
 import re
 from typing import Any, NamedTuple
 
-from lumberyard.extras import import_extra
-from lumberyard.text import printable
+from lumberyard._util.extras import import_extra
+from lumberyard._util.text import printable
 
 STRANDS = "+-"
 _IN_JSON = ("target", "start", "end", "strand", "edits", "cigar", "mapq")

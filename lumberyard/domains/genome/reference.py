@@ -11,7 +11,7 @@ from typing import Any
 
 import numpy as np
 
-from lumberyard.arrays import Array, Bytes, Ints
+from lumberyard._util.arrays import Array, Bytes, Ints
 from lumberyard.domains.genome.alphabets import ALPHABETS, Alphabet
 from lumberyard.domains.genome.kmers import sorted_keys
 from lumberyard.index import Index

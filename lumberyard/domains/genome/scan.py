@@ -3,12 +3,12 @@
 from bisect import insort
 from contextlib import nullcontext
 
+from lumberyard._util.threads import one_core, parallel_map
 from lumberyard.domains.genome import costs
 from lumberyard.domains.genome.matches import Match
 from lumberyard.domains.genome.queries import Query
 from lumberyard.domains.genome.reference import Reference
 from lumberyard.domains.genome.verification import Candidate, best_matches, measure, unmeasured
-from lumberyard.threads import one_core, parallel_map
 
 _CHUNK = 1 << 18  # letters
 # In nanoseconds. Threads do not pay for less work than this, and over shorter calls to edlib they wait for the GIL.

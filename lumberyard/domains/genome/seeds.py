@@ -11,7 +11,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from lumberyard.arrays import Bytes, Ints
+from lumberyard._util.arrays import Bytes, Ints
 from lumberyard.compiled.jit import helper, kernel, routine
 from lumberyard.compiled.sorting import sorted_by
 from lumberyard.domains.genome import costs

@@ -7,11 +7,11 @@ from heapq import heapify, heappop, heappush
 from itertools import pairwise
 from typing import Any, NamedTuple
 
+from lumberyard._util.extras import import_extra
 from lumberyard.domains.genome.matches import STRANDS, Match
 from lumberyard.domains.genome.queries import Query
 from lumberyard.domains.genome.reference import Reference
 from lumberyard.errors import InputError
-from lumberyard.extras import import_extra
 
 MAX_MATCHES = 1_000_000  # of one query
 _FIRST_LIMIT = 32  # edits

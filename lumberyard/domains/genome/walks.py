@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from lumberyard.arrays import Array, Bytes
+from lumberyard._util.arrays import Array, Bytes
 from lumberyard.domains.genome.alphabets import Alphabet
 from lumberyard.domains.genome.matches import Match
 from lumberyard.domains.genome.queries import Query

@@ -11,7 +11,7 @@ from typing import NamedTuple
 import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
 
-from lumberyard.arrays import Array, Floats, Singles
+from lumberyard._util.arrays import Array, Floats, Singles
 
 WINDOW = 24  # samples: 3 to 6 cycles. A well-damped ringdown is over before a longer window is.
 SLOWEST = 1 / 8  # cycles a sample

@@ -6,7 +6,7 @@ from collections.abc import Callable
 
 import numpy as np
 
-from lumberyard.arrays import Array
+from lumberyard._util.arrays import Array
 from lumberyard.domains.oscillations.criteria import Criteria
 from lumberyard.domains.oscillations.episodes import Episode, Track
 from lumberyard.domains.oscillations.scanner import FOOTPRINT, Chunks, Hit, Scanner

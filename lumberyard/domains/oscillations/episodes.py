@@ -5,10 +5,10 @@ from typing import Any, Literal, NamedTuple
 
 import numpy as np
 
-from lumberyard.arrays import Floats
+from lumberyard._util.arrays import Floats
+from lumberyard._util.times import iso_text
 from lumberyard.domains.oscillations.bank import WINDOW
 from lumberyard.domains.oscillations.scanner import Hit
-from lumberyard.times import iso_text
 from lumberyard.timing.clock import Timeline
 
 Kind = Literal["growing", "sustained", "damped"]

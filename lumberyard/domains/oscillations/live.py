@@ -12,18 +12,18 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike
 
+from lumberyard._util.times import Rate, Time, exact_rate, nanoseconds
 from lumberyard.domains.oscillations.criteria import Criteria
 from lumberyard.domains.oscillations.detector import WARM_UP, Detector
 from lumberyard.domains.oscillations.episodes import Episode
 from lumberyard.domains.oscillations.recordings import Names, Recording, as_globs, stored_recording
 from lumberyard.errors import InputError
-from lumberyard.following import Change, Follower
 from lumberyard.index import Index
 from lumberyard.readers.numbers import as_numbers
-from lumberyard.times import Rate, Time, exact_rate, nanoseconds
 from lumberyard.timing.clock import Clock, Timeline
 from lumberyard.toolkit import SeriesInfo
 from lumberyard.watching import keep_polling
+from lumberyard.watching.following import Change, Follower
 
 _REMEMBERED = 1000  # ended episodes of each series
 _LEAST_SAMPLES = 32  # with fewer, a stored series' step may still change
@@ -55,7 +55,8 @@ class Monitor:
 
     def finish(self) -> list[Episode]:
         """End every series, and return the episodes that were still open."""
-        detectors, self._detectors = self._detectors, {}
+        detectors = self._detectors
+        self._detectors = {}
         return [episode for detector in detectors.values() for episode in detector.finish()]
 
 
@@ -87,7 +88,8 @@ class IndexMonitor:
                 if len(change.series.samples) >= _LEAST_SAMPLES:
                     self._catch_up(change)
             self._version = version
-        reports, self._unreported = self._unreported, []
+        reports = self._unreported
+        self._unreported = []
         return reports
 
     def follow(self, interval: float = 0.2) -> Iterator[Episode]:

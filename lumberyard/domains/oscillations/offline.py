@@ -2,6 +2,8 @@
 
 from typing import Any
 
+from lumberyard._util.threads import parallel_map
+from lumberyard._util.times import Moment
 from lumberyard.domains.oscillations.criteria import Criteria
 from lumberyard.domains.oscillations.detector import Detector
 from lumberyard.domains.oscillations.episodes import Episode
@@ -9,8 +11,6 @@ from lumberyard.domains.oscillations.recordings import Names, Recording, between
 from lumberyard.errors import InputError
 from lumberyard.index import Index
 from lumberyard.readers import Data
-from lumberyard.threads import parallel_map
-from lumberyard.times import Moment
 
 
 def find_oscillations(

@@ -6,14 +6,14 @@ from typing import Any
 
 import numpy as np
 
+from lumberyard._util.extras import import_extra
+from lumberyard._util.text import printable
+from lumberyard._util.times import iso_text
 from lumberyard.domains.oscillations.episodes import Episode
 from lumberyard.domains.oscillations.recordings import Recording, recordings_of
-from lumberyard.extras import import_extra
 from lumberyard.index import Index
 from lumberyard.plotting import save_figure
 from lumberyard.readers import Data
-from lumberyard.text import printable
-from lumberyard.times import iso_text
 
 _MOST_PANELS = 8
 _MOST_SAMPLES = 1 << 18  # of an episode, from its start

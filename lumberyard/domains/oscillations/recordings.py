@@ -7,18 +7,18 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from lumberyard._util.lazy import CHUNK, Values
+from lumberyard._util.times import Moment
 from lumberyard.domains.oscillations.scanner import Chunks
 from lumberyard.errors import InputError
-from lumberyard.following import is_chosen
 from lumberyard.index import Index, survey
-from lumberyard.lazy import CHUNK, Values
-from lumberyard.readers import Data, Intake
+from lumberyard.readers import Data, Survey
 from lumberyard.series import Series
-from lumberyard.times import Moment
 from lumberyard.timing.clock import Timeline
 from lumberyard.timing.moments import Axis, Calendar, skipped_note
-from lumberyard.timing.placing import Placer
+from lumberyard.timing.numberer import Numberer
 from lumberyard.toolkit import SeriesInfo, read_chunks
+from lumberyard.watching.following import is_chosen
 
 Names = str | Iterable[str] | None
 
@@ -54,11 +54,11 @@ def recordings_of(data: Data | Index, series: Names, reading: dict[str, Any]) ->
         info = data.info()
         calendar = Calendar(info.zone, info.is_dated)
         return [stored_recording(data, stored[name]) for name in _chosen(list(stored), series)], calendar
-    intake = data if isinstance(data, Intake) else survey(data, **reading)
-    surveyed = {one.name: one for one in intake.series}
-    placer = intake.options.placer()
-    calendar = Calendar(intake.options.zone, any(one.is_dated for one in intake.series))
-    return [_surveyed_recording(surveyed[name], placer) for name in _chosen(list(surveyed), series)], calendar
+    surveyed = data if isinstance(data, Survey) else survey(data, **reading)
+    by_name = {one.name: one for one in surveyed.series}
+    numberer = surveyed.options.numberer()
+    calendar = Calendar(surveyed.options.zone, any(one.is_dated for one in surveyed.series))
+    return [_surveyed_recording(by_name[name], numberer) for name in _chosen(list(by_name), series)], calendar
 
 
 def stored_recording(index: Index, series: SeriesInfo) -> Recording:
@@ -91,13 +91,13 @@ def _regular(timeline: Timeline | None, samples: range, name: str) -> Timeline:
     return timeline
 
 
-def _surveyed_recording(series: Series, placer: Placer) -> Recording:
+def _surveyed_recording(series: Series, numberer: Numberer) -> Recording:
     if series.values.ndim > 1:
         raise InputError("Oscillations are found in long series. Read the data without whole=True.")
-    clock, numbering = placed = placer.as_new(series)
-    marks = np.concatenate([np.empty((0, 2), np.int64), *map(np.asarray, numbering.marks)])
+    clock, numbering = numbered = numberer.as_new(series)
+    marks = np.concatenate([np.empty((0, 2), np.int64), *map(np.asarray, numbering.anchors)])
     timeline = _regular(clock and Timeline(clock, lambda *_: marks), range(numbering.stop), series.name)
-    stretches = list(placer.stretches(series.values, placed))
+    stretches = list(numberer.stretches(series.values, numbered))
     return Recording(series.name, range(numbering.stop), timeline, partial(_surveyed_chunks, stretches))
 
 

@@ -11,7 +11,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from lumberyard.arrays import Array, Floats, Ints, Singles
+from lumberyard._util.arrays import Array, Floats, Ints, Singles
 from lumberyard.compiled.jit import helper, kernel, routine
 from lumberyard.compiled.vectors import load, total
 from lumberyard.domains.oscillations.bank import DELAY, DRIFT_TERMS, LOW_PASS, SLOWEST, WINDOW, bank
@@ -143,9 +143,14 @@ def _scan(
                     scale = 1 << octave
                     start = now - (WINDOW - 1 + DELAY) * scale + DELAY
                     hit = hits[count]
-                    hit[0], hit[1], hit[2] = now, start, WINDOW * scale
-                    hit[3], hit[4] = frequencies[nearest] / scale, dampings[nearest]
-                    hit[5], hit[6], hit[7] = amplitude, ambient[octave], correlation
+                    hit[0] = now
+                    hit[1] = start
+                    hit[2] = WINDOW * scale
+                    hit[3] = frequencies[nearest] / scale
+                    hit[4] = dampings[nearest]
+                    hit[5] = amplitude
+                    hit[6] = ambient[octave]
+                    hit[7] = correlation
                     count += 1
             if step % 2 == 0:
                 break
@@ -191,7 +196,9 @@ def _sum(rings: Floats, first: int) -> float:
 @helper
 def _power_without_drift(rings: Floats, first: int, level: float, drift: Floats) -> float:
     """Return a window's power as a sine's squared amplitude. `level` is subtracted first, to keep the precision."""
-    a, b, c = load(rings, first, 8) - level, load(rings, first + 8, 8) - level, load(rings, first + 16, 8) - level
+    a = load(rings, first, 8) - level
+    b = load(rings, first + 8, 8) - level
+    c = load(rings, first + 16, 8) - level
     energy = total(a * a + b * b + c * c)
     for term in range(0, DRIFT_TERMS * WINDOW, WINDOW):
         energy -= total(a * load(drift, term, 8) + b * load(drift, term + 8, 8) + c * load(drift, term + 16, 8)) ** 2
@@ -215,7 +222,8 @@ def _nearest(normalized: Singles, planes: Singles, count: int, sums: Singles) ->
     """Return which of the first `count` planes explains the largest share of a window's power, and that share."""
     sums[: 2 * count] = 0
     for sample in range(WINDOW):
-        row, value = planes[sample], normalized[sample]
+        row = planes[sample]
+        value = normalized[sample]
         for column in range(2 * count):
             sums[column] += value * row[column]
     nearest, largest = 0, 0.0

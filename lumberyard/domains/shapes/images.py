@@ -9,10 +9,10 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike
 
+from lumberyard._util.extras import import_extra
 from lumberyard.domains.shapes.silhouettes import WORKING_SIDE, Image, in_eight_bits
 from lumberyard.errors import InputError
-from lumberyard.extras import import_extra
-from lumberyard.readers.paths import FilePath
+from lumberyard.readers.files.paths import FilePath
 
 ImageOps = import_extra("PIL.ImageOps", "shapes")
 

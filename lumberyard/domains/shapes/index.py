@@ -8,14 +8,14 @@ from typing import Self
 import numpy as np
 
 import lumberyard.index
-from lumberyard.arrays import Singles
+from lumberyard._util.arrays import Singles
+from lumberyard._util.progress import ProgressCallback
 from lumberyard.domains.shapes import layout
 from lumberyard.domains.shapes.matches import ShapeMatch, ShapeMatches
 from lumberyard.domains.shapes.outlines import STEPS, Outline
 from lumberyard.domains.shapes.tracing import ImageSource, ImageSources, name_of, trace, trace_all
 from lumberyard.errors import InputError, LocationError
 from lumberyard.matches import Match, Matches
-from lumberyard.progress import ProgressCallback
 from lumberyard.search.request.options import DEFAULT_K, Options
 from lumberyard.toolkit import Location, append_exclusively, check_vacant
 
@@ -24,7 +24,7 @@ class ShapeIndex:
     """An open index of shapes. `index` is the ordinary `Index` under it, which removes, checks and refreshes."""
 
     def __init__(self, location: Location) -> None:
-        self.index = lumberyard.index.Index(location)
+        self.index = lumberyard.index.StoredIndex(location)
         if first := next(self.names(), None):
             self.outline(first)  # refuses any other kind of index
 

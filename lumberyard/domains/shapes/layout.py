@@ -6,7 +6,7 @@ for angles and pictures, with a NaN before each half of them so that no window h
 
 import numpy as np
 
-from lumberyard.arrays import Array, Singles
+from lumberyard._util.arrays import Array, Singles
 from lumberyard.domains.shapes.outlines import POINTS, STEPS, Outline
 
 COLUMNS = 2

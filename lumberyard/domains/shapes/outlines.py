@@ -5,7 +5,7 @@ from typing import NamedTuple, Self
 import numpy as np
 from numpy.typing import NDArray
 
-from lumberyard.arrays import Singles
+from lumberyard._util.arrays import Singles
 from lumberyard.errors import InputError
 
 Points = NDArray[np.complex128]  # x + iy, with y up

@@ -5,12 +5,12 @@ from typing import Any
 
 import numpy as np
 
+from lumberyard._util.extras import import_extra
+from lumberyard._util.text import printable
 from lumberyard.domains.shapes.matches import ShapeMatches
 from lumberyard.domains.shapes.outlines import Points
-from lumberyard.extras import import_extra
 from lumberyard.plotting import save_figure
-from lumberyard.readers.paths import FilePath
-from lumberyard.text import printable
+from lumberyard.readers.files.paths import FilePath
 
 _MATCHES_A_ROW = 10
 _MAX_ROWS = 30
@@ -55,8 +55,8 @@ def _draw_row(axes: Any, left: complex, answer: ShapeMatches, first: int) -> Non
 def _draw_cell(axes: Any, centre: complex, filled: Points, overlaid: Points, colour: str) -> None:
     scale = _RADIUS / np.abs([filled, overlaid]).max()
     for points, style in ((filled, {"color": colour}), (overlaid, {"fill": False, "edgecolor": _QUERY})):
-        placed = centre + scale * points
-        axes.fill(placed.real, placed.imag, linewidth=0.7, **style)
+        numbered = centre + scale * points
+        axes.fill(numbered.real, numbered.imag, linewidth=0.7, **style)
 
 
 def _label(axes: Any, centre: complex, name: str, detail: str) -> None:

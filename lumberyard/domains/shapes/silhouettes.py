@@ -6,9 +6,9 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from lumberyard.arrays import Array
+from lumberyard._util.arrays import Array
+from lumberyard._util.extras import import_extra
 from lumberyard.errors import InputError
-from lumberyard.extras import import_extra
 
 Image = import_extra("PIL.Image", "shapes")
 ImageChops = import_extra("PIL.ImageChops", "shapes")

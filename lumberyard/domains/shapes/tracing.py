@@ -8,14 +8,14 @@ from typing import Any
 import numpy as np
 from scipy.ndimage import gaussian_filter
 
+from lumberyard._util.progress import Progress, ProgressCallback
+from lumberyard._util.threads import parallel_map
 from lumberyard.domains.shapes.images import find_images, open_image
 from lumberyard.domains.shapes.outlines import Outline, Points, signed_area
 from lumberyard.domains.shapes.silhouettes import Image, Mask, measure, silhouette
 from lumberyard.errors import InputError
-from lumberyard.progress import Progress, ProgressCallback
-from lumberyard.readers.intake import as_paths
-from lumberyard.readers.paths import FilePath
-from lumberyard.threads import parallel_map
+from lumberyard.readers.files.paths import FilePath
+from lumberyard.readers.read import as_paths
 
 ImageSource = Any  # a file's path, an array of pixels, a Pillow image, or an `Outline` that was traced before
 ImageSources = FilePath | Iterable[FilePath] | Mapping[str, ImageSource]

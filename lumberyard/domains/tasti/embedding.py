@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 import xxhash
 
-from lumberyard.arrays import Array, Floats, Singles
+from lumberyard._util.arrays import Array, Floats, Singles
 from lumberyard.domains.tasti.windows import Windows
 from lumberyard.encoding import znormalize
 from lumberyard.errors import InputError

@@ -8,8 +8,8 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import ArrayLike
 
+from lumberyard._util.arrays import Floats, Ints
 from lumberyard._util.checks import whole_number
-from lumberyard.arrays import Floats, Ints
 from lumberyard.domains.tasti import triplets
 from lumberyard.domains.tasti.checks import as_bounds, as_error, as_share, check_function
 from lumberyard.domains.tasti.embedding import as_records, embed, fingerprint

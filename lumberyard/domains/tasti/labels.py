@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from lumberyard.arrays import Array, Floats, Ints
+from lumberyard._util.arrays import Array, Floats, Ints
 from lumberyard.domains.tasti.store import LabelStore
 from lumberyard.errors import InputError
 

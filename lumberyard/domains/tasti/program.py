@@ -6,7 +6,7 @@ import subprocess
 import tempfile
 from collections.abc import Callable, Iterator
 
-from lumberyard.arrays import Ints
+from lumberyard._util.arrays import Ints
 from lumberyard.errors import InputError
 
 

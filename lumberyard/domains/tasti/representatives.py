@@ -2,10 +2,10 @@
 
 import numpy as np
 
-from lumberyard.arrays import Array, Floats, Ints, Singles
+from lumberyard._util.arrays import Array, Floats, Ints, Singles
+from lumberyard._util.interrupts import interruptible
 from lumberyard.compiled.jit import kernel
 from lumberyard.domains.tasti.labels import Labels
-from lumberyard.interrupts import interruptible
 from lumberyard.numerics.knn import Neighbors, Points, References
 
 _NEIGHBORS = 16

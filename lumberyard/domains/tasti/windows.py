@@ -5,13 +5,13 @@ from collections.abc import Mapping
 import numpy as np
 from numpy.typing import ArrayLike
 
-from lumberyard import intervals
+from lumberyard._util import intervals
+from lumberyard._util.arrays import Array, Ints
 from lumberyard._util.checks import whole_number
-from lumberyard.arrays import Array, Ints
 from lumberyard.errors import InputError
 from lumberyard.index import Index
 from lumberyard.search.scope.window_sets import find_window_sets
-from lumberyard.snapshot.reading import read_places
+from lumberyard.snapshot.samples import read_ranges
 from lumberyard.snapshot.snapshot import Snapshot
 from lumberyard.store import Traffic
 
@@ -50,7 +50,7 @@ class Windows:
         allowed = _allowed_offsets(snapshot, self.length)
         if starts is None:
             step = whole_number("stride", self.length if stride is None else stride)
-            self._offsets = _strided_offsets(allowed, min(step, snapshot.pitch), snapshot.pitch)
+            self._offsets = _strided_offsets(allowed, min(step, snapshot.series_spacing), snapshot.series_spacing)
         else:
             offsets = [_given_offsets(snapshot, allowed, name, some) for name, some in starts.items()]
             self._offsets = np.concatenate([np.empty(0, np.int64), *offsets])
@@ -71,24 +71,24 @@ class Windows:
         offsets = np.asarray(self._offsets[rows])  # type: ignore[index]
         if not offsets.size:
             return np.empty((*offsets.shape, self.length))
-        samples = read_places(self._snapshot, offsets.reshape(-1, 1) + np.array([0, self.length]), Traffic())
+        samples = read_ranges(self._snapshot, offsets.reshape(-1, 1) + np.array([0, self.length]), Traffic())
         return samples.reshape(*offsets.shape, self.length)
 
     def where(self, row: int) -> tuple[str, int]:
         """Return the name of a row's series, and its start."""
-        series_id, start = divmod(int(self._offsets[row]), self._snapshot.pitch)
+        series_id, start = divmod(int(self._offsets[row]), self._snapshot.series_spacing)
         return self._snapshot.catalogue.listing_of(series_id).name_of(series_id), start
 
 
 def _allowed_offsets(snapshot: Snapshot, length: int) -> Ints:
     """Return the global offsets of the windows that a search could match, as a set of intervals."""
-    window_sets = find_window_sets(snapshot, min(length, snapshot.pitch), Traffic())
+    window_sets = find_window_sets(snapshot, min(length, snapshot.series_spacing), Traffic())
     ranges = np.concatenate([np.empty((0, 3), np.int64), *(window_set.all_ranges for window_set in window_sets)])
     return intervals.union(ranges[:, :2] + ranges[:, 2:])
 
 
-def _strided_offsets(allowed: Ints, stride: int, pitch: int) -> Ints:
-    firsts = allowed[:, 0] + -(allowed[:, 0] % pitch) % stride
+def _strided_offsets(allowed: Ints, stride: int, series_spacing: int) -> Ints:
+    firsts = allowed[:, 0] + -(allowed[:, 0] % series_spacing) % stride
     counts = -((firsts - allowed[:, 1]) // stride)
     if counts.sum() > _MOST_WINDOWS:
         raise InputError(f"That makes {counts.sum():,} windows, and the most is {_MOST_WINDOWS:,}. Raise the stride.")
@@ -99,8 +99,12 @@ def _given_offsets(snapshot: Snapshot, allowed: Ints, name: str, given: ArrayLik
     starts = np.asarray(given)
     if starts.ndim != 1 or (starts.size and starts.dtype.kind not in "iu"):
         raise InputError(f"The starts in {name!r} must be a list of whole numbers of samples.")
-    offsets = snapshot.catalogue.get(name).first_id * snapshot.pitch + starts.astype(np.int64)
-    fits = (allowed.ravel().searchsorted(offsets, side="right") % 2 == 1) & (starts >= 0) & (starts < snapshot.pitch)
+    offsets = snapshot.catalogue.get(name).first_id * snapshot.series_spacing + starts.astype(np.int64)
+    fits = (
+        (allowed.ravel().searchsorted(offsets, side="right") % 2 == 1)
+        & (starts >= 0)
+        & (starts < snapshot.series_spacing)
+    )
     if not fits.all():
         raise InputError(
             f"The window at {starts[~fits][0]} in {name!r} passes an end, a gap or a missing sample. Leave it out."

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike
 
-from lumberyard.arrays import Array, Ints
+from lumberyard._util.arrays import Array, Ints
 from lumberyard.errors import InputError
 from lumberyard.learned.numeric_keys import as_keys, as_numbers, cast_keys, find_equal
 from lumberyard.learned.saving import Arrays, Saved

@@ -5,7 +5,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from lumberyard.arrays import Array, Ints
+from lumberyard._util.arrays import Array, Ints
 from lumberyard.compiled.jit import kernel
 from lumberyard.learned.rmi import RMI
 

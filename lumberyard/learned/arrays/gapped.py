@@ -11,8 +11,8 @@ from typing import Any, Self
 import numpy as np
 from numpy.typing import ArrayLike
 
+from lumberyard._util.arrays import Array, Ints
 from lumberyard._util.checks import real_number
-from lumberyard.arrays import Array, Ints
 from lumberyard.compiled.jit import kernel
 from lumberyard.compiled.vectors import at_most, filled, load, lowest_bit, prefetch
 from lumberyard.learned.arrays.base import SortedMap, distinct_items
@@ -145,7 +145,8 @@ def _split_sizes(full_blocks: Ints, used: int) -> tuple[Ints, Ints]:
         first = row + 1
         parts = total // (_SLOTS // 2)
         for part in range(parts):
-            blocks[count], sizes[count] = used if part else block, (total + part) // parts
+            blocks[count] = used if part else block
+            sizes[count] = (total + part) // parts
             count += 1
             used += part > 0
     return blocks[:count], sizes[:count]

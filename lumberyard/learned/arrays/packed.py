@@ -6,7 +6,7 @@ from typing import Any, Self
 import numpy as np
 from numpy.typing import ArrayLike
 
-from lumberyard.arrays import Array, Ints
+from lumberyard._util.arrays import Array, Ints
 from lumberyard.learned.arrays.base import SortedMap, distinct_items
 from lumberyard.learned.numeric_keys import as_keys
 from lumberyard.learned.rmi import RMI

@@ -7,7 +7,7 @@ from typing import Any, Self
 import numpy as np
 from numpy.typing import NDArray
 
-from lumberyard.arrays import Array, Bytes, Ints
+from lumberyard._util.arrays import Array, Bytes, Ints
 from lumberyard.compiled.jit import helper, kernel
 from lumberyard.learned.hashing import ODD, Hashes, random_slot
 from lumberyard.learned.saving import Arrays

@@ -7,7 +7,7 @@ from typing import Self
 import numpy as np
 from numpy.typing import NDArray
 
-from lumberyard.arrays import Array, Bytes, Ints
+from lumberyard._util.arrays import Array, Bytes, Ints
 from lumberyard.learned.saving import Arrays
 
 

@@ -6,8 +6,8 @@ from typing import Any, Literal, NamedTuple, Self, get_args
 import numpy as np
 from numpy.typing import NDArray
 
+from lumberyard._util.arrays import Array, Ints
 from lumberyard._util.checks import real_number, whole_number
-from lumberyard.arrays import Array, Ints
 from lumberyard.errors import InputError
 from lumberyard.learned.bloom.bands import Bands
 from lumberyard.learned.bloom.bitmap import ScoreBitmap

@@ -7,7 +7,7 @@ from typing import Any, Self
 import numpy as np
 from numpy.typing import NDArray
 
-from lumberyard.arrays import Array, Bytes, Ints
+from lumberyard._util.arrays import Array, Bytes, Ints
 from lumberyard.compiled.jit import kernel
 from lumberyard.errors import InputError
 from lumberyard.learned.hashing import Hashes, hash_each

@@ -10,9 +10,9 @@ from typing import Any, Self
 import numpy as np
 from numpy.typing import NDArray
 
-from lumberyard.arrays import Array, Bytes, Codes, Ints
+from lumberyard._util.arrays import Array, Bytes, Codes, Ints
+from lumberyard._util.extras import import_extra
 from lumberyard.compiled.jit import helper, kernel
-from lumberyard.extras import import_extra
 from lumberyard.learned.bloom.keys import TEXT, Keys
 from lumberyard.learned.hashing import HALF, ODD, mixed
 from lumberyard.learned.saving import Arrays

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from lumberyard.arrays import Floats, Ints
+from lumberyard._util.arrays import Floats, Ints
 from lumberyard.learned.bloom.bands import Bands
 
 _BANDS = 16
@@ -31,7 +31,8 @@ def partitioned_bands(key_scores: Ints, other_scores: Ints, fpr: float, worst_fp
         """Return each band's best rate, if a false positive costs as much as `price` bits."""
         return np.argmin(np.outer(keys, bits) + price * np.outer(shares, rates), axis=1)
 
-    cheap, dear = 1e-3, 1e7 * len(key_scores) / fpr
+    cheap = 1e-3
+    dear = 1e7 * len(key_scores) / fpr
     for _ in range(40):
         price = (cheap * dear) ** 0.5
         if _overall_rate(shares, rates[choices(price)] * (keys > 0), len(other_scores)) <= fpr:

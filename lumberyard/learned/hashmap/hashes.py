@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from lumberyard.arrays import Array, Ints
+from lumberyard._util.arrays import Array, Ints
 from lumberyard.compiled.jit import kernel
 from lumberyard.learned.hashing import Hashes, hash_each, mixed, random_slot
 from lumberyard.learned.numeric_keys import DTYPES, ordinal_of

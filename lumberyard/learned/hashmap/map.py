@@ -7,8 +7,8 @@ from typing import Any, Self
 import numpy as np
 from numpy.typing import ArrayLike
 
+from lumberyard._util.arrays import Array, Ints
 from lumberyard._util.checks import real_number, whole_number
-from lumberyard.arrays import Array, Ints
 from lumberyard.compiled.jit import kernel
 from lumberyard.compiled.vectors import prefetch
 from lumberyard.learned.hashmap.hashes import LearnedHash, RandomHash

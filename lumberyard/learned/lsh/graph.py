@@ -4,8 +4,8 @@ from typing import Any
 
 import numpy as np
 
-from lumberyard.arrays import Ints, Singles
-from lumberyard.extras import import_extra
+from lumberyard._util.arrays import Ints, Singles
+from lumberyard._util.extras import import_extra
 from lumberyard.numerics.knn import Neighbors, Points, References
 
 _SMALL_PART = 32  # below this many points, cutting all parts at once leaves some empty

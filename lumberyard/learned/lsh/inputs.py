@@ -6,7 +6,7 @@ from typing import Self
 
 import numpy as np
 
-from lumberyard.arrays import Array, Floats, Singles
+from lumberyard._util.arrays import Array, Floats, Singles
 from lumberyard.learned.saving import Arrays
 from lumberyard.numerics.pca import principal_axes
 

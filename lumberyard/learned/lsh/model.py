@@ -8,8 +8,8 @@ from typing import Any, Self
 import numpy as np
 from numpy.typing import ArrayLike
 
+from lumberyard._util.arrays import Array, Ints, Singles
 from lumberyard._util.checks import whole_number
-from lumberyard.arrays import Array, Ints, Singles
 from lumberyard.errors import InputError
 from lumberyard.learned.lsh.graph import neighbour_graph
 from lumberyard.learned.lsh.inputs import InputTransform

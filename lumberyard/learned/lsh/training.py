@@ -4,8 +4,8 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from lumberyard.arrays import Ints, Singles
-from lumberyard.extras import import_extra
+from lumberyard._util.arrays import Ints, Singles
+from lumberyard._util.extras import import_extra
 from lumberyard.learned.lsh.graph import balanced_parts
 from lumberyard.learned.network import Network
 

@@ -9,7 +9,7 @@ from typing import Any
 
 import numpy as np
 
-from lumberyard.arrays import Array, Ints
+from lumberyard._util.arrays import Array, Ints
 from lumberyard.compiled.jit import helper, kernel
 from lumberyard.learned.numeric_keys import ordinal_of
 from lumberyard.learned.rmi.root import CDF_BITS, Axis, cdf_at, piece_of
@@ -53,7 +53,8 @@ def _fit_expert(outputs: Ints, start: int) -> tuple[int, int, int]:
     lowest, highest = count - slope, 0  # the residuals of queries beyond the last key and before the first
     for rank in range(count):
         residual = rank - _line_at(slope, outputs[rank])
-        lowest, highest = min(lowest, residual), max(highest, residual + 1)
+        lowest = min(lowest, residual)
+        highest = max(highest, residual + 1)
     if highest - lowest >= count:  # the line rules nothing out: a flat one leaves a binary search of these keys
         slope = lowest = 0
         highest = count

@@ -6,8 +6,8 @@ from typing import Any, Literal, Self
 import numpy as np
 from numpy.typing import ArrayLike
 
+from lumberyard._util.arrays import Array, Ints
 from lumberyard._util.checks import whole_number
-from lumberyard.arrays import Array, Ints
 from lumberyard.errors import InputError
 from lumberyard.learned import string_keys
 from lumberyard.learned.numeric_keys import DTYPES, EXACT, LEFT, RIGHT, as_keys, as_numbers, cast_keys, find_equal

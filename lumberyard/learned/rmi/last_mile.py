@@ -7,7 +7,7 @@ that their waits for memory overlap.
 
 import numpy as np
 
-from lumberyard.arrays import Array, Ints
+from lumberyard._util.arrays import Array, Ints
 from lumberyard.compiled.jit import helper, kernel
 from lumberyard.compiled.vectors import at_most, bit_count, filled, gather, keep, load, minimum, prefetch, store
 from lumberyard.learned.numeric_keys import EXACT, HIGHEST, RIGHT, order_mask, ordinal_of
@@ -56,7 +56,9 @@ def search(
             misses += below % SPAN == 0  # at the span's edge, so perhaps beyond it
         for at, row in enumerate(missed[:misses]):
             low, width = _rest_of_bound(found[row], outputs[row], experts, len(bits))
-            ranges[_ROW, at], ranges[_TARGET, at], ranges[_MASK, at] = row, targets[row], masks[row]
+            ranges[_ROW, at] = row
+            ranges[_TARGET, at] = targets[row]
+            ranges[_MASK, at] = masks[row]
             ranges[_LOW, at], ranges[_WIDTH, at] = low, width
         _narrow(bits, ranges, misses, found)
         for row in missed[:misses]:

@@ -12,10 +12,10 @@ from typing import Any, NamedTuple, Self
 
 import numpy as np
 
-from lumberyard.arrays import Array, Floats, Ints
+from lumberyard._util.arrays import Array, Floats, Ints
+from lumberyard._util.extras import import_extra
 from lumberyard.compiled.jit import helper, kernel
 from lumberyard.errors import InputError
-from lumberyard.extras import import_extra
 from lumberyard.learned.network import Network
 from lumberyard.learned.numeric_keys import DTYPES, FLOAT, as_keys, float_of, ordinal_of
 from lumberyard.learned.saving import Arrays

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 import numpy as np
 import polars as pl
 
-from lumberyard.lazy import Values, end_to_end
+from lumberyard._util.lazy import Values, end_to_end
 from lumberyard.readers.formats.delimited import read_delimited
 from lumberyard.readers.matrices import rows_of
 from lumberyard.readers.source import Source

@@ -9,15 +9,15 @@ from typing import Any
 
 import numpy as np
 
-from lumberyard.arrays import Array
+from lumberyard._util.arrays import Array
+from lumberyard._util.lazy import Lazy, Values
 from lumberyard.errors import InputError
-from lumberyard.lazy import Lazy, Values
+from lumberyard.readers.files.unpacking import as_folder
 from lumberyard.readers.matrices import series_in
 from lumberyard.readers.numbers import as_numbers
 from lumberyard.readers.selection import chosen_names
 from lumberyard.readers.source import Source
 from lumberyard.readers.tables.headings import is_time_heading
-from lumberyard.readers.unpacking import as_folder
 from lumberyard.series import Series
 
 
@@ -45,11 +45,13 @@ def read_array(source: Source, values: Values) -> Iterator[Series]:
 
 def read_npz(source: Source) -> Iterator[Series]:
     """Each array is named by its key. With an array of times among them, they are the columns of a table."""
-    arrays, keep = {}, source.reading.scratch.keep_all
+    arrays = {}
+    keep = source.reading.scratch.keep_all
     with as_folder(source) as folder:
         for path in sorted(filter(Path.is_file, folder.path.rglob("*"))):
             name = path.relative_to(folder.path).as_posix()
-            label, key = f"{source.label}: {name}", name.removesuffix(".npy")
+            label = f"{source.label}: {name}"
+            key = name.removesuffix(".npy")
             stored = map_npy(path, label)
             if stored.ndim == 0 or (stored.dtype.kind in "US" and key not in source.options.series_column):
                 source.warn(f"ignored {key!r}, which is {'one value' if stored.ndim == 0 else 'text'}")

@@ -15,10 +15,9 @@ import polars as pl
 
 from lumberyard.readers.source import Source
 from lumberyard.readers.tables.cells import kind_of, split_unit
-from lumberyard.readers.tables.dates import shape_of
-from lumberyard.readers.tables.header import DATA, Row
 from lumberyard.readers.tables.headings import is_unit
-from lumberyard.readers.tables.layout import Layout, find_layout
+from lumberyard.readers.tables.layout.detection import Layout, find_layout
+from lumberyard.readers.tables.layout.header import DATA, Row
 from lumberyard.readers.tables.table import (
     BATCH_CELLS,
     Table,
@@ -28,6 +27,7 @@ from lumberyard.readers.tables.table import (
     read_table,
 )
 from lumberyard.readers.tables.text import MAX_LINE, as_utf8, head_of, not_text, open_text, rewritten
+from lumberyard.readers.tables.times.dates import shape_of
 from lumberyard.series import Series
 
 _NO_DELIMITER = "\x1f"  # for a lone column
@@ -187,7 +187,9 @@ def _with_tabs(text: str) -> str:
 
 def _rows(source: Source, head: str, delimiter: str) -> list[Row]:
     csv.field_size_limit(max(csv.field_size_limit(), MAX_LINE))
-    reader, rows, line = csv.reader(io.StringIO(head), delimiter=delimiter, skipinitialspace=True), [], 1
+    reader = csv.reader(io.StringIO(head), delimiter=delimiter, skipinitialspace=True)
+    rows = []
+    line = 1
     for cells in reader:
         check_width(source, len(cells))
         rows.append(Row(line, [*map(str.strip, cells)]))

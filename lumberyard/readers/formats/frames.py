@@ -8,10 +8,10 @@ from typing import Any
 import numpy as np
 import polars as pl
 
-from lumberyard.arrays import Array
+from lumberyard._util.arrays import Array
+from lumberyard._util.extras import import_extra
 from lumberyard.errors import InputError
-from lumberyard.extras import import_extra
-from lumberyard.readers.lakehouse import DeltaFile
+from lumberyard.readers.files.lakehouse import DeltaFile
 from lumberyard.readers.source import Source
 from lumberyard.readers.tables.columns import columns_in
 from lumberyard.readers.tables.table import Table, batch_rows, check_width, read_table
@@ -118,7 +118,8 @@ def _plain(cells: pl.Series) -> pl.Series:
         return cells.cast(_PLAIN_TYPES.get(type(dtype), dtype))
     if dtype.ext_name() != "pandas.period":
         return _plain(cells.ext.storage())
-    pandas, ordinals = import_extra("pandas", "pandas"), cells.ext.storage().fill_null(np.iinfo(np.int64).min)
+    pandas = import_extra("pandas", "pandas")
+    ordinals = cells.ext.storage().fill_null(np.iinfo(np.int64).min)
     periods = pandas.PeriodIndex.from_ordinals(ordinals.to_numpy(), freq=json.loads(dtype.ext_metadata() or "")["freq"])
     return _from_pandas_column(cells.name, periods)
 
@@ -134,7 +135,8 @@ def _from_pandas(data: Any) -> Iterator[pl.Series]:
 def _from_pandas_column(name: str, column: Any) -> pl.Series:
     if isinstance(column.dtype, np.dtype) and column.dtype.kind in "biufmM":
         return _from_numpy(name, column.to_numpy())
-    values, kind = column.array, column.dtype.kind
+    values = column.array
+    kind = column.dtype.kind
     if hasattr(values, "to_timestamp"):  # periods are taken at their starts
         try:
             return _from_numpy(name, values.to_timestamp().to_numpy())

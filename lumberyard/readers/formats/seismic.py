@@ -11,12 +11,12 @@ from typing import Any
 
 import numpy as np
 
-from lumberyard.arrays import Array
-from lumberyard.extras import import_extra
+from lumberyard._util.arrays import Array
+from lumberyard._util.extras import import_extra
+from lumberyard._util.times import SECOND, exact_rate
 from lumberyard.readers.numbers import as_numbers
 from lumberyard.readers.source import Source
 from lumberyard.series import Series
-from lumberyard.times import SECOND, exact_rate
 
 _NO_ID = "..."
 _RATE_TOLERANCE = 1e-4  # rates that differ by a smaller share are one rate, as in libmseed
@@ -114,7 +114,8 @@ def _with_valid_times(path: Path) -> Iterator[Path]:
     is_mended = False
     for order in "><":
         for row in np.flatnonzero(heads.view(f"{order}u2")[:, 14] == _TICKS_A_SECOND):
-            head, layout = heads[row].data, f"{order}HHBBBxH"
+            head = heads[row].data
+            layout = f"{order}HHBBBxH"
             if not (head[:6].tobytes().isdigit() and head[6] in b"DRQM"):
                 continue
             year, day, hour, minute, second, _ = struct.unpack_from(layout, head, 20)

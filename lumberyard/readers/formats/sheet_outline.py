@@ -24,7 +24,8 @@ class Extent(NamedTuple):
 
     @property
     def corner(self) -> str:
-        letters, number = "", self.columns
+        letters = ""
+        number = self.columns
         while number:
             number, digit = divmod(number - 1, 26)
             letters = chr(ord("A") + digit) + letters
@@ -56,7 +57,7 @@ def _column_number(letters: bytes) -> int:
     return sum((letter - ord("A") + 1) * 26**place for place, letter in enumerate(reversed(letters.upper())))
 
 
-class OdsOutline:
+class OdsExtent:
     """The extent and the merged cells of each sheet in an .ods file, by the sheet's name."""
 
     def __init__(self, archive: ZipFile) -> None:
@@ -78,7 +79,8 @@ class OdsOutline:
             self._rows += int(attributes.get(_TABLE + "number-rows-repeated", 1))
             self._columns = 0
         elif tag in ("table-cell", "covered-table-cell"):
-            row, column = self._rows - 1, self._columns
+            row = self._rows - 1
+            column = self._columns
             self._columns += int(attributes.get(_TABLE + "number-columns-repeated", 1))
             if _VALUE_TYPE in attributes or _TABLE + "formula" in attributes:
                 self.extents[self._sheet] = Extent(self._rows, max(self.extents[self._sheet].columns, self._columns))

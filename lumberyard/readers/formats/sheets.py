@@ -12,10 +12,10 @@ from xml.parsers.expat import ExpatError
 
 from python_calamine import CalamineError, CalamineWorkbook
 
+from lumberyard.readers.files.unpacking import spend, with_budget
 from lumberyard.readers.formats.delimited import read_text_table
-from lumberyard.readers.formats.sheet_outline import OdsOutline, xlsx_extents
+from lumberyard.readers.formats.sheet_outline import OdsExtent, xlsx_extents
 from lumberyard.readers.source import Source
-from lumberyard.readers.unpacking import spend, with_budget
 from lumberyard.series import Series
 
 _CELL_BYTES = 48  # that each cell up to the furthest takes in memory, even if it is empty
@@ -38,11 +38,11 @@ def read_workbook(source: Source) -> Iterator[Series]:
         yield from read_text_table(replace(source, label=f"{source.label}, sheet {name}"), Path(text.name), ",")
 
 
-def _check_size(source: Source) -> OdsOutline | None:
+def _check_size(source: Source) -> OdsExtent | None:
     """Refuse a zipped workbook that would take too much memory. Return the outline of one that is an .ods file."""
     with zipfile.ZipFile(source.path) as archive:
         spend(source, sum(entry.file_size for entry in archive.infolist()), "Save the sheet as CSV.")
-        ods = OdsOutline(archive) if "content.xml" in archive.namelist() else None
+        ods = OdsExtent(archive) if "content.xml" in archive.namelist() else None
         for extent in ods.extents.values() if ods else xlsx_extents(archive):
             remedy = f"A sheet's cells reach as far as {extent.corner}. Delete any stray ones, or save it as CSV."
             spend(source, extent.rows * extent.columns * _CELL_BYTES, remedy)
@@ -50,7 +50,8 @@ def _check_size(source: Source) -> OdsOutline | None:
 
 
 def _chosen_sheet(source: Source, book: CalamineWorkbook) -> str:
-    names, wanted = book.sheet_names, source.options.sheet
+    names = book.sheet_names
+    wanted = source.options.sheet
     if wanted is not None:
         by_number = {str(number): name for number, name in enumerate(names, 1)}
         if chosen := (str(wanted) if str(wanted) in names else by_number.get(str(wanted))):
@@ -59,7 +60,8 @@ def _chosen_sheet(source: Source, book: CalamineWorkbook) -> str:
     if len(names) == 1:
         return names[0]
     counts = {name: _count_numbers(book, name) for name in names}
-    main, used = max(names, key=counts.__getitem__), [name for name in names if counts[name]]
+    main = max(names, key=counts.__getitem__)
+    used = [name for name in names if counts[name]]
     if counts[main] < _MAIN_SHARE * sum(counts.values()):
         raise source.error(f"sheets {used} all hold numbers. Choose one with --sheet.")
     if len(used) > 1:
@@ -72,7 +74,7 @@ def _count_numbers(book: CalamineWorkbook, name: str) -> int:
     return sum(type(cell) in (int, float) for row in rows for cell in row)
 
 
-def _rows(book: CalamineWorkbook, name: str, ods: OdsOutline | None) -> list[list[Any]]:
+def _rows(book: CalamineWorkbook, name: str, ods: OdsExtent | None) -> list[list[Any]]:
     """A cell that is merged downwards holds for each of its rows."""
     sheet = book.get_sheet_by_name(name, load_merged_cells=not ods)
     rows: list[list[Any]] = sheet.to_python(skip_empty_area=False)

@@ -11,10 +11,10 @@ from typing import Any
 
 import numpy as np
 
-from lumberyard.extras import import_extra
+from lumberyard._util.extras import import_extra
+from lumberyard._util.times import SECOND, exact_rate, nanoseconds, zone_named
 from lumberyard.readers.source import Source
 from lumberyard.series import Series
-from lumberyard.times import SECOND, exact_rate, nanoseconds, zone_named
 
 _YEARS = range(1678, 2262)
 _WFDB_GAP = "~"  # stands for a segment or a signal file that does not exist

@@ -8,8 +8,8 @@ from functools import lru_cache
 import numpy as np
 import polars as pl
 
-from lumberyard.arrays import Array, Floats
-from lumberyard.readers.tables.dates import format_of, shape_of
+from lumberyard._util.arrays import Array, Floats
+from lumberyard.readers.tables.times.dates import format_of, shape_of
 
 _NO_VALUE = "na|n/a|n/e|nat|null|none|nil|missing|unknown|unavailable|undefined"
 _MISSING = rf"(?i)^(|{_NO_VALUE}|n\.a\.?|[-+]?nan|(?-i:MM)|<na>|\\n|\?|\.|[-–—*]+|#\S*)$"  # noqa: RUF001
@@ -95,14 +95,16 @@ def to_numbers(cells: pl.Series, mark: str | None, markers: Sequence[str]) -> tu
         is_left |= cells.str.contains(".", literal=True).fill_null(False)
     if not is_left.any():
         return numbers.to_numpy(), None
-    left, rows = cells.filter(is_left), is_left.arg_true().to_numpy()
+    left = cells.filter(is_left)
+    rows = is_left.arg_true().to_numpy()
     text = left.str.strip_chars(' \t"').str.replace("−", "-", literal=True)  # noqa: RUF001
     if mark:
         between = f"(?:{re.escape(',.'[mark == ','])}|{_GAPS})"
         is_grouped = text.str.contains(rf"^[-+]?[1-9]\d{{0,2}}({between}\d{{3}})+({re.escape(mark)}\d*)?$")
         text = text.str.replace_all(between, "").zip_with(is_grouped, text) if is_grouped.any() else text
     found = (text.str.replace(",", ".", literal=True) if mark == "," else text).cast(pl.Float64, strict=False)
-    values, is_bad = numbers.to_numpy(writable=True), np.zeros(len(cells), np.bool_)
+    values = numbers.to_numpy(writable=True)
+    is_bad = np.zeros(len(cells), np.bool_)
     values[rows] = found.to_numpy()
     unread = found.is_null()
     is_bad[rows[unread.to_numpy()]] = ~is_missing(text.filter(unread), markers).to_numpy()

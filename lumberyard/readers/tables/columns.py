@@ -8,8 +8,8 @@ import polars as pl
 
 from lumberyard.readers.source import Source
 from lumberyard.readers.tables.cells import Kind, are_plain_numbers, kind_of, split_unit
-from lumberyard.readers.tables.dates import ELAPSED, format_of
 from lumberyard.readers.tables.headings import names_source
+from lumberyard.readers.tables.times.dates import ELAPSED, format_of
 
 SAMPLED_ROWS = 32
 _COMPACT_DATE = r"(19|20)\d\d(0[1-9]|1[012])((0[1-9]|[12]\d|3[01])(([01]\d|2[0-4])([0-5]\d){0,2})?)?(\.0)?"

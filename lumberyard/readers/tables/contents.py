@@ -6,16 +6,16 @@ from dataclasses import dataclass, field
 import numpy as np
 import polars as pl
 
-from lumberyard.arrays import Array
-from lumberyard.lazy import Lazy, Values, end_to_end
+from lumberyard._util.arrays import Array
+from lumberyard._util.lazy import Lazy, Values, end_to_end
 from lumberyard.readers.options import ReadOptions
 from lumberyard.readers.source import AmbiguousError, Source
 from lumberyard.readers.tables.cells import Kind, decimal_mark, kind_of, split_unit, to_numbers, without_unit
 from lumberyard.readers.tables.columns import Column
 from lumberyard.readers.tables.headings import is_time_heading
-from lumberyard.readers.tables.keys import Key
+from lumberyard.readers.tables.naming.keys import Key
 from lumberyard.readers.tables.roles import Roles
-from lumberyard.readers.tables.timestamps import TimeReader
+from lumberyard.readers.tables.times.timestamps import TimeReader
 
 _SUSPECT_MARKERS = (-999, -9999, -999.9, -99999, -999.25)
 _LAST_LIKELY_HEADER = 500  # a line's number
@@ -36,7 +36,10 @@ class Contents:
     def __init__(
         self, source: Source, options: ReadOptions, roles: Roles, reader: TimeReader | None, delimiter: str | None
     ) -> None:
-        self._source, self._options, self._reader, self._is_text = source, options, reader, delimiter is not None
+        self._source = source
+        self._options = options
+        self._reader = reader
+        self._is_text = delimiter is not None
         own_marks = [options.decimal or (None if one.is_typed else decimal_mark(one.cells)) for one in roles.values]
         usual = next(filter(None, own_marks), None)
         source.reading.decimal = source.reading.decimal or (usual if self._is_text else None)
@@ -53,7 +56,8 @@ class Contents:
 
     def _mark_without_proof(self, columns: list[Column], delimiter: str | None) -> str | None:
         """For a table whose only marks are followed by three digits, as in 1,234."""
-        source, cells = self._source, [cell for column in columns for cell in column.cells]
+        source = self._source
+        cells = [cell for column in columns for cell in column.cells]
         doubtful = next((cell for cell in cells if re.fullmatch(r"-?\d{1,3}[.,]\d{3}", cell)), None)
         if source.reading.decimal or not doubtful:
             return source.reading.decimal
@@ -85,7 +89,8 @@ class Contents:
         times, is_timeless = self._reader.read(batch) if self._reader else (None, None)
         is_kept = self._rows_to_keep(batch, read, is_timeless)
         rows = slice(None) if is_kept is None else is_kept
-        lines, scratch = batch["line"].to_numpy()[rows], self._source.reading.scratch
+        lines = batch["line"].to_numpy()[rows]
+        scratch = self._source.reading.scratch
         if not len(lines):
             return
         for one, (values, is_bad) in zip(self.measured, read, strict=True):
@@ -148,7 +153,8 @@ class Contents:
                 cells = without_unit(cells, one.column.cell_unit)
             values, is_bad = to_numbers(cells, one.mark, self._options.missing)
         else:
-            values, is_bad = cells.to_numpy(), None
+            values = cells.to_numpy()
+            is_bad = None
         if len(self._markers) and (is_marker := np.isin(values, self._markers)).any():
             values = np.where(is_marker, np.nan, values)
         if self._is_text and not self._has_warned and (lowest := np.fmin.reduce(values)) in _SUSPECT_MARKERS:

@@ -3,7 +3,7 @@
 import re
 from functools import lru_cache
 
-from lumberyard.times import UNIT_WORDS, ZONE_LETTERS
+from lumberyard._util.times import UNIT_WORDS, ZONE_LETTERS
 
 _TIME_WORDS = (
     "date|time|datetime|timestamp|stamp|epoch|unix|unixtime|utc|gmt|local|timer|elapsed|ts|ds|"
@@ -79,7 +79,8 @@ def is_unit(cell: str) -> bool:
 
 def time_parts(names: list[str], first: int = 0) -> list[int]:
     """The columns of a year, a month, a day and so on, from the `first` of those, as far as there are any."""
-    words, found = [words_in(name) for name in names], list[int]()
+    words = [words_in(name) for name in names]
+    found = list[int]()
     for part in _PARTS[first:]:
         column = next((at for at, word in enumerate(words) if re.fullmatch(part, word) and at not in found), None)
         if column is None:

@@ -10,7 +10,7 @@ from lumberyard.readers.source import Source
 from lumberyard.readers.tables import headings
 from lumberyard.readers.tables.cells import Kind
 from lumberyard.readers.tables.columns import Column
-from lumberyard.readers.tables.dates import has_clock, has_date
+from lumberyard.readers.tables.times.dates import has_clock, has_date
 
 
 class Roles(NamedTuple):

@@ -8,21 +8,21 @@ from fractions import Fraction
 import numpy as np
 import polars as pl
 
-from lumberyard.lazy import Values, chunks, end_to_end
+from lumberyard._util.lazy import Values, chunks, end_to_end
 from lumberyard.readers.matrices import rows_of, series_in
 from lumberyard.readers.options import ReadOptions
 from lumberyard.readers.source import Source
 from lumberyard.readers.tables.cells import Kind
 from lumberyard.readers.tables.columns import Column
 from lumberyard.readers.tables.contents import Contents, Measured
-from lumberyard.readers.tables.grouping import groups
-from lumberyard.readers.tables.labels import without_left_out
-from lumberyard.readers.tables.metadata import Metadata
-from lumberyard.readers.tables.naming import choose_keys, column_names, series_name
+from lumberyard.readers.tables.layout.metadata import Metadata
+from lumberyard.readers.tables.layout.stated import apply_metadata
+from lumberyard.readers.tables.naming.grouping import groups
+from lumberyard.readers.tables.naming.labels import without_left_out
+from lumberyard.readers.tables.naming.names import choose_keys, column_names, series_name
 from lumberyard.readers.tables.roles import Roles, assign_roles
-from lumberyard.readers.tables.stated import apply_metadata
-from lumberyard.readers.tables.timestamps import OtherOrderError, TimeReader
-from lumberyard.readers.tables.zones import Calendar
+from lumberyard.readers.tables.times.timestamps import OtherOrderError, TimeReader
+from lumberyard.readers.tables.times.zones import Calendar
 from lumberyard.series import Series
 
 MAX_COLUMNS = 1 << 17
@@ -51,7 +51,9 @@ def check_width(source: Source, columns: int) -> None:
 
 
 def read_table(source: Source, table: Table, options: ReadOptions | None = None) -> Iterator[Series]:
-    options, columns, is_labelled = options or source.options, table.columns, _has_labels(source, table)
+    options = options or source.options
+    columns = table.columns
+    is_labelled = _has_labels(source, table)
     if is_labelled:
         source.note("each row is a series, and its first cell a class label, which is ignored")
         roles = Roles([], columns[1:], [], [])
@@ -129,7 +131,8 @@ def _has_labels(source: Source, table: Table) -> bool:
 
 def _read_rows(source: Source, options: ReadOptions, table: Table, roles: Roles) -> tuple[Contents, TimeReader | None]:
     """Polars parses plain numbers itself, which is quickest. A cell that is anything else makes it start again."""
-    order, as_text = None, bool(options.decimal or options.series_column)
+    order = None
+    as_text = bool(options.decimal or options.series_column)
     while True:
         reader = TimeReader(source, options, roles.time, order) if roles.time else None
         contents = Contents(source, options, roles, reader, table.delimiter)

@@ -7,6 +7,7 @@ segment set it for all, so no share's limit is below the true one, and the match
 from collections.abc import Sequence
 from typing import NamedTuple
 
+from lumberyard._util.threads import parallel_map
 from lumberyard.matches import Matches, Stats
 from lumberyard.search.execution.channels import new_query
 from lumberyard.search.execution.ranking import rank
@@ -15,7 +16,6 @@ from lumberyard.search.pipeline import screen_and_verify
 from lumberyard.search.planner import plan_one_pass
 from lumberyard.search.request.preparation import Request, batches_of
 from lumberyard.search.scope.selection import Selector
-from lumberyard.threads import parallel_map
 
 
 class ShareResult(NamedTuple):
@@ -42,7 +42,8 @@ def search_share(selector: Selector, requests: Sequence[Request], segment: int) 
         for engines in plan_one_pass(queries, scope.share(records, with_seams=segment == 0)):
             parallel_map(screen_and_verify, engines)
         for number, query in zip(batch, queries, strict=True):
-            collector, top_k = query.collector, query.collector.top_k
+            collector = query.collector
+            top_k = query.collector.top_k
             results[number] = ShareResult(top_k.within_limit(), top_k.limit[0], collector.stats, collector.engines)
     return [results[number] for number in range(len(requests))]
 

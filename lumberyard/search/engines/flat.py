@@ -5,7 +5,7 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from lumberyard.arrays import Ints
+from lumberyard._util.arrays import Ints
 from lumberyard.compiled.jit import kernel
 from lumberyard.compiled.samples import Samples, read_one
 from lumberyard.search.engines.protocol import Round, Task
@@ -42,7 +42,8 @@ class FlatWindowEngine(_TieEngine):
     """Screens the flat stretches of a window set. The windows of one are all alike, so its first stands for them."""
 
     def screen(self) -> Iterator[Round]:
-        query, ranges = self._query, self._window_set.flat_ranges
+        query = self._query
+        ranges = self._window_set.flat_ranges
         distances, global_offsets, _ = measure(query, self._window_set, ranges[:, 0].copy(), query.limit)
         rows = (ranges[:, 0] + ranges[:, 2]).searchsorted(global_offsets)
         for number in distances.argsort(kind="stable"):
@@ -82,7 +83,8 @@ def _sort_windows(samples: Samples, start: int, stop: int, length: int) -> tuple
     for position in range(start, stop + length - 1):
         value = read_one(samples, position)
         finite = finite + 1 if math.isfinite(value) else 0
-        equal, previous = equal + 1 if value == previous else 1, value
+        equal = equal + 1 if value == previous else 1
+        previous = value
         flat[flats] = varying[others] = position - length + 1
         flats += finite >= length and equal >= length
         others += finite >= length and equal < length

@@ -7,7 +7,7 @@ import math
 
 import numpy as np
 
-from lumberyard.arrays import Array, Floats, Ints
+from lumberyard._util.arrays import Array, Floats, Ints
 from lumberyard.compiled.jit import helper, kernel
 from lumberyard.compiled.samples import LANES, Samples, first_lanes, prefetch_samples
 from lumberyard.compiled.vectors import (
@@ -22,7 +22,7 @@ from lumberyard.compiled.vectors import (
     total,
     transpose,
 )
-from lumberyard.encoding.moments import moments, read_centred
+from lumberyard.encoding.window_stats import read_centred, window_stats
 from lumberyard.search.execution.metric import Metric, target_of
 
 BATCH = 64  # candidates warped at once
@@ -35,7 +35,8 @@ Units = tuple[float, float, float]  # what to take from a raw sample, then multi
 
 class Warper:
     def __init__(self, metric: Metric) -> None:
-        self._metric, self._length = metric, len(metric.raw) - LANES
+        self._metric = metric
+        self._length = len(metric.raw) - LANES
         self.envelope = _envelope_of(target_of(metric, self._length), metric.band)  # in the units of bounds
         self._single_envelope = self.envelope.astype(np.float32)
         # Centring on the pattern's level would round away the quiet samples beside a spike.
@@ -80,7 +81,9 @@ def _widen_kernel(room: Floats, length: int, band: int) -> None:
 @helper
 def widen(room: Array, length: int, band: int) -> None:
     """Turn values at `room[0, band : band + length]` into their envelope, at the start of `room`'s two rows."""
-    first, last, highs = room[0, band], room[0, band + length - 1], room.shape[1]
+    first = room[0, band]
+    last = room[0, band + length - 1]
+    highs = room.shape[1]
     for sample in range(band):
         room[0, sample], room[0, band + length + sample] = first, last
     width, source = 1, 0  # each pass doubles the width of the stretch that a value stands for
@@ -90,23 +93,31 @@ def widen(room: Array, length: int, band: int) -> None:
             high = maximum(load(room, source + at, LANES), load(room, source + at + shift, LANES))
             store(room, at, minimum(load(room, at, LANES), load(room, at + shift, LANES)))
             store(room, highs + at, high)
-        width, source = width + shift, highs
+        width = width + shift
+        source = highs
 
 
 @kernel
 def _warp_each(samples: Samples, starts: Ints, metric: Metric, envelope: Array, units: Units, cutoff: float) -> Floats:
     """Each candidate's distance in the envelope's units, or infinity once it is surely above the cutoff."""
-    length, width, band, dtype = len(metric.raw) - LANES, envelope.shape[1], metric.band, envelope.dtype
+    length = len(metric.raw) - LANES
+    width = envelope.shape[1]
+    band = metric.band
+    dtype = envelope.dtype
     distances = np.full(len(starts), math.inf)
-    staged, columns = np.zeros((BATCH, width), dtype), np.empty(width * BATCH, dtype)
-    room, cells = np.zeros((2, width + 2 * band + 2 * LANES), dtype), np.empty((2 * band + 2) * BATCH, dtype)
+    staged = np.zeros((BATCH, width), dtype)
+    columns = np.empty(width * BATCH, dtype)
+    room = np.zeros((2, width + 2 * band + 2 * LANES), dtype)
+    cells = np.empty((2 * band + 2) * BATCH, dtype)
     rows, keogh = np.empty(BATCH, np.int64), np.empty(BATCH, dtype)
     waiting = 0
     for row, start in enumerate(starts):
         prefetch_samples(samples, starts[min(row + 3, len(starts) - 1)], min(length, 256))
         forward = _stage(samples, start, metric, envelope, units, staged[waiting], room)
         if forward <= cutoff**2 and forward + _keogh_back(envelope, length, band, room) <= cutoff**2:
-            rows[waiting], keogh[waiting], waiting = row, forward, waiting + 1
+            rows[waiting] = row
+            keogh[waiting] = forward
+            waiting = waiting + 1
         if waiting == BATCH or (waiting and row == len(starts) - 1):
             to_lanes(staged, columns)
             if _warp(columns, envelope, length, band, keogh, ~(-2 << waiting - 1), cutoff**2, cells):
@@ -124,11 +135,16 @@ def _stage(
 
     Returns LB_Keogh, squared: how far the window is outside the envelope. It is NaN if a sample is missing.
     """
-    length, width = len(metric.raw) - LANES, envelope.shape[1]
-    scale, origin, mean, norm, _ = moments(samples, start, length, metric.raw)
-    factor, largest = 1.0 / norm if norm > 0.0 else 0.0, units[2]
+    length = len(metric.raw) - LANES
+    width = envelope.shape[1]
+    scale, origin, mean, norm, _ = window_stats(samples, start, length, metric.raw)
+    factor = 1.0 / norm if norm > 0.0 else 0.0
+    largest = units[2]
     if metric.is_raw:
-        scale, origin, mean, factor = 1.0, units[0], 0.0, units[1]
+        scale = 1.0
+        origin = units[0]
+        mean = 0.0
+        factor = units[1]
     squares = filled_like(envelope, 0, LANES)
     for offset in range(0, length, LANES):
         exact = read_centred(samples, start + offset, scale, origin, mean) * factor
@@ -197,10 +213,12 @@ def warp_row(own: Vector, pattern: Array, row: int, length: int, band: int, cell
     left = least = filled_like(cells, math.inf, BATCH)
     diagonal = load(cells, first * BATCH, BATCH)
     for cell in range(first, min(2 * band + 1, length - row + band)):
-        above, gap = load(cells, (cell + 1) * BATCH, BATCH), own - _sample_of(pattern, row + cell - band)
+        above = load(cells, (cell + 1) * BATCH, BATCH)
+        gap = own - _sample_of(pattern, row + cell - band)
         left = minimum(left, minimum(above, diagonal)) + gap * gap
         store(cells, cell * BATCH, left)
-        least, diagonal = minimum(least, left), above
+        least = minimum(least, left)
+        diagonal = above
     return least
 
 

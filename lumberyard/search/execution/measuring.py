@@ -4,11 +4,11 @@ import math
 
 import numpy as np
 
-from lumberyard.arrays import Floats, Ints, Singles
+from lumberyard._util.arrays import Floats, Ints, Singles
 from lumberyard.compiled.jit import helper, kernel
 from lumberyard.compiled.samples import LANES, Samples, first_lanes, prefetch_samples, read
 from lumberyard.compiled.vectors import filled, load, total
-from lumberyard.encoding.moments import moments, read_centred
+from lumberyard.encoding.window_stats import read_centred, window_stats
 from lumberyard.search.execution.metric import Metric, passes_mean_std_filter
 from lumberyard.search.execution.query import Query
 from lumberyard.search.execution.top_k import Limit, Measured, rounded
@@ -56,19 +56,20 @@ def measure(query: Query, window_set: WindowSet, starts: Ints, limit: Limit) -> 
 
 @kernel
 def _measure(samples: Samples, ranges: Ints, starts: Ints, warped: Floats, metric: Metric, limit: Limit) -> Measured:
-    distances, global_offsets, correlations = (
-        np.empty(len(starts)),
-        np.empty(len(starts), np.int64),
-        np.empty(len(starts)),
-    )
-    count, ahead = 0, min(len(metric.raw) - LANES, 256)
+    distances = np.empty(len(starts))
+    global_offsets = np.empty(len(starts), np.int64)
+    correlations = np.empty(len(starts))
+    count = 0
+    ahead = min(len(metric.raw) - LANES, 256)
     for row, start in enumerate(starts):
         prefetch_samples(samples, starts[min(row + _PREFETCHED, len(starts) - 1)], ahead)
         distance, correlation = compare(samples, start, warped[row] if metric.band else 0.0, metric, limit[0])
         if distance < math.inf:
             global_offset = global_offset_of(ranges, start)
             if global_offset != NOWHERE and (distance < limit[0] or global_offset <= limit[1]):
-                distances[count], global_offsets[count], correlations[count] = distance, global_offset, correlation
+                distances[count] = distance
+                global_offsets[count] = global_offset
+                correlations[count] = correlation
                 count += 1
     return distances[:count].copy(), global_offsets[:count].copy(), correlations[:count].copy()
 
@@ -77,7 +78,7 @@ def _measure(samples: Samples, ranges: Ints, starts: Ints, warped: Floats, metri
 def compare(samples: Samples, start: int, warped: float, metric: Metric, limit: float) -> tuple[float, float]:
     """Return a window's distance and correlation. The distance is infinite if it is over the limit or filtered out."""
     length = len(metric.normalized) - LANES
-    scale, origin, mean, norm, product = moments(samples, start, length, metric.normalized)
+    scale, origin, mean, norm, product = window_stats(samples, start, length, metric.normalized)
     deviation = norm / math.sqrt(length)
     if not passes_mean_std_filter(metric, (origin + mean) / scale, deviation / scale):
         return math.inf, 0.0  # also if a sample is missing
@@ -104,7 +105,8 @@ def compare(samples: Samples, start: int, warped: float, metric: Metric, limit: 
 def _normalized_distance(
     samples: Samples, start: int, metric: Metric, scale: float, origin: float, mean: float, factor: float
 ) -> float:
-    length, squares = len(metric.normalized) - LANES, filled(0.0, LANES)
+    length = len(metric.normalized) - LANES
+    squares = filled(0.0, LANES)
     for offset in range(0, length, LANES):
         values = read_centred(samples, start + offset, scale, origin, mean) * factor
         gaps = first_lanes(values - load(metric.normalized, offset, LANES), length - offset)
@@ -114,7 +116,8 @@ def _normalized_distance(
 
 @helper
 def _raw_distance(samples: Samples, start: int, metric: Metric) -> float:
-    length, squares = len(metric.raw) - LANES, filled(0.0, LANES)
+    length = len(metric.raw) - LANES
+    squares = filled(0.0, LANES)
     for offset in range(0, length, LANES):
         gaps = first_lanes(read(samples, start + offset) - load(metric.raw, offset, LANES), length - offset)
         squares += gaps * gaps

@@ -8,11 +8,11 @@ from typing import NamedTuple
 
 import numpy as np
 
-from lumberyard.arrays import Array, Floats
+from lumberyard._util.arrays import Array, Floats
 from lumberyard.compiled.jit import helper, kernel
 from lumberyard.compiled.samples import LANES, Samples, as_samples
 from lumberyard.compiled.vectors import Vector, absolute, at_most
-from lumberyard.encoding.moments import moments
+from lumberyard.encoding.window_stats import window_stats
 from lumberyard.errors import InputError
 from lumberyard.search.request.options import Options, Range
 
@@ -80,7 +80,7 @@ def _normalize(samples: Samples, raw: Floats) -> tuple[Floats, float, float]:
     """Return the z-normalised values, their mean and their centred norm. `samples` is a view of `raw`."""
     length = len(raw) - LANES
     values = np.zeros(len(raw))
-    scale, origin, mean, norm, _ = moments(samples, 0, length, raw)
+    scale, origin, mean, norm, _ = window_stats(samples, 0, length, raw)
     factor = math.sqrt(length) / norm if norm > 0.0 else 0.0
     for sample in range(length):
         values[sample] = (raw[sample] * scale - origin - mean) * factor

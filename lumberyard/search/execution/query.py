@@ -6,7 +6,7 @@ from collections.abc import Callable, Mapping
 from functools import cached_property
 from typing import NamedTuple, Protocol
 
-from lumberyard.arrays import Ints, Singles
+from lumberyard._util.arrays import Ints, Singles
 from lumberyard.errors import ScanLimitError
 from lumberyard.matches import Stats
 from lumberyard.search.execution.dtw import Warper

@@ -20,7 +20,7 @@ def rank(query: PatternQuery, scope: Scope, selector: Selector) -> Matches:
     """
     collector = query.collector
     distances, global_offsets, correlations = collector.top_k.matches()
-    ids, starts = np.divmod(global_offsets, selector.snapshot.pitch)
+    ids, starts = np.divmod(global_offsets, selector.snapshot.series_spacing)
     collector.stats.engine = "+".join([name for name in _ENGINES if name in collector.engines])
     collector.stats.accelerators = "+".join([name for name in (RMI, BLOOM, LSH) if name in collector.engines])
 

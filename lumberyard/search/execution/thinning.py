@@ -10,7 +10,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from lumberyard.arrays import Array, Bytes, Floats, Ints, Singles
+from lumberyard._util.arrays import Array, Bytes, Floats, Ints, Singles
+from lumberyard._util.threads import scratch
 from lumberyard.compiled.jit import helper, kernel, routine
 from lumberyard.compiled.samples import LANES, Samples
 from lumberyard.compiled.vectors import at_most, filled, lane, load, lowest_bit, minimum
@@ -19,7 +20,6 @@ from lumberyard.search.execution.metric import Metric
 from lumberyard.search.execution.query import Query
 from lumberyard.search.execution.top_k import Measured
 from lumberyard.search.scope.window_sets import Chunk, WindowSet, first_range
-from lumberyard.threads import scratch
 
 _WORTH = 8  # measuring this many samples takes as long as laying out one of the chunk's windows
 _MEASURED, _IN_DOUBT = 1, 2
@@ -35,7 +35,8 @@ class _Windows(NamedTuple):
 
 
 def is_worth_thinning(query: Query, chunk: Chunk, candidates: int) -> bool:
-    exclusion, length = query.top_k.exclusion, query.length
+    exclusion = query.top_k.exclusion
+    length = query.length
     if not query.decides_ranking or query.metric.band or not 4 <= exclusion <= 4 * length:
         return False
     return candidates * (length + 64) > _WORTH * (chunk[1] - chunk[0])
@@ -44,11 +45,13 @@ def is_worth_thinning(query: Query, chunk: Chunk, candidates: int) -> bool:
 def measure_with_thinning(query: Query, window_set: WindowSet, chunk: Chunk, bounds: Singles, starts: Ints) -> None:
     """The candidates must be all the chunk's windows that may be within the limit."""
     window_set.require_each(starts, query.stats)
-    size, metric = chunk[1] - chunk[0], query.metric
+    size = chunk[1] - chunk[0]
+    metric = query.metric
     room = scratch(2 * size + LANES, np.float64)
     windows = _Windows(chunk[0], room[: size + LANES], room[size + LANES :], np.zeros(size, np.uint8))
     _lay_out(windows, bounds, starts, metric.scale)
-    reached, sizes = 0, (query.top_k.exclusion, len(starts), largest_batch(query))
+    reached = 0
+    sizes = (query.top_k.exclusion, len(starts), largest_batch(query))
     while reached < size and not query.is_finished_before(window_set, chunk[0] + reached):
         found, count, reached = _thin(
             window_set.samples, window_set.ranges, windows, reached, metric, query.limit[0], sizes
@@ -80,21 +83,27 @@ def _thin(
 ) -> tuple[Measured, int, int]:
     """Go on for one batch. Returns the windows that may be matches, how many were measured, and how far it came."""
     (origin, profile, own_correlations, states), (exclusion, candidates, batch) = windows, sizes
-    size, path = len(states), np.empty(candidates, np.int64)
-    distances, global_offsets, correlations = np.empty(candidates), np.empty(candidates, np.int64), np.empty(candidates)
+    size = len(states)
+    path = np.empty(candidates, np.int64)
+    distances = np.empty(candidates)
+    global_offsets = np.empty(candidates, np.int64)
+    correlations = np.empty(candidates)
     kept = measured = 0
     for number in range(first_range(ranges, origin + reached), len(ranges)):
-        first, stop = max(ranges[number, 0] - origin, 0), min(ranges[number, 1] - origin, size)
+        first = max(ranges[number, 0] - origin, 0)
+        stop = min(ranges[number, 1] - origin, size)
         if first >= size:
             break
         for beginning in range(max(first, reached), stop):
             depth = 0  # of a path of ever better windows, each in the zone of the one before
             while depth or profile[beginning] < math.inf:
                 at = path[depth - 1] if depth else beginning
-                low, high = max(at - exclusion, first), min(at + exclusion + 1, stop)
+                low = max(at - exclusion, first)
+                high = min(at + exclusion + 1, stop)
                 best = _first_lowest(profile, low, high) if profile[at] < math.inf else at
                 if best != at:
-                    path[depth], depth = best, depth + 1
+                    path[depth] = best
+                    depth = depth + 1
                     continue
                 depth = max(depth - 1, 0)
                 if profile[at] == math.inf:
@@ -103,10 +112,13 @@ def _thin(
                     if measured == batch:
                         return _head((distances, global_offsets, correlations), kept), measured, beginning
                     profile[at], own_correlations[at] = compare(samples, origin + at, 0.0, metric, limit)
-                    states[at], measured = states[at] | _MEASURED, measured + 1
+                    states[at] = states[at] | _MEASURED
+                    measured = measured + 1
                     continue
-                distances[kept], correlations[kept] = profile[at], own_correlations[at]
-                global_offsets[kept], kept = origin + at + ranges[number, 2], kept + 1
+                distances[kept] = profile[at]
+                correlations[kept] = own_correlations[at]
+                global_offsets[kept] = origin + at + ranges[number, 2]
+                kept = kept + 1
                 if states[at] & _IN_DOUBT or high - low <= 2 * exclusion:
                     profile[at] = math.inf
                     for neighbour in range(low, high):
@@ -129,7 +141,9 @@ def _fill(values: Array, first: int, stop: int, value: float) -> None:
 
 @helper
 def _first_lowest(values: Floats, first: int, stop: int) -> int:
-    whole, lows, lowest = stop - (stop - first) % LANES, filled(math.inf, LANES), math.inf
+    whole = stop - (stop - first) % LANES
+    lows = filled(math.inf, LANES)
+    lowest = math.inf
     for at in range(first, whole, LANES):
         lows = minimum(load(values, at, LANES), lows)
     for member in range(LANES):

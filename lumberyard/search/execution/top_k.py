@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from lumberyard.arrays import Floats, Ints
+from lumberyard._util.arrays import Floats, Ints
 from lumberyard.compiled.jit import helper, kernel
 from lumberyard.compiled.sorting import sorted_by
 
@@ -33,7 +33,8 @@ class TopK:
     """
 
     def __init__(self, k: int | None, exclusion: int, radius: float) -> None:
-        self.k, self.exclusion = k, exclusion
+        self.k = k
+        self.exclusion = exclusion
         self.limit: Limit = (radius, LAST_OFFSET)
         self._found = [_NOTHING]
         self._witnesses = _NOTHING[:2]
@@ -89,17 +90,21 @@ def _choose(distances: Floats, global_offsets: Ints, limit: float, exclusion: in
     ranks, sizes = np.empty(count, np.int64), np.empty(count, np.int64)
     for rank in range(count):
         # The bits of floats that are not negative sort as the floats do.
-        ranks[rank], sizes[rank] = rank, np.float64(distances[rows[rank]]).view(np.int64)
+        ranks[rank] = rank
+        sizes[rank] = np.float64(distances[rows[rank]]).view(np.int64)
 
-    chosen, removed = np.empty(min(k, count), np.int64), np.zeros(count, np.bool_)
+    chosen = np.empty(min(k, count), np.int64)
+    removed = np.zeros(count, np.bool_)
     taken = 0
     for rank in sorted_by(sizes, ranks):
         if taken < k and not removed[rank]:
-            chosen[taken], taken = rows[rank], taken + 1
+            chosen[taken] = rows[rank]
+            taken = taken + 1
             for step in (-1, 1):
                 other = rank + step
                 while 0 <= other < count and abs(global_offsets[rows[other]] - global_offsets[rows[rank]]) <= exclusion:
-                    removed[other], other = True, other + step
+                    removed[other] = True
+                    other = other + step
     return chosen[:taken]
 
 
@@ -108,11 +113,14 @@ def _witness(old: tuple[Floats, Ints], new: Measured, gap: int, k: int) -> tuple
     count = len(old[0]) + len(new[0])
     distances, global_offsets = np.empty(count), np.empty(count, np.int64)
     for row in range(len(old[0])):
-        distances[row], global_offsets[row] = old[0][row], old[1][row]
+        distances[row] = old[0][row]
+        global_offsets[row] = old[1][row]
     for row in range(len(new[0])):
-        distances[-1 - row], global_offsets[-1 - row] = new[0][row], new[1][row]
+        distances[-1 - row] = new[0][row]
+        global_offsets[-1 - row] = new[1][row]
     chosen = _choose(distances, global_offsets, math.inf, gap, k)
     witnesses = np.empty(len(chosen)), np.empty(len(chosen), np.int64)
     for rank, row in enumerate(chosen):
-        witnesses[0][rank], witnesses[1][rank] = distances[row], global_offsets[row]
+        witnesses[0][rank] = distances[row]
+        witnesses[1][rank] = global_offsets[row]
     return witnesses, (witnesses[0][-1], witnesses[1][-1]) if len(chosen) == k else (math.inf, LAST_OFFSET)

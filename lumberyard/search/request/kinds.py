@@ -84,7 +84,7 @@ class Period:
     """A number of samples, or a duration."""
 
     def checked(self, name: str, value: Any) -> int | str:
-        from lumberyard.times import duration_of  # it needs NumPy
+        from lumberyard._util.times import duration_of  # it needs NumPy
 
         if is_whole_number(value) and value > 0:
             return int(value)

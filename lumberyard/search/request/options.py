@@ -12,7 +12,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 from lumberyard.search.request.kinds import Kind, Limits, Names, Number, Period, Point, Switch, Whole, Wholes
 
 if TYPE_CHECKING:
-    from lumberyard.times import Duration, Moment
+    from lumberyard._util.times import Duration, Moment
 
 DEFAULT_K = 10
 DEFAULT_SCAN_LIMIT = 1000.0  # megabytes

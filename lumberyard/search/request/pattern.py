@@ -7,15 +7,15 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import ArrayLike
 
-from lumberyard.arrays import Array, Floats
+from lumberyard._util.arrays import Array, Floats
 from lumberyard.errors import InputError
-from lumberyard.readers import Intake, has_names_or_times, read_series
+from lumberyard.readers import Survey, has_names_or_times, read_series
 from lumberyard.search.request.options import Options
 from lumberyard.search.scope.alignment import align, read_window
 from lumberyard.series import MIN_LENGTH, Series
 from lumberyard.snapshot.snapshot import Snapshot
 from lumberyard.timing.clock import Clock
-from lumberyard.timing.placing import Placer
+from lumberyard.timing.numberer import Numberer
 
 MAX_LENGTH = 1 << 20
 
@@ -32,11 +32,11 @@ def as_pattern(data: Any) -> Pattern:
     """Return the pattern in an array, a pandas, Polars or ObsPy object, a file, or what `survey` made of one."""
     if isinstance(data, Pattern):
         return data
-    if type(data) is np.ndarray or not (isinstance(data, Intake | str | os.PathLike) or has_names_or_times(data)):
+    if type(data) is np.ndarray or not (isinstance(data, Survey | str | os.PathLike) or has_names_or_times(data)):
         return Pattern(checked_values(data))
-    intake = data if isinstance(data, Intake) else read_series(data)
-    placer = intake.options.placer()
-    columns, clocks = map(list, zip(*(_column_of(series, placer) for series in intake.series), strict=True))
+    surveyed = data if isinstance(data, Survey) else read_series(data)
+    numberer = surveyed.options.numberer()
+    columns, clocks = map(list, zip(*(_column_of(series, numberer) for series in surveyed.series), strict=True))
     step = clocks[0].step if clocks[0] else None
     if step and any(clock and abs(clock.step / step - 1) > 0.02 for clock in clocks):
         raise InputError("The series in the pattern have different steps. Bring them to one with --resample.")
@@ -51,14 +51,14 @@ def as_pattern(data: Any) -> Pattern:
         columns = [column[rows] for column, rows in zip(columns, present, strict=True)]
     if len({len(column) for column in columns}) > 1:
         raise InputError("The series in the pattern differ in length. Cut them alike, or choose one by --value-column.")
-    headings = tuple(series.name for series in intake.series)
+    headings = tuple(series.name for series in surveyed.series)
     return Pattern(checked_values(np.column_stack(columns)), step, headings, tuple(lags) if len({*lags}) > 1 else ())
 
 
-def _column_of(series: Series, placer: Placer) -> tuple[Array, Clock | None]:
-    clock, numbering = placed = placer.as_new(series)
+def _column_of(series: Series, numberer: Numberer) -> tuple[Array, Clock | None]:
+    clock, numbering = numbered = numberer.as_new(series)
     _check_length(numbering.stop, repr(series.name))
-    (_, values), *others = placer.stretches(series.values, placed)
+    (_, values), *others = numberer.stretches(series.values, numbered)
     if others or len(numbering.breaks) or (len(numbering.runs) > 1 and not np.isfinite(values).all()):
         raise InputError("The pattern has a gap in its times. Cut it there, or see --fill and --max-gap.")
     return np.asarray(values), clock
@@ -79,7 +79,7 @@ def stored_pattern(snapshot: Snapshot, series_id: int, start: int, stop: int, op
         alignment = align(snapshot, len(options.channels), options.channels, options.lags)
         if series_id not in alignment.ids[:, 0]:
             raise InputError(f"Name the stretch by a series of the first channel, {options.channels[0]!r}.")
-    source = series_id * snapshot.pitch + start
+    source = series_id * snapshot.series_spacing + start
     if ((snapshot.breaks > source) & (snapshot.breaks < source + stop - start)).any():
         raise InputError(f"Samples {start} up to {stop} span a gap in time. Choose a stretch on one side of it.")
     values = checked_values(read_window(snapshot, alignment, series_id, start, stop - start))
@@ -87,14 +87,14 @@ def stored_pattern(snapshot: Snapshot, series_id: int, start: int, stop: int, op
     return Pattern(values, step, source=source)
 
 
-def named_patterns(intake: Intake) -> dict[str, Any]:
+def named_patterns(surveyed: Survey) -> dict[str, Any]:
     """Return each series, and each row of a matrix, as a pattern of its own."""
     patterns: dict[str, Any] = {}
-    for series in intake.series:
+    for series in surveyed.series:
         if series.values.ndim == 2:
             patterns |= {f"{series.name}{number}": row for number, row in enumerate(np.asarray(series.values))}
         else:
-            patterns[series.name] = Intake([series], intake.options)
+            patterns[series.name] = Survey([series], surveyed.options)
     return patterns
 
 

@@ -9,9 +9,10 @@ from typing import NamedTuple, cast
 
 import numpy as np
 
-from lumberyard.arrays import Floats
-from lumberyard.bandpass import Bandpass
+from lumberyard._util.arrays import Floats
+from lumberyard._util.times import Moment, duration_text, exact_rate
 from lumberyard.errors import InputError
+from lumberyard.numerics.bandpass import Bandpass
 from lumberyard.search.request import signal
 from lumberyard.search.request.options import Options
 from lumberyard.search.request.pairing import columns_for, default_channels
@@ -20,7 +21,6 @@ from lumberyard.search.scope.selection import Filters, Selector
 from lumberyard.search.scope.steps import Sampling
 from lumberyard.series import MIN_LENGTH
 from lumberyard.snapshot.snapshot import Snapshot
-from lumberyard.times import Moment, duration_text, exact_rate
 
 _REMOTE_BATCH = 32  # patterns between two looks at the size of the page cache
 _MAX_UPSAMPLING = 100  # more suggests a wrong unit of time, and makes up nearly all of the pattern
@@ -69,7 +69,9 @@ def batches_of(requests: Sequence[Request], snapshot: Snapshot) -> Iterator[list
 
 def _paired(pattern: Pattern, options: Options, snapshot: Snapshot) -> Request:
     """Return the request with the pattern's columns, and their own lags, in the order of the channels."""
-    values, channels, lags = pattern.values, options.channels, pattern.lags
+    values = pattern.values
+    channels = options.channels
+    lags = pattern.lags
     notes: tuple[str, ...] = ()
     if len(pattern.headings) > 1 and (channels := channels or default_channels(pattern.headings, snapshot.catalogue)):
         columns = columns_for(channels, pattern.headings)
@@ -103,7 +105,7 @@ def _period_origin(pattern: Pattern, options: Options, snapshot: Snapshot) -> Mo
     """Return where the periods of `every` count from: the pattern's source if it has one, or else `since`."""
     if pattern.source is None:
         return options.since
-    series_id, start = divmod(pattern.source, snapshot.pitch)
+    series_id, start = divmod(pattern.source, snapshot.series_spacing)
     time = snapshot.label_of(series_id, start)[1]
     return start if time is None or isinstance(options.every, int) else time
 
@@ -112,7 +114,8 @@ def _at_each_step(
     request: Request, step: Fraction, selector: Selector, is_stored: Callable[[Request], bool]
 ) -> list[Request]:
     """Return a version of the request for each step that the series have. The one nearest the pattern's is first."""
-    length, whole_length = len(request.values), selector.snapshot.settings.whole_length
+    length = len(request.values)
+    whole_length = selector.snapshot.settings.whole_length
     samplings = selector.samplings(request.filters)
     others = [sampling for sampling in samplings if not sampling.fits(step)]
     if not others or length == whole_length:
@@ -153,7 +156,8 @@ def _resampled(
     request: Request, step: Fraction, new_step: Fraction, samplings: frozenset[Sampling] | None, first: Request | None
 ) -> Request:
     """Return the request for the series with another step. Options count the samples of the `first` version."""
-    options, filters = request.options, request.filters._replace(samplings=samplings)
+    options = request.options
+    filters = request.filters._replace(samplings=samplings)
     if new_step == step and first is None:
         return request._replace(filters=filters)
     values = request.values if new_step == step else signal.resampled(request.values, step / new_step)
@@ -176,7 +180,8 @@ def _resampled(
 
 def _filtered(request: Request, snapshot: Snapshot, is_stored: Callable[[Request], bool]) -> Request:
     """Return the request with its pattern band-passed, if that was asked for or the pattern is clearly unfiltered."""
-    band, options = snapshot.settings.bandpass, request.options
+    band = snapshot.settings.bandpass
+    options = request.options
     if band is None or snapshot.settings.rate is None:
         raise InputError("This index was built without a band-pass, so there is none to apply to the pattern.")
     rate = exact_rate(snapshot.settings.rate)

@@ -4,8 +4,8 @@ from fractions import Fraction
 
 import numpy as np
 
-from lumberyard.arrays import Floats
-from lumberyard.bandpass import Band
+from lumberyard._util.arrays import Floats
+from lumberyard.numerics.bandpass import Band
 
 _SKIRT = 1.25  # a band-pass lets much through up to this factor beyond its corners
 

@@ -5,11 +5,11 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from lumberyard import intervals
-from lumberyard.arrays import Array, Ints
+from lumberyard._util import intervals
+from lumberyard._util.arrays import Array, Ints
 from lumberyard.errors import InputError
 from lumberyard.snapshot.catalogue import Catalogue, Listing
-from lumberyard.snapshot.reading import read_stretch
+from lumberyard.snapshot.samples import read_stretch
 from lumberyard.snapshot.snapshot import Snapshot
 from lumberyard.timing.clock import SAMPLE
 
@@ -20,7 +20,7 @@ class Alignment:
 
     ids: Ints  # (groups, channels), in order of the first channel's id
     lags: Ints  # the same shape: a channel's start less the first channel's
-    pitch: int
+    series_spacing: int
 
     def group_of(self, series: Ints | int, channel: int = 0) -> Ints:
         order = self.ids[:, channel].argsort() if channel else None
@@ -28,17 +28,17 @@ class Alignment:
         return rows if order is None else order[rows]
 
     def shifts(self, groups: Ints, channel: int) -> Ints:
-        return (self.ids[groups, channel] - self.ids[groups, 0]) * self.pitch + self.lags[groups, channel]
+        return (self.ids[groups, channel] - self.ids[groups, 0]) * self.series_spacing + self.lags[groups, channel]
 
     def keys_of(self, global_offsets: Ints, channel: int) -> Ints:
-        return global_offsets - self.shifts(self.group_of(global_offsets // self.pitch, channel), channel)
+        return global_offsets - self.shifts(self.group_of(global_offsets // self.series_spacing, channel), channel)
 
     def global_offsets_of(self, keys: Ints, channel: int) -> Ints:
-        return keys + self.shifts(self.group_of(keys // self.pitch), channel)
+        return keys + self.shifts(self.group_of(keys // self.series_spacing), channel)
 
     def keys_in(self, windows: Ints, channel: int) -> tuple[Ints, Ints]:
         """Return the keys of one channel's windows, given a set of intervals of global offsets, and their groups."""
-        own, groups = intervals.overlaps((self.ids[:, channel, None] + np.arange(2)) * self.pitch, windows)
+        own, groups = intervals.overlaps((self.ids[:, channel, None] + np.arange(2)) * self.series_spacing, windows)
         return own - self.shifts(groups, channel)[:, None], groups
 
     def shared_windows(self, allowed: Ints, existing: Ints) -> list[Ints]:
@@ -50,9 +50,9 @@ class Alignment:
             own_keys, groups = self.keys_in(existing, channel)
             shared, rows = intervals.overlaps(own_keys, keys)
             # A long lag may shift a window out of its key's series altogether.
-            bounds = (self.ids[groups[rows], :1] + np.arange(2)) * self.pitch
+            bounds = (self.ids[groups[rows], :1] + np.arange(2)) * self.series_spacing
             keys = intervals.union(shared.clip(bounds[:, :1], bounds[:, 1:]))
-        pieces, groups = intervals.overlaps((self.ids[:, :1] + np.arange(2)) * self.pitch, keys)
+        pieces, groups = intervals.overlaps((self.ids[:, :1] + np.arange(2)) * self.series_spacing, keys)
         return [intervals.union(pieces + self.shifts(groups, channel)[:, None]) for channel in channels]
 
 
@@ -68,8 +68,8 @@ def align(snapshot: Snapshot, columns: int, names: Sequence[str] | None, lags: S
         for group in groups
     ]
     ids = [[listing.first_id for listing in group] for group in groups]
-    clipped = [[min(max(offset, -snapshot.reach), snapshot.reach) for offset in row] for row in offsets]
-    return Alignment(np.array(ids), np.array(clipped), snapshot.pitch)
+    clipped = [[min(max(offset, -snapshot.max_length), snapshot.max_length) for offset in row] for row in offsets]
+    return Alignment(np.array(ids), np.array(clipped), snapshot.series_spacing)
 
 
 def find_groups(catalogue: Catalogue, columns: int, names: Sequence[str] | None) -> list[list[Listing]]:
@@ -115,8 +115,11 @@ def _clock_offset(snapshot: Snapshot, first: Listing, other: Listing) -> int:
     # Between marks both clocks run evenly, so if they agree around each mark, they agree everywhere.
     shared = np.array([max(held.start, also_held.start - offset), min(held.stop, also_held.stop - offset) - 1])
     if shared[0] <= shared[1]:
-        marked = [ours.marks(SAMPLE, shared)[:, SAMPLE], theirs.marks(SAMPLE, shared + offset)[:, SAMPLE] - offset]
-        samples = np.concatenate([shared, *marked, *(samples - 1 for samples in marked)]).clip(*shared)
+        anchored = [
+            ours.anchors(SAMPLE, shared)[:, SAMPLE],
+            theirs.anchors(SAMPLE, shared + offset)[:, SAMPLE] - offset,
+        ]
+        samples = np.concatenate([shared, *anchored, *(samples - 1 for samples in anchored)]).clip(*shared)
         if (np.abs(ours.times_of(samples) - theirs.times_of(samples + offset)) > half_step + 1).any():
             raise InputError(f"{pair} were not sampled at the same times. Build them with one --resample.")
     return offset

@@ -4,13 +4,13 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from lumberyard import intervals
-from lumberyard.arrays import Ints
+from lumberyard._util import intervals
+from lumberyard._util.arrays import Ints
+from lumberyard._util.times import iso_text
 from lumberyard.search.scope.alignment import Alignment
 from lumberyard.search.scope.window_sets import WindowSet
 from lumberyard.snapshot.snapshot import Snapshot
 from lumberyard.store import Traffic
-from lumberyard.times import iso_text
 
 _FEW = 0.5  # of the windows that a series' samples would have without holes between them
 _NAMED_SERIES = 3
@@ -23,14 +23,14 @@ def hole_notes(snapshot: Snapshot, window_sets: list[WindowSet], length: int, al
     if snapshot.settings.whole:
         return ()
     present = _present(snapshot)
-    owners = present[:, 0] // snapshot.pitch
+    owners = present[:, 0] // snapshot.series_spacing
     if not len(snapshot.breaks) and np.diff(owners).all():
         return ()
     ids, rows = np.unique(owners, return_inverse=True)
     possible = np.bincount(rows, present[:, 1] - present[:, 0]).astype(np.int64) - length + 1
     starts = np.concatenate([_NOTHING, *(window_set.global_ranges for window_set in window_sets)])
-    left = np.bincount(ids.searchsorted(starts[:, 0] // snapshot.pitch), starts[:, 1] - starts[:, 0], len(ids))
-    _, chosen = intervals.overlaps((ids[:, None] + np.arange(2)) * snapshot.pitch, allowed)
+    left = np.bincount(ids.searchsorted(starts[:, 0] // snapshot.series_spacing), starts[:, 1] - starts[:, 0], len(ids))
+    _, chosen = intervals.overlaps((ids[:, None] + np.arange(2)) * snapshot.series_spacing, allowed)
     short = np.intersect1d(np.flatnonzero(left < _FEW * possible), chosen)
 
     notes = [
@@ -55,8 +55,8 @@ def channel_notes(
     keys = [alignment.keys_in(windows, channel)[0] for channel in range(alignment.ids.shape[1])]
     in_any = intervals.union(np.concatenate(keys))
     # At the ends of a recording, the lags alone leave some channels without windows.
-    spread = min(max(lags, default=0) - min(lags, default=0), snapshot.reach)
-    inner = intervals.union(in_any, bridge=snapshot.reach - length) + np.array([spread, -spread])
+    spread = min(max(lags, default=0) - min(lags, default=0), snapshot.max_length)
+    inner = intervals.union(in_any, bridge=snapshot.max_length - length) + np.array([spread, -spread])
     in_any, _ = intervals.overlaps(inner, in_any)
 
     notes: list[str] = []
@@ -64,7 +64,7 @@ def channel_notes(
     for channel, own_keys in enumerate(keys):
         hidden, _ = intervals.overlaps(in_any, intervals.complement(own_keys))
         hidden, _ = intervals.overlaps(hidden[hidden[:, 1] - hidden[:, 0] >= length], allowed)
-        groups = alignment.group_of((hidden[:, 0] + snapshot.reach) // snapshot.pitch)
+        groups = alignment.group_of((hidden[:, 0] + snapshot.max_length) // snapshot.series_spacing)
         for group in np.unique(groups).tolist():
             series_count += 1
             if len(notes) < _NAMED_SERIES:
@@ -88,7 +88,7 @@ def _present(snapshot: Snapshot) -> Ints:
         spans = segment.spans(Traffic())
         positions = np.column_stack([spans.positions, spans.positions + spans.lengths])
         pieces, rows = intervals.overlaps(positions, intervals.complement(segment.contents(Traffic()).missing))
-        parts.append(pieces + (snapshot.places_of(spans) - positions)[rows])
+        parts.append(pieces + (snapshot.global_ranges_of(spans) - positions)[rows])
     return intervals.union(np.concatenate(parts))
 
 
@@ -107,7 +107,7 @@ def _listed(snapshot: Snapshot, series_id: int, stretches: Sequence[tuple[int, i
     """Return the first few of `count` stretches as text, given the global offsets of their two ends."""
 
     def when(global_offset: int) -> str:
-        sample = global_offset - series_id * snapshot.pitch
+        sample = global_offset - series_id * snapshot.series_spacing
         time = snapshot.label_of(series_id, sample)[1]
         return f"sample {sample:,}" if time is None else iso_text(time)
 

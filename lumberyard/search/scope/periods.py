@@ -6,12 +6,12 @@ from functools import lru_cache
 
 import numpy as np
 
-from lumberyard.arrays import Ints
+from lumberyard._util.arrays import Ints
+from lumberyard._util.intervals import union
+from lumberyard._util.times import DAY, SECOND, Moment, duration_of, zone_named
 from lumberyard.errors import InputError
-from lumberyard.intervals import union
 from lumberyard.snapshot.catalogue import Listing
 from lumberyard.snapshot.snapshot import Snapshot
-from lumberyard.times import DAY, SECOND, Moment, duration_of, zone_named
 from lumberyard.timing.clock import LATEST
 from lumberyard.timing.moments import Axis, Calendar, sample_number
 
@@ -24,16 +24,19 @@ def period_starts(
     """Return the global offsets at which periods start, counted both ways from the origin, sample 0 or midnight."""
     if snapshot.settings.whole:
         raise InputError("Whole series are compared from their first sample, so they take no 'every'.")
-    global_offsets, room, calendar = [np.empty(0, np.int64)], MAX_STARTS, snapshot.calendar
+    global_offsets = [np.empty(0, np.int64)]
+    room = MAX_STARTS
+    calendar = snapshot.calendar
     for listing, wanted in series:
-        stored, axis = snapshot.range_of(listing.first_id), snapshot.axis_of(listing)
+        stored = snapshot.range_of(listing.first_id)
+        axis = snapshot.axis_of(listing)
         held = range(max(stored.start, wanted.start), min(stored.stop, wanted.stop))
         if isinstance(period, int):
             first_tick = 0 if origin is None else calendar.sample_at(origin, axis)
             starts = _spaced(first_tick, period, held.start, held.stop, room)
         else:
             starts = _on_the_clock(calendar, axis, held, int(duration_of(period)), origin, room)
-        global_offsets.append(starts + listing.first_id * snapshot.pitch)
+        global_offsets.append(starts + listing.first_id * snapshot.series_spacing)
         room -= len(starts)
     return union(np.concatenate(global_offsets)[:, None] + np.arange(2))
 
@@ -66,7 +69,8 @@ def _on_the_clock(calendar: Calendar, axis: Axis, held: range, period: int, orig
 @lru_cache(maxsize=16)
 def _days(first_tick: int, first: int, last: int, days: int, zone: str) -> Ints:
     """Ticks at one time of day by the zone's clocks, from before `first` to after `last`."""
-    local, period = datetime.fromtimestamp(first_tick // SECOND, zone_named(zone)), days * DAY
+    local = datetime.fromtimestamp(first_tick // SECOND, zone_named(zone))
+    period = days * DAY
     numbers = range((first - first_tick) // period - 1, (last - first_tick) // period + 2)
     seconds = [int((local + timedelta(number * days)).timestamp()) for number in numbers]
     return np.array(seconds).clip(-LATEST // SECOND, LATEST // SECOND) * SECOND + first_tick % SECOND

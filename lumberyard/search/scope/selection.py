@@ -6,8 +6,9 @@ from typing import NamedTuple
 
 import numpy as np
 
-from lumberyard import intervals
-from lumberyard.arrays import Ints
+from lumberyard._util import intervals
+from lumberyard._util.arrays import Ints
+from lumberyard._util.times import Moment
 from lumberyard.errors import InputError
 from lumberyard.search.scope.alignment import Alignment, align, find_groups
 from lumberyard.search.scope.coverage import channel_notes, hole_notes
@@ -19,7 +20,6 @@ from lumberyard.snapshot.snapshot import Snapshot
 from lumberyard.store import Traffic
 from lumberyard.store.manifest import SegmentRecord
 from lumberyard.store.pages import LAST_PAGE, require_together
-from lumberyard.times import Moment
 from lumberyard.timing.moments import skipped_note
 
 _REMEMBERED = 16  # lengths, and sets of filters
@@ -138,12 +138,13 @@ def _is_small(scope: Scope) -> bool:
 
 
 def _make_scope(cache: _Cache, filters: Filters) -> Scope:
-    snapshot, length = cache.snapshot, filters.length
+    snapshot = cache.snapshot
+    length = filters.length
     traffic = Traffic()
     is_filtered = filters != Filters(length)
-    if snapshot.settings.whole and length != snapshot.pitch:
+    if snapshot.settings.whole and length != snapshot.series_spacing:
         raise InputError(
-            f"This index compares whole series of {snapshot.pitch} samples, but the pattern has {length}. "
+            f"This index compares whole series of {snapshot.series_spacing} samples, but the pattern has {length}. "
             "Resample the pattern, or build an index of windows."
         )
     if snapshot.store.is_remote:
@@ -153,7 +154,7 @@ def _make_scope(cache: _Cache, filters: Filters) -> Scope:
         cache.window_sets = {**dict(list(cache.window_sets.items())[-_REMEMBERED:]), length: everything}
     if not everything and filters.samplings is None:  # of a pattern's several versions, some may be too long
         _check_length(snapshot, length)
-    max_exclusion = 0 if snapshot.settings.whole else snapshot.reach
+    max_exclusion = 0 if snapshot.settings.whole else snapshot.max_length
     scope = Scope(length, [everything], max_exclusion, snapshot.store.is_remote, traffic)
     if not is_filtered:
         return scope._replace(notes=hole_notes(snapshot, everything, length, intervals.EVERYTHING))
@@ -166,14 +167,14 @@ def _make_scope(cache: _Cache, filters: Filters) -> Scope:
         if filters.channel_count > 1:
             scope = scope._replace(alignment=alignment)
             notes += channel_notes(snapshot, everything, alignment, filters.lags, allowed)
-        allowed = intervals.union((alignment.ids.reshape(-1, 1) + np.arange(2)) * snapshot.pitch)
+        allowed = intervals.union((alignment.ids.reshape(-1, 1) + np.arange(2)) * snapshot.series_spacing)
     window_sets = [without_empty([one.restricted(own) for one in everything]) for own in allowed_by_channel]
     return scope._replace(window_sets=window_sets, notes=notes + hole_notes(snapshot, everything, length, allowed))
 
 
 def _fetch_overviews(snapshot: Snapshot, length: int, is_filtered: bool, traffic: Traffic) -> None:
     """Fetch in one trip all that comes before any leaf. Of many segments few may be searched, so their trees wait."""
-    wants = [*snapshot.catalogue.overview(is_filtered), *((book.pages, LAST_PAGE) for book in snapshot.mark_books)]
+    wants = [*snapshot.catalogue.overview(is_filtered), *((table.pages, LAST_PAGE) for table in snapshot.anchor_tables)]
     for segment in snapshot.segments:
         wants += segment.overview()
         if len(snapshot.segments) <= _FEW_SEGMENTS and (tree := segment.tree_for(length)):
@@ -182,7 +183,7 @@ def _fetch_overviews(snapshot: Snapshot, length: int, is_filtered: bool, traffic
 
 
 def _check_length(snapshot: Snapshot, length: int) -> None:
-    hulls = intervals.union(snapshot.extent, bridge=snapshot.reach)
+    hulls = intervals.union(snapshot.extent, bridge=snapshot.max_length)
     if len(hulls) and length > (longest := int(np.diff(hulls).max())):
         raise InputError(
             f"The pattern has {length:,} samples, but the longest series has {longest:,}. Use a shorter pattern."
@@ -205,7 +206,13 @@ def _allowed_starts(snapshot: Snapshot, filters: Filters) -> tuple[Ints, tuple[s
         if skipped := [listing.name for listing, samples in ranges if samples is None]:
             notes = (skipped_note(skipped),)
         starts = [
-            (listing, range(min(samples.start, snapshot.pitch), min(samples.stop, snapshot.pitch) - filters.length + 1))
+            (
+                listing,
+                range(
+                    min(samples.start, snapshot.series_spacing),
+                    min(samples.stop, snapshot.series_spacing) - filters.length + 1,
+                ),
+            )
             for listing, samples in ranges
             if samples is not None
         ]
@@ -214,7 +221,7 @@ def _allowed_starts(snapshot: Snapshot, filters: Filters) -> tuple[Ints, tuple[s
         else:
             rows = [(one.first_id, one.ids[-1], own.start, own.stop) for one, own in starts if own]
             ends = np.array(rows, np.int64).reshape(-1, 4)
-            allowed = intervals.union(ends[:, :2] * snapshot.pitch + ends[:, 2:])
+            allowed = intervals.union(ends[:, :2] * snapshot.series_spacing + ends[:, 2:])
     if filters.samplings is not None:
         allowed, _ = intervals.overlaps(window_starts(sampled_as(snapshot, filters.samplings), filters.length), allowed)
     return allowed, notes

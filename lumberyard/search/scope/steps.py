@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from lumberyard.arrays import Ints
+from lumberyard._util.arrays import Ints
 from lumberyard.snapshot.catalogue import Listing
 from lumberyard.snapshot.snapshot import Snapshot
 
@@ -36,10 +36,10 @@ def sampled_as(snapshot: Snapshot, samplings: Container[Sampling]) -> Ints:
 
 def _stretches(snapshot: Snapshot, listings: Iterable[Listing]) -> Iterator[tuple[Sampling, tuple[int, int]]]:
     for listing in listings:
-        first = listing.first_id * snapshot.pitch
-        last = (listing.first_id + listing.rows - 1) * snapshot.pitch
+        first = listing.first_id * snapshot.series_spacing
+        last = (listing.first_id + listing.rows - 1) * snapshot.series_spacing
         if listing.clock is None:
-            yield Sampling(None), (first, last + snapshot.pitch)
+            yield Sampling(None), (first, last + snapshot.series_spacing)
             continue
         for samples, step in snapshot.steps_of(listing):
             if samples:

@@ -5,11 +5,11 @@ from functools import cached_property
 
 import numpy as np
 
-from lumberyard import intervals
-from lumberyard.arrays import Array, Ints
+from lumberyard._util import intervals
+from lumberyard._util.arrays import Array, Ints
 from lumberyard.compiled.jit import helper
 from lumberyard.compiled.samples import Samples, copy_as_samples
-from lumberyard.snapshot.reading import read_places
+from lumberyard.snapshot.samples import read_ranges
 from lumberyard.snapshot.segment import Segment
 from lumberyard.snapshot.snapshot import Snapshot
 from lumberyard.store import Traffic
@@ -124,10 +124,12 @@ class WindowSet:
 @helper
 def first_range(ranges: Ints, start: int) -> int:
     """Return the first row that may hold this position or later ones."""
-    row, count = 0, len(ranges)
+    row = 0
+    count = len(ranges)
     while count > 1:
         half = count // 2
-        row, count = row + half * (ranges[row + half, 0] <= start), count - half
+        row = row + half * (ranges[row + half, 0] <= start)
+        count = count - half
     return row
 
 
@@ -140,10 +142,12 @@ def global_offset_of(ranges: Ints, start: int) -> int:
 
 def find_window_sets(snapshot: Snapshot, length: int, traffic: Traffic) -> list[WindowSet]:
     """Return sets that hold each window of this length once, except those with a gap or a missing sample."""
-    window_sets, inside = [], [np.empty((0, 2), np.int64)]
+    window_sets = []
+    inside = [np.empty((0, 2), np.int64)]
     for segment in snapshot.segments:
-        contents, spans = segment.contents(traffic), segment.spans(traffic)
-        global_offsets = window_starts(snapshot.places_of(spans), length)
+        contents = segment.contents(traffic)
+        spans = segment.spans(traffic)
+        global_offsets = window_starts(snapshot.global_ranges_of(spans), length)
         shifts = global_offsets[:, :1] - spans.positions[:, None]
         inner = np.hstack([global_offsets - shifts, shifts])
         flat = intervals.union(window_starts(contents.flat, length))
@@ -188,6 +192,6 @@ def _seams(snapshot: Snapshot, starts: Ints, length: int, traffic: Traffic) -> W
     sizes = needed[:, 1] - needed[:, 0]
     positions = np.cumsum(sizes) - sizes
     ranges = np.column_stack([positions, positions + sizes - length + 1, starts[:, 0] - positions])
-    values = read_places(snapshot, needed, traffic)
+    values = read_ranges(snapshot, needed, traffic)
     ranges = _within(ranges, intervals.complement(intervals.runs(~np.isfinite(values)) - np.array([length - 1, 0])))
     return WindowSet(copy_as_samples(values), length, ranges, ranges[:0])

@@ -26,7 +26,9 @@ class Address:
     def parse(cls, location: str) -> "Address":
         try:
             parts = urlsplit(location)
-            host, port, table = parts.hostname, parts.port or 9090, parts.path.strip("/")
+            host = parts.hostname
+            port = parts.port or 9090
+            table = parts.path.strip("/")
             if not host or parts.username or parts.fragment or not re.fullmatch(r"(\w+:)?\w[\w.-]{0,199}", table, re.A):
                 raise ValueError
         except ValueError:

@@ -12,8 +12,8 @@ from functools import cache
 from importlib.resources import files
 from typing import Any, TypeVar
 
+from lumberyard._util.extras import import_extra
 from lumberyard.errors import LocationError
-from lumberyard.extras import import_extra
 from lumberyard.store.hbase.address import Address
 
 Result = TypeVar("Result")
@@ -44,7 +44,8 @@ class Client:
     def __init__(self, address: Address) -> None:
         self._happybase = import_extra("happybase", "hbase")
         self._types = import_extra("Hbase_thrift", "hbase")  # which importing happybase has generated
-        self._address, self._table = address, address.table.encode()
+        self._address = address
+        self._table = address.table.encode()
         # By process: a forked child must neither use nor close its parent's sockets.
         self._idle: dict[int, list[tuple[Any, float]]] = {}
         self._has_answered = False
@@ -89,7 +90,9 @@ class Client:
             self._call(lambda link: link.create_table(self._table, definition), _WRITE_TIMEOUTS)
 
     def _call(self, action: Callable[[Any], Result], timeouts: int = _READ_TIMEOUTS) -> Result:
-        address, began, pause = self._address, time.monotonic(), 0.0
+        address = self._address
+        began = time.monotonic()
+        pause = 0.0
         idle = self._idle.setdefault(os.getpid(), [])
         while True:
             link = None

@@ -9,7 +9,9 @@ from lumberyard.errors import LocationError
 from lumberyard.store.hbase.client import Client
 
 HEAD = b"\0head"
-MANIFEST, _LEASE, _CLOCK = b"d:manifest", b"d:lease", b"d:clock"
+MANIFEST = b"d:manifest"
+_LEASE = b"d:lease"
+_CLOCK = b"d:clock"
 
 
 def server_time(client: Client) -> int:
@@ -22,13 +24,15 @@ class Lease:
     """Its cell holds a token and a number of seconds. It runs out that long after the cell was last written."""
 
     def __init__(self, client: Client, seconds: float) -> None:
-        self._client, self._seconds = client, seconds
+        self._client = client
+        self._seconds = seconds
         self._token = secrets.token_hex(8).encode()
         self._value = b"%s %f" % (self._token, seconds)
         self._has_ended = threading.Event()
 
     def acquire(self, patience: float) -> bool:
-        deadline, pause = time.monotonic() + patience, 0.002
+        deadline = time.monotonic() + patience
+        pause = 0.002
         while True:
             value, written = self._client.get_cell(HEAD, _LEASE)
             seconds = float(value.split()[1]) if value else 0

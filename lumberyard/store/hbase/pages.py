@@ -8,7 +8,7 @@ from typing import NamedTuple, Self
 
 import numpy as np
 
-from lumberyard.arrays import Ints
+from lumberyard._util.arrays import Ints
 from lumberyard.store.base import damaged
 from lumberyard.store.hbase.client import CALLS_AT_ONCE, Cells, Client, call_pool
 from lumberyard.store.hbase.rows import TABLE, PageTable, Rows
@@ -26,7 +26,9 @@ class _Request(NamedTuple):
 
 class FetchedPages(Pages):
     def __init__(self, client: Client, blob: Blob, location: str, traffic: Traffic) -> None:
-        self._client, self._location, self._all_traffic = client, location, traffic
+        self._client = client
+        self._location = location
+        self._all_traffic = traffic
         self._memory = mmap.mmap(-1, max(blob.size, 1), mmap.MAP_PRIVATE | mmap.MAP_ANONYMOUS)
         if hasattr(mmap, "MADV_NOHUGEPAGE"):
             self._memory.madvise(mmap.MADV_NOHUGEPAGE)  # or one page would take 2 MiB
@@ -49,14 +51,16 @@ class FetchedPages(Pages):
     @classmethod
     def fetch(cls, wants: Sequence[tuple[Self, Ints]], traffic: Traffic) -> None:
         """A blob's table comes with the first of its pages, unless it is needed to name them."""
-        requests, size = list[_Request](), 0
+        requests = list[_Request]()
+        size = 0
         for pages, numbers in wants:
             addresses = pages.addresses(numbers, traffic) if len(numbers) else []
             requests += map(pages._request, numbers.tolist(), addresses)
             size += len(numbers) * pages.blob.size // pages.blob.pages
         tables = [pages._request(-1, TABLE) for pages in dict(wants) if pages._table is None]
         calls = max(min(size // _FEWEST_BYTES, CALLS_AT_ONCE), size // _MOST_BYTES, len(requests) // _MOST_ROWS, 1)
-        share, first = -(-len(requests) // calls) or 1, wants[0][0]
+        share = -(-len(requests) // calls) or 1
+        first = wants[0][0]
         groups = [requests[start : start + share] for start in range(0, len(requests), share)] or [[]]
         groups[0] = tables + groups[0]
 
@@ -64,7 +68,8 @@ class FetchedPages(Pages):
             return first._client.get([request.row for request in own])
 
         # This thread copies each answer in while the next few are on their way.
-        fetched, later = 0, iter(groups[1:])
+        fetched = 0
+        later = iter(groups[1:])
         coming = deque(call_pool().submit(get, own) for own in islice(later, CALLS_AT_ONCE - 1))
         for own in groups:
             found = get(own) if own is groups[0] else coming.popleft().result()

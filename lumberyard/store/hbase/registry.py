@@ -23,7 +23,8 @@ _ROWS_A_CALL = 5000
 
 class Registry:
     def __init__(self, client: Client, grace: float) -> None:
-        self._client, self._grace = client, grace
+        self._client = client
+        self._grace = grace
 
     def add(self, key: str) -> None:
         """A task that runs again after its blob was published does not change that."""

@@ -7,7 +7,7 @@ from typing import NamedTuple
 import numpy as np
 import xxhash
 
-from lumberyard.arrays import Bytes, Ints
+from lumberyard._util.arrays import Bytes, Ints
 from lumberyard.store.hbase.client import Cells
 from lumberyard.store.packing import pack, unpack
 from lumberyard.store.pages import page_checksum
@@ -39,7 +39,8 @@ class Rows:
     """Those of one blob."""
 
     def __init__(self, key: str) -> None:
-        self._key, first = key, xxhash.xxh32_intdigest(key.encode())
+        self._key = key
+        first = xxhash.xxh32_intdigest(key.encode())
         # Steps of 5/16 reach all 16 places, and a small blob's few lie far apart.
         self.prefixes = [b"%c%s/" % ((first + 80 * salt) % 256, key.encode()) for salt in range(_SALTS)]
 

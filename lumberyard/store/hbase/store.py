@@ -19,16 +19,21 @@ from lumberyard.store.hbase.registry import Registry
 from lumberyard.store.hbase.rows import FAMILY, TABLE, PageTable, Rows
 from lumberyard.store.pages import NAME_BYTES, NO_NAME, Blob, Page, Pages, Traffic, with_names
 
-_PUT_BYTES, _PUTS_AT_ONCE = 1 << 22, 2
+_PUT_BYTES = 1 << 22
+_PUTS_AT_ONCE = 2
 _FOR_EVER = (-1, 2**31 - 1)  # seconds to live
 
 
 class HBaseStore(Store):
     def __init__(self, location: str) -> None:
         address = Address.parse(location)
-        self.location, self.manifest_name = str(address), f"The manifest of {address}"
-        self.cache_bytes, self.traffic = int(address.tuning.cache * 1e6), Traffic()
-        self._given, self._tuning, self._client = location, address.tuning, Client(address)
+        self.location = str(address)
+        self.manifest_name = f"The manifest of {address}"
+        self.cache_bytes = int(address.tuning.cache * 1e6)
+        self.traffic = Traffic()
+        self._given = location
+        self._tuning = address.tuning
+        self._client = Client(address)
         self._registry = Registry(self._client, address.tuning.grace)
         self._lease: Lease | None = None
 
@@ -87,9 +92,12 @@ class HBaseStore(Store):
 
     def write_part(self, key: str, first: int, pages: Iterable[Page]) -> PageTable:
         self._registry.add(key)
-        rows, sizes, names = Rows(key), list[int](), bytearray()
+        rows = Rows(key)
+        sizes = list[int]()
+        names = bytearray()
         batch: dict[bytes, Cells] = {}
-        batch_bytes, sent = 0, deque[Future[None]]()
+        batch_bytes = 0
+        sent = deque[Future[None]]()
         try:
             for name, content in with_names(pages):
                 address = first + len(sizes) if name == NO_NAME else name
@@ -100,7 +108,8 @@ class HBaseStore(Store):
                     batch_bytes += len(value)
                     if batch_bytes >= _PUT_BYTES:
                         sent.append(call_pool().submit(self._client.put, batch))
-                        batch, batch_bytes = {}, 0
+                        batch = {}
+                        batch_bytes = 0
                         if len(sent) > _PUTS_AT_ONCE:
                             sent.popleft().result()
             self._client.put(batch)
@@ -113,7 +122,8 @@ class HBaseStore(Store):
     def join(self, key: str, parts: Sequence[PageTable], rest: Iterable[Page]) -> Blob:
         last = self.write_part(key, sum(len(part.sizes) for part in parts), rest)
         sizes, names = map(np.concatenate, zip(*parts, last, strict=True))
-        rows, has_names = Rows(key), bool(names.any())
+        rows = Rows(key)
+        has_names = bool(names.any())
         table = PageTable(sizes, names if has_names else names[:0])
         self._client.put({rows.key_of(TABLE): rows.cells_of(TABLE, table.to_page())})
         return Blob(key, int(sizes.sum()), len(sizes), has_names)

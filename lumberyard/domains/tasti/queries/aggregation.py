@@ -17,7 +17,7 @@ from typing import NamedTuple
 import numpy as np
 from scipy.optimize import brentq
 
-from lumberyard.arrays import Floats, Ints
+from lumberyard._util.arrays import Floats, Ints
 from lumberyard.domains.tasti.labels import Scores
 from lumberyard.domains.tasti.queries.calibration import Proxy, predict
 from lumberyard.domains.tasti.queries.sampling import LEAST_LOSS, draw
@@ -100,7 +100,8 @@ class MeanQuery:
         self._matches = matches
         self._proxy = proxy
         self._error = error
-        self._lower, self._upper = _Gambler(1, confidence), _Gambler(-1, confidence)
+        self._lower = _Gambler(1, confidence)
+        self._upper = _Gambler(-1, confidence)
         self._sums = np.zeros(2)  # of all A and B, weighted by the smaller stake
         self._residuals = np.empty(0)  # in A - rB at the estimate, over their weights
 
@@ -175,6 +176,7 @@ class MeanQuery:
         missing = self._labels.unlabelled_count
         if not count + missing:
             raise InputError("No record satisfies the predicate, so there is no mean. Check what the labels look like.")
-        lowest, highest = total / (count + missing), (total + missing) / (count + missing)
+        lowest = total / (count + missing)
+        highest = (total + missing) / (count + missing)
         for gambler in (self._lower, self._upper):
             gambler.bound = float(min(max(gambler.bound, lowest), highest))

@@ -6,7 +6,7 @@ from typing import NamedTuple
 import numpy as np
 from scipy.optimize import isotonic_regression
 
-from lumberyard.arrays import Array, Floats
+from lumberyard._util.arrays import Array, Floats
 
 # Takes the labelled records' values, and returns a proxy score and a variance for every record.
 Proxy = Callable[[Floats], tuple[Floats, Floats]]

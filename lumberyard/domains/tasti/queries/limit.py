@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from lumberyard.arrays import Ints
+from lumberyard._util.arrays import Ints
 from lumberyard.domains.tasti.labels import Scores
 from lumberyard.domains.tasti.representatives import Representatives
 

@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from lumberyard.arrays import Floats, Ints
+from lumberyard._util.arrays import Floats, Ints
 
 LEAST_LOSS = 1e-3  # in records. It keeps a stake finite on a draw that cannot lose.
 

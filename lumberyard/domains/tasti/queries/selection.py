@@ -16,7 +16,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from lumberyard.arrays import Floats, Ints
+from lumberyard._util.arrays import Floats, Ints
 from lumberyard.domains.tasti.labels import Scores
 from lumberyard.domains.tasti.queries.calibration import predict
 from lumberyard.domains.tasti.queries.sampling import LEAST_LOSS, draw

@@ -12,9 +12,9 @@ from typing import NamedTuple
 
 import numpy as np
 
-from lumberyard.arrays import Ints, Singles
+from lumberyard._util.arrays import Ints, Singles
+from lumberyard._util.intervals import union
 from lumberyard.compiled.jit import kernel
-from lumberyard.intervals import union
 from lumberyard.search.engines.protocol import Round, Task
 from lumberyard.search.engines.scans.tiles import tile_windows
 from lumberyard.search.execution.query import Candidates, Query
@@ -149,7 +149,8 @@ def _leaders(bounds: Singles, starts: Ints, chunk: Chunk, width: int) -> Ints:
     count = 0
     for cell in range(len(rows)):
         if rows[cell]:
-            rows[count], count = rows[cell] - 1, count + 1
+            rows[count] = rows[cell] - 1
+            count = count + 1
     return rows[:count]
 
 

@@ -10,7 +10,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from lumberyard.arrays import Array, Floats, Ints, Singles
+from lumberyard._util.arrays import Array, Floats, Ints, Singles
 from lumberyard.compiled.jit import helper, kernel
 from lumberyard.compiled.samples import LANES, Samples, first_lanes
 from lumberyard.compiled.vectors import (
@@ -71,13 +71,16 @@ class EnvelopeScan(Scan):
         self._envelopes = {query: _pattern_envelope(query) for query in queries}
 
     def screen_chunk(self, queries: Sequence[Query], chunk: Chunk) -> Iterator[Screened]:
-        window_set, (start, stop) = self.window_set, chunk
+        window_set = self.window_set
+        (start, stop) = chunk
         tiles = room_for_tiles(tile_size(window_set.length, stop - start), 1, has_own_work=True)
         window_set.require(start, stop, queries[0].stats)
         for query in queries:
             query.collector.engines.add("envelope")
             query.stats.bytes_read += (stop - start + window_set.length - 1) * window_set.sample_bytes
-            pattern, metric, cutoff = self._envelopes[query], query.metric, query.cutoff
+            pattern = self._envelopes[query]
+            metric = query.metric
+            cutoff = query.cutoff
             yield (
                 query,
                 *screen_by_envelope(window_set.samples, window_set.ranges, chunk, metric, pattern, tiles, cutoff),
@@ -85,7 +88,9 @@ class EnvelopeScan(Scan):
 
 
 def _pattern_envelope(query: Query) -> PatternEnvelope:
-    length, band, envelope = query.length, query.metric.band, query.warper.envelope
+    length = query.length
+    band = query.metric.band
+    envelope = query.warper.envelope
     _, lows, highs = own = envelope[:, :length]
     inner = np.pad([extremes(highs, band)[0], extremes(lows, band)[1]], ((0, 0), (0, envelope.shape[1] - length)))
     width = 1 << max(length // _SEGMENTS, 1).bit_length() - 1
@@ -106,9 +111,15 @@ def _corridor(envelope: Floats, width: int) -> Corridor:
 def screen_by_envelope(
     samples: Samples, ranges: Ints, chunk: Chunk, metric: Metric, pattern: PatternEnvelope, tiles: Tiles, cutoff: float
 ) -> tuple[Singles, Ints]:
-    (start, stop), length, size, band = chunk, len(metric.raw) - LANES, len(tiles.work) // ROW, metric.band
-    lane_windows, shrink = size - length + 1, 1.0 - (length + 64) * 2.0**-23
-    bounds, starts, count = np.empty(stop - start, np.float32), np.empty(stop - start, np.int64), 0
+    (start, stop) = chunk
+    length = len(metric.raw) - LANES
+    size = len(tiles.work) // ROW
+    band = metric.band
+    lane_windows = size - length + 1
+    shrink = 1.0 - (length + 64) * 2.0**-23
+    bounds = np.empty(stop - start, np.float32)
+    starts = np.empty(stop - start, np.int64)
+    count = 0
     survivors, counts = np.empty((ROW, lane_windows), np.int32), np.empty(ROW, np.int64)
     room = np.zeros((2, size + 2 * band + 2 * LANES), np.float32)
     for first in range(start, stop, ROW * lane_windows):
@@ -126,14 +137,17 @@ def screen_by_envelope(
                 widen(room, size, band)
             for row in survivors[member, : counts[member]]:
                 position = first + member * lane_windows + row
-                gain, offset = tiles.energies[0, row * ROW + member], tiles.means[0, row * ROW + member]
+                gain = tiles.energies[0, row * ROW + member]
+                offset = tiles.means[0, row * ROW + member]
                 squares = _keogh_both_ways(
                     tiles.work, member * size + row, room, row, pattern.sides, length, gain, offset
                 )
                 error = lane(_error(filled(gain, 2), filled(offset, 2), tiles, length), 0)
                 bound = math.sqrt(min(squares, 1e36)) * shrink - error
                 if bound <= cutoff:
-                    bounds[count], starts[count], count = max(bound, 0.0), position, count + 1
+                    bounds[count] = max(bound, 0.0)
+                    starts[count] = position
+                    count = count + 1
     return bounds[:count], starts[:count]
 
 
@@ -142,7 +156,9 @@ def _screen_rows(
     metric: Metric, pattern: PatternEnvelope, tiles: Tiles, cutoff: float, shrink: float, survivors: Array, counts: Ints
 ) -> None:
     """List each lane's surviving rows. Their gains and offsets replace the tile's energies and means."""
-    rows, size, length = tiles.rows[0], len(tiles.work) // ROW, len(metric.raw) - LANES
+    rows = tiles.rows[0]
+    size = len(tiles.work) // ROW
+    length = len(metric.raw) - LANES
     _average(rows, pattern.coarse[0], tiles.work)
     for member in range(ROW):
         counts[member] = 0
@@ -158,7 +174,8 @@ def _screen_rows(
         store(tiles.energies, row * ROW, gain)
         store(tiles.means, row * ROW, offset)
         while near:
-            member, near = lowest_bit(near), near & (near - 1)
+            member = lowest_bit(near)
+            near = near & (near - 1)
             survivors[member, counts[member]] = row
             counts[member] += 1
 
@@ -199,7 +216,8 @@ def _within(
 ) -> int:
     """Those lanes of `near` whose squared distance to the corridor is within their limits."""
     width, offsets, lows, highs = corridor
-    squares, limits = filled(np.float32(0), ROW), limits * (1.0 / width)
+    squares = filled(np.float32(0), ROW)
+    limits = limits * (1.0 / width)
     for segment in range(len(offsets)):
         own = load(values, (row + offsets[segment]) * ROW, ROW) * gain + offset
         gaps = own - minimum(maximum(own, lows[segment]), highs[segment])
@@ -217,9 +235,12 @@ def _keogh_both_ways(
 
     The projection's envelope lies within the lane's own, in `room`, widened to the pattern's inner sides.
     """
-    width, squares, back = sides.shape[1], filled(np.float32(0), LANES), filled(np.float32(0), LANES)
+    width = sides.shape[1]
+    squares = filled(np.float32(0), LANES)
+    back = filled(np.float32(0), LANES)
     for at in range(0, length, LANES):
-        own, target = load(values, first + at, LANES) * gain + offset, load(sides, at, LANES)
+        own = load(values, first + at, LANES) * gain + offset
+        target = load(sides, at, LANES)
         gaps = own - minimum(maximum(own, load(sides, width + at, LANES)), load(sides, 2 * width + at, LANES))
         low = minimum(load(room, row + at, LANES) * gain + offset, load(sides, 3 * width + at, LANES))
         high = maximum(load(room, room.shape[1] + row + at, LANES) * gain + offset, load(sides, 4 * width + at, LANES))

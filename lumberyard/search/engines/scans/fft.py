@@ -9,7 +9,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from lumberyard.arrays import Array, Ints, Singles
+from lumberyard._util.arrays import Array, Ints, Singles
 from lumberyard.compiled.jit import helper, kernel
 from lumberyard.compiled.samples import LANES, Samples
 from lumberyard.compiled.vectors import (
@@ -99,17 +99,21 @@ class FftScan(Scan):
         """The searches share the samples' transforms, in the thread's scratch, so none is returned before the last."""
         if not queries:
             return []
-        window_set, windows, is_shared = self.window_set, chunk[1] - chunk[0], len(queries) > 1
+        window_set = self.window_set
+        windows = chunk[1] - chunk[0]
+        is_shared = len(queries) > 1
         size = tile_size(window_set.length, windows)
         count = -(-windows // (ROW * (size - window_set.length + 1))) if is_shared else 1
-        tiles, screened = room_for_tiles(size, count, is_shared, dtype), []
+        tiles = room_for_tiles(size, count, is_shared, dtype)
+        screened = []
         for number, query in enumerate(queries):
             how = _Pass(query.normalized_cutoff, query.cutoff, number > 0, _NOTHING_CARRIED, True)
             screened.append((query, *self._run(query, window_set.ranges, chunk, tiles, how)))
         return screened
 
     def _run(self, query: Query, ranges: Ints, chunk: Chunk, tiles: Tiles, how: _Pass) -> tuple[Singles, Ints, int]:
-        window_set, size = self.window_set, len(tiles.live)
+        window_set = self.window_set
+        size = len(tiles.live)
         dtype: type = tiles.work.dtype.type
         query.collector.engines.add("fft")
         query.stats.bytes_read += (chunk[1] - chunk[0] + window_set.length - 1) * window_set.sample_bytes
@@ -135,14 +139,17 @@ def screen_windows(
     how: _Pass,
 ) -> tuple[Singles, Ints, int]:
     """The candidates' bounds and starts, and how many of the bounds are vague."""
-    (start, stop), (table, weights), (normalized_cutoff, cutoff, is_loaded, carried, is_listing) = (
-        chunk,
-        transforms,
-        how,
-    )
-    size, length = len(table), len(metric.raw) - LANES
-    lane_windows, is_direct = size - length + 1, length <= _MAX_DIRECT
-    bounds, starts, count, vague = np.empty(stop - start, np.float32), np.empty(stop - start, np.int64), 0, 0
+    (start, stop) = chunk
+    (table, weights) = transforms
+    (normalized_cutoff, cutoff, is_loaded, carried, is_listing) = how
+    size = len(table)
+    length = len(metric.raw) - LANES
+    lane_windows = size - length + 1
+    is_direct = length <= _MAX_DIRECT
+    bounds = np.empty(stop - start, np.float32)
+    starts = np.empty(stop - start, np.int64)
+    count = 0
+    vague = 0
     error = 2.0 * length**1.5 * tiles.rounding if is_direct else correlation_error(size, tiles.rounding)
     slack = error + loading_error(tiles, length)
     # The correlation, `product / sqrt(energy)`, that a match needs.
@@ -163,7 +170,8 @@ def screen_windows(
         energies = tiles.energies[slot]
         for row in range(lane_windows):
             product, energy = load(tiles.work, row * ROW, ROW), load(energies, row * ROW, ROW)
-            most, at = product + slack, (tile * lane_windows + row) * ROW
+            most = product + slack
+            at = (tile * lane_windows + row) * ROW
             near = tiles.live[row] & at_most(energy * (least * abs(least)), most * absolute(most))
             if near and metric.filters_mean_std:
                 near &= ~row_fails_mean_std_filter(metric, tiles, slot, row, length)
@@ -172,7 +180,8 @@ def screen_windows(
                     store(carried, at, filled_like(carried, _OUT_OF_REACH, ROW))
                 continue
             if metric.is_raw:
-                squares, doubtful = _raw_squares(metric, tiles, slot, row, length, most, slack), 0
+                squares = _raw_squares(metric, tiles, slot, row, length, most, slack)
+                doubtful = 0
             else:
                 squares, doubtful = _normalized_squares(tiles, length, product, energy, error)
             if len(carried):
@@ -181,8 +190,10 @@ def screen_windows(
             near &= at_most(squares, cutoff * cutoff) * is_listing
             vague += bit_count(near & doubtful)
             while near:
-                member, near = lowest_bit(near), near & (near - 1)
-                bounds[count], starts[count] = math.sqrt(lane(squares, member)), first + member * lane_windows + row
+                member = lowest_bit(near)
+                near = near & (near - 1)
+                bounds[count] = math.sqrt(lane(squares, member))
+                starts[count] = first + member * lane_windows + row
                 count += 1
     return bounds[:count], starts[:count], vague
 
@@ -212,7 +223,8 @@ def _raw_squares(
 ) -> Vector:
     """Squared, a raw distance is `length * (gap in level)^2` plus that of the centred windows. NaN becomes 0."""
     levels, norms, peaks = describe_row(tiles, slot, row)
-    unit, own = 1.0 / metric.scale, metric.norm / metric.scale
+    unit = 1.0 / metric.scale
+    own = metric.norm / metric.scale
     error = peaks * (slack * unit)
     gaps = (absolute(levels - metric.level) - absolute(levels) * 1e-14) * (math.sqrt(length) * unit)
     gaps, norms = maximum(gaps - error, 0.0), maximum(norms * unit - error, 0.0)

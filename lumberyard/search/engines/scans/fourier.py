@@ -9,7 +9,7 @@ from functools import lru_cache
 
 import numpy as np
 
-from lumberyard.arrays import Array, Floats, Ints
+from lumberyard._util.arrays import Array, Floats, Ints
 from lumberyard.compiled.jit import helper
 from lumberyard.compiled.vectors import Vector, load, store, times_i
 from lumberyard.search.engines.scans.tiles import ROW
@@ -43,11 +43,13 @@ def _turn(values: Vector, real: float, imaginary: float) -> Vector:
 
 @helper
 def _forward_pass(rows: Array, first: int, count: int, span: int, table: Array) -> None:
-    quarter, stride = span // 4, len(table) // span
+    quarter = span // 4
+    stride = len(table) // span
     step = quarter * ROW
     for block in range(first, first + count, span):
         for row in range(quarter):
-            at, angle = (block + row) * ROW, row * stride
+            at = (block + row) * ROW
+            angle = row * stride
             a, b = load(rows, at, ROW), load(rows, at + step, ROW)
             c, d = load(rows, at + 2 * step, ROW), load(rows, at + 3 * step, ROW)
             a, b, c, d = a + c, b + d, a - c, times_i(b - d)
@@ -59,11 +61,13 @@ def _forward_pass(rows: Array, first: int, count: int, span: int, table: Array) 
 
 @helper
 def _inverse_pass(rows: Array, first: int, count: int, span: int, table: Array) -> None:
-    quarter, stride = span // 4, len(table) // span
+    quarter = span // 4
+    stride = len(table) // span
     step = quarter * ROW
     for block in range(first, first + count, span):
         for row in range(quarter):
-            at, angle = (block + row) * ROW, row * stride
+            at = (block + row) * ROW
+            angle = row * stride
             a = load(rows, at, ROW)
             b = _turn(load(rows, at + step, ROW), table[angle, 0], -table[angle, 1])
             c = _turn(load(rows, at + 2 * step, ROW), table[2 * angle, 0], -table[2 * angle, 1])
@@ -86,7 +90,8 @@ def _cached_span(size: int) -> int:
 @helper
 def transform(rows: Array, table: Array) -> None:
     """Transform in place. A size that is an odd power of two leaves its last, two-point step to `correlate`."""
-    size, cached = len(table), _cached_span(len(table))
+    size = len(table)
+    cached = _cached_span(len(table))
     for first in range(0, size, cached):
         span = size
         while span >= 4:
@@ -98,7 +103,8 @@ def transform(rows: Array, table: Array) -> None:
 @helper
 def correlate(spectra: Array, weights: Array, table: Array, result: Array) -> None:
     """Multiply by the pattern's `weights` and transform back. `result` may be `spectra`."""
-    size, cached = len(table), _cached_span(len(table))
+    size = len(table)
+    cached = _cached_span(len(table))
     has_pairs = cached == _CACHED_ROWS // 2
     for first in range(0, size, cached):
         for row in range(first, first + cached, 2):

@@ -5,8 +5,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from lumberyard import intervals
-from lumberyard.arrays import Ints
+from lumberyard._util import intervals
+from lumberyard._util.arrays import Ints
 from lumberyard.search.engines.scans.base import Screened
 from lumberyard.search.engines.scans.fft import FftScan
 from lumberyard.search.engines.scans.tiles import tile_windows
@@ -57,7 +57,7 @@ def _key_ranges(window_set: WindowSet, alignment: Alignment, channel: int) -> tu
     origins = (starts - keys)[order]
     key_stops = (keys + stops - starts)[order]
     keys = keys[order]
-    firsts = np.flatnonzero(np.append(True, np.diff(origins) | np.diff(keys // alignment.pitch)))
+    firsts = np.flatnonzero(np.append(True, np.diff(origins) | np.diff(keys // alignment.series_spacing)))
     return np.column_stack([keys[firsts], key_stops[np.append(firsts[1:], len(keys)) - 1]]), origins[firsts]
 
 

@@ -8,7 +8,7 @@ from collections.abc import Iterator, Sequence
 
 import numpy as np
 
-from lumberyard.arrays import Floats, Ints, Singles
+from lumberyard._util.arrays import Floats, Ints, Singles
 from lumberyard.compiled.jit import helper, kernel
 from lumberyard.compiled.samples import LANES, Samples, first_lanes, prefetch_samples, read
 from lumberyard.compiled.vectors import astype, filled, load, maximum, minimum, store, total
@@ -38,18 +38,21 @@ class RowScan(Scan):
         return True
 
     def screen_chunk(self, queries: Sequence[Query], chunk: Chunk) -> Iterator[Screened]:
-        window_set, segment = self.window_set, self.window_set.segment
+        window_set = self.window_set
+        segment = self.window_set.segment
         assert segment is not None  # whole series have no seams
         first, stop = (-(-position // window_set.length) for position in chunk)
         segment.levels.require(2 * first, 2 * stop, queries[0].stats)
         segment.shapes.require(TIER * first, TIER * stop, queries[0].stats)
-        levels, shapes = segment.levels.values[2 * first : 2 * stop], segment.shapes.values[TIER * first : TIER * stop]
+        levels = segment.levels.values[2 * first : 2 * stop]
+        shapes = segment.shapes.values[TIER * first : TIER * stop]
         noisy = [query for query in queries if query in self._noisy]
         correlations = dict(zip(noisy, self._correlate(noisy, levels, first), strict=True)) if noisy else {}
         for query in queries:
             query.collector.engines.add("summary")
             query.stats.bytes_read += levels.nbytes + shapes.nbytes
-            metric, rows = query.metric, (levels, shapes, correlations.get(query, _UNCORRELATED))
+            metric = query.metric
+            rows = (levels, shapes, correlations.get(query, _UNCORRELATED))
             bounds, starts = screen_rows(*rows, first, window_set.ranges, metric, self._corridors[query], query.cutoff)
             is_limited = query.top_k.k and query.is_limited
             if is_limited and len(starts) > _MOST_SURVIVING * (stop - first) and metric.norm and not metric.band:
@@ -57,7 +60,8 @@ class RowScan(Scan):
             yield query, bounds, starts
 
     def _correlate(self, queries: list[Query], levels: Floats, first: int) -> Singles:
-        window_set, count = self.window_set, len(levels) // 2
+        window_set = self.window_set
+        count = len(levels) // 2
         window_set.require(first * window_set.length, (first + count - 1) * window_set.length + 1, queries[0].stats)
         for query in queries:
             query.stats.bytes_read += count * window_set.length * window_set.sample_bytes
@@ -85,14 +89,21 @@ def screen_rows(
     corridor: Floats,
     cutoff: float,
 ) -> tuple[Singles, Ints]:
-    bounds, starts, count = np.empty(len(levels) // 2, np.float32), np.empty(len(levels) // 2, np.int64), 0
+    bounds = np.empty(len(levels) // 2, np.float32)
+    starts = np.empty(len(levels) // 2, np.int64)
+    count = 0
     length = len(metric.raw) - LANES
-    constant, lows, highs = load(corridor, 0, TIER), load(corridor, TIER, TIER), load(corridor, 2 * TIER, TIER)
+    constant = load(corridor, 0, TIER)
+    lows = load(corridor, TIER, TIER)
+    highs = load(corridor, 2 * TIER, TIER)
     for row in range(len(levels) // 2):
         level, norm = levels[2 * row], levels[2 * row + 1]
-        size, gap, error = 1.0, 0.0, 1e-6
+        size = 1.0
+        gap = 0.0
+        error = 1e-6
         if metric.is_raw:
-            size, gap = norm / metric.scale, (level - metric.level) / metric.scale
+            size = norm / metric.scale
+            gap = (level - metric.level) / metric.scale
             error = (norm * 1e-6 + abs(level) * math.sqrt(length) * 1e-14) / metric.scale
         if len(correlations):
             own = metric.norm / metric.scale if metric.is_raw else 1.0
@@ -108,7 +119,8 @@ def screen_rows(
             continue
         if global_offset_of(ranges, (first + row) * length) != NOWHERE:
             bound = math.sqrt(squares) - error
-            bounds[count], starts[count] = min(bound, 1e18) if bound > 0.0 else 0.0, (first + row) * length
+            bounds[count] = min(bound, 1e18) if bound > 0.0 else 0.0
+            starts[count] = (first + row) * length
             count += 1
     return bounds[:count], starts[:count]
 
@@ -116,10 +128,14 @@ def screen_rows(
 @kernel
 def correlate_rows(samples: Samples, levels: Floats, first: int, units: Singles) -> Singles:
     """For each padded pattern of norm 1, the most that each row can correlate with it. That is 1 for a flat row."""
-    length, count = units.shape[1] - LANES, len(levels) // 2
-    correlations, unit = np.empty((len(units), count), np.float32), np.zeros(length + LANES, np.float32)
+    length = units.shape[1] - LANES
+    count = len(levels) // 2
+    correlations = np.empty((len(units), count), np.float32)
+    unit = np.zeros(length + LANES, np.float32)
     for row in range(count):
-        start, level, norm = (first + row) * length, levels[2 * row], levels[2 * row + 1]
+        start = (first + row) * length
+        level = levels[2 * row]
+        norm = levels[2 * row + 1]
         prefetch_samples(samples, start + 2 * length, min(length, 256))
         fits = 1e-150 < norm < 1e150 and abs(level) * math.sqrt(length) < 1e8 * norm
         for at in range(0, length, LANES):

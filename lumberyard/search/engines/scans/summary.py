@@ -3,7 +3,7 @@
 import math
 from collections.abc import Iterator, Mapping, Sequence
 
-from lumberyard.arrays import Floats, Ints, Singles
+from lumberyard._util.arrays import Floats, Ints, Singles
 from lumberyard.encoding.summaries import BLOCK
 from lumberyard.search.engines.protocol import Task
 from lumberyard.search.engines.scans.fft import FftScan
@@ -67,7 +67,8 @@ class SummaryScan(FftScan):
         stop = -(-(chunk[1] - 1) // BLOCK) + (query.length - BLOCK + 1) // BLOCK
         segment.levels.require(first, stop, query.stats)
         segment.shapes.require(first, stop, query.stats)
-        means, residuals = segment.levels.values[first:stop], segment.shapes.values[first:stop]
+        means = segment.levels.values[first:stop]
+        residuals = segment.shapes.values[first:stop]
         query.collector.engines.add("summary")
         query.stats.bytes_read += means.nbytes + residuals.nbytes
         summary = self._summaries[query]

@@ -10,7 +10,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from lumberyard.arrays import Floats, Ints, Singles
+from lumberyard._util.arrays import Floats, Ints, Singles
 from lumberyard.compiled.jit import helper, kernel
 from lumberyard.compiled.vectors import (
     absolute,
@@ -71,7 +71,8 @@ def screen_normalized(
     cutoff: float,
 ) -> tuple[Singles, Ints, bool]:
     """The candidates' bounds and starts, and False if it gave up on the way."""
-    (start, stop), covered = chunk, len(pattern.axis) - 1
+    (start, stop) = chunk
+    covered = len(pattern.axis) - 1
     most = (stop - start) // 16 + 4096
     bounds, starts = np.empty(most + _TILE * BLOCK, np.float32), np.empty(most + _TILE * BLOCK, np.int64)
     count = effort = 0
@@ -94,7 +95,8 @@ def screen_normalized(
                 products += load(levels, wide + block, _WIDE) * pattern.axis[block]
             near = at_most(norms * cone, products)
             while near:
-                member, near = lowest_bit(near), near & (near - 1)
+                member = lowest_bit(near)
+                near = near & (near - 1)
                 position = (first_block + tile + wide + member) * BLOCK
                 effort += covered + 16
                 count += _test_phases(
@@ -109,7 +111,8 @@ def _load_tile(means: Floats, residuals: Singles, covered: int, levels: Singles,
     """Centre and scale a tile, and sum levels, their squares and squared residuals. Returns the rounding slack."""
     centre = means[len(means) // 2]
     centre = 0.0 if math.isnan(centre) else centre
-    peaks, whole = filled(1e-300, BLOCK), len(means) - len(means) % BLOCK
+    peaks = filled(1e-300, BLOCK)
+    whole = len(means) - len(means) % BLOCK
     for block in range(0, whole, BLOCK):
         peaks = maximum(absolute(load(means, block, BLOCK) - centre) * math.sqrt(BLOCK), peaks)
         peaks = maximum(astype(load(residuals, block, BLOCK), np.float64), peaks)
@@ -127,8 +130,12 @@ def _load_tile(means: Floats, residuals: Singles, covered: int, levels: Singles,
         level = 0.0 if math.isnan(level) else level  # no window over this block can match, so any value will do
         rest = residuals[block] * inverse
         levels[block] = level
-        level_sum, square_sum, rest_sum = level_sum + level, square_sum + level * level, rest_sum + rest * rest
-        sums[0, block + 1], sums[1, block + 1], sums[2, block + 1] = level_sum, square_sum, rest_sum
+        level_sum = level_sum + level
+        square_sum = square_sum + level * level
+        rest_sum = rest_sum + rest * rest
+        sums[0, block + 1] = level_sum
+        sums[1, block + 1] = square_sum
+        sums[2, block + 1] = rest_sum
     # In turn: float32 products, running sums, and the rounding of stored means.
     slack = math.sqrt(covered) * ((covered + 16) * 2.0**-23 + 4e-6 + abs(centre) * inverse * 2.0**-48)
     return slack if peak < 1e300 else math.inf
@@ -166,7 +173,8 @@ def _test_phases(
     bounds: Singles,
     starts: Ints,
 ) -> int:
-    weights, covered = pattern.weights, len(pattern.axis) - 1
+    weights = pattern.weights
+    covered = len(pattern.axis) - 1
     a = load(weights, covered * BLOCK, BLOCK) * rest + slack
     b = c = d = filled(np.float32(0), BLOCK)  # four sums, so that no product waits for the one before
     for block in range(0, covered - 3, 4):
@@ -177,13 +185,17 @@ def _test_phases(
     for block in range(covered - covered % 4, covered):
         a += load(weights, block * BLOCK, BLOCK) * levels[first + block]
     products = (a + b) + (c + d)
-    near, count = at_most(load(least, 0, BLOCK) * norm, products), 0
+    near = at_most(load(least, 0, BLOCK) * norm, products)
+    count = 0
     # Flat stretches pass every test, and lie between the ranges.
     if near and ranges[first_range(ranges, position), 1] > position - BLOCK:
         correlations = minimum(maximum(products / max(norm, 1e-30), 0.0), 1.0)
         distances = bound_from_misfit((correlations * correlations * -1.0 + 1.0) * load(pattern.shares, 0, BLOCK))
         while near:
-            phase, near = lowest_bit(near), near & (near - 1)
+            phase = lowest_bit(near)
+            near = near & (near - 1)
             if start <= position - phase < stop and global_offset_of(ranges, position - phase) != NOWHERE:
-                bounds[count], starts[count], count = lane(distances, phase), position - phase, count + 1
+                bounds[count] = lane(distances, phase)
+                starts[count] = position - phase
+                count = count + 1
     return count

@@ -8,7 +8,7 @@ import math
 
 import numpy as np
 
-from lumberyard.arrays import Floats, Ints, Singles
+from lumberyard._util.arrays import Floats, Ints, Singles
 from lumberyard.compiled.jit import helper, kernel
 from lumberyard.compiled.vectors import Vector, astype, at_most, filled, keep, lane, load, lowest_bit, maximum, minimum
 from lumberyard.encoding.summaries import BLOCK
@@ -16,7 +16,8 @@ from lumberyard.search.execution.metric import Metric, target_of
 from lumberyard.search.scope.window_sets import NOWHERE, Chunk, global_offset_of
 
 _FFT_EFFORT = 12  # blocks compared, for each block, in the time of an FFT scan
-_LOW, _HIGH = BLOCK, BLOCK + 1
+_LOW = BLOCK
+_HIGH = BLOCK + 1
 
 
 def block_levels(metric: Metric, length: int) -> Floats:
@@ -39,16 +40,20 @@ def screen_raw(
     cutoff: float,
 ) -> tuple[Singles, Ints, bool]:
     """The candidates' bounds and starts, and False if it gave up on the way."""
-    (start, stop), covered = chunk, own.shape[1]
+    (start, stop) = chunk
+    covered = own.shape[1]
     most = (stop - start) // 16 + 4096
     bounds, starts = np.empty(most + BLOCK * BLOCK, np.float32), np.empty(most + BLOCK * BLOCK, np.int64)
-    unit, count, effort = 1.0 / metric.scale, 0, 0
+    unit = 1.0 / metric.scale
+    count = 0
+    effort = 0
     error = 1e-6 + abs(metric.level) * unit * math.sqrt(covered) * 2.0**-46  # of the stored norms and means
     limit = (cutoff + error) ** 2
     for first in range(0, len(means) - covered + 1, BLOCK):
         if count > most or effort > _FFT_EFFORT * (first + 2048):
             return bounds, starts, False
-        near, squares = (1 << min(len(means) - covered + 1 - first, BLOCK)) - 1, filled(0.0, BLOCK)
+        near = (1 << min(len(means) - covered + 1 - first, BLOCK)) - 1
+        squares = filled(0.0, BLOCK)
         for block in range(covered):
             level = (load(means, first + block, BLOCK) - metric.level) * (math.sqrt(BLOCK) * unit)
             norm = astype(load(residuals, first + block, BLOCK), np.float64)
@@ -60,24 +65,31 @@ def screen_raw(
             if not near:
                 break
         while near:
-            member, near = first + lowest_bit(near), near & (near - 1)
-            squares, phases = filled(0.0, BLOCK), 0
+            member = first + lowest_bit(near)
+            near = near & (near - 1)
+            squares = filled(0.0, BLOCK)
+            phases = 0
             for block in range(covered):
-                at, norm = block * own.shape[2], residuals[member + block]
+                at = block * own.shape[2]
+                norm = residuals[member + block]
                 gap = load(own, at, BLOCK) - (means[member + block] - metric.level) * (math.sqrt(BLOCK) * unit)
                 squares += gap * gap
                 if norm < math.inf:
                     gap = load(own, covered * own.shape[2] + at, BLOCK) - norm * unit
                     squares += gap * gap
-                effort, phases = effort + 1, at_most(squares, limit)
+                effort = effort + 1
+                phases = at_most(squares, limit)
                 if not phases:
                     break
             while phases:
-                phase, phases = lowest_bit(phases), phases & (phases - 1)
+                phase = lowest_bit(phases)
+                phases = phases & (phases - 1)
                 position = (first_block + member) * BLOCK - phase
                 if start <= position < stop and global_offset_of(ranges, position) != NOWHERE:
                     bound = min(max(math.sqrt(lane(squares, phase)) * (1.0 - 1e-6) - error, 0.0), 1e18)
-                    bounds[count], starts[count], count = bound, position, count + 1
+                    bounds[count] = bound
+                    starts[count] = position
+                    count = count + 1
     return bounds[:count], starts[:count], True
 
 

@@ -10,7 +10,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from lumberyard.arrays import Array, Floats, Ints
+from lumberyard._util.arrays import Array, Floats, Ints
+from lumberyard._util.threads import scratch
 from lumberyard.compiled.jit import helper, kernel
 from lumberyard.compiled.samples import LANES, Samples, first_lanes, prefetch_samples, read, read_one
 from lumberyard.compiled.vectors import (
@@ -30,7 +31,6 @@ from lumberyard.compiled.vectors import (
 )
 from lumberyard.search.execution.metric import Metric, fails_mean_std_filter
 from lumberyard.search.scope.window_sets import first_range
-from lumberyard.threads import scratch
 
 ROW = 32
 _MIN_SIZE = 256
@@ -92,7 +92,8 @@ def loading_error(tiles: Tiles, length: int) -> float:
 @kernel
 def load_tile(samples: Samples, first: int, end: int, length: int, tiles: Tiles, slot: int, needs_means: bool) -> None:
     """Load the windows from `first` on. Samples from `end` on are not read."""
-    rows, scales = tiles.rows[slot], tiles.scales[slot]
+    rows = tiles.rows[slot]
+    scales = tiles.scales[slot]
     _load_lanes(samples, first, len(rows) // ROW - length + 1, end, tiles.staged, rows, scales)
     _scale_and_sum(rows, length, needs_means, tiles.means[slot], tiles.energies[slot], scales)
 
@@ -109,7 +110,8 @@ def _load_lanes(
     for half in range(0, ROW, LANES):
         for row in range(0, size, _STAGED):
             for member in range(LANES):
-                position, centre = first + (half + member) * lane_step, scales[half + member]
+                position = first + (half + member) * lane_step
+                centre = scales[half + member]
                 prefetch_samples(samples, position + row + _STAGED, _STAGED)
                 for offset in range(0, _STAGED, LANES):
                     at = min(position + row + offset, end)
@@ -138,14 +140,17 @@ def _scale_and_sum(rows: Array, length: int, needs_means: bool, means: Array, en
         scaled = keep(load(rows, row * ROW, ROW) * scale, fitting)
         store(rows, row * ROW, scaled)
         entering = astype(scaled, np.float64)
-        sums, squares = sums + entering, squares + entering * entering
+        sums = sums + entering
+        squares = squares + entering * entering
         if row >= length - 1:
-            first, mean = (row - length + 1) * ROW, sums * (1.0 / length)
+            first = (row - length + 1) * ROW
+            mean = sums * (1.0 / length)
             store(energies, first, stored_as(squares - sums * mean, energies))
             if needs_means:
                 store(means, first, stored_as(mean, means))
             leaving = astype(load(rows, first, ROW), np.float64)
-            sums, squares = sums - leaving, squares - leaving * leaving
+            sums = sums - leaving
+            squares = squares - leaving * leaving
 
 
 @helper
@@ -169,17 +174,20 @@ def mark_live(ranges: Ints, first: int, stop: int, lane_windows: int, live: Ints
     """Set the bits of a tile's windows that the ranges hold, up to `stop`. Returns whether there are any."""
     for row in range(len(live)):
         live[row] = 0
-    stop, has_any = min(stop, first + ROW * lane_windows), False
+    stop = min(stop, first + ROW * lane_windows)
+    has_any = False
     for number in range(first_range(ranges, first), len(ranges)):
         if ranges[number, 0] >= stop:
             break
-        begin, end = max(ranges[number, 0], first) - first, min(ranges[number, 1], stop) - first
+        begin = max(ranges[number, 0], first) - first
+        end = min(ranges[number, 1], stop) - first
         while begin < end:
             member, row = divmod(begin, lane_windows)
             count = min(end - begin, lane_windows - row)
             live[row] ^= 1 << member
             live[row + count] ^= 1 << member
-            begin, has_any = begin + count, True
+            begin = begin + count
+            has_any = True
     bits = 0  # so far, each row has those that change there
     for row in range(lane_windows):
         bits ^= live[row]

@@ -4,7 +4,7 @@ from collections.abc import Container, Iterator
 
 import numpy as np
 
-from lumberyard.arrays import Array, Bytes, Ints
+from lumberyard._util.arrays import Array, Bytes, Ints
 from lumberyard.compiled.samples import Samples
 from lumberyard.encoding.basis import MAX_CODE, TIER, UNIT, WORD_LENGTH, Basis
 from lumberyard.encoding.codes import project
@@ -28,7 +28,7 @@ class BucketEngine:
         self._window_set = window_set
         self._tree = tree
         self._bits = bits
-        self._basis = tree.guide(query.stats).directory.basis
+        self._basis = tree.leaf_directory(query.stats).directory.basis
 
     def screen(self) -> Iterator[Round]:
         window_set = self._window_set
@@ -36,7 +36,8 @@ class BucketEngine:
         words = self._words_at(self._query.metric.samples, np.arange(self._tree.shape.stride))
         positions, phases = self._entries_near(words)
         is_window = window_set.holds(positions - phases)
-        positions, phases = positions[is_window], phases[is_window]
+        positions = positions[is_window]
+        phases = phases[is_window]
         # A leaf keeps codes but no words, so the samples have the last say.
         window_set.require_each(positions - phases, self._query.stats)
         dropped_bits = 8 - self._bits
@@ -48,8 +49,9 @@ class BucketEngine:
 
     def _entries_near(self, words: Bytes) -> Ints:
         """Return the positions of the entries whose codes allow one of the words, and the number of that word."""
-        tree, stats = self._tree, self._query.stats
-        leaf_pages = tree.guide(stats).leaf_pages
+        tree = self._tree
+        stats = self._query.stats
+        leaf_pages = tree.leaf_directory(stats).leaf_pages
         kinds = tree.accelerators.blobs.keys() & {RMI, BLOOM} if self._bits >= BITS else set[str]()
         leaves = [leaves_of(tree, word, self._bits, kinds, stats) for word in words]
         tree.pages.require(leaf_pages[np.concatenate(leaves)], stats)
@@ -69,14 +71,17 @@ class BucketEngine:
 
 def leaves_of(tree: Tree, word: Bytes, bits: int, kinds: Container[str], traffic: Traffic) -> Ints:
     """Those that may hold a word, with the help of these kinds of accelerator."""
-    guide, leaves = tree.guide(traffic), [np.empty(0, np.int64)]
+    leaf_directory = tree.leaf_directory(traffic)
+    leaves = [np.empty(0, np.int64)]
     for region, nodes in _by_region(tree, word, bits).items():
         if BLOOM in kinds and is_absent(tree, region, word, traffic):
             continue
         if RMI in kinds:
-            leaves.append(guide.region_leaves[region] + _looked_up(tree, region, word, traffic))
+            leaves.append(leaf_directory.region_leaves[region] + _looked_up(tree, region, word, traffic))
         else:
-            leaves.append(guide.routes.leaf_numbers[[node for node, _ in _walk(tree, nodes, word, bits, False)]])
+            leaves.append(
+                leaf_directory.routes.leaf_numbers[[node for node, _ in _walk(tree, nodes, word, bits, False)]]
+            )
     return np.unique(np.concatenate(leaves))
 
 
@@ -95,9 +100,10 @@ def _looked_up(tree: Tree, region: int, word: Bytes, traffic: Traffic) -> Ints:
 
 def _by_region(tree: Tree, word: Bytes, bits: int) -> dict[int, list[tuple[int, int]]]:
     """The highest nodes that have the word and lie in one region, each with its last leaf's number plus one."""
-    guide, found = tree.guide(Traffic()), dict[int, list[tuple[int, int]]]()
-    for node, stop in _walk(tree, [(0, len(guide.leaf_sizes))], word, bits, True):
-        found.setdefault(guide.region_of(stop - 1), []).append((node, stop))
+    leaf_directory = tree.leaf_directory(Traffic())
+    found = dict[int, list[tuple[int, int]]]()
+    for node, stop in _walk(tree, [(0, len(leaf_directory.leaf_sizes))], word, bits, True):
+        found.setdefault(leaf_directory.region_of(stop - 1), []).append((node, stop))
     return found
 
 
@@ -105,12 +111,15 @@ def _walk(
     tree: Tree, nodes: list[tuple[int, int]], word: Bytes, bits: int, stops_at_regions: bool
 ) -> Iterator[tuple[int, int]]:
     """Down the directory's routes. A split by a bit that the word does not have goes both ways."""
-    guide, pending = tree.guide(Traffic()), list(nodes)
-    letters, split_bits, second_children, leaf_numbers = guide.routes
+    leaf_directory = tree.leaf_directory(Traffic())
+    pending = list(nodes)
+    letters, split_bits, second_children, leaf_numbers = leaf_directory.routes
     while pending:
         node, stop = pending.pop()
         letter = letters[node]
-        is_far_enough = stops_at_regions and guide.region_of(leaf_numbers[node] + 1) == guide.region_of(stop - 1)
+        is_far_enough = stops_at_regions and leaf_directory.region_of(
+            leaf_numbers[node] + 1
+        ) == leaf_directory.region_of(stop - 1)
         if letter == LEAF or is_far_enough:
             yield node, stop
             continue

@@ -12,7 +12,8 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from lumberyard.arrays import Floats, Ints
+from lumberyard._util.arrays import Floats, Ints
+from lumberyard._util.threads import free_cores
 from lumberyard.encoding.codes import project
 from lumberyard.search.engines.protocol import Round, Task
 from lumberyard.search.engines.tree.kernels import Parts, rank_leaves, screen_leaves
@@ -24,7 +25,6 @@ from lumberyard.search.scope.window_sets import WindowSet
 from lumberyard.snapshot.accelerators import PLAIN
 from lumberyard.snapshot.tree import Tree
 from lumberyard.store.pages import Want
-from lumberyard.threads import free_cores
 
 Visit = tuple[Ints, int]  # some leaves, and the quota of their candidates to verify
 
@@ -50,21 +50,27 @@ class TreeCursor:
         self.is_finished = False
         self._query = query
         self._tree = tree
-        self._guide = tree.guide(query.stats)
+        self._leaf_directory = tree.leaf_directory(query.stats)
         self._ranges = window_set.ranges
         if query.source is not None:  # or the source's own neighbours would fill the first quota
             self._ranges = window_set.ranges_without(*window_set.exclusion_zone(query.source, query.top_k.exclusion))
 
-        directory, shape = self._guide.directory, tree.shape
+        directory = self._leaf_directory.directory
+        shape = tree.shape
         basis = directory.basis
         self._first_sample = _most_energetic_stretch(query.normalized, shape.length + shape.stride - 1)
         phases = np.arange(self._first_sample, self._first_sample + shape.stride)
         projected = project(query.metric.samples, phases, basis.vectors, basis.breakpoints)
         points, shares, self._bounds, self._centroid_distances = rank_leaves(
-            projected, query.length, basis.steps, directory.boxes, directory.centres, len(self._guide.leaf_sizes)
+            projected,
+            query.length,
+            basis.steps,
+            directory.boxes,
+            directory.centres,
+            len(self._leaf_directory.leaf_sizes),
         )
         self._parts = Parts(points, shares)
-        own_leaves = self._guide.routes.leaves_of(projected[1])
+        own_leaves = self._leaf_directory.routes.leaves_of(projected[1])
         if tree.accelerators.tuning == PLAIN:
             self._centroid_distances[own_leaves] = -1  # they come first
         else:
@@ -105,7 +111,8 @@ class TreeCursor:
             if len(leaves) > 3 * most_leaves:
                 leaves = self.nearest(leaves, most_leaves)
             yield [self._visit(*visit) for visit in self._split_among_threads(leaves, min(quota, budget))]
-            horizon, cutoff = self._horizon_of(leaves), query.normalized_cutoff
+            horizon = self._horizon_of(leaves)
+            cutoff = query.normalized_cutoff
             if horizon < _HOPELESS * cutoff or (horizon <= cutoff and quota >= budget):
                 return
         self.is_finished = True
@@ -143,7 +150,7 @@ class TreeCursor:
 
     def probed_leaves(self) -> Ints:
         """Return the leaves that an approximate search begins with, nearest first."""
-        sizes = self._guide.leaf_sizes
+        sizes = self._leaf_directory.leaf_sizes
         entries = int(sizes.sum())
         share = _PROBED_SHARE * min(_PROBED_IN_FULL / entries, 1) ** 0.75 * self._tree.accelerators.tuning.share
         nearest = self.nearest(np.arange(len(sizes)), max(int(share * len(sizes)), _FEWEST_PROBED))
@@ -160,14 +167,15 @@ class TreeCursor:
         return leaves[self._centroid_distances[leaves].argsort()]
 
     def pages_of(self, leaves: Ints) -> Want:
-        return self._tree.pages, self._guide.leaf_pages[leaves]
+        return self._tree.pages, self._leaf_directory.leaf_pages[leaves]
 
     def shortlist(self, leaves: Ints, quota: int, is_counted: bool = False) -> Shortlisted:
         """Return the best candidates of these leaves, with their bounds in the query's own metric, and the horizon."""
-        query, guide = self._query, self._guide
-        self._tree.pages.require(guide.leaf_pages[leaves], query.stats)
+        query = self._query
+        directory = self._leaf_directory
+        self._tree.pages.require(directory.leaf_pages[leaves], query.stats)
         (bounds, starts, horizon), codes, bytes_read = screen_leaves(
-            self._tree.data, guide.leaf_offsets, guide.leaf_sizes, guide.grid, leaves, self._parts,
+            self._tree.data, directory.leaf_offsets, directory.leaf_sizes, directory.grid, leaves, self._parts,
             self._first_sample, self._ranges, query.normalized_cutoff, min(quota, self.window_set.count + 1),
         )  # fmt: skip
         if is_counted:

@@ -3,13 +3,13 @@
 from collections.abc import Iterator, Mapping, Sequence
 from itertools import chain, zip_longest
 
+from lumberyard._util.threads import CORES, parallel_map
 from lumberyard.search.engines.protocol import Round
 from lumberyard.search.engines.tree import prefetch
 from lumberyard.search.engines.tree.cursor import TreeCursor
 from lumberyard.search.execution.query import Query
 from lumberyard.search.scope.window_sets import WindowSet
 from lumberyard.snapshot.tree import Tree
-from lumberyard.threads import CORES, parallel_map
 
 
 class TreeEngine:

@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from lumberyard.arrays import Array, Codes, Floats, Ints, Singles
+from lumberyard._util.arrays import Array, Codes, Floats, Ints, Singles
 from lumberyard.compiled.jit import helper, kernel
 from lumberyard.compiled.vectors import (
     Vector,
@@ -48,7 +48,8 @@ def rank_leaves(
 ) -> tuple[Array, Floats, Singles, Array]:
     """The fields of `Parts`; each leaf's bound; and how far its centre is."""
     exact_points, _, norms, _ = projected
-    phases, tiers = len(norms), len(steps) // TIER
+    phases = len(norms)
+    tiers = len(steps) // TIER
     points, shares = np.empty((phases, tiers, GROUP_BYTES), np.int16), np.empty(phases)
     for phase in range(phases):
         shares[phase] = min(norms[phase] ** 2 / pattern_length, 1.0)
@@ -118,11 +119,14 @@ def screen_leaves(
     Phase p lines an entry up with the pattern from `first_offset + p`. Three leaves are in hand at once, each at
     another stage, so that what one stage picks has reached the cache when the next needs it.
     """
-    phases, tiers = len(parts.shares), parts.points.shape[1]
+    phases = len(parts.shares)
+    tiers = parts.points.shape[1]
     shortlist = new_shortlist(quota, cutoff)
     radii = np.empty((2, phases), np.int32)  # squared: for gaps less their rounding, and for raw gaps
     picks = np.empty((_STAGES, phases), np.int64)  # a bit for each of a leaf's blocks, then for each group
-    applied, codes, groups_read = math.inf, 0, 0
+    applied = math.inf
+    codes = 0
+    groups_read = 0
     for turn in range(len(leaves) + _STAGES - 1):
         if shortlist.cutoff[0] < 0.99 * applied:
             applied = shortlist.cutoff[0]
@@ -133,10 +137,12 @@ def screen_leaves(
             codes += sizes[leaves[turn]]
             groups_read += 2 + 2 * _pick_blocks(data, offsets[leaves[turn]], parts, radii, picks[turn % _STAGES])
         if 0 <= turn - 1 < len(leaves):
-            leaf, picked = leaves[turn - 1], picks[(turn - 1) % _STAGES]
+            leaf = leaves[turn - 1]
+            picked = picks[(turn - 1) % _STAGES]
             groups_read += (tiers - 1) * _pick_groups(data, offsets[leaf], sizes[leaf], parts, radii, picked)
         if turn >= 2:
-            leaf, picked = leaves[turn - 2], picks[(turn - 2) % _STAGES]
+            leaf = leaves[turn - 2]
+            picked = picks[(turn - 2) % _STAGES]
             _pick_codes(data, offsets[leaf], sizes[leaf], grid, parts, radii, picked, first_offset, ranges, shortlist)
     count = shortlist.size[0]
     return (shortlist.bounds[:count], shortlist.items[:count], horizon(shortlist)), codes, groups_read * GROUP_BYTES
@@ -146,7 +152,8 @@ def screen_leaves(
 def _set_radii(radii: Array, cutoff: float, shares: Floats) -> None:
     for phase, share in enumerate(shares):
         radius = math.sqrt(2.0 - 2.0 * least_part_correlation(cutoff, share)) / UNIT
-        radii[0, phase], radii[1, phase] = radius**2 + 1.0, (radius + _ROUNDING * math.sqrt(TIER)) ** 2 + 1.0
+        radii[0, phase] = radius**2 + 1.0
+        radii[1, phase] = (radius + _ROUNDING * math.sqrt(TIER)) ** 2 + 1.0
 
 
 @helper
@@ -164,7 +171,8 @@ def _pick_blocks(data: Codes, page: int, parts: Parts, radii: Array, picked: Int
         needed |= picked[phase]
     while needed:
         _prefetch(data, page + BOXES_BYTES + lowest_bit(needed) * 2 * GROUP_BYTES, 2 * GROUP_BYTES)
-        needed, count = needed & (needed - 1), count + 1
+        needed = needed & (needed - 1)
+        count = count + 1
     return count
 
 
@@ -172,16 +180,21 @@ def _pick_blocks(data: Codes, page: int, parts: Parts, radii: Array, picked: Int
 def _pick_groups(data: Codes, page: int, size: int, parts: Parts, radii: Array, picked: Ints) -> int:
     needed = count = 0
     for phase in range(len(picked)):
-        point, blocks, groups = _point(parts.points, phase, 0), picked[phase], 0
+        point = _point(parts.points, phase, 0)
+        blocks = picked[phase]
+        groups = 0
         while blocks:
-            block, blocks = lowest_bit(blocks), blocks & (blocks - 1)
+            block = lowest_bit(blocks)
+            blocks = blocks & (blocks - 1)
             for group in range(2 * block, 2 * block + 2):
                 gaps = _load_group(data, page + BOXES_BYTES + group * GROUP_BYTES) * COARSEST - point
                 groups |= (at_most(paired_squares(gaps), radii[1, phase]) != 0) << group
-        picked[phase], needed = groups, needed | groups
+        picked[phase] = groups
+        needed = needed | groups
     while needed:
         _prefetch(data, page + details_offset(size, parts.points.shape[1], lowest_bit(needed)), GROUP_BYTES + 64)
-        needed, count = needed & (needed - 1), count + 1
+        needed = needed & (needed - 1)
+        count = count + 1
     return count
 
 
@@ -211,19 +224,25 @@ def _pick_codes(
     tiers = parts.points.shape[1]
     for phase, groups in enumerate(picked):
         while groups:
-            group, groups = lowest_bit(groups), groups & (groups - 1)
+            group = lowest_bit(groups)
+            groups = groups & (groups - 1)
             offset = page + BOXES_BYTES + group * GROUP_BYTES
             summed, residual = _tier_gaps(data, offset, grid, 0, _point(parts.points, phase, 0))
-            offset, tier, near = page + details_offset(size, tiers, group), 1, 1
+            offset = page + details_offset(size, tiers, group)
+            tier = 1
+            near = 1
             while near and tier < tiers:
                 more, residual = _tier_gaps(data, offset, grid, tier, _point(parts.points, phase, tier))
-                summed, offset, tier = summed + more, offset + GROUP_BYTES, tier + 1
+                summed = summed + more
+                offset = offset + GROUP_BYTES
+                tier = tier + 1
                 near = at_most(summed + residual, radii[0, phase])
             if near:
                 bounds = bound_from_misfit(_misfit(summed + residual, parts.shares[phase]))
                 near &= at_most(bounds, shortlist.cutoff[0])
                 while near:
-                    member, near = lowest_bit(near), near & (near - 1)
+                    member = lowest_bit(near)
+                    near = near & (near - 1)
                     start = _position(data, offset + 4 * member) - first_offset - phase
                     if global_offset_of(ranges, start) != NOWHERE:
                         offer(shortlist, lane(bounds, member), start)

@@ -7,7 +7,7 @@ from collections.abc import Iterator, Sequence
 
 import numpy as np
 
-from lumberyard.arrays import Ints
+from lumberyard._util.arrays import Ints
 from lumberyard.search.engines.protocol import Round
 from lumberyard.search.engines.tree.cursor import TreeCursor
 from lumberyard.search.execution.query import Candidates, Query

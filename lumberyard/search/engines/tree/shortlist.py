@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from lumberyard.arrays import Floats, Ints, Singles
+from lumberyard._util.arrays import Floats, Ints, Singles
 from lumberyard.compiled.jit import helper, routine
 
 # Bounds, starts, and the horizon: every window left out has a bound above the cutoff, or at least this.
@@ -25,7 +25,8 @@ class Shortlist(NamedTuple):
 @routine
 def new_shortlist(quota: int, cutoff: float) -> Shortlist:
     shortlist = Shortlist(np.empty(quota, np.float32), np.empty(quota, np.int64), np.empty(1, np.int64), np.empty(1))
-    shortlist.size[0], shortlist.cutoff[0] = 0, cutoff
+    shortlist.size[0] = 0
+    shortlist.cutoff[0] = cutoff
     return shortlist
 
 
@@ -52,7 +53,9 @@ def _sink(bounds: Singles, items: Ints, node: int, bound: float, item: int) -> N
         child += bounds[min(child + 1, len(bounds) - 1)] > bounds[child]
         if bounds[child] <= bound:
             break
-        bounds[node], items[node], node = bounds[child], items[child], child
+        bounds[node] = bounds[child]
+        items[node] = items[child]
+        node = child
     bounds[node], items[node] = bound, item
 
 

@@ -1,0 +1,48 @@
+"""Sets of whole numbers, as sorted rows of (start, stop) that do not overlap."""
+
+import numpy as np
+
+from lumberyard._util.arrays import Array, Ints
+
+EVERYTHING = np.array([[-(1 << 62), 1 << 62]])
+
+
+def count_up(starts: Ints, counts: Ints, step: int = 1) -> Ints:
+    """`counts[i]` numbers from each `starts[i]`, end to end."""
+    numbers = np.arange(counts.sum()) * step
+    numbers += np.repeat(starts - (np.cumsum(counts) - counts) * step, counts)
+    return numbers
+
+
+def overlaps(first: Ints, second: Ints) -> tuple[Ints, Ints]:
+    """Each piece that an interval of `first` shares with the set `second`, and the row of `first` it came from.
+
+    The rows of `first` may be in any order, overlap or be empty.
+    """
+    lowest = np.searchsorted(second[:, 1], first[:, 0], side="right")
+    counts = (np.searchsorted(second[:, 0], first[:, 1], side="left") - lowest) * (first[:, 1] > first[:, 0])
+    rows = np.repeat(np.arange(len(first)), counts)
+    others = count_up(lowest, counts)
+    starts = np.maximum(first[rows, 0], second[others, 0])
+    return np.column_stack([starts, np.minimum(first[rows, 1], second[others, 1])]), rows
+
+
+def union(intervals: Ints, bridge: int = 0) -> Ints:
+    """The set that any rows cover, with gaps of up to `bridge` filled."""
+    intervals = intervals[intervals[:, 1] > intervals[:, 0]]
+    if not len(intervals):
+        return intervals
+    starts, stops = intervals[np.argsort(intervals[:, 0], kind="stable")].T
+    stops = np.maximum.accumulate(stops)
+    gaps = starts[1:] > stops[:-1] + bridge
+    return np.column_stack([starts[np.append(True, gaps)], stops[np.append(gaps, True)]])
+
+
+def complement(intervals: Ints) -> Ints:
+    """The set that no row covers."""
+    return np.concatenate([EVERYTHING[0, :1], union(intervals).ravel(), EVERYTHING[0, 1:]]).reshape(-1, 2)
+
+
+def runs(is_member: Array) -> Ints:
+    """The set of the positions that are true."""
+    return np.flatnonzero(np.diff(is_member, prepend=False, append=False)).reshape(-1, 2)

@@ -1,0 +1,1 @@
+"""The commands that build, change, search and serve an index."""

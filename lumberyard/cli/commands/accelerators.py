@@ -1,0 +1,70 @@
+"""The commands that train and use the learned accelerators."""
+
+from typing import Any
+
+import click
+
+from lumberyard.cli.output.terminal import byte_size, progress_bar, say, table
+from lumberyard.cli.parameters import reading_options, spark_option
+
+
+@click.command()
+@click.argument("location")
+@click.option("--drop", is_flag=True, help="Remove all accelerators instead.")
+@spark_option
+def accelerate(location: str, drop: bool, master: str | None) -> None:
+    """Train learned indexes, and keep those that help.
+
+    They never change an exact answer. Needs the 'learned' extra.
+
+    \b
+      lumberyard accelerate ecg.index
+    """
+    import lumberyard
+
+    if drop:
+        lumberyard.open(location).drop_accelerators()
+        return
+    with progress_bar("Training") as progress:
+        if master is None:
+            verdicts = lumberyard.open(location).accelerate(progress)
+        else:
+            from lumberyard import spark
+
+            verdicts = spark.accelerate(location, spark=spark.session(master))
+    if not verdicts:
+        say("No tree is large enough to gain by accelerators.")
+        return
+    rows = [("segment", "window", "accelerator", "for", "leaves read", "with it", "gain", "size", "")]
+    for one in verdicts:
+        figures = f"{one.leaves_without:.2f}", f"{one.leaves_with:.2f}", f"{one.gain:.0%}", byte_size(one.size)
+        rows.append((str(one.segment), str(one.window), one.kind, one.use, *figures, "on" if one.is_kept else "off"))
+    click.echo(table(rows, ">><<>>>><"))
+
+
+@click.command()
+@click.argument("location")
+@click.argument("pattern_file")
+@click.option("--bits", type=click.IntRange(1, 8), default=3, show_default=True, help="Of each of the 16 symbols.")
+@click.option("-k", type=int, metavar="N", help="The most entries to list. Default: all.")
+@click.option("--explain", is_flag=True, help="Show the work that the lookup did.")
+@click.option("--format", "style", type=click.Choice(["table", "json", "csv"]), default="table")
+@reading_options("name", "name-by-file", "start")
+def bucket(
+    location: str, pattern_file: str, bits: int, k: int | None, explain: bool, style: str, reading: dict[str, Any]
+) -> None:
+    """List the indexed entries that have a pattern's iSAX word.
+
+    The pattern must have the length of one of the index's windows. An empty bucket does not prove that its shape
+    never occurred: 'query --radius' does.
+
+    \b
+      lumberyard bucket ecg.index beat.npy --bits 2
+    """
+    import lumberyard
+    from lumberyard.cli.output import answers
+
+    matches = lumberyard.open(location).bucket(lumberyard.survey(pattern_file, **reading), bits, k)
+    answers.print_matches(matches, style, is_search=False)
+    if explain:
+        answers.explain(matches.stats)

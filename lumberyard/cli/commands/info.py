@@ -1,0 +1,73 @@
+from itertools import groupby, islice
+from typing import TYPE_CHECKING
+
+import click
+
+from lumberyard.cli.output.terminal import byte_size, counted, table
+
+if TYPE_CHECKING:
+    from lumberyard.index import Index
+    from lumberyard.snapshot.description import SeriesInfo
+
+_LISTED_SERIES = 20
+
+
+@click.command()
+@click.argument("location")
+@click.option("--all", "lists_all", is_flag=True, help=f"List every series, not only the first {_LISTED_SERIES}.")
+@click.option("--tree", is_flag=True, help="Show each node's iSAX word and size.")
+@click.option("--depth", type=click.IntRange(0), metavar="N", help="Show the tree only this deep.")
+def info(location: str, lists_all: bool, tree: bool, depth: int | None) -> None:
+    """Describe an index and list its series.
+
+    \b
+      lumberyard info ecg.index --tree --depth 3
+    """
+    import lumberyard
+
+    with lumberyard.open(location) as index:
+        _print_summary(index, None if lists_all else _LISTED_SERIES)
+        if tree or depth is not None:
+            _print_trees(index, depth)
+
+
+def _print_summary(index: "Index", most: int | None) -> None:
+    info = index.info()
+    rows = [
+        *([("kind", info.attachment)] if info.attachment else []),
+        ("series", f"{info.series:,}"),
+        ("samples", f"{info.samples:,}, in {counted(info.segments, 'segment')}"),
+        ("whole series of" if info.whole else "windows", ", ".join(map(str, info.windows)) or "none"),
+        ("basis", info.basis),
+        *([("band-pass", "{:g} to {:g} Hz".format(*info.bandpass))] if info.bandpass else []),
+        ("size", f"{byte_size(info.sample_bytes)} of samples, {byte_size(info.index_bytes)} of index"),
+        ("format", str(info.format)),
+    ]
+    click.echo(table(rows, "<<") + "\n")
+    listed = [_describe(one) for one in islice(index.series(), most)]
+    columns = 7 if any(row[-1] for row in listed) else 4
+    heading = ("id", "name", "samples", "first", "step", "from", "to")
+    click.echo(table([row[:columns] for row in (heading, *listed)], "><>>><<"[:columns]))
+    if len(listed) < info.series:
+        click.echo(f"... and {info.series - len(listed):,} more; --all lists them")
+
+
+def _describe(series: "SeriesInfo") -> tuple[str, ...]:
+    from lumberyard.cli.output.outlines import step_text
+    from lumberyard.cli.output.times import time_cells
+
+    held = series.samples
+    timeline = series.timeline
+    times = ("", "", "")
+    if timeline and held:
+        step = step_text(1 / timeline.clock.rate, timeline.clock.is_regular)
+        first, last = time_cells([timeline.time_of(held[0]), timeline.time_of(held[-1])])
+        times = step, first, last
+    return str(series.id), series.name, f"{len(held):,}", str(held.start), *times
+
+
+def _print_trees(index: "Index", depth: int | None) -> None:
+    for (segment, window), nodes in groupby(index.nodes(depth), lambda node: (node.segment, node.window)):
+        click.echo(f"\nsegment {segment}, window {window}\n{'region':>6}  {'entries':>10}  word (symbol/cardinality)")
+        for node in nodes:
+            click.echo(f"{node.region:6}  {node.entries:10,}  {' ' * node.depth}{node.word}{'  leaf' * node.is_leaf}")

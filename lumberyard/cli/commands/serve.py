@@ -1,0 +1,37 @@
+from typing import Any
+
+import click
+
+from lumberyard._util.extras import import_extra
+from lumberyard.cli.output.terminal import say
+from lumberyard.service.limits import Config
+
+_POSITIVE = click.FloatRange(0, min_open=True, max=1e6)
+_COUNT = click.IntRange(1)
+
+
+@click.command(context_settings={"show_default": True})
+@click.argument("location")
+@click.option("--port", type=click.IntRange(0, 65535), default=Config.port, metavar="N", help="0 takes a free one.")
+@click.option("--host", default=Config.host, help="The address to listen on. Any but loopback needs a token.")
+@click.option("--writable", is_flag=True, help="Take appends, at /append and /api/put.")
+@click.option("--token", envvar="LUMBERYARD_TOKEN", help="That requests must send. Safer: set LUMBERYARD_TOKEN.")
+@click.option("--allow-host", "allowed_hosts", multiple=True, metavar="NAME", help="Another name for it; repeatable.")
+@click.option("--max-body", type=_POSITIVE, default=Config.max_body, metavar="MB", help="Of a request.")
+@click.option("--max-pattern", type=_COUNT, default=Config.max_pattern, metavar="N", help="Samples in a pattern.")
+@click.option("--max-matches", type=_COUNT, default=Config.max_matches, metavar="N", help="In an answer.")
+@click.option("--max-seconds", type=_POSITIVE, default=Config.max_seconds, metavar="S", help="For a search.")
+@click.option("--max-waiting", type=_COUNT, default=Config.max_waiting, metavar="N", help="Requests that run or wait.")
+@click.option("--max-silence", type=_POSITIVE, default=Config.max_silence, metavar="S", help="Of a connection.")
+@click.option("--max-workers", type=click.IntRange(0), default=Config.max_workers, metavar="N", help="Extra processes.")
+def serve(location: str, **config: Any) -> None:
+    """Answer searches over HTTP, with a page to explore the index.
+
+    \b
+      lumberyard serve ecg.index
+    """
+    for module in ("fastapi_offline", "httptools", "prometheus_client", "uvicorn"):
+        import_extra(module, "serve")
+    from lumberyard.service.app import serve
+
+    serve(location, Config(**config), lambda address: say(f"Serving {location} at {address}"))

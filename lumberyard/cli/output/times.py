@@ -1,0 +1,26 @@
+"""Elapsed times, for series with a rate but no start. The library dates those 1970-01-01, as JSON and CSV show."""
+
+from collections.abc import Sequence
+
+import numpy as np
+
+from lumberyard._util.times import DAY, SECOND, iso_text
+
+
+def time_cells(times: Sequence[np.datetime64 | int | None]) -> list[str]:
+    """Times for a table: without their date, if all are on 1970-01-01."""
+    counts = [None if time is None else int(np.asarray(time, "datetime64[ns]").astype(np.int64)) for time in times]
+    known = {count for count in counts if count is not None}
+    if not all(0 <= count < DAY for count in known):
+        return ["" if count is None else iso_text(count) for count in counts]
+    unit = _coarsest_unit(known)
+    return ["" if count is None else str(np.datetime64(count, "ns").astype(unit)).partition("T")[2] for count in counts]
+
+
+def _coarsest_unit(counts: set[int]) -> str:
+    """Seconds if they are whole, or else the largest unit that tells the times apart."""
+    if not any(count % SECOND for count in counts):
+        return "datetime64[s]"
+    sizes = {"ms": 10**6, "us": 1000, "ns": 1}
+    unit = next(unit for unit, size in sizes.items() if len({count // size for count in counts}) == len(counts))
+    return f"datetime64[{unit}]"

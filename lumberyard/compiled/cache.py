@@ -1,0 +1,107 @@
+"""Where machine code is kept, and when it is out of date.
+
+Numba watches only the file that defines a kernel, and not those of the helpers and constants that were compiled into
+it. So each module's machine code goes in a folder that is named after all of those files, found from its imports.
+"""
+
+import os
+import re
+import sys
+from collections.abc import Callable, Iterable, Iterator
+from functools import cache
+from pathlib import Path
+
+import numba
+import xxhash
+from llvmlite import binding
+
+_PACKAGE = Path(__file__).parent.parent
+_IMPORT = re.compile(r"\nfrom (lumberyard[\w.]*) import (\([^)]*\)|.*)")
+
+
+@cache
+def kernel_folder(module: str) -> Path | None:
+    """Return the folder for the machine code of one module's kernels, or None if no folder is writable."""
+    return _folder_for(kernel_sources(module))
+
+
+def warmup_folder(module: str) -> Path | None:
+    """Return a folder whose name changes whenever any kernel that a module reaches must be compiled again."""
+    reached = _closure(_file_of(module), lambda path, name: True)
+    return _folder_for({source for path in reached if _has_kernels(path) for source in _closure(path, _is_compiled_in)})
+
+
+def kernel_sources(module: str) -> set[Path]:
+    """Return the files whose contents may be compiled into a module's kernels."""
+    return _closure(_file_of(module), _is_compiled_in)
+
+
+def _is_compiled_in(path: Path, name: str) -> bool:
+    """Whether a name that is imported from a file may be a helper, a constant, a tuple's layout or a whole module."""
+    is_module = name == path.stem or path.stem == "__init__"
+    return is_module or name.isupper() or _has_kernels(path) or f"class {name}(NamedTuple)" in _text(path)
+
+
+def _has_kernels(path: Path) -> bool:
+    return path.parent.name == "compiled" or "lumberyard.compiled.jit" in _text(path)
+
+
+def _closure(start: Path, is_followed: Callable[[Path, str], bool]) -> set[Path]:
+    found = {start}
+    pending = [start]
+    while pending:
+        for path, name in _imports(pending.pop()):
+            if path not in found and is_followed(path, name):
+                found.add(path)
+                pending.append(path)
+    return found
+
+
+@cache
+def _imports(path: Path) -> list[tuple[Path, str]]:
+    """Return each name that a file imports from this package at its top level, with the file that it comes from."""
+
+    def each() -> Iterator[tuple[Path, str]]:
+        for module, names in _IMPORT.findall(_text(path)):
+            home = _file_of(module)
+            for name in re.findall(r"(\w+)(?: as \w+)?", names):
+                is_submodule = home.stem == "__init__" and _file_of(f"{module}.{name}").exists()
+                yield _file_of(f"{module}.{name}") if is_submodule else home, name
+
+    return list(each())
+
+
+@cache
+def _file_of(module: str) -> Path:
+    path = _PACKAGE.joinpath(*module.split(".")[1:])
+    return path / "__init__.py" if path.is_dir() else path.with_suffix(".py")
+
+
+@cache
+def _text(path: Path) -> str:
+    return path.read_text(encoding="utf-8")
+
+
+@cache
+def _stamp(path: Path) -> str:
+    return f"{path} {path.stat().st_mtime}"
+
+
+@cache
+def _platform() -> str:
+    processor = numba.config.CPU_NAME, binding.get_host_cpu_name(), binding.get_host_cpu_features().flatten()
+    return repr((processor, numba.__version__, sys.version))
+
+
+def _folder_for(sources: Iterable[Path]) -> Path | None:
+    name = xxhash.xxh3_64_hexdigest(repr((sorted(map(_stamp, sources)), _platform())).encode())
+    user_cache = os.environ.get("XDG_CACHE_HOME") or os.path.expanduser("~/.cache")  # noqa: PTH111
+    for parent in filter(None, (numba.config.CACHE_DIR, user_cache, _PACKAGE / "__pycache__")):
+        folder = Path(parent, "lumberyard", name)
+        try:
+            folder.mkdir(parents=True, exist_ok=True)
+        except OSError:
+            continue
+        if os.access(folder, os.W_OK):
+            return folder
+    return None

@@ -1,0 +1,71 @@
+"""The functions that make, copy and check an index at a location."""
+
+from collections.abc import Iterable
+from typing import Any
+
+from lumberyard._util.progress import ProgressCallback
+from lumberyard.encoding.basis import BasisKind
+from lumberyard.index.interface import Index
+from lumberyard.index.stored import StoredIndex
+from lumberyard.index.warmup import ensure_compiled
+from lumberyard.numerics.bandpass import Band
+from lumberyard.readers import Data, ReadOptions, Survey, read_series
+from lumberyard.store import Location, store_at
+from lumberyard.write.build import build_index, check_vacant, choose_settings, fitted_to
+from lumberyard.write.check import find_damage
+from lumberyard.write.copy import copy_index
+
+
+def build(
+    location: Location,
+    data: Data,
+    windows: Iterable[int] | None = None,
+    *,
+    whole: bool = False,
+    basis: BasisKind = "fitted",
+    bandpass: Band | None = None,
+    overwrite: bool = False,
+    progress: ProgressCallback | None = None,
+    **reading: Any,
+) -> Index:
+    """Store series in a new index, and open it.
+
+    Args:
+        location: A folder that is new or empty, or hbase://host:port/name.
+        data: A mapping from names to arrays, one array, a DataFrame, or the paths of files and folders.
+        windows: The pattern lengths that get a tree, which makes them faster. The default is [256].
+        whole: Compare series whole. Each row of a matrix is one.
+        basis: "fitted" learns the symbols from the data. "paa" is classic iSAX, with Gaussian breakpoints.
+        bandpass: Store the series filtered to this band, in Hz.
+        overwrite: Replace an index at the location. It keeps answering until the new one is complete.
+        progress: Called with the share of the work that is done.
+        reading: How to read the data, such as `rate` and `start` for arrays, or `zone`. See `ReadOptions`.
+    """
+    store = store_at(location)
+    check_vacant(store, overwrite)
+    surveyed = data if isinstance(data, Survey) else survey(data, whole=whole, **reading)
+    settings = fitted_to(store, choose_settings(surveyed, windows, whole, basis, bandpass))
+    build_index(store, surveyed, settings, overwrite, progress)
+    return StoredIndex(store)
+
+
+def survey(data: Data, *, whole: bool = False, **reading: Any) -> Survey:
+    """Read data as `build` would, and store nothing. The result has `outlines`, and `build` takes it as its data."""
+    surveyed = read_series(data, whole, ReadOptions(**reading))
+    ensure_compiled()
+    return surveyed
+
+
+def copy(
+    source: Location, target: Location, *, overwrite: bool = False, progress: ProgressCallback | None = None
+) -> Index:
+    """Copy an index to another location, in either store, and open the copy."""
+    store = store_at(target)
+    copy_index(store_at(source), store, overwrite, progress)
+    return StoredIndex(store)
+
+
+def check(location: Location, progress: ProgressCallback | None = None) -> list[str]:
+    """Verify every checksum, summary and tree. Returns a sentence for each fault, even if the index does not open."""
+    ensure_compiled()
+    return find_damage(store_at(location), progress)

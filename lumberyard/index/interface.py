@@ -1,0 +1,206 @@
+"""What every open index offers, whether it is opened from its store or through a service."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Iterable, Iterator
+from typing import Any, NoReturn, Self
+
+from numpy.typing import ArrayLike
+
+from lumberyard._util.arrays import Array
+from lumberyard._util.progress import ProgressCallback
+from lumberyard._util.times import Duration, Moment
+from lumberyard.errors import InputError
+from lumberyard.matches import Matches, NoteLogger
+from lumberyard.numerics.bandpass import Band
+from lumberyard.readers import Data, Survey
+from lumberyard.readers.files.paths import FilePath
+from lumberyard.search.request.options import Options
+from lumberyard.search.request.pattern import Pattern, as_pattern
+from lumberyard.search.request.signature import takes_options
+from lumberyard.snapshot.description import Difference, Info, Node, SeriesInfo, Verdict
+from lumberyard.snapshot.envelope import Envelope
+from lumberyard.snapshot.snapshot import Snapshot
+from lumberyard.write.remove import Removal
+
+PatternData = ArrayLike | FilePath | Survey | Pattern
+
+
+class Index(ABC):
+    """An open index, from `lumberyard.open` or `lumberyard.build`. Any number of threads may use it at once.
+
+    Opened from a folder or HBase, it answers from the state that it opened, whatever other writers do, until it is
+    refreshed or makes a change itself. Through a service, it answers from the newest state, and takes only appends.
+    """
+
+    def __init__(self, location: str) -> None:
+        self._location = location
+        self._notes = NoteLogger()
+
+    # Searching
+
+    @takes_options
+    def search(self, pattern: PatternData, options: Options) -> Matches:
+        """Return the windows nearest to a pattern, best first. By default: exactly, by z-normalised Euclidean distance.
+
+        The pattern is an array, a table or the path of a file, with a column for each channel.
+        """
+        return self._notes.logged(self._search([as_pattern(pattern)], options)[0])
+
+    @takes_options
+    def search_many(self, patterns: Iterable[PatternData], options: Options) -> list[Matches]:
+        """Return what `search` would for each pattern, but sooner than one by one. Their lengths may differ."""
+        answers = self._search([as_pattern(pattern) for pattern in patterns], options)
+        return [self._notes.logged(answer) for answer in answers]
+
+    @takes_options
+    def search_like(self, name: str, start: Moment, stop: Moment, options: Options) -> Matches:
+        """Search for what a series holds from `start` up to `stop`, leaving out that window and its exclusion zone.
+
+        Here and wherever a stretch is named, `stop` may be a length instead: "+256" samples, or a time such as "+6s".
+        """
+        return self._notes.logged(self._search_like(name, start, stop, options))
+
+    def bucket(self, pattern: PatternData, bits: int = 3, k: int | None = None) -> Matches:
+        """Return the indexed entries that have the pattern's iSAX word, at `bits` a symbol, nearest first."""
+        return self._notes.logged(self._bucket(as_pattern(pattern), bits, k))
+
+    @abstractmethod
+    def _search(self, patterns: list[Pattern], options: Options) -> list[Matches]: ...
+
+    @abstractmethod
+    def _search_like(self, name: str, start: Moment, stop: Moment, options: Options) -> Matches: ...
+
+    @abstractmethod
+    def _bucket(self, pattern: Pattern, bits: int, k: int | None) -> Matches: ...
+
+    # Reading and describing
+
+    @abstractmethod
+    def stretch(self, name: str, start: Moment | None = None, stop: Moment | None = None) -> range:
+        """Return the numbers of a series' samples from `start` up to `stop`."""
+
+    @abstractmethod
+    def read(self, name: str, start: Moment | None = None, stop: Moment | None = None) -> Array:
+        """Return a series' samples from `start` up to `stop`, in their own dtype. Those in a hole are NaN."""
+
+    @abstractmethod
+    def envelope(
+        self, name: str, start: Moment | None = None, stop: Moment | None = None, columns: int = 1000
+    ) -> Envelope:
+        """Return the lowest and highest sample in each of up to `columns` equal parts of a stretch, for drawing it."""
+
+    @abstractmethod
+    def info(self) -> Info:
+        """Return the index's settings and sizes."""
+
+    @abstractmethod
+    def series(self, first_id: int = 0) -> Iterator[SeriesInfo]:
+        """Yield the series, in the order of their ids."""
+
+    @abstractmethod
+    def series_info(self, name: str) -> SeriesInfo:
+        """Return one series' id, the range of its samples, and its times."""
+
+    @property
+    @abstractmethod
+    def version(self) -> str:
+        """A text that differs for each state of the index."""
+
+    @property
+    def bandpass(self) -> Band | None:
+        """The band, in Hz, that the series were filtered to."""
+        return self.info().bandpass
+
+    # Appending
+
+    @abstractmethod
+    def append(self, data: Data, *, progress: ProgressCallback | None = None, **reading: Any) -> Difference:
+        """Extend the series that exist, and add the others. When this returns, the samples are stored durably.
+
+        It takes the data and the keywords for reading that `build` takes. Samples with times go where they belong:
+        those that are stored already are skipped, and different values for stored times are refused.
+        """
+
+    @abstractmethod
+    def survey(self, data: Data, **reading: Any) -> Survey:
+        """Read data as `append` would, and store nothing. `append` takes the result."""
+
+    # Maintenance, which needs the store itself
+
+    def remove(
+        self,
+        *names: str | Iterable[str],
+        since: Moment | None = None,
+        until: Moment | None = None,
+        before: Moment | None = None,
+        older_than: Duration | None = None,
+        dry_run: bool = False,
+    ) -> Removal:
+        """Remove whole series or, with any limit, a range of their samples. Returns what was taken from which.
+
+        Args:
+            names: Names or shell patterns of series. With a limit, the default is every series.
+            since: Remove from this time or sample on. A series whose end goes takes appends after what is left.
+            until: Remove only before this one.
+            before: The same as `until`.
+            older_than: The same, as an age such as "30d".
+            dry_run: Only work out what would be taken.
+        """
+        self._needs_the_store()
+
+    def compact(self, progress: ProgressCallback | None = None) -> None:
+        """Reclaim the space of removed samples, and merge small segments."""
+        self._needs_the_store()
+
+    def change_windows(
+        self, add: Iterable[int] = (), drop: Iterable[int] = (), progress: ProgressCallback | None = None
+    ) -> None:
+        """Build trees for more pattern lengths, or delete some. Answers do not change, only their speed."""
+        self._needs_the_store()
+
+    def accelerate(self, progress: ProgressCallback | None = None) -> list[Verdict]:
+        """Train learned structures for each region, and keep those that help. Needs the `learned` extra."""
+        self._needs_the_store()
+
+    def drop_accelerators(self) -> None:
+        """Delete all learned structures."""
+        self._needs_the_store()
+
+    def check(self, progress: ProgressCallback | None = None) -> list[str]:
+        """Verify every checksum, summary and tree, and return a sentence for each fault."""
+        self._needs_the_store()
+
+    def nodes(self, max_depth: int | None = None) -> Iterator[Node]:
+        """Yield the nodes of every tree, each before its children."""
+        self._needs_the_store()
+
+    def preload(self) -> None:
+        """Read and verify every page now, so that no search is the first to touch one."""
+        self._needs_the_store()
+
+    @property
+    def snapshot(self) -> Snapshot:
+        """The state that the index answers from. It is no part of the stable interface."""
+        self._needs_the_store()
+
+    def _needs_the_store(self) -> NoReturn:
+        raise InputError(f"{self._location} is a service, which cannot do this. Use the index's own location.")
+
+    # Its life
+
+    @abstractmethod
+    def refresh(self) -> bool:
+        """Move to the newest state of the index. Returns whether there was a newer one."""
+
+    @abstractmethod
+    def close(self) -> None:
+        """Let go of the index's files or connections. Files are unmapped once no `Matches` from them is left."""
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *exception: object) -> None:
+        self.close()
+
+    def __repr__(self) -> str:
+        return f"<Index at {self._location}>"

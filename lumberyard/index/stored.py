@@ -1,0 +1,243 @@
+"""An index that is opened from its store: a folder or HBase."""
+
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import suppress
+from functools import partial
+from itertools import chain
+from typing import Any
+
+import xxhash
+
+from lumberyard._util.arrays import Array
+from lumberyard._util.forking import ForkSafeLock
+from lumberyard._util.progress import ProgressCallback
+from lumberyard._util.times import Duration, Moment
+from lumberyard.errors import InputError, LocationError, LumberyardError
+from lumberyard.index.interface import Index
+from lumberyard.index.warmup import ensure_compiled
+from lumberyard.matches import Matches
+from lumberyard.numerics.bandpass import Band
+from lumberyard.readers import Data, ReadOptions, Survey, read_series
+from lumberyard.search.request.options import Options
+from lumberyard.search.request.pattern import Pattern
+from lumberyard.search.searcher import Searcher
+from lumberyard.snapshot.description import (
+    Difference,
+    Info,
+    Node,
+    SeriesInfo,
+    Verdict,
+    describe,
+    describe_series,
+    list_nodes,
+    list_series,
+)
+from lumberyard.snapshot.envelope import Envelope, envelope_of
+from lumberyard.snapshot.samples import read_stretch
+from lumberyard.snapshot.snapshot import Snapshot
+from lumberyard.store import Location, Store, store_at
+from lumberyard.store.manifest import Manifest
+from lumberyard.write.append import append, difference
+from lumberyard.write.change_windows import change_windows
+from lumberyard.write.check import find_damage
+from lumberyard.write.compact import compact
+from lumberyard.write.ingest.planning import SeriesWrite, as_for_append, plan_writes
+from lumberyard.write.ingest.points import Point, plan_point_writes
+from lumberyard.write.ingest.strays import set_strays_aside
+from lumberyard.write.remove import Removal, RemovalPlan, plan_removal, remove, upper_limit
+from lumberyard.write.transaction import Change, commit
+
+
+class StoredIndex(Index):
+    """The public methods are described in `Index`."""
+
+    def __init__(self, location: Location) -> None:
+        self._store = store_at(location)
+        super().__init__(self._store.location)
+        self._open_searcher: Searcher | None = Searcher(Snapshot.newest(self._store))
+        self._moving = ForkSafeLock()  # so that it never steps back to an earlier state
+        self._writing = ForkSafeLock()
+        ensure_compiled()
+
+    def _search(self, patterns: list[Pattern], options: Options) -> list[Matches]:
+        return self._searcher.search(patterns, options)
+
+    def _search_like(self, name: str, start: Moment, stop: Moment, options: Options) -> Matches:
+        searcher = self._searcher
+        return searcher.search_like(*searcher.snapshot.stretch(name, start, stop), options)
+
+    def _bucket(self, pattern: Pattern, bits: int, k: int | None) -> Matches:
+        return self._searcher.bucket(pattern, bits, k)
+
+    def stretch(self, name: str, start: Moment | None = None, stop: Moment | None = None) -> range:
+        return range(*self.snapshot.stretch(name, start, stop)[1:])
+
+    def read(self, name: str, start: Moment | None = None, stop: Moment | None = None) -> Array:
+        snapshot = self.snapshot
+        return read_stretch(snapshot, *snapshot.stretch(name, start, stop))
+
+    def envelope(
+        self, name: str, start: Moment | None = None, stop: Moment | None = None, columns: int = 1000
+    ) -> Envelope:
+        snapshot = self.snapshot
+        return envelope_of(snapshot, *snapshot.stretch(name, start, stop), columns)
+
+    def info(self) -> Info:
+        return describe(self.snapshot)
+
+    @property
+    def snapshot(self) -> Snapshot:
+        return self._searcher.snapshot
+
+    @property
+    def version(self) -> str:
+        return xxhash.xxh3_64_hexdigest(self.snapshot.content)
+
+    @property
+    def bandpass(self) -> Band | None:
+        return self.snapshot.settings.bandpass
+
+    def series(self, first_id: int = 0) -> Iterator[SeriesInfo]:
+        return list_series(self.snapshot, first_id)
+
+    def series_info(self, name: str) -> SeriesInfo:
+        snapshot = self.snapshot
+        listing = snapshot.catalogue.get(name)
+        return describe_series(snapshot, listing, listing.first_id)
+
+    def nodes(self, max_depth: int | None = None) -> Iterator[Node]:
+        return list_nodes(self.snapshot, max_depth)
+
+    def append(self, data: Data, *, progress: ProgressCallback | None = None, **reading: Any) -> Difference:
+        options = ReadOptions(**reading)
+        series_writes = list[SeriesWrite]()
+
+        def read_and_append(store: Store, snapshot: Snapshot) -> Manifest:
+            surveyed = data if isinstance(data, Survey) else _read_for(snapshot, data, options)
+            snapshot, surveyed = set_strays_aside(snapshot, surveyed)
+            series_writes[:] = plan_writes(snapshot, surveyed)
+            return append(snapshot, series_writes, on_progress=progress)
+
+        return difference(*self._commit(read_and_append), series_writes)
+
+    def append_points(self, points: Sequence[Point]) -> tuple[Difference, dict[int, str]]:
+        """Store the points that can be stored, in one commit. Also returns why each other was refused, by its position.
+
+        This serves the service's /api/put, and is no part of the stable interface.
+        """
+        series_writes = list[SeriesWrite]()
+        reasons = dict[int, str]()
+
+        def append_planned(store: Store, snapshot: Snapshot) -> Manifest:
+            snapshot, series_writes[:], refused = plan_point_writes(snapshot, points)
+            reasons.update(refused)
+            return append(snapshot, series_writes)
+
+        return difference(*self._commit(append_planned), series_writes), reasons
+
+    def survey(self, data: Data, **reading: Any) -> Survey:
+        return _read_for(self.snapshot, data, ReadOptions(**reading))
+
+    def remove(
+        self,
+        *names: str | Iterable[str],
+        since: Moment | None = None,
+        until: Moment | None = None,
+        before: Moment | None = None,
+        older_than: Duration | None = None,
+        dry_run: bool = False,
+    ) -> Removal:
+        lists = (name if isinstance(name, Iterable) and not isinstance(name, str) else [name] for name in names)
+        globs = [str(one) for one in chain.from_iterable(lists)] if names else None
+        until = upper_limit(until, before, older_than)
+        if globs is None and since is None and until is None:
+            raise InputError("Name the series to remove, or give a limit such as --before or --older-than.")
+        known = self.snapshot
+        if dry_run:
+            return Removal.of(plan_removal(Snapshot.newest(self._store, known), globs, since, until))
+        plans = list[RemovalPlan]()
+
+        def plan_and_remove(store: Store, snapshot: Snapshot) -> Manifest:
+            plans.append(plan_removal(snapshot, globs, since, until))
+            return remove(store, snapshot, plans[-1])
+
+        self._commit(plan_and_remove)
+        return Removal.of(plans[-1])
+
+    def compact(self, progress: ProgressCallback | None = None) -> None:
+        self._commit(partial(compact, on_progress=progress))
+
+    def change_windows(
+        self, add: Iterable[int] = (), drop: Iterable[int] = (), progress: ProgressCallback | None = None
+    ) -> None:
+        self._commit(partial(change_windows, add=add, drop=drop, on_progress=progress))
+
+    def accelerate(self, progress: ProgressCallback | None = None) -> list[Verdict]:
+        from lumberyard.accelerate.job import accelerate
+
+        verdicts = list[Verdict]()
+
+        def train(store: Store, snapshot: Snapshot) -> Manifest:
+            manifest, verdicts[:] = accelerate(snapshot, on_progress=progress)
+            return manifest
+
+        self._commit(train)
+        return verdicts
+
+    def drop_accelerators(self) -> None:
+        self._commit(lambda store, snapshot: snapshot.manifest.without_accelerators())
+
+    def check(self, progress: ProgressCallback | None = None) -> list[str]:
+        return find_damage(self.snapshot.store, progress)
+
+    def refresh(self) -> bool:
+        known = self.snapshot
+        return self._store.read_manifest() != known.content and self._move_on(known)
+
+    def preload(self) -> None:
+        self._searcher.preload()
+
+    def close(self) -> None:
+        searcher = self._open_searcher
+        self._open_searcher = None
+        if searcher:
+            searcher.retire()
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        """A pickle holds only the location, and opens the newest state there."""
+        return StoredIndex, (self._store.address,)
+
+    def _move_on(self, known: Snapshot) -> bool:
+        """Move to the newest state, and return whether that is another. What it shares with `known` stays open."""
+        with self._moving.held():
+            old = self._searcher
+            newest = Snapshot.newest(self._store, known)
+            if is_newer := newest.content != old.snapshot.content:
+                self._open_searcher = Searcher(newest)
+                old.retire()
+        return is_newer
+
+    def _commit(self, change: Change) -> tuple[Snapshot, Snapshot]:
+        with self._writing.held():
+            known = self.snapshot
+            before, after = commit(self._store, change, known)
+            with suppress(LocationError):  # the change is made, and must not be reported as failed
+                self._move_on(after)
+        return before, after
+
+    @property
+    def _searcher(self) -> Searcher:
+        searcher = self._open_searcher
+        if searcher is None:
+            raise LumberyardError(f"The index at {self._store.location} was closed. Open it again.")
+        return searcher
+
+
+def _read_for(snapshot: Snapshot, data: Data, options: ReadOptions) -> Survey:
+    return read_series(
+        data,
+        snapshot.settings.whole,
+        as_for_append(snapshot, options),
+        snapshot.catalogue.singles,
+        snapshot.settings.labels,
+    )

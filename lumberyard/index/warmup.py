@@ -1,0 +1,58 @@
+"""Compiling every kernel at once, on first use, so that no later search stalls."""
+
+import logging
+import tempfile
+from contextlib import suppress
+from functools import cache
+
+import numpy as np
+
+from lumberyard._util.interrupts import interruptible, interrupts_between_passes
+from lumberyard._util.threads import one_core
+from lumberyard.compiled.cache import warmup_folder
+from lumberyard.errors import LocationError
+from lumberyard.readers import Survey
+from lumberyard.search.request.options import Options
+from lumberyard.search.request.pattern import Pattern
+from lumberyard.search.searcher import Searcher
+from lumberyard.series import Series
+from lumberyard.snapshot.snapshot import Snapshot
+from lumberyard.store import store_at
+from lumberyard.store.manifest import Settings
+from lumberyard.write.build import build_index
+
+_log = logging.getLogger("lumberyard")
+
+
+@cache
+@interruptible
+def ensure_compiled() -> None:
+    folder = warmup_folder(__name__)
+    if folder is None:
+        _log.warning("Compiling as needed, in every run. Set NUMBA_CACHE_DIR to a writable folder to do it once.")
+    elif not (folder / "complete").exists():
+        _log.warning("Compiling for this machine. This happens once, and takes up to half a minute.")
+        # With the disk full, kernels are still compiled when they are needed.
+        with suppress(OSError, LocationError), tempfile.TemporaryDirectory(dir=folder) as location:
+            # The compiler's objects are also finalised between two kernels. Only the main thread hears Ctrl-C.
+            with interrupts_between_passes(), one_core():
+                run_every_kernel(location)
+            (folder / "complete").touch()
+
+
+def run_every_kernel(location: str) -> None:
+    store = store_at(location)
+    walk = np.random.default_rng(0).standard_normal(20_000).cumsum()
+    ramp = np.arange(20_000) + 1e-3 * walk  # too even for float32
+    events = Series("events", walk[:99], np.arange(99) ** 2)
+    series = [Series("walk", walk, np.arange(len(walk))), Series("ramp", ramp), events]
+    build_index(store, Survey(series), Settings((32,)))
+    searcher = Searcher(Snapshot.newest(store))
+    searcher.search([*map(Pattern, (walk[:32], walk[:8], walk[:400], np.zeros(8)))], Options(k=1))
+    searcher.search([Pattern(ramp[:100])], Options(radius=1))
+    for options in (Options(k=1, normalize=False), Options(k=1, dtw=2)):
+        searcher.search([Pattern(walk[:400])], options)
+    noise = np.random.default_rng(0).standard_normal((10_000, 128))
+    build_index(store, Survey([Series("", noise[1:])]), Settings((128,), whole=True), overwrite=True)
+    with one_core():  # so that the first rows show it to be noise before the last are screened
+        Searcher(Snapshot.newest(store)).search([Pattern(noise[0])], Options(k=1, normalize=False))

@@ -1,0 +1,1 @@
+"""From the parts that readers return to whole series in time order."""

@@ -1,0 +1,137 @@
+"""What `build` and `append` accept, and how each series gets its name."""
+
+import os
+from collections.abc import Container, Iterable, Iterator, Mapping
+from dataclasses import replace
+from fractions import Fraction
+from typing import Any
+
+from numpy.typing import ArrayLike
+
+from lumberyard._util.forking import unless_polars_hangs
+from lumberyard._util.times import duration_of, exact_rate
+from lumberyard.errors import InputError
+from lumberyard.readers.assembly.joining import Part, join
+from lumberyard.readers.assembly.overlaps import with_overlaps_aligned
+from lumberyard.readers.assembly.resampling import resampled
+from lumberyard.readers.files.dispatch import as_parts, read_files
+from lumberyard.readers.files.paths import FilePath, find_files
+from lumberyard.readers.formats import FORMATS, warn_of_unused_options
+from lumberyard.readers.formats.arrays import read_array
+from lumberyard.readers.formats.seismic import read_traces
+from lumberyard.readers.numbers import as_numbers
+from lumberyard.readers.options import ReadOptions
+from lumberyard.readers.selection import chosen_series, with_markers_missing
+from lumberyard.readers.source import Reading, Source
+from lumberyard.readers.survey import Survey
+from lumberyard.readers.tags import settled_labels
+from lumberyard.series import Series, split_row_name
+
+Data = Mapping[str, ArrayLike] | ArrayLike | FilePath | Iterable[FilePath] | Survey
+
+_UNNAMED = "series"
+
+
+@unless_polars_hangs
+def read_series(
+    data: Data,
+    whole: bool = False,
+    options: ReadOptions | None = None,
+    stored_names: Container[str] | None = None,
+    stored_labels: Mapping[str, str] | None = None,
+) -> Survey:
+    """For an append, `stored_names` are those of the index's long series, and `stored_labels` its build's."""
+    reading = Reading(options or ReadOptions(), whole, stored_names, stored_labels=stored_labels or {})
+    items = list(data) if isinstance(data, Iterator) else data
+    paths = as_paths(items)
+    parts = read_files(find_files(paths), reading) if paths else list(read_objects(items, reading))
+    surveyed = put_in_order(parts, reading)
+    check_series(surveyed.series, reading.is_appending)
+    return surveyed
+
+
+def from_series(series: list[Series], options: ReadOptions) -> Survey:
+    """For an append of series that are in hand. Those of one name are joined."""
+    reading = Reading(options)
+    return put_in_order([Part(one, Source("The data", one.name, reading)) for one in series], reading)
+
+
+def as_paths(data: Any) -> list[FilePath]:
+    """Empty unless the data is one path or several."""
+    items = data if isinstance(data, list | tuple) else [data]
+    return list(items) if all(isinstance(item, str | os.PathLike) for item in items) else []
+
+
+def put_in_order(parts: list[Part], reading: Reading) -> Survey:
+    options = reading.options
+    if options.missing:
+        parts = [Part(with_markers_missing(series, reading), source) for series, source in parts]
+    if options.rate is not None or options.start is not None:
+        rate = None if options.rate is None else exact_rate(options.rate)
+        start = options.first_time()
+        parts = [Part(_with_given_times(*part, rate, start), part.source) for part in parts]
+    series = join(with_overlaps_aligned(parts), reading)
+    if options.resample is not None:
+        series = [resampled(one, duration_of(options.resample), reading.scratch) for one in series]
+    reading.log_notes()
+    return Survey(series, options, settled_labels(reading.labels))
+
+
+def has_names_or_times(data: Any) -> bool:
+    """Return whether `read_series` finds more in this object than bare numbers: a pandas, Polars or ObsPy object."""
+    return _is_table(data) or _is_traces(data)
+
+
+def _is_table(data: Any) -> bool:
+    return _is_instance(data, ("pandas", "polars"), ("DataFrame", "LazyFrame", "Series", "Index"))
+
+
+def _is_traces(data: Any) -> bool:
+    if isinstance(data, list | tuple) and data:
+        return all(_is_instance(item, ("obspy",), ("Trace",)) for item in data)
+    return _is_instance(data, ("obspy",), ("Stream", "Trace"))
+
+
+def _is_instance(data: Any, libraries: tuple[str, ...], classes: tuple[str, ...]) -> bool:
+    """Like `isinstance`, but without importing the libraries."""
+    return any(base.__name__ in classes and base.__module__.startswith(libraries) for base in type(data).__mro__)
+
+
+def read_objects(data: Any, reading: Reading) -> Iterator[Part]:
+    given = reading.options.name
+    is_mapping = isinstance(data, Mapping)
+    if is_mapping and given is not None and len(data) != 1:
+        raise InputError(f"One name cannot serve {len(data)} series. Give them one at a time.")
+    for key, item in data.items() if is_mapping else [(_UNNAMED, data)]:
+        name = str(key if given is None else given)
+        is_named = is_mapping or given is not None
+        source = Source(f"Series {name!r}" if is_named else "The data", name, reading, is_alone=not is_named)
+        if _is_traces(item):
+            warn_of_unused_options(source, ["value_column"], "traces")
+            yield from as_parts(source, chosen_series(source, list(read_traces(source, item))), is_named)
+            continue
+        warn_of_unused_options(source, FORMATS["parquet"].options, "data in memory")
+        if _is_table(item):
+            from lumberyard.readers.formats.frames import read_frame
+
+            yield from as_parts(source, read_frame(source, item), is_named)
+        else:
+            yield from as_parts(source, read_array(source, as_numbers(source.label, item)), False)
+
+
+def _with_given_times(series: Series, source: Source, rate: Fraction | None, start: int | None) -> Series:
+    if not series.is_dated:
+        return replace(series, rate=rate or series.rate, start=start)
+    if rate is not None or series.times is None:
+        source.warn("it has times of its own, so --rate and --start do not apply")
+    return series
+
+
+def check_series(series: list[Series], may_be_empty: bool) -> None:
+    if not may_be_empty and not any(one.values.size for one in series):
+        raise InputError("There are no samples to index. Give at least one series that is not empty.")
+    rows = {one.name: one.count for one in series if one.values.ndim == 2}
+    for one in series if rows else ():
+        prefix, row = split_row_name(one.name)
+        if row is not None and row < rows.get(prefix, 0):
+            raise InputError(f"Two series would be named {one.name!r}. Rename one, or give each only once.")

@@ -1,0 +1,1 @@
+"""Finding a table among a file's first lines, and what the lines around it say."""

@@ -1,0 +1,80 @@
+"""Labels: words that hold for a whole file, such as its sensor's id. Where files differ in one, it names their series.
+
+A build remembers the labels that it met, so that an append can tell the same sensor's next file from another's.
+"""
+
+from pathlib import Path
+
+import numpy as np
+
+from lumberyard.readers.source import AmbiguousError, Source
+from lumberyard.readers.tables import headings
+from lumberyard.readers.tables.cells import Kind
+from lumberyard.readers.tables.columns import Column
+from lumberyard.readers.tables.naming.keys import Key
+from lumberyard.readers.tags import NAMES_SERIES, VARIES, settled_label
+
+LEFT_OUT = "\0"  # stands for a key's word that is no part of its series' name
+
+
+def keys_of_metadata(labels: dict[str, str], rows: int) -> list[Key]:
+    """Return a key for each label above a table, as if it were a column before the first."""
+    codes = np.broadcast_to(np.uint32(0), rows)
+    numbered = enumerate(labels.items(), -len(labels))
+    return [Key(Column(at, name, Kind.TEXT, [word]), False, {word: 0}, [codes]) for at, (name, word) in numbered]
+
+
+def with_differing_labels(source: Source, keys: list[Key], evident: list[Key], first_name: str) -> list[Key]:
+    """Return the `evident` keys, and those in which this file differs from others that would give the same series.
+
+    `first_name` is that of the table's first column of values.
+    """
+    reading = source.reading
+    chosen = []
+    is_in_mapping = source.path == Path() and not source.is_alone
+    prefix = [source.name] if is_in_mapping or source.options.name is not None else []
+    series = "/".join([*prefix, *(value for _, value in source.partition), first_name])
+    for key in sorted(keys, key=lambda key: (-key.rank, not headings.names_source(key.column.name))):
+        word = next(iter(key.codes))
+        if key not in evident and (headings.is_circumstance(key.column.name) or [*key.codes] == [""]):
+            continue
+        place = f"{series}: {key.column.name or key.column.label}"
+        if repeats := sum(one.column.name == key.column.name for one in keys[: keys.index(key)] if one.column.name):
+            place += f" ({repeats + 1})"
+        seen = reading.labels[place]
+        seen.add(NAMES_SERIES if key in evident else word if len(key.codes) == 1 else VARIES)
+        stored = reading.stored_labels.get(place)
+        if stored is None:
+            differs = settled_label(seen) == NAMES_SERIES
+            if not differs:
+                source.read_again_if(lambda seen=seen: settled_label(seen) == NAMES_SERIES)  # type: ignore[misc]
+        else:
+            differs = [*key.codes] != [stored] and not key.is_free_text
+        is_proved = stored == NAMES_SERIES or NAMES_SERIES in seen or headings.names_source(key.column.name)
+        if differs and not is_proved and key not in evident:
+            if len(key.codes) > 1:
+                continue
+            if not headings.is_value_heading(first_name):
+                raise _in_doubt(source, key, stored or min(seen - {word}))
+        if differs or key in evident:
+            chosen.append(key)
+            series = f"{word}/{series}"
+        if stored in key.codes and stored != NAMES_SERIES:  # the build named these rows' series without it
+            key.codes = {LEFT_OUT if own == stored else own: code for own, code in key.codes.items()}
+    return chosen
+
+
+def without_left_out(name: str | None) -> str | None:
+    """Return the words of a series' keys that belong in its name, or None if none does."""
+    if name is None or LEFT_OUT not in name:
+        return name
+    return "/".join(word for word in name.split("/") if word != LEFT_OUT) or None
+
+
+def _in_doubt(source: Source, key: Key, other: str) -> AmbiguousError:
+    column = key.column
+    return AmbiguousError(
+        f"{source.label}: {column.label} is {next(iter(key.codes))!r} in every row, but {other!r} in another file. If "
+        f"it tells series apart, add --series-column {column.name or column.number + 1!r}. If the files continue "
+        "the same series, add --series-column none."
+    )

@@ -1,0 +1,1 @@
+"""From the times in a table's cells to nanoseconds in UTC."""

@@ -1,0 +1,1 @@
+"""Running requests: the threads and processes that search, and the one writer."""

@@ -1,0 +1,1 @@
+"""The HTTP routes, with the bodies of their requests and replies."""

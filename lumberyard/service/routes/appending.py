@@ -1,0 +1,88 @@
+"""The routes that store samples."""
+
+from collections import Counter
+from datetime import tzinfo
+from typing import Any
+
+import numpy as np
+from fastapi import APIRouter, Request
+from pydantic import ValidationError
+from starlette.responses import Response
+
+from lumberyard._util.arrays import Ints
+from lumberyard._util.times import exact_rate, nanoseconds, zone_named
+from lumberyard.errors import InputError
+from lumberyard.index import StoredIndex
+from lumberyard.readers import ReadOptions
+from lumberyard.readers.tags import metric_name
+from lumberyard.series import Series
+from lumberyard.service.execution.writer import Writer
+from lumberyard.service.routes.bodies import post
+from lumberyard.service.routes.models import AppendRequest, NewSamples, Point, Samples
+from lumberyard.service.routes.replies import json_reply
+from lumberyard.write.ingest import points as library
+
+
+def add_append_routes(router: APIRouter, index: StoredIndex, writer: Writer) -> None:
+    @post(router, "/append")
+    async def append(body: AppendRequest) -> Response:
+        """Extend series, or add new ones: all of them or none. The answer comes once they are durable."""
+        writer.check_writable()
+        zone = zone_named(index.snapshot.settings.zone or "UTC")
+        series = [_series(name, one, zone) for name, one in body.series.items()]
+        samples, new_ids, skipped = await writer.append(series, ReadOptions(fill=body.fill, max_gap=body.max_gap))
+        return json_reply({"samples": samples, "new_ids": [new_ids.start, new_ids.stop], "skipped": skipped})
+
+    @router.post("/api/put", status_code=204)
+    async def put(request: Request, body: list[Point | Any] | Point | dict[str, Any]) -> Response:
+        """OpenTSDB's, with its ?summary and ?details. Good points are stored even if others are refused."""
+        writer.check_writable(503)  # Telegraf drops its points after any 4xx, and keeps them after a 5xx
+        given = body if isinstance(body, list) else [body]
+        points = list[Point]()
+        errors = list[dict[str, Any]]()
+        for one in given:
+            try:
+                points.append(Point.model_validate(one))
+            except ValidationError as error:
+                fault = error.errors()[0]
+                why = ": ".join([*map(str, fault["loc"][:1]), fault["msg"]])
+                errors.append({"datapoint": ascii(one)[:200], "error": why})
+        reasons = await writer.put([_in_library_terms(point) for point in points])
+        errors += [{"datapoint": points[position].model_dump(), "error": why} for position, why in reasons.items()]
+        counts = {"success": len(given) - len(errors), "failed": len(errors)}
+        if "details" in request.query_params:
+            return json_reply(counts | {"errors": errors}, 400 if errors else 200)
+        if "summary" in request.query_params:
+            return json_reply(counts, 400 if errors else 200)
+        if errors:
+            ((commonest, _),) = Counter(str(error["error"]) for error in errors).most_common(1)
+            raise InputError(f"{len(errors)} of {len(given)} points were refused; ?details lists them. {commonest}")
+        return Response(status_code=204)
+
+
+def _series(name: str, given: NewSamples | Samples, zone: tzinfo) -> Series:
+    if not isinstance(given, NewSamples):
+        given = NewSamples.model_construct(values=given)
+    try:
+        with np.errstate(over="raise"):
+            values = np.array(given.values, given.dtype)
+        times = None if given.times is None else _as_nanoseconds(given.times, zone)
+    except (ValueError, TypeError, ArithmeticError) as error:
+        raise InputError(
+            f"Series {name!r} must be {given.dtype} numbers, with times from 1678 to 2261: {error}"
+        ) from error
+    if values.dtype.kind != "f" and values.tolist() != given.values:
+        raise InputError(f"Series {name!r} has values that {given.dtype} cannot hold. Leave out the dtype.")
+    if times is not None and times.shape != values.shape:
+        raise InputError(f"Series {name!r} has {len(values)} values and {len(times)} times. Give a time for each.")
+    rate = None if given.rate is None else exact_rate(given.rate)
+    return Series(name, values, times, rate, None if given.start is None else nanoseconds(given.start, zone))
+
+
+def _as_nanoseconds(times: list[int | str], zone: tzinfo) -> Ints:
+    return np.array([time if isinstance(time, int) else nanoseconds(time, zone) for time in times], np.int64)
+
+
+def _in_library_terms(point: Point) -> library.Point:
+    milliseconds = round(point.timestamp * 1000 if point.timestamp < 2**32 else point.timestamp)
+    return library.Point(metric_name(point.metric, point.tags), milliseconds * 10**6, point.value)

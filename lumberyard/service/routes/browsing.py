@@ -1,0 +1,161 @@
+"""The routes that describe the index and return its samples."""
+
+import io
+import tempfile
+from dataclasses import asdict
+from functools import lru_cache
+from pathlib import Path
+from typing import Annotated, Any, Literal
+
+import numpy as np
+from fastapi import APIRouter, Query, Request
+from starlette.responses import Response
+
+from lumberyard._util.text import as_moment
+from lumberyard._util.times import SECOND, iso_text
+from lumberyard.errors import InputError
+from lumberyard.index import StoredIndex
+from lumberyard.readers import ReadOptions, read_series
+from lumberyard.search.request.pattern import as_pattern
+from lumberyard.service.execution.scheduler import Scheduler
+from lumberyard.service.limits import Config, RequestError
+from lumberyard.service.routes.replies import json_reply
+from lumberyard.snapshot.description import SeriesInfo
+from lumberyard.timing.clock import LATEST
+
+Whole = Annotated[int, Query(gt=-(2**63), lt=2**63)]
+Moment = Annotated[str | None, Query(description="A sample's number, or an ISO 8601 time")]
+
+_LISTED, _SEARCHED = 1000, 20_000  # series in one answer, and those looked at for it
+_PATTERN_BYTES = 1 << 22
+
+
+def add_browsing_routes(router: APIRouter, index: StoredIndex, scheduler: Scheduler, config: Config) -> None:
+    def stretch(name: str, start: str | None, stop: str | None) -> range:
+        return index.stretch(name, *(None if end is None else as_moment(end) for end in (start, stop)))
+
+    @lru_cache(maxsize=1)  # a watch asks ten times a second, and counting many series takes a while
+    def info_at(version: str) -> dict[str, Any]:
+        return {**asdict(index.info()), "version": version, "writable": config.writable}
+
+    @router.get("/info")
+    async def info() -> Response:
+        """What the index holds. Its `version` changes when it does."""
+        return await scheduler.run(lambda: json_reply(info_at(index.version)))
+
+    @router.get("/series")
+    async def series(
+        first_id: Annotated[int, Query(ge=0, lt=2**62)] = 0,
+        limit: Annotated[int, Query(ge=1, le=_LISTED)] = _LISTED,
+        containing: str = "",
+        name: str | None = None,
+    ) -> Response:
+        """The series from an id on, or the one with a name. `next` is the id to go on from."""
+
+        def describe() -> Response:
+            if name is not None:
+                return json_reply({"series": [_described(index.series_info(name))], "next": None})
+            found = list[SeriesInfo]()
+            for looked_at, one in enumerate(index.series(first_id), 1):
+                if containing.casefold() in one.name.casefold():
+                    found.append(one)
+                if len(found) == limit or looked_at == _SEARCHED:
+                    return json_reply({"series": [*map(_described, found)], "next": one.id + 1})
+            return json_reply({"series": [*map(_described, found)], "next": None})
+
+        return await scheduler.run(describe)
+
+    @router.get("/stretch")
+    async def numbers(series: str, start: Moment = None, stop: Moment = None) -> Response:
+        """The numbers of a stretch's first sample and of the one after its last, and how many lie in long holes."""
+
+        def find() -> Response:
+            wanted = stretch(series, start, stop)
+            info = index.series_info(series)
+            inside = range(max(wanted.start, info.samples.start), min(wanted.stop, info.samples.stop))
+            stored = np.diff(index.snapshot.held_by(info.id).clip(wanted.start, wanted.stop)).sum()
+            return json_reply({"start": wanted.start, "stop": wanted.stop, "absent": len(inside) - int(stored)})
+
+        return await scheduler.run(find)
+
+    @router.get("/samples")
+    async def samples(
+        series: str, start: Moment = None, stop: Moment = None, format: Literal["json", "npy"] = "json"
+    ) -> Response:
+        """A stretch of a series, with null for a missing sample. If it is long, `next` is the start of the rest.
+
+        An .npy file holds the samples as they are stored, and `next` is then the header Lumberyard-Next.
+        """
+
+        def read() -> Response:
+            wanted = stretch(series, start, stop)
+            end = min(wanted.stop, wanted.start + config.max_samples)
+            values = index.read(series, wanted.start, end)
+            rest = end if end < wanted.stop else None
+            if format == "npy":
+                np.save(file := io.BytesIO(), values)
+                headers = {} if rest is None else {"Lumberyard-Next": str(rest)}
+                return Response(file.getvalue(), headers=headers, media_type="application/octet-stream")
+            exact = values.astype(np.float64) if values.dtype.kind == "f" else values
+            return json_reply({"start": wanted.start, "values": exact, "dtype": values.dtype.name, "next": rest})
+
+        return await scheduler.run(read)
+
+    @router.get("/envelope")
+    async def envelope(
+        series: str, start: Moment = None, stop: Moment = None, columns: Annotated[int, Query(ge=1, le=10_000)] = 1000
+    ) -> Response:
+        """The lowest and highest sample between each two `edges`, whose `times` are in milliseconds since 1970."""
+
+        def reduce() -> Response:
+            wanted = stretch(series, start, stop)
+            found = index.envelope(series, wanted.start, wanted.stop, columns)
+            times = None if found.times is None else found.times.astype(np.int64) / 1e6
+            return json_reply({**found._asdict(), "times": times})
+
+        return await scheduler.run(reduce)
+
+    @router.get("/anchors", include_in_schema=False)
+    async def anchors(series: str, column: Annotated[int, Query(ge=0, le=1)], low: Whole, high: Whole) -> Response:
+        """For the client's `Timeline`."""
+
+        def read() -> Response:
+            timeline = index.series_info(series).timeline
+            ends = np.array([low, high]).clip(-LATEST, LATEST)
+            if timeline is None:
+                raise InputError(f"Series {series!r} has no times.")
+            if np.ptp(timeline.samples_at(ends) if column else ends.astype(float)) > config.max_samples:
+                raise RequestError(
+                    422, f"An answer may have the times of {config.max_samples:,} samples. Ask for fewer."
+                )
+            return json_reply({"anchors": np.ascontiguousarray(timeline.anchors(column, ends)[1:])})
+
+        return await scheduler.run(read)
+
+    @router.post("/pattern", openapi_extra={"requestBody": {"content": {"text/plain": {"schema": {"type": "string"}}}}})
+    async def pattern(request: Request, format: Literal["csv", "npy", "wav"] = "csv") -> Response:
+        """The pattern in a file, ready for /search."""
+        content = await request.body()
+        if len(content) > _PATTERN_BYTES:
+            raise RequestError(413, f"A pattern's file may have {_PATTERN_BYTES:,} bytes. Cut the pattern out of it.")
+
+        def read() -> Response:
+            with tempfile.TemporaryDirectory() as folder:
+                (path := Path(folder, "pattern")).write_bytes(content)
+                try:
+                    given = as_pattern(read_series(path, options=ReadOptions(input_format=format)))
+                except InputError as error:
+                    raise InputError(str(error).replace(str(path), "The file")) from error
+            step = given.step and float(given.step / SECOND)
+            values = np.ascontiguousarray(given.values)
+            return json_reply({"pattern": values, "step": step, "headings": given.headings, "pattern_lags": given.lags})
+
+        return await scheduler.run(read)
+
+
+def _described(series: SeriesInfo) -> dict[str, Any]:
+    held, timeline = series.samples, series.timeline
+    times = [iso_text(timeline.time_of(end)) for end in (held[0], held[-1])] if timeline and held else [None, None]
+    ends = {"start": held.start, "stop": held.stop, "from": times[0], "to": times[1]}
+    clock = timeline and {**timeline.clock._asdict(), "earlier": [*map(list, timeline.clock.earlier)]}
+    return {"name": series.name, "id": series.id, **ends, "clock": clock}

@@ -1,0 +1,83 @@
+"""Reading a snapshot's samples, wherever they lie."""
+
+import numpy as np
+
+from lumberyard._util.arrays import Array, Ints
+from lumberyard._util.intervals import overlaps
+from lumberyard._util.times import iso_text
+from lumberyard.errors import InputError
+from lumberyard.snapshot.segment import Segment, Spans
+from lumberyard.snapshot.snapshot import Snapshot
+from lumberyard.store import Traffic
+from lumberyard.store.pages import require_together
+from lumberyard.timing.holes import with_room_for_nan
+
+# One read makes up NaN for this many samples in long holes: always the first number, and never over the second.
+_FEW_ABSENT, _MOST_ABSENT = 1 << 25, 1 << 28
+_ABSENT_PER_STORED = 20
+
+
+def check_holes(wanted: int, stored: int) -> None:
+    """Refuse a read whose answer would be a great many NaNs, before any memory is taken for them."""
+    absent = wanted - stored
+    if absent > min(max(_ABSENT_PER_STORED * stored, _FEW_ABSENT), _MOST_ABSENT):
+        raise InputError(
+            f"{absent:,} of these samples lie in holes. Read the stretches between them one by one: "
+            "`envelope` shows where they are."
+        )
+
+
+def read_stretch(snapshot: Snapshot, series_id: int, start: int, stop: int) -> Array:
+    held = snapshot.range_of(series_id)
+    if not held.start <= start <= stop <= held.stop:
+        (name, first), (_, last) = (snapshot.label_of(series_id, end) for end in (held.start, held.stop))
+        times = "" if first is None or last is None else f", which is {iso_text(first)} to {iso_text(last)}"
+        raise InputError(
+            f"Samples {start} up to {stop} are not in {name!r}. It has {held.start} up to {held.stop}{times}."
+        )
+    for segment in snapshot.segments:  # most stretches lie in one span, and are read in a tenth of the time
+        if (position := segment.position_of(series_id, start, stop)) is not None:
+            segment.column.pages.notice_changes()
+            segment.column.require(position, position + stop - start, Traffic())
+            return segment.column.values[position : position + stop - start].copy()
+    return read_ranges(snapshot, np.array([[start, stop]]) + series_id * snapshot.series_spacing, Traffic())
+
+
+def locate(snapshot: Snapshot, segment: Segment, global_ranges: Ints, traffic: Traffic) -> tuple[Spans, Ints]:
+    """The parts of a segment's spans that lie in rows of (start, stop) places, and the row of each."""
+    spans = segment.spans(traffic)
+    first, stop = spans.series.searchsorted(
+        [global_ranges.min() // snapshot.series_spacing, global_ranges.max() // snapshot.series_spacing + 1]
+    )
+    spans = Spans._make(column[max(first - 1, 0) : stop] for column in spans)  # a run of rows may begin earlier
+    held = snapshot.global_ranges_of(spans)
+    pieces, rows = overlaps(global_ranges, held)
+    shifts = (spans.positions - held[:, 0])[np.searchsorted(held[:, 0], pieces[:, 0], side="right") - 1]
+    series, starts = np.divmod(pieces[:, 0], snapshot.series_spacing)
+    return Spans(series, starts, pieces[:, 0] + shifts, pieces[:, 1] - pieces[:, 0]), rows
+
+
+def read_ranges(snapshot: Snapshot, global_ranges: Ints, traffic: Traffic) -> Array:
+    """The samples in each row of (start, stop) places, end to end. Those in a hole are NaN."""
+    sizes = global_ranges[:, 1] - global_ranges[:, 0]
+    shifts = np.cumsum(sizes) - sizes - global_ranges[:, 0]
+    lowest = global_ranges.min() // snapshot.series_spacing
+    highest = global_ranges.max() // snapshot.series_spacing
+    copies, wants = [], []
+    for segment in snapshot.segments:
+        if segment.record.series[0] <= highest and lowest < segment.record.series[1]:
+            parts, rows = locate(snapshot, segment, global_ranges, traffic)
+            if len(rows):
+                segment.column.pages.notice_changes()
+                wants.append(segment.column.pages_of(parts.positions, parts.lengths))
+                targets = snapshot.global_ranges_of(parts)[:, 0] + shifts[rows]
+                copies.append((segment.column.values, np.column_stack([parts.positions, targets, parts.lengths])))
+    require_together(wants, traffic)
+    dtype = np.result_type(*{stored.dtype for stored, _ in copies} or {np.dtype(np.float64)})
+    absent = sizes.sum() - sum(moves[:, 2].sum() for _, moves in copies)
+    check_holes(sizes.sum(), sizes.sum() - absent)
+    values = np.full(sizes.sum(), np.nan, with_room_for_nan(dtype)) if absent else np.empty(sizes.sum(), dtype)
+    for stored, moves in copies:
+        for source, target, count in moves.tolist():
+            values[target : target + count] = stored[source : source + count]
+    return values

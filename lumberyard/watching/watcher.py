@@ -1,0 +1,170 @@
+"""Matches in data as it arrives."""
+
+import logging
+import math
+import time
+from collections import defaultdict
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from typing import Any, NamedTuple, TypeVar
+
+from lumberyard.errors import DamagedIndexError, InputError, LocationError
+from lumberyard.index import Index
+from lumberyard.matches import Match
+from lumberyard.search.request.options import Options
+from lumberyard.search.request.pattern import as_pattern
+from lumberyard.snapshot.description import SeriesInfo
+from lumberyard.watching.following import Change, Follower
+
+Report = TypeVar("Report")
+
+_log = logging.getLogger("lumberyard")
+_NAMES_A_SEARCH = 1000  # as many as a service takes
+_REMEMBERED = 1000  # reported matches of each series
+_PATIENCE = 2.0  # seconds without new samples, after which a match at a series' very end is taken as final
+
+
+def keep_polling(poll: Callable[[], Iterable[Report]], interval: float) -> Iterator[Report]:
+    """Yield what `poll` returns, for ever. While the index is out of reach or damaged, wait for it to come back."""
+    was_reached = True
+    while True:
+        try:
+            yield from poll()
+            was_reached = True
+        except (LocationError, DamagedIndexError) as error:
+            if was_reached:
+                _log.warning("%s Still watching.", error)
+            was_reached = False
+        time.sleep(interval)
+
+
+class _History:
+    """What has been found in one series."""
+
+    def __init__(self) -> None:
+        self.next_start = 0  # earlier starts lie in or before the exclusion zone of the last match that was reported
+        self._reported: dict[object, None] = {}  # oldest first
+
+    def report(self, match: Match, exclusion: int) -> bool:
+        """Return False if this very match was reported before, as when data are sent again after a restore."""
+        self.next_start = match.start + exclusion + 1
+        key = match.start if match.time is None else match.time, round(match.distance, 6)
+        if key in self._reported:
+            return False
+        self._reported[key] = None
+        if len(self._reported) > _REMEMBERED:
+            del self._reported[next(iter(self._reported))]
+        return True
+
+
+class _Found(NamedTuple):
+    match: Match
+    length: int  # the pattern may have been brought to the series' step
+    when: float
+
+
+class Watcher:
+    """Reports each match once, and none that lay in the index when it was made.
+
+    Windows that end in new samples are searched, less the exclusion zone of the last match that was reported.
+    """
+
+    def __init__(self, index: Index, pattern: Any, series: str | Sequence[str] = (), **options: Any) -> None:
+        self._options = checked = Options(series=series, **options)
+        self._pattern = as_pattern(pattern)
+        if checked.radius is None and checked.min_correlation is None:
+            raise InputError("Say how near a match must be, with --radius (radius=) or --min-correlation.")
+        if self._pattern.values.ndim > 1 or {checked.k, checked.since, checked.until, checked.every} != {None}:
+            raise InputError("A watch takes a pattern of one channel, and none of -k, --since, --until and --every.")
+        length = len(self._pattern.values)
+        if (info := index.info()).whole and info.windows != (length,):
+            raise InputError(f"This index compares whole series of {info.windows[0]} samples, not {length}.")
+        self._index = index
+        self._keywords = {name: one for name, one in options.items() if one is not None}
+        self._searched_version = index.version
+        self._follower = Follower(index, tuple(checked.series or ()), length)
+        self._histories = defaultdict[str, _History](_History)
+        self._held: dict[str, _Found] = {}  # matches at a series' very end, which the next sample may improve on
+
+    def poll(self) -> list[Match]:
+        """Return the matches that are new since the last call, by series and start."""
+        self._index.refresh()
+        version = self._index.version  # it also shows what this process appended
+        final = []
+        if version != self._searched_version:
+            final = self._search_new_samples()
+            self._searched_version = version
+        overdue = [name for name, held in self._held.items() if time.monotonic() - held.when >= _PATIENCE]
+        final += map(self._held.pop, overdue)
+        final.sort(key=lambda found: (found.match.id, found.match.start))
+        return [
+            match
+            for match, length, _ in final
+            if self._histories[match.series].report(match, self._options.exclusion_for(length))
+        ]
+
+    def follow(self, interval: float = 0.2) -> Iterator[Match]:
+        return keep_polling(self.poll, interval)
+
+    def _search_new_samples(self) -> list[_Found]:
+        """Return the new matches that are final. Nothing moves on until all searches end, so a failure loses none."""
+        changes = {change.series.name: change for change in self._follower.changes()[0]}
+        found = list(self._search(changes.values()))
+        ends = {name: self._accept(change) for name, change in changes.items()}
+        final = []
+        for one in found:
+            match = one.match
+            stop = one.match.start + one.length
+            if stop not in ends[match.series]:
+                continue
+            may_improve = match.start and match.distance and self._options.exclusion_for(one.length)
+            if may_improve and stop == ends[match.series][-1]:
+                self._held[match.series] = one
+            else:
+                final.append(one)
+        return final
+
+    def _accept(self, change: Change) -> range:
+        """Move on in a series. Returns the stops that a window must have to count as new."""
+        name = change.series.name
+        new = change.new
+        self._follower.accept(change)
+        if change.is_new_series:
+            self._histories.pop(name, None)
+        elif name in self._histories:
+            self._histories[name].next_start = self._next_start(change)
+        held = self._held.pop(name, None)
+        if held is None or change.shift is None:
+            return range(new.start + 1, new.stop + 1)
+        if not new:
+            self._held[name] = held._replace(match=held.match._replace(start=held.match.start + change.shift))
+        return range(new.start, new.stop + 1)  # the held match is judged again
+
+    def _next_start(self, change: Change) -> int:
+        history = self._histories.get(change.series.name)
+        return history.next_start + change.shift if history and change.shift is not None else 0
+
+    def _search(self, changes: Iterable[Change]) -> Iterator[_Found]:
+        """Yield the matches in and just before the new samples. An old match rules out its new neighbours."""
+        names_by_first = defaultdict(list)
+        for change in changes:
+            shortest, longest = self._lengths_in(change.series)
+            first = change.new.start - longest - self._options.exclusion_for(longest)
+            first = max(first, self._next_start(change), change.series.samples.start)
+            if change.new and change.new.stop - first >= shortest:
+                names_by_first[first].append(change.series.name)
+        for first, names in names_by_first.items():
+            for done in range(0, len(names), _NAMES_A_SEARCH):
+                part = names[done : done + _NAMES_A_SEARCH]
+                matches = self._index.search(self._pattern, series=part, since=f"sample:{first}", **self._keywords)
+                for match, length in zip(matches, matches.lengths.tolist(), strict=True):
+                    if match.series in part:  # a name may also be a shell pattern that fits others
+                        yield _Found(match, length, time.monotonic())
+
+    def _lengths_in(self, series: SeriesInfo) -> list[int]:
+        """Return the least and the most samples that a match in this series may have."""
+        length = len(self._pattern.values)
+        step = self._pattern.step
+        if not (step and series.timeline):
+            return [length, length]
+        resampled = length * step / series.timeline.clock.step
+        return [min(length, math.floor(resampled)), max(length, math.ceil(resampled))]

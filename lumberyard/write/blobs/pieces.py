@@ -1,0 +1,93 @@
+"""Pieces of series, and how they are grouped into segments."""
+
+from collections import defaultdict
+from collections.abc import Iterable, Iterator
+from functools import cache
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from lumberyard._util.lazy import Values
+from lumberyard.numerics.bandpass import Bandpass
+from lumberyard.snapshot.segment import Segment
+from lumberyard.store import Traffic
+from lumberyard.store.manifest import Settings
+
+
+class Piece(NamedTuple):
+    """Samples of one series from `start` on or, with two axes, whole series with consecutive ids."""
+
+    series: int
+    start: int
+    values: Values
+    bandpass: Bandpass | None = None  # still to be applied. A series' pieces share one, and are written in order.
+
+    @property
+    def dtype(self) -> np.dtype[Any]:
+        return np.dtype(np.float64) if self.bandpass else _as_stored(self.values.dtype)
+
+    def place(self, row: int) -> tuple[int, int]:
+        """The series and start of one of its samples or rows."""
+        return (self.series + row, 0) if self.values.ndim == 2 else (self.series, self.start + row)
+
+    def skip(self, count: int) -> "Piece":
+        """The piece without its first samples or rows."""
+        return Piece(*self.place(count), self.values[count:], self.bandpass)
+
+
+@cache
+def _as_stored(dtype: np.dtype[Any]) -> np.dtype[Any]:
+    """In native byte order. The two that kernels cannot read are widened, without loss."""
+    return np.dtype({"b1": "u1", "f2": "f4"}.get(dtype.str[1:], dtype.newbyteorder("=")))
+
+
+def pieces_of(segment: Segment, settings: Settings) -> list[Piece]:
+    """What has not been removed from a segment."""
+    spans = segment.spans(Traffic())
+    traffic = Traffic()
+    segment.notice_changes()
+    segment.column.require_pieces(spans.positions, spans.lengths, traffic)
+    shape = (-1, settings.whole_length) if settings.whole_length else (-1,)
+    return [
+        Piece(series, start, segment.column.values[position : position + length].reshape(shape))
+        for series, start, position, length in np.column_stack(spans).tolist()
+    ]
+
+
+def capacity(settings: Settings) -> int:
+    """The most samples in a segment. It bounds a build's memory, which follows the number of entries."""
+    cap, length = settings.segment_samples, settings.whole_length
+    return max(min(cap // 16, cap * 16 // length), 1) * length if length else cap
+
+
+def plan_segments(pieces: Iterable[Piece], settings: Settings) -> Iterator[list[Piece]]:
+    """Group pieces by dtype into segments of about equal size, none above the capacity."""
+    by_dtype = defaultdict(list)
+    for piece in pieces:
+        if piece.values.size:
+            by_dtype[piece.dtype].append(piece)
+    for group in by_dtype.values():
+        rows = sum(len(piece.values) for piece in group)
+        count = -(-rows // (capacity(settings) // (settings.whole_length or 1)))
+        yield from in_groups(group, -(-rows // count))
+
+
+def in_groups(pieces: Iterable[Piece], rows: int) -> Iterator[list[Piece]]:
+    """Cut pieces into groups of this many samples or, for whole series, rows. The last may have fewer."""
+    group = list[Piece]()
+    room = rows
+    for piece in pieces:
+        while len(piece.values) >= room:
+            yield [*group, piece._replace(values=piece.values[:room])]
+            piece = piece.skip(room)
+            group = []
+            room = rows
+        if len(piece.values):
+            group.append(piece)
+            room -= len(piece.values)
+    if group:
+        yield group
+
+
+def size_of(pieces: Iterable[Piece]) -> int:
+    return sum(piece.values.size for piece in pieces)

@@ -1,0 +1,101 @@
+"""Writing one segment."""
+
+from collections.abc import Iterator
+from dataclasses import replace
+from itertools import chain
+from typing import NamedTuple
+
+import numpy as np
+
+from lumberyard._util.arrays import Array, Bytes, Floats, Ints, Singles
+from lumberyard._util.lazy import chunks
+from lumberyard._util.progress import Progress
+from lumberyard.compiled.samples import PADDING, Samples, as_samples
+from lumberyard.encoding.summaries import block_extremes, flat_stretches, missing_stretches, summarize
+from lumberyard.snapshot.column import Column
+from lumberyard.snapshot.segment import Spans
+from lumberyard.store import Blob, Store
+from lumberyard.store.manifest import SegmentRecord, Settings
+from lumberyard.store.packing import pack, paginate
+from lumberyard.write.blobs.pieces import Piece, size_of
+from lumberyard.write.blobs.trees import write_trees
+from lumberyard.write.transaction import new_key
+
+
+def work_of(samples: int, windows: tuple[int, ...]) -> int:
+    """What `write_segment` reports to its `progress` in all."""
+    return samples * (1 + len(windows))
+
+
+class Summary(NamedTuple):
+    levels: Floats
+    shapes: Singles
+    extremes: Floats
+    flat: Ints
+    missing: Ints
+
+    @classmethod
+    def of(cls, samples: Samples, values: Array, settings: Settings) -> "Summary":
+        """`samples` and `values` are the same."""
+        levels, shapes = summarize(samples, len(values), settings.whole_length)
+        if settings.whole:  # a row is never cut
+            return cls(levels, shapes, np.empty(0), *np.empty((2, 0, 2), np.int64))
+        stretches = flat_stretches(values, levels, shapes), missing_stretches(values, levels)
+        return cls(levels, shapes, block_extremes(values), *stretches)
+
+    def pages(self, page_bytes: int) -> list[Iterator[Bytes]]:
+        """Of the levels, the shapes and the extremes. Each begins a page."""
+        padded: list[list[Array]] = [
+            [column, np.zeros(-column.nbytes % page_bytes, np.uint8)] for column in (self.levels, self.shapes)
+        ]
+        return [paginate(chunks, page_bytes) for chunks in (*padded, [self.extremes])]
+
+
+def write_segment(
+    store: Store, settings: Settings, pieces: list[Piece], windows: tuple[int, ...], progress: Progress
+) -> SegmentRecord:
+    """Store pieces of one dtype, with a tree for each of `windows`."""
+    (pieces, spans) = lay_out(pieces)
+    page_bytes = settings.page_bytes
+    content = chain(converted(pieces, progress), [np.zeros(PADDING, np.uint8)])
+    samples = store.write(new_key("samples"), paginate(content, page_bytes))
+
+    # All else is derived from what was stored, so the caller's arrays may change or be slow to read.
+    column = Column(store.open(samples), pieces[0].dtype, size_of(pieces), page_bytes)
+    column.pages.require_all()
+    summary = Summary.of(as_samples(column.pages.data, column.values.dtype), column.values, settings)
+    contents = contents_page(spans, summary.flat, summary.missing)
+    pages = chain(*summary.pages(page_bytes), [contents])
+    record = record_of(pieces, settings, samples, store.write(new_key("summaries"), pages))
+    return replace(record, trees=write_trees(store, settings, windows, column, spans, progress))
+
+
+def contents_page(spans: Spans, flat: Ints, missing: Ints) -> Bytes:
+    return pack({"spans": np.array(spans), "flat": flat, "missing": missing.astype(np.uint32)})
+
+
+def record_of(pieces: list[Piece], settings: Settings, samples: Blob, summaries: Blob) -> SegmentRecord:
+    ids = (pieces[0].series, pieces[-1].series + (len(pieces[-1].values) if settings.whole else 1))
+    reach = max(piece.start + piece.values.shape[-1] for piece in pieces)
+    return SegmentRecord(pieces[0].dtype.str, size_of(pieces), ids, reach, samples, summaries, {})
+
+
+def lay_out(pieces: list[Piece]) -> tuple[list[Piece], Spans]:
+    """The pieces in order, and their spans. A piece that continues the one before it joins its span."""
+    pieces = sorted(pieces, key=lambda piece: piece[:2])
+    rows: list[list[int]] = []
+    position, end = 0, None
+    for piece in pieces:
+        if piece[:2] != end:
+            rows.append([piece.series, piece.start, position, 0])
+        rows[-1][3] += piece.values.size
+        position = position + piece.values.size
+        end = piece.place(len(piece.values))
+    return pieces, Spans(*np.array(rows).T.copy())
+
+
+def converted(pieces: list[Piece], progress: Progress) -> Iterator[Array]:
+    for piece in pieces:
+        for chunk in chunks(piece.values):
+            progress.advance(chunk.size)
+            yield piece.bandpass.apply(chunk) if piece.bandpass else chunk.astype(piece.dtype, copy=False)

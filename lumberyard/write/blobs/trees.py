@@ -1,0 +1,93 @@
+"""Indexing window lengths over a segment's samples."""
+
+from collections.abc import Iterable, Sequence
+from dataclasses import replace
+from typing import cast
+
+import numpy as np
+
+from lumberyard._util.arrays import Ints
+from lumberyard._util.intervals import count_up
+from lumberyard._util.progress import Progress
+from lumberyard._util.threads import parallel_map
+from lumberyard.compiled.samples import as_samples
+from lumberyard.encoding.basis import TIER, Basis, BasisKind, fit_basis
+from lumberyard.encoding.codes import Entries, encode
+from lumberyard.snapshot.column import Column
+from lumberyard.snapshot.segment import Segment, Spans
+from lumberyard.store import Blob, Store, Traffic
+from lumberyard.store.manifest import SegmentRecord, Settings
+from lumberyard.tree.layout import Shape
+from lumberyard.tree.regions import tree_pages
+from lumberyard.write.transaction import new_key
+
+_FITTED_WINDOWS, _FITTED_SAMPLES = 4096, 1 << 22  # a basis is fitted to no more than either
+_ENTRIES_A_TASK = 4096
+
+
+def write_trees(
+    store: Store, settings: Settings, windows: Iterable[int], column: Column, spans: Spans, progress: Progress
+) -> dict[int, Blob]:
+    """A length gets no tree if the segment holds no usable window of it."""
+    trees = {window: _write_tree(store, settings, window, column, spans, progress) for window in windows}
+    return {window: blob for window, blob in trees.items() if blob}
+
+
+def with_trees(
+    store: Store, settings: Settings, segment: Segment, windows: Sequence[int], progress: Progress
+) -> SegmentRecord:
+    """A stored segment's record, with trees for these lengths too."""
+    if not windows:
+        return segment.record
+    segment.notice_changes()
+    segment.column.pages.require_all()
+    added = write_trees(store, settings, windows, segment.column, segment.contents(Traffic()).spans, progress)
+    return replace(segment.record, trees=segment.record.trees | added)
+
+
+def entry_positions(spans: Spans, shape: Shape, whole: bool) -> Ints:
+    """Each multiple of the stride, or each row's start, from which an entry's samples lie inside one span."""
+    step = shape.length if whole else shape.stride
+    firsts = -(-spans.positions // step) * step
+    lasts = spans.positions + spans.lengths - shape.length
+    return count_up(firsts, np.maximum((lasts - firsts) // step + 1, 0), step)
+
+
+def basis_for(column: Column, positions: Ints, window: int, settings: Settings) -> Basis:
+    shape = Shape.of(window, settings.whole)
+    count = min(_FITTED_WINDOWS, _FITTED_SAMPLES // window, len(positions))
+    chosen = np.sort(np.random.default_rng(0).choice(positions, count, replace=False))
+    column.require_each(chosen, shape.length, Traffic())
+    examples = np.lib.stride_tricks.sliding_window_view(column.values, shape.length)[chosen]
+    return fit_basis(examples, cast(BasisKind, settings.basis), shape.tiers)
+
+
+def encoded(column: Column, positions: Ints, basis: Basis, progress: Progress) -> tuple[Entries, Ints]:
+    """The entries at these positions, and the rows of those without a missing sample."""
+    samples = as_samples(column.pages.data, column.values.dtype)
+    entries = Entries.empty(positions, len(basis.steps) // TIER)
+
+    def encode_from(first: int) -> Ints:
+        part = entries.select(slice(first, first + _ENTRIES_A_TASK))
+        progress.advance(len(column.values) / 2 * len(part.positions) / len(positions))
+        return first + encode(samples, basis, part)
+
+    kept = parallel_map(encode_from, range(0, len(positions), _ENTRIES_A_TASK))
+    return entries, np.concatenate([positions[:0], *kept])
+
+
+def _write_tree(
+    store: Store, settings: Settings, window: int, column: Column, spans: Spans, progress: Progress
+) -> Blob | None:
+    positions = entry_positions(spans, Shape.of(window, settings.whole), settings.whole)
+    if not len(positions):
+        progress.advance(len(column.values))
+        return None
+    basis = basis_for(column, positions, window, settings)
+    blob = None
+    entries, kept = encoded(column, positions, basis, progress)
+    if len(kept):
+        pages = tree_pages(entries, kept, basis, settings.leaf_entries, settings.region_entries)
+        blob = store.write(new_key(f"tree{window}"), pages)
+    progress.advance(len(column.values) / 2)
+    return blob

@@ -1,0 +1,104 @@
+"""Points that a wrong clock dated far in the future. Behind one, all real points of its series would count as late.
+
+A date alone proves nothing, since archives have shifted years and forecasts run ahead. A *stray* is more than a day
+ahead of the wall clock, and follows a jump of many steps from samples that are not.
+"""
+
+import logging
+import time
+from dataclasses import replace
+
+import numpy as np
+
+from lumberyard._util.lazy import count_below, item
+from lumberyard._util.times import DAY, iso_text
+from lumberyard.readers import Survey
+from lumberyard.series import Series
+from lumberyard.snapshot.catalogue import Listing
+from lumberyard.snapshot.snapshot import Snapshot
+from lumberyard.timing.numberer import times_of
+from lumberyard.write.ingest.late import last_samples, stored_from
+from lumberyard.write.ingest.refusals import RefusedRowsError
+from lumberyard.write.remove import plan_removal, remove
+
+_log = logging.getLogger("lumberyard")
+_JUMP_STEPS = 100
+_FEW_STRAYS = 16  # samples, which are strays even if the series has no others
+_MOST_STRAYS = 4096  # samples. More are an archive.
+
+
+def _horizon() -> int:
+    """Return the time beyond which no real point lies, whichever zone its sender mistook for UTC."""
+    return time.time_ns() + DAY
+
+
+def refuse_strays(snapshot: Snapshot, series: Series, is_live: bool) -> None:
+    """Raise an error that blames the strays among dated rows. Unless they are live points, many are an archive."""
+    horizon = _horizon()
+    times = times_of(series)
+    if item(times, -1) <= horizon:
+        return
+    first = count_below(times, horizon + 1)
+    if not is_live and len(times) - first > _FEW_STRAYS:
+        return
+    earlier = [item(times, first - 1)] if first else []
+    stored = snapshot.catalogue.find(series.name)
+    timeline = stored and snapshot.timeline_of(stored)
+    if stored and timeline:
+        earlier.append(timeline.position(stored.length - 1).time)
+    if not earlier or max(earlier) > horizon:
+        return
+    step = timeline.clock.step if timeline else 0
+    if item(times, first) - max(earlier) > _JUMP_STEPS * step:
+        raise RefusedRowsError(
+            f"Series {series.name!r} would jump from {iso_text(max(earlier))} to {iso_text(item(times, first))}, which "
+            "is over a day in the future. Check the sender's clock. If the time is meant, use another series.",
+            np.asarray(times[first:]),
+        )
+
+
+def set_strays_aside(snapshot: Snapshot, surveyed: Survey) -> tuple[Snapshot, Survey]:
+    """Move stored strays to series of their own, where new rows show that their series goes on before them.
+
+    Returns an unpublished snapshot without the strays, and the intake with them.
+    """
+    horizon = _horizon()
+    moved = {}
+    for series in surveyed.series if not snapshot.settings.whole else ():
+        stored = snapshot.catalogue.find(series.name) if series.is_dated and series.values.ndim == 1 else None
+        if stored and len(series.values) and (strays := _strays_of(snapshot, stored, series, horizon)):
+            moved[stored.name] = strays
+            _log.warning(
+                "%r goes on before its %d samples from %s, so those are moved to the series %r.",
+                stored.name, len(strays.values), iso_text(item(times_of(strays), 0)), strays.name,
+            )  # fmt: skip
+    if not moved:
+        return snapshot, surveyed
+    plan = plan_removal(snapshot, list(moved), np.datetime64(horizon, "ns"), None)
+    without = Snapshot(snapshot.store, remove(snapshot.store, snapshot, plan), snapshot)
+    return without, replace(surveyed, series=[*surveyed.series, *moved.values()])
+
+
+def _strays_of(snapshot: Snapshot, listing: Listing, incoming: Series, horizon: int) -> Series | None:
+    timeline = snapshot.timeline_of(listing)
+    if timeline is None or timeline.position(listing.length - 1).time <= horizon:
+        return None
+    first = int(timeline.samples_at(np.array([horizon]))[0])
+    recent = last_samples(snapshot, listing, 2 * _MOST_STRAYS + 1)
+    real = recent[recent < first]
+    if not 0 < len(recent) - len(real) <= max(len(real), _FEW_STRAYS):
+        return None
+    times, values = stored_from(snapshot, listing, timeline, first)
+
+    new_times = times_of(replace(incoming, rate=incoming.rate or timeline.clock.rate))
+    count = count_below(new_times, horizon)
+    if not count:
+        return None
+    if len(real):
+        newest = item(new_times, count - 1)
+        advance = newest - timeline.position(int(real[-1])).time
+        if advance <= 0 or int(times[0]) - newest <= _JUMP_STEPS * min(timeline.clock.step, advance):
+            return None
+    name = f"{listing.name} (dated {iso_text(times[0])})"
+    rate = timeline.clock.rate if snapshot.settings.bandpass else None
+    return Series(name, values, times, rate, is_moved=True)
