@@ -3,7 +3,6 @@ import shutil
 import sys
 from dataclasses import replace
 from itertools import count
-from pathlib import Path
 
 import numpy as np
 import pytest
@@ -11,9 +10,9 @@ import xxhash
 from click.testing import CliRunner
 from copying_store import CopyingStore
 from hbase_server import HBase
+from helpers import ROOT, need
 
 import lumberyard
-import lumberyard.spark
 from lumberyard.cli import main
 from lumberyard.index.warmup import ensure_compiled
 from lumberyard.readers import ReadOptions, read_series
@@ -21,16 +20,6 @@ from lumberyard.store import FolderStore
 from lumberyard.write.build import build_index, choose_settings
 
 pytest.register_assert_rewrite("naive")
-
-# So small that a few thousand samples cross every kind of border.
-TINY = {
-    "page_bytes": 256,
-    "leaf_entries": 40,
-    "region_entries": 200,
-    "tail_samples": 300,
-    "catalogue_page_entries": 2,
-    "page_marks": 7,
-}
 
 
 @pytest.fixture(scope="session", autouse=True)
@@ -44,18 +33,6 @@ def random(request):
     return np.random.default_rng(
         [xxhash.xxh32_intdigest(request.node.name.encode()), int(os.getenv("LUMBERYARD_SEED", "0"))]
     )
-
-
-def need(is_there, what):
-    if not is_there:
-        (pytest.fail if os.getenv("CI") else pytest.skip)(f"{what} is not here")
-
-
-def spark_session(master):
-    need(shutil.which("java"), "Java, which Spark needs,")
-    session = lumberyard.spark.session(master)
-    yield session
-    session.stop()
 
 
 @pytest.fixture(scope="session")
@@ -130,6 +107,6 @@ def run(tmp_path, monkeypatch):
 
 @pytest.fixture(scope="session")
 def shared_data():
-    folder = Path(__file__).parents[2] / "shared" / "data"
+    folder = ROOT.parent / "shared" / "data"
     need(folder.is_dir(), "the real data in ../shared/data")
     return folder

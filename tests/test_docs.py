@@ -11,23 +11,19 @@ import click
 import numpy as np
 import pytest
 import signals
+from helpers import ROOT, blocks
 from PIL import Image
 
 import lumberyard
 from lumberyard.cli import main
 from lumberyard.readers import ReadOptions
 
-ROOT = Path(__file__).parent.parent
 # The indexes that examples take for granted: their series, and how they are built.
 INDEXES = {
     "ecg.index": (["119_MLII", "119_V1", "200_MLII", "200_V1"], {}),
     "taxi.index": (["value"], {"rate": "1/1800", "start": "2014-07-01"}),
     "plant.index": (["pump", "fan"], {"rate": 1, "start": "2025-12-31T23:00"}),
 }
-
-
-def blocks(page, language):
-    return re.findall(rf"^```{language}\n(.*?)^```", (ROOT / page).read_text(), re.DOTALL | re.MULTILINE)
 
 
 @pytest.mark.parametrize(

@@ -1,0 +1,61 @@
+"""What a new process pays before its first answer."""
+
+from helpers import python
+
+from lumberyard.compiled.cache import kernel_folder, kernel_sources
+
+
+def test_help_imports_nothing_heavy():
+    assert python("import sys, lumberyard.cli; print('numpy' in sys.modules)").stdout == "False\n"
+
+
+def test_the_warmup_compiles_every_kernel_with_every_signature_in_use(tmp_path):
+    script = """
+import gc, sys, numba, lumberyard.index.warmup, lumberyard.index
+lumberyard.index.warmup.run_every_kernel(sys.argv[1])
+for kernel in gc.get_objects():
+    if isinstance(kernel, numba.core.dispatcher.Dispatcher) and kernel.targetoptions.get("nogil"):
+        print(kernel.__name__, kernel.__module__, len(kernel.signatures))
+"""
+    kernels = [line.split() for line in python(script, tmp_path).stdout.splitlines()]
+    only_kernels_call = {"sorted_by", "load_tile"}
+    assert {name for name, _, count in kernels if count == "0"} <= only_kernels_call
+    for name, module, count in kernels:
+        if name not in only_kernels_call:
+            assert len(list(kernel_folder(module).rglob(f"*.{name}-*.nbc"))) == int(count), name
+
+
+def test_machine_code_goes_out_of_date_with_all_that_is_compiled_into_it():
+    def sources(module):
+        return {"/".join(path.with_suffix("").parts[-2:]) for path in kernel_sources(f"lumberyard.{module}")}
+
+    helpers_and_constants = {"tree/shortlist", "compiled/vectors", "encoding/basis", "encoding/classic", "tree/layout"}
+    assert helpers_and_constants <= sources("search.engines.tree.kernels")
+    assert "execution/dtw" in sources("domains.classifier.dtw_kernels")
+    assert "search/planner" not in sources("search.engines.tree.kernels")
+
+
+def test_machine_code_goes_to_the_first_writable_place(tmp_path):
+    script = "from lumberyard.compiled.cache import kernel_folder; print(kernel_folder('lumberyard.tree.routes'))"
+    (tmp_path / "file").touch()
+    places = {"NUMBA_CACHE_DIR": str(tmp_path / "file" / "numba"), "XDG_CACHE_HOME": str(tmp_path / "user")}
+    assert python(script, **places).stdout.startswith(str(tmp_path / "user" / "lumberyard"))
+
+
+def test_an_interrupt_arrives_as_one(tmp_path):
+    script = """
+import signal, sys, numpy as np, lumberyard
+walk = np.random.default_rng(0).standard_normal(500_000).cumsum()
+index = lumberyard.build(sys.argv[1], walk)
+expected = list(index.search(-walk[:256]))
+signal.signal(signal.SIGALRM, signal.default_int_handler)
+for attempt in range(300):
+    try:
+        signal.setitimer(signal.ITIMER_REAL, 0.001 + attempt * 1e-6)
+        for _ in range(500):  # Python ignores an interrupt that lands in a finaliser
+            index.search(-walk[:256])
+    except KeyboardInterrupt:
+        pass
+print(list(index.search(-walk[:256])) == expected)
+"""
+    assert python(script, tmp_path).stdout == "True\n"

@@ -1,0 +1,47 @@
+"""Constants and small functions that tests in several folders share."""
+
+import os
+import re
+import shutil
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+
+import lumberyard.spark
+
+ROOT = Path(__file__).parents[2]
+
+# So small that a few thousand samples cross every kind of border.
+TINY = {
+    "page_bytes": 256,
+    "leaf_entries": 40,
+    "region_entries": 200,
+    "tail_samples": 300,
+    "catalogue_page_entries": 2,
+    "page_marks": 7,
+}
+
+
+def need(is_there, what):
+    if not is_there:
+        (pytest.fail if os.getenv("CI") else pytest.skip)(f"{what} is not here")
+
+
+def spark_session(master):
+    need(shutil.which("java"), "Java, which Spark needs,")
+    session = lumberyard.spark.session(master)
+    yield session
+    session.stop()
+
+
+def python(script, *arguments, **environment):
+    command = [sys.executable, "-c", script, *map(str, arguments)]
+    return subprocess.run(
+        command, capture_output=True, text=True, check=True, timeout=200, env={**os.environ, **environment}
+    )
+
+
+def blocks(page, language):
+    return re.findall(rf"^```{language}\n(.*?)^```", (ROOT / page).read_text(), re.DOTALL | re.MULTILINE)
