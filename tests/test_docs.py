@@ -17,6 +17,7 @@ from PIL import Image
 import lumberyard
 from lumberyard.cli import main
 from lumberyard.readers import ReadOptions
+from lumberyard.search.request.options import OPTIONS
 
 # The indexes that examples take for granted: their series, and how they are built.
 INDEXES = {
@@ -177,16 +178,46 @@ def test_the_applications_commands(run, random, page, write):
     assert outputs[-1]
 
 
+def code_in(markdown):
+    """Return the text of each code span, and each line of each fenced block."""
+    fenced = re.compile(r"^ *```\w*\n(.*?)^ *```", re.DOTALL | re.MULTILINE)
+    lines = [line.strip() for block in fenced.findall(markdown) for line in block.splitlines()]
+    return re.findall(r"`([^`]+)`", fenced.sub("", markdown)), lines
+
+
+def undocumented(markdown, keywords=(), commands=(), flags=()):
+    """Return the names that no code in the text shows whole."""
+    spans, lines = code_in(markdown)
+    # A keyword stands alone in its span, or with a value.
+    shown_keywords = {span.partition("=")[0] for span in spans}
+    code = "\n".join(spans + lines)
+    shown_flags = set(re.findall(r"(?<![\w-])--?\w[\w-]*", code))
+    missing = [name for name in keywords if name not in shown_keywords]
+    for name in commands:
+        if name not in spans and not re.search(rf"\blumberyard {name}(?![\w-])", code):
+            missing.append(name)
+    return missing + [flag for flag in flags if flag not in shown_flags]
+
+
+def command_names(group):
+    """Yield each command as it is typed after `lumberyard`, such as "genome search"."""
+    for name, command in group.commands.items():
+        yield name
+        if isinstance(command, click.Group):
+            yield from (f"{name} {nested}" for nested in command_names(command))
+
+
 def test_every_keyword_and_command_is_documented():
-    manual = "".join(path.read_text() for path in (ROOT / "docs").glob("*.md"))
-    keywords = {*inspect.signature(lumberyard.Index.search).parameters, *inspect.signature(lumberyard.build).parameters}
-    for name in {*keywords, *vars(ReadOptions()), *main.commands} - {
-        "reading",
-        "self",
-        "pattern",
-        "location",
-        "data",
-        "demo",
-        "query",
-    }:
-        assert f"`{name}" in manual or f"`lumberyard {name}" in manual, name
+    manual = "\n".join(path.read_text() for path in [ROOT / "README.md", *(ROOT / "docs").glob("**/*.md")])
+    parameters = inspect.signature(lumberyard.build).parameters.values()
+    build_keywords = [parameter.name for parameter in parameters if parameter.default is not parameter.empty]
+    keywords = [*OPTIONS, *build_keywords, *vars(ReadOptions())]
+    flags = [option.flag.split()[0].split("/")[-1] for option in OPTIONS.values()]
+    assert undocumented(manual, keywords, list(command_names(main)), flags) == []
+
+
+def test_a_name_is_documented_only_if_code_shows_it_whole():
+    page = "Set `keep` or `exact=False`, as radius says, with `--dtw-band R`.\n```sh\nlumberyard checkout -k 3\n```\n"
+    assert undocumented(page, keywords=["keep", "exact", "k", "radius", "made_up"]) == ["k", "radius", "made_up"]
+    assert undocumented(page, commands=["checkout", "check", "made-up"]) == ["check", "made-up"]
+    assert undocumented(page, flags=["-k", "--dtw-band", "--dtw", "--made-up"]) == ["--dtw", "--made-up"]
