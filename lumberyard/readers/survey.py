@@ -25,6 +25,7 @@ class Outline(NamedTuple):
     last: np.datetime64 | None
     gaps: int  # places where steps are skipped, or where a step is above the maximum
     missing: int  # samples, with skipped steps, after any filling
+    earlier_steps: tuple[Fraction, ...] = ()  # in seconds and in order, if the step changed before it became `step`
 
 
 @dataclass(frozen=True)
@@ -52,6 +53,7 @@ def _outline(series: Series, numberer: Numberer) -> Outline:
         series.name or "(rows)", series.count, series.values.size, clock and clock.step / SECOND,
         clock is None or clock.is_regular, first, last, len(numbering.runs) - 1 + len(numbering.breaks),
         numbering.stop * series.count - present,
+        clock.earlier_steps(range(numbering.stop)) if clock else (),
     )  # fmt: skip
 
 

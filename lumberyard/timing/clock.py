@@ -105,6 +105,10 @@ class Clock(NamedTuple):
         borders = [samples.start, *(era.stop for era in self.earlier[first:last]), samples.stop]
         return [(range(*ends), self.in_era(number)) for number, ends in enumerate(pairwise(borders), first)]
 
+    def earlier_steps(self, samples: range) -> tuple[Fraction, ...]:
+        """Return the steps that these samples had before their last one, in seconds and in order."""
+        return tuple(1 / clock.rate for _, clock in self.eras(samples)[:-1])
+
     def _with_step_of(self, other: "Clock | Era") -> "Clock":
         return self._replace(
             samples=other.samples, seconds=other.seconds, precision=other.precision, max_gap=other.max_gap
@@ -143,6 +147,10 @@ class Timeline:
     def __init__(self, clock: Clock, anchors_near: AnchorsNear | None = None) -> None:
         self.clock = clock
         self._anchors_near = anchors_near if clock.has_anchors else None
+
+    def eras(self, samples: range) -> list[tuple[range, "Timeline"]]:
+        """Return the part of these samples in each era that has any, with a timeline that has only that era's step."""
+        return [(part, Timeline(clock, self._anchors_near)) for part, clock in self.clock.eras(samples)]
 
     def position(self, sample: int) -> Position:
         anchor_sample = 0

@@ -5,6 +5,7 @@ import math
 import time
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator, Sequence
+from fractions import Fraction
 from typing import Any, NamedTuple, TypeVar
 
 from lumberyard.errors import DamagedIndexError, InputError, LocationError
@@ -12,7 +13,6 @@ from lumberyard.index import Index
 from lumberyard.matches import Match
 from lumberyard.search.request.options import Options
 from lumberyard.search.request.pattern import as_pattern
-from lumberyard.snapshot.description import SeriesInfo
 from lumberyard.watching.following import Change, Follower
 
 Report = TypeVar("Report")
@@ -84,6 +84,7 @@ class Watcher:
         self._follower = Follower(index, tuple(checked.series or ()), length)
         self._histories = defaultdict[str, _History](_History)
         self._held: dict[str, _Found] = {}  # matches at a series' very end, which the next sample may improve on
+        self._skipped: dict[str, Fraction] = {}  # by series: a step that the pattern cannot be resampled to
 
     def poll(self) -> list[Match]:
         """Return the matches that are new since the last call, by series and start."""
@@ -145,26 +146,43 @@ class Watcher:
 
     def _search(self, changes: Iterable[Change]) -> Iterator[_Found]:
         """Yield the matches in and just before the new samples. An old match rules out its new neighbours."""
-        names_by_first = defaultdict(list)
+        groups = defaultdict(list)  # the names of series that are searched from one sample, and at one step
         for change in changes:
-            shortest, longest = self._lengths_in(change.series)
+            series = change.series
+            step = series.timeline.clock.step if series.timeline and self._pattern.step else None
+            if step and step == self._skipped.get(series.name):
+                continue
+            shortest, longest = self._lengths_at(step)
             first = change.new.start - longest - self._options.exclusion_for(longest)
-            first = max(first, self._next_start(change), change.series.samples.start)
+            first = max(first, self._next_start(change), series.samples.start)
             if change.new and change.new.stop - first >= shortest:
-                names_by_first[first].append(change.series.name)
-        for first, names in names_by_first.items():
+                groups[first, step].append(series.name)
+        for (first, step), names in groups.items():
             for done in range(0, len(names), _NAMES_A_SEARCH):
-                part = names[done : done + _NAMES_A_SEARCH]
-                matches = self._index.search(self._pattern, series=part, since=f"sample:{first}", **self._keywords)
-                for match, length in zip(matches, matches.lengths.tolist(), strict=True):
-                    if match.series in part:  # a name may also be a shell pattern that fits others
-                        yield _Found(match, length, time.monotonic())
+                yield from self._search_group(names[done : done + _NAMES_A_SEARCH], first, step)
 
-    def _lengths_in(self, series: SeriesInfo) -> list[int]:
-        """Return the least and the most samples that a match in this series may have."""
+    def _search_group(self, names: list[str], first: int, step: Fraction | None) -> Iterator[_Found]:
+        """Yield the matches from one sample on. Series whose step does not suit the pattern are skipped."""
+        keywords = self._keywords | {"series": names, "since": f"sample:{first}"}
+        try:
+            matches = self._index.search(self._pattern, **keywords)
+        except InputError as error:
+            if step is None:
+                raise
+            # A fault of the pattern or the options is raised again here. Otherwise the step was the cause.
+            self._index.search(self._pattern, **keywords | {"resample_pattern": False})
+            for name in names:
+                _log.warning("Skipping the series %r while it has this step. %s", name, error)
+                self._skipped[name] = step
+            return
+        for match, length in zip(matches, matches.lengths.tolist(), strict=True):
+            if match.series in names:  # a name may also be a shell pattern that fits others
+                yield _Found(match, length, time.monotonic())
+
+    def _lengths_at(self, step: Fraction | None) -> tuple[int, int]:
+        """Return the least and the most samples that a match may have in a series with this step."""
         length = len(self._pattern.values)
-        step = self._pattern.step
-        if not (step and series.timeline):
-            return [length, length]
-        resampled = length * step / series.timeline.clock.step
-        return [min(length, math.floor(resampled)), max(length, math.ceil(resampled))]
+        if not (step and self._pattern.step):
+            return length, length
+        resampled = length * self._pattern.step / step
+        return min(length, math.floor(resampled)), max(length, math.ceil(resampled))

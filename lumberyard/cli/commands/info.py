@@ -60,7 +60,7 @@ def _describe(series: "SeriesInfo") -> tuple[str, ...]:
     timeline = series.timeline
     times = ("", "", "")
     if timeline and held:
-        step = step_text(1 / timeline.clock.rate, timeline.clock.is_regular)
+        step = step_text(1 / timeline.clock.rate, timeline.clock.is_regular, timeline.clock.earlier_steps(held))
         first, last = time_cells([timeline.time_of(held[0]), timeline.time_of(held[-1])])
         times = step, first, last
     return str(series.id), series.name, f"{len(held):,}", str(held.start), *times

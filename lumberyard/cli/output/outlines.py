@@ -30,12 +30,19 @@ def print_outlines(outlines: list[Outline], is_the_result: bool = False) -> None
     click.echo("\n".join(lines), err=not is_the_result)
 
 
-def step_text(seconds: Fraction, is_regular: bool) -> str:
-    return duration_text(seconds * SECOND) if is_regular else f"irregular, {duration_text(seconds * SECOND)}"
+def step_text(seconds: Fraction, is_regular: bool, earlier_steps: tuple[Fraction, ...]) -> str:
+    """Return a series' latest step as text, with the step before it if it has changed."""
+    text = duration_text(seconds * SECOND)
+    if not is_regular:
+        text = f"irregular, {text}"
+    if not earlier_steps:
+        return text
+    how_often = f"{len(earlier_steps):,} times, last " if len(earlier_steps) > 1 else ""
+    return f"{text} (changed {how_often}from {duration_text(earlier_steps[-1] * SECOND)})"
 
 
 def _cells(one: Outline) -> tuple[str, ...]:
     name = one.name if one.series == 1 else f"{one.name} x {one.series:,}"
-    step = step_text(one.step, one.is_regular) if one.step else ""
+    step = step_text(one.step, one.is_regular, one.earlier_steps) if one.step else ""
     ends = time_cells([one.first, one.last])
     return name, f"{one.samples:,}", f"{one.missing:,}", f"{one.gaps:,}", step, *ends

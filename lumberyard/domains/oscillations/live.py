@@ -124,8 +124,9 @@ class IndexMonitor:
 
     def _since_change_of_step(self, series: SeriesInfo) -> Recording:
         """Return the samples that have the series' present step, since a detector works at one rate."""
-        samples = series.timeline.clock.eras(series.samples)[-1][0] if series.timeline else series.samples
-        return stored_recording(self._index, series._replace(samples=samples))
+        recording = stored_recording(self._index, series).eras()[-1]
+        recording.check_regular()
+        return recording
 
     def _report(self, episodes: list[Episode]) -> None:
         for episode in episodes:

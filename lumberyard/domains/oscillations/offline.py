@@ -1,9 +1,10 @@
 """Finding the episodes in stored data, as opposed to a live feed."""
 
+import logging
 from typing import Any
 
 from lumberyard._util.threads import parallel_map
-from lumberyard._util.times import Moment
+from lumberyard._util.times import Moment, iso_text
 from lumberyard.domains.oscillations.criteria import Criteria
 from lumberyard.domains.oscillations.detector import Detector
 from lumberyard.domains.oscillations.episodes import Episode
@@ -50,9 +51,35 @@ def find_oscillations(
     def search(choice: tuple[Recording, range]) -> list[Episode]:
         recording, samples = choice
         detector = Detector(recording.name, recording.timeline, criteria, samples.start)
-        if samples:
-            detector.learn_ambient(recording.chunks, recording.samples.start)
+        detector.learn_ambient(recording.chunks, recording.samples.start)
         return [one for chunk in recording.chunks(samples) for one in detector.feed(*chunk)] + detector.finish()
 
-    found = [episode for episodes in parallel_map(search, chosen) for episode in episodes]
+    eras = [era for recording, samples in chosen for era in _searchable_eras(recording, samples, criteria)]
+    found = [episode for episodes in parallel_map(search, eras) for episode in episodes]
     return sorted(found, key=lambda episode: (episode.start_time, episode.series, episode.frequency))
+
+
+def _searchable_eras(recording: Recording, samples: range, criteria: Criteria) -> list[tuple[Recording, range]]:
+    """Return each stretch of one step that has some of these samples, with the samples that it has.
+
+    A stretch that is irregular, or whose rate cannot show the frequencies, is left out with a warning. If that leaves
+    none, the series is refused.
+    """
+    searchable = []
+    left_out = []
+    for era in recording.eras():
+        wanted = era.within(samples.start, samples.stop)
+        if not wanted:
+            continue
+        try:
+            era.check_regular()
+            criteria.octaves(float(era.timeline.clock.rate), era.name)
+            searchable.append((era, wanted))
+        except InputError as error:
+            left_out.append((wanted, error))
+    if left_out and not searchable:
+        raise left_out[0][1]
+    for wanted, reason in left_out:
+        first, last = (iso_text(recording.timeline.time_of(sample)) for sample in (wanted[0], wanted[-1]))
+        logging.getLogger("lumberyard").warning("Left out the stretch from %s to %s. %s", first, last, reason)
+    return searchable

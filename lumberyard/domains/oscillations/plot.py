@@ -30,7 +30,8 @@ def plot_episodes(
     names = {episode.series for episode in strongest}
     recordings = {one.name: one for one in recordings_of(data, names, reading)[0]} if names else {}
     for number, episode in enumerate(sorted(strongest, key=lambda episode: episode.start_time), 1):
-        _draw(figure.add_subplot(len(strongest), 1, number), recordings[episode.series], episode)
+        era = next(era for era in recordings[episode.series].eras() if episode.start < era.samples.stop)
+        _draw(figure.add_subplot(len(strongest), 1, number), era, episode)
     save_figure(figure, path)
 
 

@@ -33,6 +33,17 @@ class Recording(NamedTuple):
         """Return those of its samples that lie from `start` up to `stop`."""
         return range(max(self.samples.start, start), min(self.samples.stop, stop))
 
+    def eras(self) -> list["Recording"]:
+        """Return a recording for each stretch that has one step, in order. A detector works at one rate."""
+        return [self._replace(samples=part, timeline=timeline) for part, timeline in self.timeline.eras(self.samples)]
+
+    def check_regular(self) -> None:
+        if not self.timeline.clock.is_regular:
+            raise InputError(
+                f"Series {self.name!r} is not evenly sampled. Read or build it with --resample (resample=), "
+                "or choose others with --series."
+            )
+
 
 def between(
     recordings: list[Recording], calendar: Calendar, since: Moment | None, until: Moment | None
@@ -62,7 +73,7 @@ def recordings_of(data: Data | Index, series: Names, reading: dict[str, Any]) ->
 
 
 def stored_recording(index: Index, series: SeriesInfo) -> Recording:
-    timeline = _regular(series.timeline, series.samples, series.name)
+    timeline = _required(series.timeline, series.name)
     return Recording(series.name, series.samples, timeline, partial(_stored_chunks, index, series.name))
 
 
@@ -78,15 +89,10 @@ def _chosen(names: list[str], series: Names) -> list[str]:
     return [name for name in names if is_chosen(name, globs)]
 
 
-def _regular(timeline: Timeline | None, samples: range, name: str) -> Timeline:
+def _required(timeline: Timeline | None, name: str) -> Timeline:
     if timeline is None:
         raise InputError(
             f"Series {name!r} has no times, so it has no frequencies. Read or build it with --rate (rate=)."
-        )
-    if not timeline.clock.is_regular or len(timeline.clock.eras(samples)) > 1:
-        raise InputError(
-            f"Series {name!r} is not evenly sampled. Read or build it with --resample (resample=), "
-            "or choose others with --series."
         )
     return timeline
 
@@ -95,8 +101,8 @@ def _surveyed_recording(series: Series, numberer: Numberer) -> Recording:
     if series.values.ndim > 1:
         raise InputError("Oscillations are found in long series. Read the data without whole=True.")
     clock, numbering = numbered = numberer.as_new(series)
-    marks = np.concatenate([np.empty((0, 2), np.int64), *map(np.asarray, numbering.anchors)])
-    timeline = _regular(clock and Timeline(clock, lambda *_: marks), range(numbering.stop), series.name)
+    anchors = np.concatenate([np.empty((0, 2), np.int64), *map(np.asarray, numbering.anchors)])
+    timeline = _required(clock and Timeline(clock, lambda *_: anchors), series.name)
     stretches = list(numberer.stretches(series.values, numbered))
     return Recording(series.name, range(numbering.stop), timeline, partial(_surveyed_chunks, stretches))
 
