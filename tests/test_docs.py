@@ -25,32 +25,17 @@ INDEXES = {
     "taxi.index": (["value"], {"rate": "1/1800", "start": "2014-07-01"}),
     "plant.index": (["pump", "fan"], {"rate": 1, "start": "2025-12-31T23:00"}),
 }
+PAGES = ["README.md", *sorted(f"docs/{path.name}" for path in (ROOT / "docs").glob("*.md"))]
+# The tour's example needs real data, and has a test of its own.
+PAGES_WITH_PYTHON = [page for page in PAGES if blocks(page, "python") and page != "docs/jobs.md"]
 
 
-@pytest.mark.parametrize(
-    "pages",
-    [
-        ["README.md"],
-        ["docs/searching.md", "docs/indexes.md"],
-        ["docs/encoding.md"],
-        ["docs/patterns.md"],
-        ["docs/input.md", "docs/time.md"],
-        ["docs/accelerators.md"],
-        ["docs/learned-keys.md"],
-        ["docs/learned-models.md"],
-        ["docs/genome.md"],
-        ["docs/oscillations.md"],
-        ["docs/shapes.md"],
-        ["docs/classify.md"],
-        ["docs/tasti.md"],
-        ["docs/toolkit.md"],
-    ],
-)
-def test_python_examples(pages, tmp_path, monkeypatch):
+@pytest.mark.parametrize("page", PAGES_WITH_PYTHON)
+def test_python_examples(page, tmp_path, monkeypatch):
+    """A page's examples run in order, and need nothing from another page."""
     monkeypatch.chdir(tmp_path)
-    examples, names = [block for page in pages for block in blocks(page, "python")], {}
-    assert examples
-    for example in examples:
+    names = {}
+    for example in blocks(page, "python"):
         exec(example, names)
 
 
@@ -91,7 +76,7 @@ def parse(command, arguments):
 
 
 def test_every_command_line_parses():
-    pages = ["README.md", "hbase_schema/README.md", *(ROOT / "docs").glob("*.md")]
+    pages = [*PAGES, "hbase_schema/README.md"]
     written, helped = [line for page in pages for line in lines_of_page(page)], lines_of_help(main)
     assert min(len(written), len(helped)) > 30
     for line in written + helped:
