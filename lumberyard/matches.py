@@ -10,7 +10,7 @@ import numpy as np
 
 from lumberyard._util.arrays import Array, Floats, Ints
 from lumberyard._util.extras import import_extra
-from lumberyard._util.times import iso_text
+from lumberyard._util.times import iso_text, iso_texts
 from lumberyard.errors import LumberyardError
 from lumberyard.store import Traffic
 
@@ -22,8 +22,8 @@ _LABELLED_AT_ONCE = 1 << 16
 class Stats(Traffic):
     """The work behind one answer."""
 
-    engine: str = ""  # those that took part, joined by "+": tree, summary, fft, envelope, direct, flat
-    accelerators: str = ""  # the same for the learned ones: rmi, bloom, lsh
+    engine: str = ""  # the engines that took part, joined by "+": tree, summary, fft, envelope, direct, flat
+    accelerators: str = ""  # the learned structures that took part, joined by "+": rmi, bloom, lsh
     leaves: int = 0  # tree leaves opened
     codes: int = 0  # codes in those leaves
     candidates: int = 0  # windows compared with the pattern sample by sample
@@ -32,7 +32,7 @@ class Stats(Traffic):
 
     def joined(self, other: "Stats") -> "Stats":
         """Return the work of two parts of one search together."""
-        total = Stats(*(ours + theirs for ours, theirs in zip(astuple(self), astuple(other), strict=True)))
+        total = Stats(*(first + second for first, second in zip(astuple(self), astuple(other), strict=True)))
         for name in ("engine", "accelerators"):
             parts = f"{getattr(self, name)}+{getattr(other, name)}".split("+")
             setattr(total, name, "+".join(dict.fromkeys(filter(None, parts))))
@@ -40,6 +40,8 @@ class Stats(Traffic):
 
 
 class Match(NamedTuple):
+    """One window that matches a pattern."""
+
     series: str
     start: int
     distance: float
@@ -66,13 +68,15 @@ class Matches(Sequence[Match]):
     factor: float  # proved: each distance is at most this many times the exact answer's of the same rank
     stats: Stats
     notes: tuple[str, ...]  # what the user should know, such as that holes left few windows
-    _labels: Callable[[slice], tuple[list[str], Array]]  # of these ranks: their series' names, and times or NaT
+    _labels: Callable[
+        [slice], tuple[list[str], Array]
+    ]  # returns the series' names and the times (or NaT) at some ranks
     _read: Callable[[int, int, int], Array]  # a window's samples, given its series' id, its start and its length
     _lengths: Ints | None = None
 
     @property
     def lengths(self) -> Ints:
-        """The samples in each match. They differ from the pattern's only in series that have another step."""
+        """The number of samples in each match. It differs from the pattern's only in a series with another step."""
         return np.full(len(self), len(self.pattern)) if self._lengths is None else self._lengths
 
     @property
@@ -101,20 +105,20 @@ class Matches(Sequence[Match]):
         return f"<{len(self)} {'exact' if self.exact else 'approximate'} matches{best}>"
 
     def __getstate__(self) -> dict[str, Any]:
-        """A pickle has the names and times, but cannot reach the index."""
-        return {**vars(self), "_labels": self.labels(), "_read": _out_of_reach}
+        """Return the state to pickle, which has the matches' names and times but no access to the index."""
+        return {**vars(self), "_labels": self.labels(), "_read": _refuse_read}
 
     def labels(self) -> "KnownLabels":
-        """Look up the names and times of all matches now."""
+        """Look up the names and times of all matches now, and return them."""
         return KnownLabels(*self._labels(_ALL))
 
     def samples(self, rank: int) -> Array:
-        """The stored samples of one match, in the shape of the pattern."""
+        """Return the stored samples of one match, with a column for each channel if the pattern has several."""
         length = len(self.pattern) if self._lengths is None else int(self._lengths[rank])
         return self._read(int(self.ids[rank]), int(self.starts[rank]), length)
 
     def to_dataframe(self) -> Any:
-        """A pandas DataFrame with a row for each match. Needs the `pandas` extra."""
+        """Return a pandas DataFrame with a row for each match. This needs the `pandas` extra."""
         pandas = import_extra("pandas", "pandas")
         names, times = self._labels(_ALL)
         numbers = self.starts, self.distances, self.correlations, self.ids
@@ -122,20 +126,21 @@ class Matches(Sequence[Match]):
         return pandas.DataFrame(dict(zip(Match._fields, columns, strict=True)))
 
     def to_dict(self) -> dict[str, Any]:
-        """The answer as plain values, ready for JSON."""
+        """Return the answer as plain values, ready for JSON."""
         matches = [
             {"series": name, "start": start, "distance": distance, "correlation": correlation, "id": id_, "time": time}
-            for name, start, distance, correlation, id_, time in self._rows(_ALL, _as_texts)
+            for name, start, distance, correlation, id_, time in self._rows(_ALL, iso_texts)
         ]
-        for match, length in zip(matches, self.lengths.tolist(), strict=True) if self.has_other_lengths else ():
-            match["length"] = length
+        if self.has_other_lengths:
+            for match, length in zip(matches, self.lengths.tolist(), strict=True):
+                match["length"] = length
         proof = {} if self.exact else {"unseen_bound": self.unseen_bound, "factor": self.factor}
         proof_for_json = {name: value if math.isfinite(value) else None for name, value in proof.items()}
         notes = {"notes": list(self.notes)} if self.notes else {}
         return {"matches": matches, "exact": self.exact, **proof_for_json, **notes, "stats": dict(vars(self.stats))}
 
     def _rows(self, ranks: slice, convert: Callable[[Array], list[Any]]) -> Iterator[tuple[Any, ...]]:
-        """The fields of `Match`, with the times converted."""
+        """Return a tuple with the fields of `Match` for each of these ranks, with `convert` applied to the times."""
         names, times = self._labels(ranks)
         numbers = [column[ranks].tolist() for column in (self.starts, self.distances, self.correlations, self.ids)]
         return zip(names, *numbers, convert(times), strict=True)
@@ -143,7 +148,7 @@ class Matches(Sequence[Match]):
 
 @dataclass
 class KnownLabels:
-    """The names and times of matches that are away from their index."""
+    """The names and times of matches that have no index to look them up in."""
 
     names: list[str]
     times: Array
@@ -153,7 +158,7 @@ class KnownLabels:
 
 
 class NoteLogger:
-    """Logs the notes of answers as warnings, but not the same ones for search after search."""
+    """Logs an answer's notes as warnings, unless they repeat the notes that it logged last."""
 
     def __init__(self) -> None:
         self._last: tuple[str, ...] = ()
@@ -170,10 +175,5 @@ def _as_scalars(times: Array) -> list[np.datetime64 | None]:
     return [None if is_absent else time for time, is_absent in zip(times, np.isnat(times).tolist(), strict=True)]
 
 
-def _as_texts(times: Array) -> list[str | None]:
-    """`iso_text` of each, in a fifth of the time."""
-    return [None if text == "NaT" else text.rstrip("0").rstrip(".") + "Z" for text in times.astype(str).tolist()]
-
-
-def _out_of_reach(series_id: int, start: int, length: int) -> Array:
+def _refuse_read(series_id: int, start: int, length: int) -> Array:
     raise LumberyardError("Copied or pickled matches have no samples. Open the index and use its 'read'.")

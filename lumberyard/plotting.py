@@ -27,20 +27,21 @@ _WITHOUT_DATES = {"zero_formats": [""] * 3 + ["%H:%M"] * 3, "offset_formats": ["
 def plot_matches(index: Index, matches: Matches, path: str | os.PathLike[str]) -> None:
     """Write a picture, in the format that the path's suffix names. Needs the `plot` extra."""
     figure = import_extra("matplotlib.figure", "plot").Figure(layout="constrained")
-    is_whole = index.info().whole
-    names = [] if is_whole else list(dict.fromkeys(match.series for match in matches[:_MAX_DRAWN]))[:_MAX_STRIPS]
+    names = []
+    if not index.info().whole:
+        names = list(dict.fromkeys(match.series for match in matches[:_MAX_DRAWN]))[:_MAX_STRIPS]
     strips = max(len(names), 1)
     figure.set_size_inches(10, 3.6 + 1.3 * strips)
     channels = min(matches.pattern.size // len(matches.pattern), _MAX_CHANNELS)
     grid = figure.add_gridspec(1 + strips, channels, height_ratios=[3] + [1] * strips)
     for channel in range(channels):
-        _draw_shapes(figure.add_subplot(grid[0, channel]), matches, channel)
-    below = [figure.add_subplot(grid[1 + strip, :]) for strip in range(strips)]
-    for axes, name in zip(below, names, strict=False):
+        _draw_overlay(figure.add_subplot(grid[0, channel]), matches, channel)
+    strip_axes = [figure.add_subplot(grid[1 + strip, :]) for strip in range(strips)]
+    for axes, name in zip(strip_axes, names, strict=False):
         _draw_strip(axes, index, name, matches)
     if not names:
-        below[0].plot(matches.ids, matches.distances, "o", color=_MATCH)
-        below[0].set(xlabel="series id", ylabel="distance", xlim=(-0.5, index.info().series - 0.5))
+        strip_axes[0].plot(matches.ids, matches.distances, "o", color=_MATCH)
+        strip_axes[0].set(xlabel="series id", ylabel="distance", xlim=(-0.5, index.info().series - 0.5))
     for axes in figure.axes:
         axes.spines[["top", "right"]].set_visible(False)
     save_figure(figure, path)
@@ -53,17 +54,19 @@ def save_figure(figure: Any, path: str | os.PathLike[str]) -> None:
         raise InputError(f"Cannot write the picture to {path}: {error}") from error
 
 
-def _draw_shapes(axes: Any, matches: Matches, channel: int) -> None:
-    def shape(values: Array) -> Array:
+def _draw_overlay(axes: Any, matches: Matches, channel: int) -> None:
+    """Draw one channel of the pattern over the same channel of its matches."""
+
+    def curve(values: Array) -> Array:
         column = np.atleast_2d(values.T)[channel]
         return znormalize(column) if matches.normalized else column
 
     drawn = min(len(matches), _MAX_DRAWN)
     for rank in range(drawn):
-        values = shape(matches.samples(rank))
+        values = curve(matches.samples(rank))
         across = np.linspace(0, len(matches.pattern) - 1, len(values))  # its series may have another step
         axes.plot(across, values, color=_MATCH, alpha=0.35, linewidth=1, label=None if rank else "matches")
-    axes.plot(shape(matches.pattern), color=_PATTERN, linewidth=1.8, label="pattern")
+    axes.plot(curve(matches.pattern), color=_PATTERN, linewidth=1.8, label="pattern")
     axes.set_xlabel("sample" if matches.pattern.ndim == 1 else f"sample of channel {channel + 1}")
     if channel == 0:
         axes.set_ylabel("z-normalised" if matches.normalized else "value")
@@ -72,23 +75,27 @@ def _draw_shapes(axes: Any, matches: Matches, channel: int) -> None:
 
 
 def _draw_strip(axes: Any, index: Index, name: str, matches: Matches) -> None:
-    _, _, held, clock = index.series_info(name)
-    locate = clock.time_of if clock else int
+    """Draw the envelope of a whole series, with its matches shaded and the best ones numbered."""
+    _, _, samples, timeline = index.series_info(name)
+    x_of = timeline.time_of if timeline else int
     edges, low, high, times = index.envelope(name, columns=_COLUMNS)
     axes.fill_between((edges if times is None else times)[:-1], low, high, color=_CONTEXT, linewidth=0.6)
     labelled: list[int] = []
     for rank, match in enumerate(matches[:_MAX_DRAWN], 1):
         if match.series == name:
-            left = locate(match.start)
-            axes.axvspan(left, locate(match.start + int(matches.lengths[rank - 1])), color=_MATCH, alpha=0.7)
-            if rank <= _MAX_LABELLED and all(abs(match.start - other) > len(held) / 70 for other in labelled):
+            left = x_of(match.start)
+            axes.axvspan(left, x_of(match.start + int(matches.lengths[rank - 1])), color=_MATCH, alpha=0.7)
+            has_room = all(abs(match.start - start) > len(samples) / 70 for start in labelled)
+            if rank <= _MAX_LABELLED and has_room:
                 labelled.append(match.start)
                 axes.text(left, 1, str(rank), transform=axes.get_xaxis_transform(), ha="center", va="bottom", size=8)
-    axes.set_xlim(locate(held.start), locate(held.stop))
-    bottom, top = np.nanquantile(low, 0.01), np.nanquantile(high, 0.99)  # or one spike flattens the rest
+    axes.set_xlim(x_of(samples.start), x_of(samples.stop))
+    # With the true extremes as limits, one spike would flatten the rest.
+    bottom = np.nanquantile(low, 0.01)
+    top = np.nanquantile(high, 0.99)
     if bottom < top:
         axes.set_ylim(1.2 * bottom - 0.2 * top, 1.2 * top - 0.2 * bottom)
-    if clock:
+    if timeline:
         _label_times(axes, name)
     else:
         axes.set_xlabel(f"sample of {name!r}", parse_math=False)

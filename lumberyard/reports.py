@@ -1,4 +1,4 @@
-"""Answers as text that other programs will open. A series' name stays text in all of them."""
+"""Answers as CSV, in which a series' name stays text when a spreadsheet opens it."""
 
 import csv
 import io
@@ -12,21 +12,21 @@ _COLUMNS = ("pattern", "series", "start", "distance", "correlation", "time")
 
 
 def as_csv(answers: Matches | Mapping[str, Matches]) -> str:
-    """Answers that come by their patterns' names get a column for that."""
+    """Return CSV with a row for each match. A mapping of answers adds a column with each pattern's name."""
     text = io.StringIO()
-    by_pattern = answers if isinstance(answers, Mapping) else {"": answers}
     writer = csv.writer(text, lineterminator="\n")
-    columns = slice(not isinstance(answers, Mapping), None)
+    by_pattern = answers if isinstance(answers, Mapping) else {"": answers}
+    columns = slice(0 if isinstance(answers, Mapping) else 1, None)
     writer.writerow(_COLUMNS[columns])
     as_text = cache(inert)
     for pattern, matches in by_pattern.items():
-        for one in matches.to_dict()["matches"]:
-            row = as_text(pattern), as_text(one["series"]), *(one[name] for name in _COLUMNS[2:])
+        for match in matches.to_dict()["matches"]:
+            row = as_text(pattern), as_text(match["series"]), *(match[name] for name in _COLUMNS[2:])
             writer.writerow(row[columns])
     return text.getvalue()
 
 
 def inert(name: str) -> str:
-    """A spreadsheet would run a cell that begins like a formula."""
+    """Return a name as a harmless cell. A spreadsheet would run a cell that begins like a formula."""
     name = printable(name)
     return "'" + name if name.lstrip().startswith(("=", "+", "-", "@")) else name

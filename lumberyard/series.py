@@ -1,4 +1,4 @@
-"""Series on their way into an index."""
+"""The type in which readers hand series to an index, and the naming of a matrix's rows."""
 
 import re
 from dataclasses import dataclass
@@ -19,8 +19,8 @@ class Series:
     rate: Fraction | None = None  # samples a second, if the source states it
     start: int | None = None  # the first sample's time, which with a rate stands for `times`
     lines: Values | None = None  # where each sample is in its file, for messages
-    omits_repeats: bool = False  # it comes from a collector, which may leave out a value that has not changed
-    begins_mid_step: bool = False  # it was resampled, and rows of its first step may be lacking
+    omits_repeats: bool = False  # it comes from a metrics collector, which may leave out unchanged values
+    begins_mid_step: bool = False  # it was resampled, and some rows of its first step may be missing
     is_moved: bool = False  # its samples come from another series of the index, so they do not count as added
 
     @property
@@ -33,6 +33,6 @@ class Series:
 
 
 def split_row_name(name: str) -> tuple[str, int | None]:
-    """The prefix and row number that a name would have if it were a row's: "a/12" is ("a/", 12)."""
-    found = re.fullmatch(r"(.*/|)(0|[1-9][0-9]{0,17})", name, re.DOTALL)
-    return (found[1], int(found[2])) if found else (name, None)
+    """Return the prefix and row number that a name would have as a row's name: ("a/", 12) for "a/12"."""
+    match = re.fullmatch(r"(.*/|)(0|[1-9][0-9]{0,17})", name, re.DOTALL)
+    return (match[1], int(match[2])) if match else (name, None)

@@ -40,7 +40,7 @@ __all__ = [
     "unpack",
 ]
 
-_VERIFIED_AT_ONCE = 1 << 26  # bytes in a folder. Page by page, the first reads would take several times as long.
+_VERIFIED_AT_ONCE = 1 << 26  # bytes. A local array up to this size is verified whole, which is faster than by page.
 
 
 def check_vacant(location: Location, overwrite: bool) -> None:
@@ -73,7 +73,9 @@ def build_with_attachment(
     settings = build.fitted_to(store, build.choose_settings(surveyed, windows, False, "fitted"))
 
     def attach() -> Attachment:
-        blobs = {name: store.write(new_key(name), paginate(one, settings.page_bytes)) for name, one in arrays.items()}
+        blobs = {
+            name: store.write(new_key(name), paginate(chunks, settings.page_bytes)) for name, chunks in arrays.items()
+        }
         return Attachment(kind, details, blobs)
 
     build.build_index(store, surveyed, settings, overwrite, progress, attach)
@@ -105,7 +107,8 @@ class Attached:
 
     def __init__(self, index: Index, kind: str) -> None:
         self._index = index
-        self._snapshot = snapshot = index.snapshot
+        snapshot = index.snapshot
+        self._snapshot = snapshot
         attachment = snapshot.manifest.attachment
         if attachment is None or attachment.kind != kind:
             raise LocationError(
@@ -135,7 +138,7 @@ class Attached:
     def is_current(self) -> bool:
         """Return False if the index has emptied its cache or been refreshed. Make a new `Attached` then.
 
-        Ask before each use. It also has the values of a file that was altered verified again.
+        Call this before each use. If a file has been altered, its values are then verified again when next fetched.
         """
         for pages in self._in_use:
             pages.notice_changes()
@@ -174,7 +177,8 @@ def _skip_hole(index: Index, name: str, start: int, stop: int) -> int:
     step = CHUNK
     while start < stop:
         edges, lows, _, _ = index.envelope(name, start, min(start + step, stop))
-        if len(present := np.flatnonzero(~np.isnan(lows))):
+        present = np.flatnonzero(~np.isnan(lows))
+        if len(present):
             return int(edges[present[0]])
         start = int(edges[-1])
         step *= 4  # a hole may be years long

@@ -14,6 +14,7 @@ def is_whole_number(value: Any) -> bool:
 
 
 def is_number(value: Any) -> bool:
+    """Return whether the value is a whole or real number. `True` is not."""
     return is_whole_number(value) if isinstance(value, Integral) else isinstance(value, Real)
 
 

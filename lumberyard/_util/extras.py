@@ -9,6 +9,7 @@ from lumberyard.errors import MissingExtraError
 
 
 def import_extra(module: str, extra: str) -> ModuleType:
+    """Return an optional module, or raise an error that says how to install the extra that provides it."""
     try:
         return importlib.import_module(module)
     except ImportError as error:
@@ -16,7 +17,7 @@ def import_extra(module: str, extra: str) -> ModuleType:
 
 
 def _install_command(extra: str) -> str:
-    """It names the extra's own packages, since Lumberyard is not on PyPI and its source may not be at hand."""
+    """Return a command that installs the extra's packages by name, since Lumberyard itself is not on PyPI."""
     from importlib import metadata
 
     try:
@@ -25,6 +26,6 @@ def _install_command(extra: str) -> str:
         return f"pip install '.[{extra}]', in Lumberyard's source folder"
     requirements = (line.partition(";") for line in installed.requires or ())
     packages = [package for package, _, marker in requirements if f"'{extra}'" in marker]
-    if (installed.read_text("INSTALLER") or "").strip() == "uv":  # whose environments have no pip
+    if (installed.read_text("INSTALLER") or "").strip() == "uv":  # uv's environments have no pip
         return shlex.join(["uv", "pip", "install", "--python", sys.executable, *packages])
     return shlex.join([sys.executable, "-m", "pip", "install", *packages])

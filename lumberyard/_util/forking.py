@@ -1,4 +1,4 @@
-"""Keeping a forked child usable. Only the forking thread lives on there, so no other thread's lock is ever released."""
+"""Keeping a forked child usable. Only the forking thread lives on in it, so other threads' locks stay locked."""
 
 import os
 import sys
@@ -15,7 +15,7 @@ from lumberyard.errors import InputError
 Arguments = ParamSpec("Arguments")
 Result = TypeVar("Result")
 
-_POLARS_PATIENCE = 3.0  # seconds for a task of microseconds
+_POLARS_PATIENCE = 3.0  # seconds without any work done, after which Polars counts as hung
 _inherited_polars = False
 
 
@@ -44,10 +44,11 @@ def unless_polars_hangs(read: Callable[Arguments, Result]) -> Callable[Arguments
         reading = _in_daemon_thread(lambda: read(*arguments, **keywords))
         if wait([reading], 1).done:
             return reading.result()
-        probe = _in_daemon_thread(lambda: sys.modules["polars"].read_csv(b"a\n1\n"))  # a slow pipe is waited for
+        # A read may also be idle because its pipe is slow. This trivial one finishes unless Polars is hung.
+        probe = _in_daemon_thread(lambda: sys.modules["polars"].read_csv(b"a\n1\n"))
         while not reading.done():
-            worked = time.process_time()
-            is_waiting = wait([reading], _POLARS_PATIENCE).not_done and time.process_time() - worked < 0.01
+            cpu_time = time.process_time()
+            is_waiting = wait([reading], _POLARS_PATIENCE).not_done and time.process_time() - cpu_time < 0.01
             if is_waiting and not probe.done():
                 raise InputError(
                     "Polars, which reads tables, cannot run in a process that was forked after it had been used. Start "
@@ -60,7 +61,7 @@ def unless_polars_hangs(read: Callable[Arguments, Result]) -> Callable[Arguments
 
 
 def _in_daemon_thread(work: Callable[[], Result]) -> Future[Result]:
-    """An executor's thread would keep the process from ending if the work hung."""
+    """Start the work and return its future. An executor's thread would keep the process alive if the work hung."""
     future = Future[Result]()
 
     def run() -> None:
@@ -79,12 +80,13 @@ def _note_inherited_polars() -> None:
 
 
 def _free_cached_properties() -> None:
-    """Before Python 3.12, a `cached_property` holds a lock while it computes, and all instances share that lock."""
+    """Replace the locks of cached properties. Before Python 3.12, each holds one for all instances as it computes."""
     modules = [module for name, module in sys.modules.items() if name.startswith("lumberyard.")]
-    classes = {one for module in modules for one in vars(module).values() if isinstance(one, type)}
-    for member in (member for one in classes for member in vars(one).values()):
-        if isinstance(member, cached_property):
-            vars(member)["lock"] = threading.RLock()
+    classes = {value for module in modules for value in vars(module).values() if isinstance(value, type)}
+    for cls in classes:
+        for member in vars(cls).values():
+            if isinstance(member, cached_property):
+                vars(member)["lock"] = threading.RLock()
 
 
 os.register_at_fork(after_in_child=_note_inherited_polars)

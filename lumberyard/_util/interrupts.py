@@ -1,4 +1,4 @@
-"""Letting Ctrl-C out of Numba as what it is."""
+"""Making Ctrl-C arrive as a `KeyboardInterrupt` while Numba compiles or runs a kernel."""
 
 import signal
 import threading
@@ -15,7 +15,10 @@ Result = TypeVar("Result")
 
 
 def interruptible(function: Callable[Arguments, Result]) -> Callable[Arguments, Result]:
-    """Numba turns an interrupt that arrives while it returns arrays into a SystemError, which callers may swallow."""
+    """Wrap a function so that an interrupt comes out of it as a `KeyboardInterrupt`.
+
+    Numba turns an interrupt that arrives while it returns arrays into a `SystemError`, which callers may swallow.
+    """
 
     @wraps(function)
     def call(*arguments: Arguments.args, **keywords: Arguments.kwargs) -> Result:
@@ -43,14 +46,14 @@ def interrupts_between_passes() -> Iterator[None]:
     if not _in_main_thread() or not callable(handler) or isinstance(handler, _HeldInterrupt):
         yield
         return
-    held = _HeldInterrupt(handler)
-    signal.signal(signal.SIGINT, held)
+    deferred = _HeldInterrupt(handler)
+    signal.signal(signal.SIGINT, deferred)
     try:
-        with event.install_listener("numba:run_pass", held):
+        with event.install_listener("numba:run_pass", deferred):
             yield
     finally:
         signal.signal(signal.SIGINT, handler)
-        held.deliver()
+        deferred.deliver()
 
 
 class _HeldInterrupt(event.Listener):
@@ -72,7 +75,7 @@ class _HeldInterrupt(event.Listener):
         self.deliver()
 
     def on_end(self, compiler_pass: event.Event) -> None:
-        """An error raised here would hide one that the pass is raising."""
+        """Do nothing, because an error raised here would hide one that the pass is raising."""
 
 
 def _in_main_thread() -> bool:

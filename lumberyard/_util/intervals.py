@@ -1,4 +1,4 @@
-"""Sets of whole numbers, as sorted rows of (start, stop) that do not overlap."""
+"""Arithmetic on interval sets: sets of whole numbers, given as sorted rows of (start, stop) that do not overlap."""
 
 import numpy as np
 
@@ -8,27 +8,27 @@ EVERYTHING = np.array([[-(1 << 62), 1 << 62]])
 
 
 def count_up(starts: Ints, counts: Ints, step: int = 1) -> Ints:
-    """`counts[i]` numbers from each `starts[i]`, end to end."""
+    """Return `counts[i]` numbers counting up from each `starts[i]`, concatenated."""
     numbers = np.arange(counts.sum()) * step
     numbers += np.repeat(starts - (np.cumsum(counts) - counts) * step, counts)
     return numbers
 
 
 def overlaps(first: Ints, second: Ints) -> tuple[Ints, Ints]:
-    """Each piece that an interval of `first` shares with the set `second`, and the row of `first` it came from.
+    """Return each piece that an interval of `first` shares with the set `second`, and its row in `first`.
 
     The rows of `first` may be in any order, overlap or be empty.
     """
     lowest = np.searchsorted(second[:, 1], first[:, 0], side="right")
     counts = (np.searchsorted(second[:, 0], first[:, 1], side="left") - lowest) * (first[:, 1] > first[:, 0])
     rows = np.repeat(np.arange(len(first)), counts)
-    others = count_up(lowest, counts)
-    starts = np.maximum(first[rows, 0], second[others, 0])
-    return np.column_stack([starts, np.minimum(first[rows, 1], second[others, 1])]), rows
+    second_rows = count_up(lowest, counts)
+    starts = np.maximum(first[rows, 0], second[second_rows, 0])
+    return np.column_stack([starts, np.minimum(first[rows, 1], second[second_rows, 1])]), rows
 
 
 def union(intervals: Ints, bridge: int = 0) -> Ints:
-    """The set that any rows cover, with gaps of up to `bridge` filled."""
+    """Return the set that any of the rows cover, with gaps of up to `bridge` filled."""
     intervals = intervals[intervals[:, 1] > intervals[:, 0]]
     if not len(intervals):
         return intervals
@@ -39,10 +39,10 @@ def union(intervals: Ints, bridge: int = 0) -> Ints:
 
 
 def complement(intervals: Ints) -> Ints:
-    """The set that no row covers."""
+    """Return the set that none of the rows cover."""
     return np.concatenate([EVERYTHING[0, :1], union(intervals).ravel(), EVERYTHING[0, 1:]]).reshape(-1, 2)
 
 
 def runs(is_member: Array) -> Ints:
-    """The set of the positions that are true."""
+    """Return the set of the indices at which an array is true."""
     return np.flatnonzero(np.diff(is_member, prepend=False, append=False)).reshape(-1, 2)

@@ -1,4 +1,4 @@
-"""Arrays that stay where they are, on disk or not yet worked out, until a slice of them is needed."""
+"""Lazy arrays, which stay on disk or uncomputed until a slice of them is needed."""
 
 import math
 import os
@@ -16,7 +16,7 @@ from lumberyard._util.arrays import Array
 from lumberyard.errors import LocationError
 
 CHUNK = 1 << 20  # rows handled at a time
-_HELD_BYTES = 1 << 26
+_HELD_BYTES = 1 << 26  # the most that a `Scratch` keeps in memory
 _SHORT = 1 << 12  # rows that are read as quickly all at once as a few of them one by one
 
 
@@ -59,31 +59,35 @@ class Lazy:
 
 
 def item(values: Values, row: int) -> Any:
+    """Return one row of a one-dimensional array as a Python scalar."""
     return np.asarray(values[row : row + 1 or None]).item()
 
 
-def count_below(rising: Values, limit: int) -> int:
-    if len(rising) <= _SHORT:
-        return int(np.asarray(rising).searchsorted(limit))
-    return bisect_left(range(len(rising)), limit, key=partial(item, rising))
+def count_below(sorted_values: Values, threshold: int) -> int:
+    """Return how many values of a sorted array are below `threshold`, reading only a few if the array is long."""
+    if len(sorted_values) <= _SHORT:
+        return int(np.asarray(sorted_values).searchsorted(threshold))
+    return bisect_left(range(len(sorted_values)), threshold, key=partial(item, sorted_values))
 
 
-def are_known_equal(one: Values, other: Values) -> bool:
-    """Whether they are the same object, or short and equal."""
-    if one is other:
+def are_known_equal(first: Values, second: Values) -> bool:
+    """Return whether two arrays are the same object, or are short and equal. Long arrays are not read."""
+    if first is second:
         return True
-    is_alike = one.shape == other.shape and one.dtype == other.dtype
-    return is_alike and len(one) <= _SHORT and np.asarray(one).tobytes() == np.asarray(other).tobytes()
+    is_alike = first.shape == second.shape and first.dtype == second.dtype
+    return is_alike and len(first) <= _SHORT and np.asarray(first).tobytes() == np.asarray(second).tobytes()
 
 
 def chunks(values: Values, overlap: int = 0) -> Iterator[Array]:
-    """All rows, about `CHUNK` numbers at a time. Each chunk also has the first `overlap` rows of the next."""
+    """Yield all rows, about `CHUNK` numbers at a time. Each chunk also has the first `overlap` rows of the next."""
     rows = max(CHUNK // max(math.prod(values.shape[1:]), 1), 1)
     for first in range(0, len(values) - overlap, rows):
         yield np.asarray(values[first : first + rows + overlap])
 
 
 def backwards(values: Values) -> Values:
+    """Return a lazy view of the rows in reverse order."""
+
     def read(start: int, stop: int) -> Array:
         return np.asarray(values[len(values) - stop : len(values) - start])[::-1]
 
@@ -91,7 +95,7 @@ def backwards(values: Values) -> Values:
 
 
 def end_to_end(parts: Sequence[Values]) -> Values:
-    """The parts as one, in a dtype that holds them all."""
+    """Return a lazy concatenation of the parts, in a dtype that holds them all."""
     if len(parts) == 1:
         return parts[0]
     edges = [0, *accumulate(map(len, parts))]
@@ -99,26 +103,27 @@ def end_to_end(parts: Sequence[Values]) -> Values:
 
     def read(start: int, stop: int) -> Array:
         touched = range(bisect_right(edges, start) - 1, bisect_left(edges, stop))
-        pieces = [np.asarray(parts[one][max(start - edges[one], 0) : stop - edges[one]]) for one in touched]
+        pieces = [np.asarray(parts[number][max(start - edges[number], 0) : stop - edges[number]]) for number in touched]
         return pieces[0].astype(dtype, copy=False) if len(pieces) == 1 else np.concatenate(pieces, dtype=dtype)
 
     return Lazy(read, (edges[-1], *parts[0].shape[1:]), dtype)
 
 
 class Scratch:
-    """Keeps arrays: the first in memory, and the rest in one temporary file that goes with the last of them."""
+    """Keeps arrays in memory up to a limit, and beyond it in a temporary file that lasts as long as they do."""
 
     def __init__(self) -> None:
-        self._held = 0
+        self._bytes_in_memory = 0
         self._file: BinaryIO | None = None
 
     def keep_all(self, values: Values) -> Values:
         return end_to_end([self.keep(chunk) for chunk in chunks(values)] or [np.asarray(values)])
 
     def keep(self, values: Array) -> Values:
-        if self._held + values.nbytes <= _HELD_BYTES:
-            self._held += values.nbytes
-            return np.array(values)  # a view would keep all that it is part of
+        """Return a copy of an array, which is lazy if it had to go to the file."""
+        if self._bytes_in_memory + values.nbytes <= _HELD_BYTES:
+            self._bytes_in_memory += values.nbytes
+            return np.array(values)  # a view would keep its whole base array alive
         try:
             if self._file is None:
                 self._file = tempfile.TemporaryFile()  # noqa: SIM115
@@ -135,8 +140,8 @@ class Scratch:
     def _read(self, offset: int, row_shape: tuple[int, ...], dtype: np.dtype[Any], start: int, stop: int) -> Array:
         assert self._file
         values = np.empty((stop - start, *row_shape), dtype)
-        room = values.reshape(-1).view(np.uint8)
+        buffer = values.reshape(-1).view(np.uint8)
         offset = offset + start * values[:1].nbytes
-        for first in range(0, len(room), 1 << 30):  # the most that one call is sure to read
-            os.preadv(self._file.fileno(), [room[first : first + (1 << 30)].data], offset + first)
+        for first in range(0, len(buffer), 1 << 30):  # the most that one call is sure to read
+            os.preadv(self._file.fileno(), [buffer[first : first + (1 << 30)].data], offset + first)
         return values

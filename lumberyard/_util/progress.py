@@ -1,4 +1,4 @@
-"""How long work tells its caller where it is."""
+"""Reporting the progress of long work to a callback."""
 
 import threading
 from collections.abc import Callable
@@ -7,6 +7,8 @@ ProgressCallback = Callable[[float], None]  # gets the share that is done, from 
 
 
 class Progress:
+    """Adds up the work that any threads have done, and reports it as a share of `total`."""
+
     def __init__(self, total: float = 1, callback: ProgressCallback | None = None) -> None:
         self._total = total
         self._callback = callback

@@ -36,13 +36,13 @@ os.register_at_fork(after_in_child=_pool.cache_clear)
 
 
 def free_cores() -> int:
-    """How many threads a `parallel_map` from here would use."""
+    """Return how many threads a `parallel_map` would use if this thread called it now."""
     return 1 if _this_thread.sharing_work else CORES
 
 
 @contextmanager
 def one_core() -> Iterator[None]:
-    """For work that is already one of many at once."""
+    """Make `parallel_map` run serially inside the block, for work that is already one of many parallel tasks."""
     before = _this_thread.sharing_work
     _this_thread.sharing_work = True
     try:
@@ -52,19 +52,22 @@ def one_core() -> Iterator[None]:
 
 
 def scratch(count: int, dtype: type) -> Array:
-    """Room, aligned to cache lines, that is this thread's until it asks again. Fresh memory is slow to touch."""
-    room = _this_thread.scratch
+    """Return an uninitialised array, aligned to cache lines, that is valid until this thread asks for another.
+
+    The memory is reused between calls, because fresh memory is slow to touch.
+    """
+    buffer = _this_thread.scratch
     size = count * np.dtype(dtype).itemsize
-    if len(room) < size:
-        room = np.empty(size + 64, np.uint8)
-        room = room[-room.ctypes.data % 64 :]
-        if len(room) <= _MAX_KEPT_SCRATCH:
-            _this_thread.scratch = room
-    return room[:size].view(dtype)
+    if len(buffer) < size:
+        buffer = np.empty(size + 64, np.uint8)
+        buffer = buffer[-buffer.ctypes.data % 64 :]
+        if len(buffer) <= _MAX_KEPT_SCRATCH:
+            _this_thread.scratch = buffer
+    return buffer[:size].view(dtype)
 
 
 def parallel_map(work: Callable[[Task], Result], tasks: Sequence[Task]) -> list[Result]:
-    """`[work(task) for task in tasks]`, started in order on all cores.
+    """Return `[work(task) for task in tasks]`, with the tasks started in order on all cores.
 
     The caller works too, and waits only for helpers that have begun. So a busy pool delays nobody.
     """

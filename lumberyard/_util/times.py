@@ -7,6 +7,7 @@ from zoneinfo import ZoneInfo
 
 import numpy as np
 
+from lumberyard._util.arrays import Array
 from lumberyard.errors import InputError
 
 Time = str | date | np.datetime64  # text is ISO 8601
@@ -36,6 +37,7 @@ _EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
 
 
 def exact_rate(rate: Rate) -> Fraction:
+    """Return a sampling rate as a fraction, or raise an `InputError`."""
     try:
         # This recovers the fraction that a float such as 1 / 300 stands for.
         fraction = Fraction(rate if isinstance(rate, str | Fraction) else float(rate)).limit_denominator(SECOND)
@@ -47,7 +49,7 @@ def exact_rate(rate: Rate) -> Fraction:
 
 
 def nanoseconds(time: Time, zone: tzinfo | None = None) -> int:
-    """Return a time since 1970. `zone` is for one that has none of its own, except a `datetime64`, which is UTC."""
+    """Return a time in nanoseconds since 1970. `zone` applies if the time has none; a `datetime64` is always UTC."""
     try:
         if isinstance(time, np.datetime64):
             coarse = nanoseconds(time.astype("datetime64[us]").item())
@@ -61,13 +63,14 @@ def nanoseconds(time: Time, zone: tzinfo | None = None) -> int:
 
 
 def duration_of(duration: Duration) -> Fraction:
-    """In nanoseconds."""
+    """Return a duration in nanoseconds, or raise an `InputError`."""
     length = Fraction(0)
     if isinstance(duration, timedelta | np.timedelta64):
         length = Fraction(int(np.timedelta64(duration).astype("timedelta64[ns]").astype(np.int64)))
-    elif found := re.fullmatch(r"(\d*\.?\d+(?:e-?\d\d?|/[1-9]\d*)?) *(\w*)", str(duration).strip().lower()):
-        length = Fraction(found[1].partition("/")[0]) / int(found[1].partition("/")[2] or 1)
-        length *= UNIT_WORDS.get(found[2] or "s", 0)
+    elif match := re.fullmatch(r"(\d*\.?\d+(?:e-?\d\d?|/[1-9]\d*)?) *(\w*)", str(duration).strip().lower()):
+        number, unit = match.groups()
+        numerator, _, denominator = number.partition("/")
+        length = Fraction(numerator) / int(denominator or 1) * UNIT_WORDS.get(unit or "s", 0)
     if not 1 <= length <= SECOND * SECOND:
         raise InputError(f"{duration!r} is no length of time. Write it like 20ms, 30s, 15min, 2h or 7d.")
     return length
@@ -81,9 +84,11 @@ def time_ago(age: Duration) -> datetime:
 
 
 def zone_named(name: str) -> tzinfo:
-    """A zone of the tz database, or a fixed offset."""
-    if found := re.fullmatch(r"(?:UTC|GMT)? ?([+-])([01]?\d):?([0-5]\d)?", name):
-        return timezone(int(found[1] + "1") * timedelta(hours=int(found[2]), minutes=int(found[3] or 0)))
+    """Return the time zone that a name of the tz database, an abbreviation or a fixed offset stands for."""
+    if match := re.fullmatch(r"(?:UTC|GMT)? ?([+-])([01]?\d):?([0-5]\d)?", name):
+        sign, hours, minutes = match.groups()
+        offset = timedelta(hours=int(hours), minutes=int(minutes or 0))
+        return timezone(-offset if sign == "-" else offset)
     try:
         return ZoneInfo(name)
     except (KeyError, ValueError, OSError) as error:
@@ -93,12 +98,24 @@ def zone_named(name: str) -> tzinfo:
 
 
 def iso_text(time: np.datetime64 | int) -> str:
-    moment = time if isinstance(time, np.datetime64) else np.datetime64(int(time), "ns")
-    return np.datetime_as_string(moment, unit="ns").rstrip("0").rstrip(".") + "Z"
+    """Return a time, or nanoseconds since 1970, as ISO 8601 text in UTC."""
+    if not isinstance(time, np.datetime64):
+        time = np.datetime64(int(time), "ns")
+    return _shortened_utc(np.datetime_as_string(time, unit="ns"))
+
+
+def iso_texts(times: Array) -> list[str | None]:
+    """Return the `iso_text` of each time, or None for NaT. This is several times as fast as a call for each."""
+    texts = np.datetime_as_string(times, unit="ns").tolist()
+    return [None if text == "NaT" else _shortened_utc(text) for text in texts]
+
+
+def _shortened_utc(text: str) -> str:
+    return text.rstrip("0").rstrip(".") + "Z"
 
 
 def duration_text(length: Fraction | int) -> str:
-    """Nanoseconds in the largest unit that divides them, in a form that `duration_of` reads."""
+    """Return nanoseconds as text that `duration_of` reads, in the largest unit that divides them."""
     for unit, size in UNITS.items():
         if length % size == 0 and (size >= SECOND or length < 1000 * size):
             return f"{length // size}{unit}"

@@ -7,7 +7,7 @@ it. So each module's machine code goes in a folder that is named after all of th
 import os
 import re
 import sys
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable
 from functools import cache
 from pathlib import Path
 
@@ -26,9 +26,10 @@ def kernel_folder(module: str) -> Path | None:
 
 
 def warmup_folder(module: str) -> Path | None:
-    """Return a folder whose name changes whenever any kernel that a module reaches must be compiled again."""
-    reached = _closure(_file_of(module), lambda path, name: True)
-    return _folder_for({source for path in reached if _has_kernels(path) for source in _closure(path, _is_compiled_in)})
+    """Return a folder whose name changes whenever any kernel that a module imports must be compiled again."""
+    imported = _closure(_file_of(module), lambda path, name: True)
+    kernel_files = filter(_has_kernels, imported)
+    return _folder_for({source for path in kernel_files for source in _closure(path, _is_compiled_in)})
 
 
 def kernel_sources(module: str) -> set[Path]:
@@ -37,7 +38,7 @@ def kernel_sources(module: str) -> set[Path]:
 
 
 def _is_compiled_in(path: Path, name: str) -> bool:
-    """Whether a name that is imported from a file may be a helper, a constant, a tuple's layout or a whole module."""
+    """Return whether a name imported from a file may be a helper, a constant, a tuple's layout or a whole module."""
     is_module = name == path.stem or path.stem == "__init__"
     return is_module or name.isupper() or _has_kernels(path) or f"class {name}(NamedTuple)" in _text(path)
 
@@ -47,28 +48,28 @@ def _has_kernels(path: Path) -> bool:
 
 
 def _closure(start: Path, is_followed: Callable[[Path, str], bool]) -> set[Path]:
-    found = {start}
+    """Return a file and all that it imports, directly or not, through the imports that `is_followed` accepts."""
+    files = {start}
     pending = [start]
     while pending:
         for path, name in _imports(pending.pop()):
-            if path not in found and is_followed(path, name):
-                found.add(path)
+            if path not in files and is_followed(path, name):
+                files.add(path)
                 pending.append(path)
-    return found
+    return files
 
 
 @cache
 def _imports(path: Path) -> list[tuple[Path, str]]:
     """Return each name that a file imports from this package at its top level, with the file that it comes from."""
 
-    def each() -> Iterator[tuple[Path, str]]:
-        for module, names in _IMPORT.findall(_text(path)):
-            home = _file_of(module)
-            for name in re.findall(r"(\w+)(?: as \w+)?", names):
-                is_submodule = home.stem == "__init__" and _file_of(f"{module}.{name}").exists()
-                yield _file_of(f"{module}.{name}") if is_submodule else home, name
-
-    return list(each())
+    imports = []
+    for module, names in _IMPORT.findall(_text(path)):
+        module_file = _file_of(module)
+        for name in re.findall(r"(\w+)(?: as \w+)?", names):
+            is_submodule = module_file.stem == "__init__" and _file_of(f"{module}.{name}").exists()
+            imports.append((_file_of(f"{module}.{name}") if is_submodule else module_file, name))
+    return imports
 
 
 @cache

@@ -27,12 +27,12 @@ def kernel(function: Function) -> Function:
     """Compile a function that Python calls. It releases the GIL, and is compiled once per install."""
     folder = kernel_folder(function.__module__)
     # Numba reads this setting while it decorates. Other libraries get their own value back.
-    theirs = numba.config.CACHE_DIR
+    previous_folder = numba.config.CACHE_DIR
     numba.config.CACHE_DIR = str(folder or "")
     try:
         dispatcher: Any = numba.njit(cache=folder is not None, nogil=True, **_SETTINGS)(function)
     finally:
-        numba.config.CACHE_DIR = theirs
+        numba.config.CACHE_DIR = previous_folder
     if not numba.config.DISABLE_JIT:
         dispatcher.compile = interrupts_between_passes()(dispatcher.compile)
     return cast(Function, dispatcher)
@@ -45,5 +45,5 @@ def helper(function: Function) -> Function:
 
 
 def routine(function: Function) -> Function:
-    """A helper that may allocate and return arrays."""
+    """Compile a function that only kernels call. Unlike a `helper`, it may allocate and return arrays."""
     return cast(Function, numba.extending.register_jitable(**_SETTINGS)(function))

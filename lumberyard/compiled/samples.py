@@ -1,4 +1,4 @@
-"""Samples stay in their own dtype. Kernels take them as bytes, so that one compilation serves every dtype."""
+"""Reading samples of any dtype inside kernels, which take them as bytes so that one compilation serves all dtypes."""
 
 from typing import Any
 
@@ -23,22 +23,24 @@ DTYPES = tuple(np.dtype(code) for code in ("i1", "u1", "i2", "u2", "i4", "u4", "
 LANES = 16
 PADDING = 8 * LANES  # bytes after the last sample, since `read` takes a whole vector
 
-Samples = tuple[Bytes, int, int]  # the padded bytes, the dtype's place in DTYPES, the bytes a sample
+Samples = tuple[Bytes, int, int]  # the padded bytes, the dtype's index in DTYPES, and the bytes per sample
 
 
 def as_samples(padded: Bytes, dtype: np.dtype[Any]) -> Samples:
+    """Return bytes that already end in `PADDING` in the form that kernels take, without copying them."""
     view = padded.view()
     view.flags.writeable = False  # a writable array would be another signature to compile
     return view, DTYPES.index(dtype), dtype.itemsize
 
 
 def copy_as_samples(values: Array) -> Samples:
+    """Return a padded copy of an array in the form that kernels take."""
     return as_samples(np.concatenate([values.ravel().view(np.uint8), np.zeros(PADDING, np.uint8)]), values.dtype)
 
 
 @instruction(lambda samples, position: VectorType(types.float64, LANES))
 def read(context: Any, builder: Any, signature: Any, samples: Any, position: Any) -> Any:
-    """The 16 samples from `position`, as float64."""
+    """Return the 16 samples from `position` on, as float64."""
     data, kind = builder.extract_value(samples, 0), builder.extract_value(samples, 1)
     cases = [builder.append_basic_block() for _ in DTYPES]
     done = builder.append_basic_block()
@@ -64,7 +66,7 @@ def read_one(samples: Samples, position: int) -> float:
 
 @helper
 def first_lanes(values: Vector, count: int) -> Vector:
-    """Zero beyond the first `count` of 16 lanes."""
+    """Return the 16 lanes with all but the first `count` set to zero."""
     return keep(values, (1 << min(count, LANES)) - 1)
 
 

@@ -6,21 +6,21 @@ from lumberyard._util.arrays import Ints
 from lumberyard.compiled.jit import kernel
 from lumberyard.compiled.vectors import lowest_bit
 
-_WIDEST_DIGIT = 10  # bits. The sort writes to one place for each value, and those should stay in the cache.
+_WIDEST_DIGIT = 10  # bits. The sort writes to one cache line for each digit value, and all should stay cached.
 
 
 @kernel
 def sorted_by(keys: Ints, rows: Ints) -> Ints:
-    """A stable radix sort of `rows` by their keys, which are not negative."""
+    """Return `rows` in the order of `keys[rows]`, by a stable radix sort. Keys are not negative. `rows` is spoilt."""
     count = len(rows)
     bits = 4
     differing = 0
-    own = np.empty_like(rows)
-    next_own = np.empty_like(rows)
+    row_keys = np.empty_like(rows)
+    next_keys = np.empty_like(rows)
     next_rows = np.empty_like(rows)
-    for at in range(count):
-        own[at] = keys[rows[at]]
-        differing |= own[at] ^ own[0]
+    for slot in range(count):
+        row_keys[slot] = keys[rows[slot]]
+        differing |= row_keys[slot] ^ row_keys[0]
     while bits < _WIDEST_DIGIT and 2 << bits < count:
         bits += 1
     mask = (1 << bits) - 1
@@ -30,14 +30,16 @@ def sorted_by(keys: Ints, rows: Ints) -> Ints:
         target = 0
         for digit in range(mask + 1):
             targets[digit] = 0
-        for key in own:
+        for key in row_keys:
             targets[key >> shift & mask] += 1
         for digit in range(mask + 1):
             targets[digit], target = target, target + targets[digit]
-        for at in range(count):
-            digit = own[at] >> shift & mask
-            next_rows[targets[digit]] = rows[at]
-            next_own[targets[digit]] = own[at]
+        for slot in range(count):
+            digit = row_keys[slot] >> shift & mask
+            next_rows[targets[digit]] = rows[slot]
+            next_keys[targets[digit]] = row_keys[slot]
             targets[digit] += 1
-        rows, next_rows, own, next_own, differing = next_rows, rows, next_own, own, differing & ~(mask << shift)
+        rows, next_rows = next_rows, rows
+        row_keys, next_keys = next_keys, row_keys
+        differing &= ~(mask << shift)
     return rows

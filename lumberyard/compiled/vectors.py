@@ -59,16 +59,19 @@ def instruction(result: Callable[..., Any]) -> Callable[[Callable[..., Any]], An
 
 
 def shuffle(builder: Any, first: Any, second: Any, lanes: Iterable[int]) -> Any:
+    """Emit a vector of the chosen lanes, which are numbered through `first` and then `second`."""
     chosen = list(lanes)
     return builder.shuffle_vector(first, second, ir.Constant(ir.VectorType(_INT32, len(chosen)), chosen))
 
 
 def address(context: Any, builder: Any, array_type: Any, array: Any, index: Any, pointee: Any) -> Any:
+    """Emit a pointer of the `pointee` type to one element of an array."""
     data = context.make_array(array_type)(context, builder, array).data
     return builder.bitcast(builder.gep(data, [index]), pointee.as_pointer())
 
 
 def convert(context: Any, builder: Any, value: Any, source: VectorType, target: VectorType) -> Any:
+    """Emit the conversion of a vector to another dtype."""
     if source.is_float and not target.is_float:
         raise TypeError("floats are rounded to integers one at a time")
     if source.is_float:
@@ -81,7 +84,7 @@ def convert(context: Any, builder: Any, value: Any, source: VectorType, target: 
 
 
 def _spread(context: Any, builder: Any, value: Any, source: Any, vector: VectorType) -> Any:
-    """`value` as a vector: a scalar is repeated in every lane."""
+    """Emit `value` as a vector. A scalar is repeated in every lane."""
     if isinstance(source, VectorType):
         return value
     empty = ir.Constant(context.get_value_type(vector), ir.Undefined)
@@ -133,14 +136,14 @@ def _sized(dtype: Any, lanes: Any) -> VectorType | None:
 
 @instruction(lambda array, index, lanes: _sized(array.dtype, lanes))
 def load(context: Any, builder: Any, signature: Any, array: Any, index: Any, lanes: Any) -> Any:
-    """`array.flat[index : index + lanes]`; `lanes` is a constant."""
+    """Return `array.flat[index : index + lanes]`. `lanes` must be a constant."""
     vector = context.get_value_type(signature.return_type)
     return builder.load(address(context, builder, signature.args[0], array, index, vector), align=1)
 
 
 @instruction(lambda array, indices: VectorType(array.dtype, indices.lanes))
 def gather(context: Any, builder: Any, signature: Any, array: Any, indices: Any) -> Any:
-    """`array[indices]`."""
+    """Return `array[indices]`."""
     vector = context.get_value_type(signature.return_type)(None)
     for number in map(indices.type.element, range(indices.type.count)):
         index = builder.extract_element(indices, number)
@@ -161,13 +164,13 @@ def filled(context: Any, builder: Any, signature: Any, value: Any, lanes: Any) -
 
 @instruction(lambda array, value, lanes: _sized(array.dtype, lanes))
 def filled_like(context: Any, builder: Any, signature: Any, array: Any, value: Any, lanes: Any) -> Any:
-    """`filled`, in an array's dtype."""
+    """Return `lanes` copies of a value, in an array's dtype."""
     return _spread(context, builder, value, signature.args[1], signature.return_type)
 
 
 @instruction(lambda vector, array: VectorType(array.dtype, vector.lanes))
 def stored_as(context: Any, builder: Any, signature: Any, vector: Any, array: Any) -> Any:
-    """`astype`, to an array's dtype."""
+    """Return the vector converted to an array's dtype."""
     return convert(context, builder, vector, signature.args[0], signature.return_type)
 
 
@@ -178,7 +181,7 @@ def astype(context: Any, builder: Any, signature: Any, vector: Any, dtype: Any) 
 
 @instruction(lambda left, right: left)
 def minimum(context: Any, builder: Any, signature: Any, left: Any, right: Any) -> Any:
-    """Gives `right` where either is NaN, as does `maximum`."""
+    """Return the lesser value in each lane, or `right` where either is NaN. `maximum` treats NaN alike."""
     left, right = _operands(context, builder, signature, left, right)
     return builder.select(_compare(builder, signature.args[0], "<", left, right), left, right)
 
@@ -207,14 +210,14 @@ def root(context: Any, builder: Any, signature: Any, vector: Any) -> Any:
 
 @instruction(lambda left, right: types.int64)
 def at_most(context: Any, builder: Any, signature: Any, left: Any, right: Any) -> Any:
-    """A bit for each lane where `left <= right`."""
+    """Return an integer with a bit set for each lane where `left <= right`."""
     holds = _compare(builder, signature.args[0], "<=", *_operands(context, builder, signature, left, right))
     return builder.zext(builder.bitcast(holds, ir.IntType(holds.type.count)), ir.IntType(64))
 
 
 @instruction(lambda vector, bits: vector)
 def keep(context: Any, builder: Any, signature: Any, vector: Any, bits: Any) -> Any:
-    """Zero in each lane whose bit is not set."""
+    """Return the vector with zero in each lane whose bit is not set."""
     lanes = vector.type.count
     chosen = builder.bitcast(builder.trunc(bits, ir.IntType(lanes)), ir.VectorType(ir.IntType(1), lanes))
     return builder.select(chosen, vector, ir.Constant(vector.type, None))
@@ -227,8 +230,9 @@ def lane(context: Any, builder: Any, signature: Any, vector: Any, number: Any) -
 
 @instruction(lambda vector: vector.dtype)
 def total(context: Any, builder: Any, signature: Any, vector: Any) -> Any:
-    """The sum of a float vector's lanes, always added in the same order."""
-    while (half := vector.type.count // 2) >= 1:
+    """Return the sum of a float vector's lanes, always added in the same order."""
+    while vector.type.count > 1:
+        half = vector.type.count // 2
         halves = [shuffle(builder, vector, vector, range(start, start + half)) for start in (0, half)]
         vector = builder.fadd(*halves)
     return builder.extract_element(vector, _INT32(0))
@@ -236,7 +240,7 @@ def total(context: Any, builder: Any, signature: Any, vector: Any) -> Any:
 
 @instruction(lambda vector: VectorType(types.int32, 16))
 def paired_squares(context: Any, builder: Any, signature: Any, vector: Any) -> Any:
-    """For int16 lanes shaped (rows, 16, 2): the 16 sums of squares. One multiply-add instruction a row."""
+    """Return the 16 sums of squares of int16 lanes shaped (rows, 16, 2). Each row takes one multiply-add."""
     sums = ir.Constant(ir.VectorType(_INT32, 16), None)
     for start in range(0, vector.type.count, 32):
         row = builder.sext(shuffle(builder, vector, vector, range(start, start + 32)), ir.VectorType(_INT32, 32))
@@ -248,7 +252,7 @@ def paired_squares(context: Any, builder: Any, signature: Any, vector: Any) -> A
 
 @instruction(lambda vector, first: VectorType(vector.dtype, 16) if isinstance(first, types.IntegerLiteral) else None)
 def every_other(context: Any, builder: Any, signature: Any, vector: Any, first: Any) -> Any:
-    """16 lanes, two apart, from the constant `first`."""
+    """Return 16 lanes, two apart, beginning with the constant `first`."""
     return shuffle(builder, vector, vector, range(signature.args[1].literal_value, vector.type.count, 2)[:16])
 
 
@@ -261,7 +265,7 @@ def times_i(context: Any, builder: Any, signature: Any, vector: Any) -> Any:
 
 @instruction(lambda source, start, step, target, target_start, target_step: types.none)
 def transpose(context: Any, builder: Any, signature: Any, *arguments: Any) -> None:
-    """Copy a 16 x 16 square, flipped. Each side is an array, its first index and the step between rows."""
+    """Copy a 16 x 16 square, transposed. Source and target are each an array, a first index and a row step."""
     row_type = context.get_value_type(VectorType(signature.args[0].dtype, 16))
 
     def row_address(side: int, row: int) -> Any:
@@ -279,13 +283,14 @@ def transpose(context: Any, builder: Any, signature: Any, *arguments: Any) -> No
 
 @instruction(lambda array, index: types.none)
 def prefetch(context: Any, builder: Any, signature: Any, array: Any, index: Any) -> None:
-    """Start bringing an element's cache line. Any index is safe."""
+    """Start loading an element's cache line. Any index is safe."""
     pointer = address(context, builder, signature.args[0], array, index, ir.IntType(8))
     _call(builder, "llvm.prefetch.p0", ir.VoidType(), pointer, _INT32(0), _INT32(3), _INT32(1))
 
 
 @instruction(lambda bits: types.int64)
 def lowest_bit(context: Any, builder: Any, signature: Any, bits: Any) -> Any:
+    """Return the index of the lowest set bit. At least one bit must be set."""
     return builder.cttz(bits, cgutils.true_bit)
 
 

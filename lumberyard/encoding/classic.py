@@ -23,7 +23,7 @@ def _as_series(values: ArrayLike) -> Floats:
 
 
 def znormalize(values: ArrayLike) -> Floats:
-    """Shift and scale to mean 0 and population deviation 1.
+    """Return the series shifted and scaled to mean 0 and population standard deviation 1.
 
     A flat series becomes zeros, and one with NaN or infinity becomes all NaN.
     """
@@ -38,14 +38,14 @@ def znormalize(values: ArrayLike) -> Floats:
 
 
 def segment_edges(length: int, segments: int) -> Ints:
-    """Where PAA segments begin and end. Their lengths differ by one sample at most."""
+    """Return where the PAA segments begin and end. Their lengths differ by one sample at most."""
     if not isinstance(segments, int | np.integer) or not 1 <= segments <= length:
         raise InputError(f"Choose from 1 to {length} segments for a series of {length} samples, not {segments}.")
     return np.arange(segments + 1) * length // segments
 
 
 def paa(values: ArrayLike, segments: int) -> Floats:
-    """Piecewise aggregate approximation: the mean of each segment."""
+    """Return the piecewise aggregate approximation, which is the mean of each segment."""
     series = _as_series(values)
     edges = segment_edges(series.shape[-1], segments)
     return np.add.reduceat(series, edges[:-1], axis=-1) / np.diff(edges)
@@ -53,7 +53,7 @@ def paa(values: ArrayLike, segments: int) -> Floats:
 
 @cache
 def breakpoints(cardinality: int) -> Floats:
-    """The values that cut a standard normal distribution into `cardinality` equally likely ranges."""
+    """Return the values that cut a standard normal distribution into `cardinality` equally likely ranges."""
     if not isinstance(cardinality, int | np.integer) or not 1 <= cardinality <= MAX_CARDINALITY:
         raise InputError(f"A cardinality is a whole number from 1 to {MAX_CARDINALITY}, not {cardinality}.")
     cuts = np.array([NormalDist().inv_cdf(rank / cardinality) for rank in range(1, cardinality)])
@@ -62,7 +62,10 @@ def breakpoints(cardinality: int) -> Floats:
 
 
 def sax(values: ArrayLike, segments: int, cardinality: int) -> Bytes:
-    """The symbols of the z-normalised series' PAA. 0 is the lowest; a mean on a breakpoint takes the higher."""
+    """Return the SAX symbols of the z-normalised series' PAA.
+
+    Symbol 0 is the lowest. A mean that lies on a breakpoint takes the higher symbol.
+    """
     means = paa(znormalize(values), segments)
     if np.isnan(means).any():
         raise InputError("A series with NaN or infinity has no SAX word. Fill or drop those samples first.")

@@ -1,4 +1,4 @@
-"""A window's code and iSAX symbols.
+"""Encoding windows as quantised codes and iSAX symbols.
 
 A window is centred, scaled to norm 1 and projected. Any number of its leading coordinates, with the norm of what
 they leave, form a point. Two such points are never farther apart than their windows, which is the tree's lower
@@ -18,7 +18,7 @@ from lumberyard.compiled.vectors import filled, load, store
 from lumberyard.encoding.basis import MAX_CODE, TIER, UNIT, WORD_LENGTH, Basis
 from lumberyard.encoding.window_stats import read_centred, window_stats
 
-Projected = tuple[Floats, Bytes, Floats, Floats]
+Projected = tuple[Floats, Bytes, Floats, Floats]  # what `project` returns
 
 _TOGETHER = 4  # windows projected at once, sharing each load of the basis
 
@@ -40,7 +40,7 @@ class Entries(NamedTuple):
 
 
 def encode(samples: Samples, basis: Basis, entries: Entries) -> Ints:
-    """Fill in the entries at their positions. Returns the rows to keep: those without a missing sample."""
+    """Fill in the symbols and codes of the entries. Return the rows whose windows have no missing sample."""
     points, entries.symbols[:], norms, _ = project(samples, entries.positions, basis.vectors, basis.breakpoints)
     entries.codes[:] = np.rint(points / (basis.steps * UNIT)).clip(-MAX_CODE, MAX_CODE)
     return np.flatnonzero(~np.isnan(norms))
@@ -48,10 +48,11 @@ def encode(samples: Samples, basis: Basis, entries: Entries) -> Ints:
 
 @kernel
 def project(samples: Samples, positions: Ints, vectors: Floats, cuts: Floats) -> Projected:
-    """Each window's code before rounding, its symbols, its centred norm (NaN if a sample is missing) and its mean."""
+    """Return each window's unrounded code, its symbols, its centred norm (NaN if a sample is missing) and its mean."""
     length, count = vectors.shape
     width = length + LANES
-    units, no_weights = np.zeros((_TOGETHER, width)), np.zeros(width)
+    unit_windows = np.zeros((_TOGETHER, width))
+    no_weights = np.zeros(width)
     coordinates = np.empty((_TOGETHER, count))
     points = np.zeros((len(positions), count))
     norms = np.empty(len(positions))
@@ -65,28 +66,29 @@ def project(samples: Samples, positions: Ints, vectors: Floats, cuts: Floats) ->
             inverse = 1.0 / norm if norm > 0.0 else 0.0
             for offset in range(0, length, LANES):
                 centred = read_centred(samples, position + offset, scale, origin, mean)
-                store(units, row * width + offset, centred * inverse)
+                store(unit_windows, row * width + offset, centred * inverse)
             norms[first + row] = norm / scale
             means[first + row] = (origin + mean) / scale
-        _multiply(units, vectors, coordinates)
+        _multiply(unit_windows, vectors, coordinates)
         for row in range(together):
-            _spell(coordinates[row], cuts, symbols[first + row])
+            _find_symbols(coordinates[row], cuts, symbols[first + row])
             if norms[first + row] > 0.0:
                 _arrange_in_tiers(coordinates[row], points[first + row])
     return points, symbols, norms, means
 
 
 @helper
-def _multiply(units: Floats, vectors: Floats, coordinates: Floats) -> None:
+def _multiply(unit_windows: Floats, vectors: Floats, coordinates: Floats) -> None:
+    """Write the matrix product of four windows and the basis into `coordinates`."""
     length, count = vectors.shape
     for column in range(0, count, LANES):
         a = b = c = d = filled(0.0, LANES)
         for sample in range(length):
             weights = load(vectors, sample * count + column, LANES)
-            a += weights * units[0, sample]
-            b += weights * units[1, sample]
-            c += weights * units[2, sample]
-            d += weights * units[3, sample]
+            a += weights * unit_windows[0, sample]
+            b += weights * unit_windows[1, sample]
+            c += weights * unit_windows[2, sample]
+            d += weights * unit_windows[3, sample]
         store(coordinates, column, a)
         store(coordinates, count + column, b)
         store(coordinates, 2 * count + column, c)
@@ -94,7 +96,8 @@ def _multiply(units: Floats, vectors: Floats, coordinates: Floats) -> None:
 
 
 @helper
-def _spell(coordinates: Floats, cuts: Floats, symbols: Bytes) -> None:
+def _find_symbols(coordinates: Floats, cuts: Floats, symbols: Bytes) -> None:
+    """Find each leading coordinate's symbol by binary search among its breakpoints. `symbols` must start as zeros."""
     for bit in (128, 64, 32, 16, 8, 4, 2, 1):
         for letter in range(WORD_LENGTH):
             symbols[letter] += bit * (cuts[letter, symbols[letter] + bit - 1] <= coordinates[letter])
@@ -102,6 +105,7 @@ def _spell(coordinates: Floats, cuts: Floats, symbols: Bytes) -> None:
 
 @helper
 def _arrange_in_tiers(coordinates: Floats, point: Floats) -> None:
+    """Copy the coordinates into `point`, ending each tier with the norm of what the tiers so far leave."""
     energy = 1.0
     for tier in range(len(point) // TIER):
         for column in range(TIER - 1):

@@ -14,6 +14,7 @@ _RESCALE = 2.0**600  # a power of two, so it changes no digit
 def _sums(
     samples: Samples, position: int, length: int, scale: float, weights: Floats
 ) -> tuple[float, float, float, float, float]:
+    """Return the origin, then the sums of the shifted samples, of their magnitudes, squares and weighted values."""
     origin = read_one(samples, position) * scale
     sums = sizes = squares = products = filled(0.0, LANES)
     for offset in range(0, length, LANES):
@@ -29,11 +30,12 @@ def _sums(
 def window_stats(
     samples: Samples, position: int, length: int, weights: Floats
 ) -> tuple[float, float, float, float, float]:
-    """Describe a window as `sample * scale - origin`: returns scale, origin, mean, norm, dot with `weights`.
+    """Return a window's (scale, origin, mean, norm, dot product with `weights`).
 
-    The origin is the window's first sample, so a large offset or an earlier spike costs no precision. The scale
-    is 1 unless squares would overflow or vanish. The norm is that of the centred window: exactly 0 if it is
-    flat, and NaN if a sample is not finite. `weights` is padded to whole vectors.
+    The last three describe the values `sample * scale - origin`. The origin is the window's first sample, so a large
+    offset or an earlier spike costs no precision. The scale is 1 unless squares would overflow or vanish. The norm is
+    that of the centred window: exactly 0 if it is flat, and NaN if a sample is not finite. `weights` must be padded to
+    whole vectors.
     """
     scale = 1.0
     while True:
@@ -47,4 +49,5 @@ def window_stats(
 
 @helper
 def read_centred(samples: Samples, position: int, scale: float, origin: float, mean: float) -> Vector:
+    """Return 16 samples, scaled and centred with the numbers from `window_stats`."""
     return read(samples, position) * scale - origin - mean

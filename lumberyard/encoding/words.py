@@ -61,18 +61,18 @@ class Word:
         return hash((self.symbols.tobytes(), self.cardinalities.tobytes()))
 
     def reduce(self, cardinalities: ArrayLike) -> "Word":
-        """The same word with fewer bits. Symbols that already have fewer stay as they are."""
+        """Return this word at lower cardinalities. Symbols whose cardinality is already lower stay as they are."""
         lower = np.minimum(*_aligned(self.cardinalities, cardinalities))
         return Word(self.symbols * lower // self.cardinalities, lower)
 
     def promote(self, other: "Word") -> "Word":
-        """Raise each symbol to `other`'s cardinality, choosing the missing bits that come closest to it."""
+        """Return this word at `other`'s cardinalities, with the missing bits chosen to come closest to `other`."""
         higher = np.maximum(*_aligned(self.cardinalities, other.cardinalities))
         spread = higher // self.cardinalities
         return Word(np.clip(other.symbols, self.symbols * spread, (self.symbols + 1) * spread - 1), higher)
 
     def split(self, position: int) -> tuple["Word", "Word"]:
-        """The two words with one more bit at `position`: a node's children in an iSAX tree."""
+        """Return the two words that have one more bit at `position`: a node's children in an iSAX tree."""
         if not 0 <= position < self.symbols.shape[-1]:
             raise InputError(f"Choose a position from 0 to {self.symbols.shape[-1] - 1}, not {position}.")
         extra = np.arange(self.symbols.shape[-1]) == position
@@ -80,21 +80,22 @@ class Word:
         return Word(symbols, cardinalities), Word(symbols + extra, cardinalities)
 
     def contains(self, other: "Word") -> NDArray[np.bool_]:
-        """Whether every series that has the word `other` also has this one."""
+        """Return whether every series that has the word `other` also has this word."""
         reduced = other.reduce(self.cardinalities)
         return ((reduced.cardinalities == self.cardinalities) & (reduced.symbols == self.symbols)).all(axis=-1)
 
     def mindist(self, other: "Word", length: int) -> Floats:
-        """A lower bound on the distance between z-normalised series of `length` samples with these words."""
+        """Return a lower bound on the distance between z-normalised series of `length` samples with these words."""
         return self._distance_to(*other._ranges(), length)
 
     def mindist_to_series(self, values: ArrayLike) -> Floats:
-        """The tighter bound that holds when one of the two series is at hand."""
+        """Return a lower bound on the distance from a series to any with this word. It is tighter than `mindist`."""
         series = znormalize(values)
         means = paa(series, self.symbols.shape[-1])
         return self._distance_to(means, means, series.shape[-1])
 
     def _ranges(self) -> tuple[Floats, Floats]:
+        """Return the lowest and highest PAA mean that each symbol stands for."""
         edges = np.concatenate([[-np.inf], breakpoints(MAX_CARDINALITY), [np.inf]])
         width = MAX_CARDINALITY // self.cardinalities
         return edges[self.symbols * width], edges[(self.symbols + 1) * width]
@@ -113,5 +114,7 @@ def _aligned(*arrays: ArrayLike) -> tuple[NDArray[Any], ...]:
 
 
 def isax(values: ArrayLike, segments: int, cardinality: ArrayLike = MAX_CARDINALITY) -> Word:
-    """The iSAX word of each series. `cardinality` is one power of two, or one for each segment."""
-    return Word(sax(values, segments, MAX_CARDINALITY), MAX_CARDINALITY).reduce(Word([0], cardinality).cardinalities)
+    """Return the iSAX word of each series. `cardinality` is one power of two, or one for each segment."""
+    finest = Word(sax(values, segments, MAX_CARDINALITY), MAX_CARDINALITY)
+    checked_cardinalities = Word([0], cardinality).cardinalities
+    return finest.reduce(checked_cardinalities)

@@ -1,4 +1,4 @@
-"""A tree's learned structures. Each kind is a blob with a page for each region."""
+"""A tree's accelerators: its stored learned structures. Each kind is a blob with a page for each region."""
 
 from collections.abc import Mapping
 from functools import cached_property
@@ -15,15 +15,15 @@ RMI = "rmi"
 BLOOM = "bloom"
 LSH = "lsh"
 TUNING = "tuning"
-BITS = 3  # of each symbol, in the words that the RMI and the Bloom filter know
+BITS = 3  # how many bits of each symbol the RMI and the Bloom filter take as their keys
 
 
 class Tuning(NamedTuple):
-    """How a search uses them. It is the one page of its blob, which exists only if a search gains by them."""
+    """How a search uses the accelerators. It is stored, by field name, only if searches gain by them."""
 
-    weight: float = 0.0  # of Neural LSH's opinion of a leaf, beside the distance of its centre
-    skips_empty: bool = False  # whether the pattern's own leaf loses its first place if the bucket is empty
-    share: float = 1.0  # of the leaves that an approximate search would read without them
+    weight: float = 0.0  # of Neural LSH's score for a leaf, beside the leaf's centroid distance
+    skips_empty: bool = False  # whether the pattern's own leaf stops coming first if its bucket is empty
+    share: float = 1.0  # of the leaves that an approximate search would read without accelerators
 
 
 PLAIN = Tuning()
@@ -31,13 +31,14 @@ PLAIN = Tuning()
 
 class RegionModel(NamedTuple):
     model: Any
-    arrays: Mapping[str, Array]  # what was stored beside it
+    arrays: Mapping[str, Array]  # all arrays on the model's page
 
 
 def sortable(symbols: Bytes) -> Array:
-    """Each word as one number: the first bit of every symbol, then the second, then the third."""
+    """Return each word as one number: the first bit of every symbol, then the second, then the third."""
     bits = np.unpackbits(symbols[:, None, :], axis=1, count=BITS).reshape(len(symbols), -1)
-    return np.packbits(np.pad(bits, ((0, 0), (64 - bits.shape[1], 0))), axis=1).view(">u8").ravel().astype(np.uint64)
+    padded = np.pad(bits, ((0, 0), (64 - bits.shape[1], 0)))
+    return np.packbits(padded, axis=1).view(">u8").ravel().astype(np.uint64)
 
 
 class Accelerators:
@@ -49,13 +50,15 @@ class Accelerators:
     def tuning(self) -> Tuning:
         if TUNING not in self.blobs:
             return PLAIN
-        return Tuning(**{name: value.item() for name, value in unpack(self.blobs[TUNING].page(0, Traffic())).items()})
+        fields = unpack(self.blobs[TUNING].page(0, Traffic()))
+        return Tuning(**{name: value.item() for name, value in fields.items()})
 
     def overview(self) -> list[Want]:
-        """What a search needs before it can order the leaves."""
+        """Return the pages that a search needs before it can order the leaves."""
         return [(self.blobs[kind], slice(None)) for kind in (TUNING, LSH) if kind in self.blobs]
 
     def of(self, kind: str, region: int, traffic: Traffic) -> RegionModel:
+        """Return one region's model of this kind, which is read on first use."""
         if (kind, region) not in self._models:
             from lumberyard import learned
 

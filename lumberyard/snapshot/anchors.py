@@ -1,4 +1,7 @@
-"""The times that clocks do not give. A *book* is a blob of marks, sorted by series and sample, then a directory."""
+"""Stored time anchors, which give the times of the samples that a series' clock alone would get wrong.
+
+An *anchor table* is a blob with pages of anchors, sorted by series and sample, and then a page with their directory.
+"""
 
 from collections.abc import Iterator, Sequence
 from functools import cached_property, lru_cache
@@ -12,16 +15,18 @@ from lumberyard.store.packing import pack, unpack
 
 
 class AnchorDirectory(NamedTuple):
-    firsts: Ints  # (series, sample, time) of each page's first mark, as three rows
-    series: Ints  # those that have marks or breaks here
+    """The last page of an anchor table. The field names are part of the stored format."""
+
+    firsts: Ints  # (series, sample, time) of each page's first anchor, as three rows
+    series: Ints  # the ids of the series that have anchors or breaks in this table
     breaks: Ints  # rows of (series, sample): the samples that follow a gap
 
 
 def encode_anchors(anchors: Ints) -> Bytes:
-    """Rows of (series, sample, time). Each column is stored as its steps, in the fewest bytes that hold them."""
-    steps = np.diff(anchors, axis=0).T
-    units = np.gcd.reduce(steps, axis=1).clip(1)
-    columns = steps // units[:, None]
+    """Return a page for rows of (series, sample, time). Each column is delta-coded, in the narrowest dtype."""
+    deltas = np.diff(anchors, axis=0).T
+    units = np.gcd.reduce(deltas, axis=1).clip(1)
+    columns = deltas // units[:, None]
     narrow = [column.astype(np.min_scalar_type(-1 - int(np.abs(column).max(initial=0)))) for column in columns]
     return pack({"first": anchors[0], "units": units, **dict(zip(("series", "samples", "times"), narrow, strict=True))})
 
@@ -50,7 +55,11 @@ class AnchorTable:
         return map(self._read_page, range(self.pages.blob.pages - 1))
 
     def near(self, series: int, column: int, low: int, high: int) -> list[Ints]:
-        """A series' marks on the pages from that of the last at or below `low` to that of the first above `high`."""
+        """Return a series' anchors around a range of values, as rows of (sample, time) for each page.
+
+        `column` says whether `low` and `high` are samples or times. The pages run from the one with the last anchor at
+        or below `low` to the one with the first anchor above `high`.
+        """
         if series not in self._series:
             return []
         firsts = self.directory.firsts
@@ -69,7 +78,10 @@ class AnchorTable:
 
 
 def anchors_near(tables: Sequence[AnchorTable], series: int, column: int, low: int, high: int) -> Ints:
-    """A `timing.clock.MarksNear`. A later book holds only later marks of a series."""
+    """Return a series' anchors from the last at or below `low` to the first above `high`, as rows of (sample, time).
+
+    The tables come oldest first, and a later table holds only later anchors of a series.
+    """
     parts = [part for table in tables for part in table.near(series, column, low, high)]
     anchors = np.concatenate([np.empty((0, 2), np.int64), *parts])
     below, above = anchors[:, column].searchsorted([low, high], "right")

@@ -12,7 +12,7 @@ from lumberyard.store.pages import Want
 
 
 class Column:
-    """An array stored in pages of one size."""
+    """An array stored in pages of one size. Only the `values` whose pages have been required may be used."""
 
     def __init__(self, pages: Pages, dtype: np.dtype[Any], length: int, page_bytes: int, first_page: int = 0) -> None:
         self.pages = pages
@@ -27,6 +27,7 @@ class Column:
             self.pages.require(slice(self._first_page + first, self._first_page + last + 1), traffic)
 
     def pages_of(self, starts: Ints, counts: Ints) -> Want:
+        """Return the pages that hold `counts[i]` values from each `starts[i]`."""
         firsts = starts // self._per_page
         lasts = (starts + counts - 1) // self._per_page
         return self.pages, self._first_page + count_up(firsts, lasts - firsts + 1)
@@ -35,7 +36,7 @@ class Column:
         self.pages.require(self.pages_of(starts, counts)[1], traffic)
 
     def require_each(self, starts: Ints, length: int, traffic: Traffic) -> None:
-        """The same for pieces of one length, and all but free when their pages are ready."""
+        """Require `length` values from each start. This costs almost nothing if their pages are ready."""
         if not (self.pages.complete or _are_ready(self.pages.ready, self._first_page, self._per_page, starts, length)):
             self.require_pieces(starts, np.full(len(starts), length), traffic)
 

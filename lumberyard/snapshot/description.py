@@ -1,4 +1,4 @@
-"""What an index holds, for people."""
+"""The records in which an index describes its contents and its changes to users."""
 
 from collections.abc import Iterator
 from dataclasses import dataclass
@@ -16,6 +16,8 @@ from lumberyard.tree.layout import LEAF
 
 @dataclass(frozen=True)
 class Info:
+    """An index's settings and sizes."""
+
     format: int
     whole: bool
     windows: tuple[int, ...]
@@ -37,7 +39,7 @@ class Info:
 
 
 class Difference(NamedTuple):
-    """What a change did."""
+    """The samples and series that a change added or removed."""
 
     samples: int  # added or, if negative, removed
     new_ids: range
@@ -45,13 +47,13 @@ class Difference(NamedTuple):
 
 
 class Verdict(NamedTuple):
-    """What one accelerator did for one tree, on held-out queries."""
+    """How many leaves one accelerator saved in one tree, on held-out queries."""
 
     segment: int
     window: int
     kind: str  # rmi, bloom or lsh
     use: str  # bucket or search
-    leaves_without: float  # read for a query; by a search, at equal recall
+    leaves_without: float  # leaves read per query; for a search, at equal recall
     leaves_with: float
     size: int  # bytes
     is_kept: bool
@@ -64,14 +66,14 @@ class Verdict(NamedTuple):
 class SeriesInfo(NamedTuple):
     name: str
     id: int
-    samples: range  # their numbers, with those of any holes
+    samples: range  # the sample numbers from its first to its last, including any holes
     timeline: Timeline | None
 
 
 class Node(NamedTuple):
     segment: int
     window: int
-    region: int  # that holds its first entry
+    region: int  # the region of the tree that holds its first entry
     depth: int
     word: Word
     entries: int
@@ -79,7 +81,8 @@ class Node(NamedTuple):
 
 
 def describe(snapshot: Snapshot) -> Info:
-    manifest, settings = snapshot.manifest, snapshot.settings
+    manifest = snapshot.manifest
+    settings = snapshot.settings
     sample_bytes = sum(segment.column.values.nbytes for segment in snapshot.segments)
     return Info(
         format=manifest.format,

@@ -1,4 +1,4 @@
-"""Reading a snapshot's samples, wherever they lie."""
+"""Reading a snapshot's samples, across segments and holes."""
 
 import numpy as np
 
@@ -12,8 +12,9 @@ from lumberyard.store import Traffic
 from lumberyard.store.pages import require_together
 from lumberyard.timing.holes import with_room_for_nan
 
-# One read makes up NaN for this many samples in long holes: always the first number, and never over the second.
-_FEW_ABSENT, _MOST_ABSENT = 1 << 25, 1 << 28
+# A read fills long holes with NaN. It may always fill a few samples, and more in proportion to those that are stored.
+_FEW_ABSENT = 1 << 25
+_MOST_ABSENT = 1 << 28
 _ABSENT_PER_STORED = 20
 
 
@@ -28,15 +29,18 @@ def check_holes(wanted: int, stored: int) -> None:
 
 
 def read_stretch(snapshot: Snapshot, series_id: int, start: int, stop: int) -> Array:
-    held = snapshot.range_of(series_id)
-    if not held.start <= start <= stop <= held.stop:
-        (name, first), (_, last) = (snapshot.label_of(series_id, end) for end in (held.start, held.stop))
+    """Return a copy of a series' samples from `start` up to `stop`, with NaN in any holes."""
+    stored = snapshot.range_of(series_id)
+    if not stored.start <= start <= stop <= stored.stop:
+        name, first = snapshot.label_of(series_id, stored.start)
+        _, last = snapshot.label_of(series_id, stored.stop)
         times = "" if first is None or last is None else f", which is {iso_text(first)} to {iso_text(last)}"
         raise InputError(
-            f"Samples {start} up to {stop} are not in {name!r}. It has {held.start} up to {held.stop}{times}."
+            f"Samples {start} up to {stop} are not in {name!r}. It has {stored.start} up to {stored.stop}{times}."
         )
     for segment in snapshot.segments:  # most stretches lie in one span, and are read in a tenth of the time
-        if (position := segment.position_of(series_id, start, stop)) is not None:
+        position = segment.position_of(series_id, start, stop)
+        if position is not None:
             segment.column.pages.notice_changes()
             segment.column.require(position, position + stop - start, Traffic())
             return segment.column.values[position : position + stop - start].copy()
@@ -44,26 +48,28 @@ def read_stretch(snapshot: Snapshot, series_id: int, start: int, stop: int) -> A
 
 
 def locate(snapshot: Snapshot, segment: Segment, global_ranges: Ints, traffic: Traffic) -> tuple[Spans, Ints]:
-    """The parts of a segment's spans that lie in rows of (start, stop) places, and the row of each."""
+    """Return the parts of a segment's spans that lie in rows of (start, stop) global offsets, and each part's row."""
     spans = segment.spans(traffic)
     first, stop = spans.series.searchsorted(
         [global_ranges.min() // snapshot.series_spacing, global_ranges.max() // snapshot.series_spacing + 1]
     )
     spans = Spans._make(column[max(first - 1, 0) : stop] for column in spans)  # a run of rows may begin earlier
-    held = snapshot.global_ranges_of(spans)
-    pieces, rows = overlaps(global_ranges, held)
-    shifts = (spans.positions - held[:, 0])[np.searchsorted(held[:, 0], pieces[:, 0], side="right") - 1]
+    span_ranges = snapshot.global_ranges_of(spans)
+    pieces, rows = overlaps(global_ranges, span_ranges)
+    span_numbers = np.searchsorted(span_ranges[:, 0], pieces[:, 0], side="right") - 1
+    shifts = (spans.positions - span_ranges[:, 0])[span_numbers]
     series, starts = np.divmod(pieces[:, 0], snapshot.series_spacing)
     return Spans(series, starts, pieces[:, 0] + shifts, pieces[:, 1] - pieces[:, 0]), rows
 
 
 def read_ranges(snapshot: Snapshot, global_ranges: Ints, traffic: Traffic) -> Array:
-    """The samples in each row of (start, stop) places, end to end. Those in a hole are NaN."""
+    """Return the samples in each row of (start, stop) global offsets, concatenated, with NaN in any holes."""
     sizes = global_ranges[:, 1] - global_ranges[:, 0]
     shifts = np.cumsum(sizes) - sizes - global_ranges[:, 0]
     lowest = global_ranges.min() // snapshot.series_spacing
     highest = global_ranges.max() // snapshot.series_spacing
-    copies, wants = [], []
+    copies = []  # for each segment, its samples and rows of (source, target, count)
+    wants = []
     for segment in snapshot.segments:
         if segment.record.series[0] <= highest and lowest < segment.record.series[1]:
             parts, rows = locate(snapshot, segment, global_ranges, traffic)

@@ -31,7 +31,7 @@ class Spans(NamedTuple):
 
 
 class Contents(NamedTuple):
-    """The last page of the summaries."""
+    """The last page of a segment's summaries, which lists its spans and its flat and missing stretches."""
 
     spans: Spans  # as written, before any removal
     flat: Ints  # rows of (start, stop) positions
@@ -49,15 +49,15 @@ class Segment:
 
         self._summaries = store.open(record.summaries)
         sizes = summary_sizes(record.length, settings.whole_length)
-        firsts = accumulate(summary_pages(record.length, settings.whole_length, page_bytes), initial=0)
+        first_pages = accumulate(summary_pages(record.length, settings.whole_length, page_bytes), initial=0)
         self.levels, self.shapes, self.extremes = (
-            Column(self._summaries, own_dtype, size, page_bytes, first)
-            for own_dtype, size, first in zip(SUMMARY_DTYPES, sizes, firsts, strict=False)
+            Column(self._summaries, column_dtype, size, page_bytes, first)
+            for column_dtype, size, first in zip(SUMMARY_DTYPES, sizes, first_pages, strict=False)
         )
 
         self.trees: dict[int, Tree] = {}
         for window, blob in record.trees.items():
-            learned = {kind: store.open(own) for kind, own in record.accelerators.get(window, {}).items()}
+            learned = {kind: store.open(model_blob) for kind, model_blob in record.accelerators.get(window, {}).items()}
             self.trees[window] = Tree(store.open(blob), Shape.of(window, settings.whole), Accelerators(learned))
         self._remaining = store.open(record.remaining) if record.remaining else None
         self._contents: Contents | None = None
@@ -77,7 +77,7 @@ class Segment:
         return self.trees[max(windows)] if windows else None
 
     def position_of(self, series_id: int, start: int, stop: int) -> int | None:
-        """Where a stretch begins, if it is not empty and one span holds it all."""
+        """Return the position at which a stretch begins, or None if it is empty or no single span holds it all."""
         if start == stop or not self.record.series[0] <= series_id < self.record.series[1]:
             return None
         ids, starts, positions, lengths = (column.data for column in self.spans(Traffic()))
@@ -89,7 +89,7 @@ class Segment:
         return positions[row] + offset if offset + stop - start <= lengths[row] else None
 
     def overview(self) -> list[Want]:
-        """The pages that `contents` and `spans` read."""
+        """Return the pages that `contents` and `spans` read."""
         return [(pages, LAST_PAGE) for pages in (self._summaries, self._remaining) if pages]
 
     def notice_changes(self) -> None:
@@ -104,7 +104,7 @@ class Segment:
         return self._contents
 
     def spans(self, traffic: Traffic) -> Spans:
-        """The spans that have not been removed."""
+        """Return the spans that have not been removed."""
         if self._spans is None:
             if self._remaining:
                 self._spans = Spans(*unpack(self._remaining.page(0, traffic))["spans"])

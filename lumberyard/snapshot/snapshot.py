@@ -21,15 +21,16 @@ from lumberyard.store.pages import require_together
 from lumberyard.timing.clock import SAMPLE, Timeline, time_after
 from lumberyard.timing.moments import Axis, Calendar
 
-_NEAR = 1 << 14  # samples whose times are looked up together, since all marks between them are read
+_NEAR = 1 << 14  # samples whose times are looked up together, since all anchors between them are read
 _NO_TIME = -(2**63)  # NaT
 
 
 class Snapshot:
-    """A sample's *place* is one number that sorts by series, then start: `series id * pitch + start`.
+    """The catalogue, segments and time anchors of one manifest. It reuses what an `earlier` snapshot has read.
 
-    Long series are spaced so widely that no exclusion zone reaches from one into the next. Whole series have no
-    zone, and follow each other without a gap, as they do in a segment.
+    A sample's *global offset* is `series id * series_spacing + sample number`, so it sorts by series, then by sample.
+    Long series are spaced so widely that no exclusion zone extends from one into the next. Whole series have no
+    exclusion zone, and follow each other without a gap, as they do in a segment.
     """
 
     def __init__(
@@ -41,10 +42,12 @@ class Snapshot:
         self.catalogue: Catalogue = Catalogue(store, manifest.catalogue, earlier.catalogue if earlier else None)
         if earlier and (earlier.is_over_budget or not keeps_pages):
             earlier = None
-        # What had been fetched before any of the pages that this holds.
-        self._fetched_before: int = (
-            earlier._fetched_before if earlier else store.traffic.bytes_fetched if store.is_remote else 0
-        )
+        # The store's count of fetched bytes at the time when this snapshot's cache was empty.
+        self._fetched_before: int = 0
+        if earlier:
+            self._fetched_before = earlier._fetched_before
+        elif store.is_remote:
+            self._fetched_before = store.traffic.bytes_fetched
         # Segments that have not changed keep what they have read and verified.
         opened = {tuple(segment.record.blobs()): segment for segment in earlier.segments} if earlier else {}
         self.segments: list[Segment] = [
@@ -63,6 +66,7 @@ class Snapshot:
 
     @classmethod
     def newest(cls, store: Store, earlier: "Snapshot | None" = None) -> "Snapshot":
+        """Return a snapshot of the store's current manifest, which is `earlier` itself if nothing has changed."""
         content = read_manifest(store)
         while not earlier or content != earlier.content:
             try:
@@ -81,7 +85,7 @@ class Snapshot:
 
     @property
     def is_over_budget(self) -> bool:
-        """Whether it may hold more of a remote store's pages than it should. One made after it starts with none.
+        """Whether it may hold more of a remote store's pages than the cache allows. The next snapshot starts empty.
 
         Pages are never taken from a snapshot, since a kernel may be reading them.
         """
@@ -89,13 +93,13 @@ class Snapshot:
         return budget is not None and self.store.traffic.bytes_fetched - self._fetched_before > budget
 
     def passing(self, segment: Segment) -> Segment:
-        """The segment, for work that reads all of it once. A remote store's pages then go when the work is done."""
+        """Return the segment for work that reads all of it once. A remote one is reopened, to bypass the cache."""
         return Segment(self.store, segment.record, self.settings) if self.store.is_remote else segment
 
     def blobs(self) -> list[Pages]:
-        own = [pages for segment in self.segments for pages in segment.blobs]
-        tables = [table.pages for table in self.anchor_tables]
-        return [*own, *self.catalogue.blobs.values(), *tables, *self.attached.values()]
+        of_segments = [pages for segment in self.segments for pages in segment.blobs]
+        of_tables = [table.pages for table in self.anchor_tables]
+        return [*of_segments, *self.catalogue.blobs.values(), *of_tables, *self.attached.values()]
 
     @property
     def size(self) -> int:
@@ -103,13 +107,13 @@ class Snapshot:
         return sum(segment.live_size for segment in self.segments)
 
     def global_ranges_of(self, spans: Spans) -> Ints:
-        """A row of (start, stop) for each span."""
+        """Return a row of (start, stop) global offsets for each span."""
         firsts = spans.series * self.series_spacing + spans.starts
         return np.column_stack([firsts, firsts + spans.lengths])
 
     @cached_property
     def extent(self) -> Ints:
-        """The places of all samples, as a set of intervals."""
+        """The global offsets of all stored samples, as a set of intervals."""
         if self.store.is_remote:
             require_together((want for segment in self.segments for want in segment.overview()), Traffic())
         spans = [self.global_ranges_of(segment.spans(Traffic())) for segment in self.segments]
@@ -117,38 +121,41 @@ class Snapshot:
 
     @cached_property
     def breaks(self) -> Ints:
-        """The places of the samples that follow a gap in an irregular series, or a change of step."""
+        """The global offsets of the samples that follow a gap in an irregular series, or a change of step."""
         pairs = np.concatenate([np.empty((0, 2), np.int64), *(table.directory.breaks for table in self.anchor_tables)])
         return np.sort(pairs[:, 0] * self.series_spacing + pairs[:, 1])
 
     def held_by(self, series_id: int) -> Ints:
-        """The numbers of the samples that a series stores, as a set of intervals. Long holes lie between them."""
+        """Return the numbers of a series' stored samples, as a set of intervals. Long holes lie between them."""
         first = series_id * self.series_spacing
-        (starts, stops) = self._extent_columns
-        rows = slice(bisect_right(stops, first), bisect_left(starts, first + self.series_spacing))
-        return (self.extent[rows] - first).clip(0, self.series_spacing)
+        low, high = self._extent_rows(first)
+        return (self.extent[low:high] - first).clip(0, self.series_spacing)
 
     def range_of(self, series_id: int) -> range:
-        """The numbers of a series' samples, from its first to its last."""
+        """Return the numbers of a series' samples, from its first stored sample to its last."""
         first = series_id * self.series_spacing
-        (starts, stops) = self._extent_columns
-        low = bisect_right(stops, first)
-        high = bisect_left(starts, first + self.series_spacing)
+        low, high = self._extent_rows(first)
         if low < high:
+            starts, stops = self._extent_columns
             return range(max(starts[low] - first, 0), min(stops[high - 1] - first, self.series_spacing))
         length = self.catalogue.listing_of(series_id).length
         return range(length, length)
 
+    def _extent_rows(self, first: int) -> tuple[int, int]:
+        """Return the start and stop of the rows of `extent` that touch the series whose sample 0 is at `first`."""
+        starts, stops = self._extent_columns
+        return bisect_right(stops, first), bisect_left(starts, first + self.series_spacing)
+
     @cached_property
     def _extent_columns(self) -> list[memoryview]:
-        """Bisecting these is several times as quick as NumPy is for one number."""
+        """The starts and the stops of `extent`. For one number, bisecting these is several times as quick as NumPy."""
         return [column.copy().data for column in self.extent.T]
 
     def timeline_of(self, listing: Listing) -> Timeline | None:
         return listing.clock and Timeline(listing.clock, partial(self._anchors_near, listing.first_id))
 
     def _anchors_near(self, series_id: int, column: int, low: int, high: int) -> Ints:
-        """Look up marks as if compaction had dropped the stale ones, so that it changes no answer when it does."""
+        """Return `anchors_near` without the stale anchors, so that no answer changes when compaction drops them."""
         anchors = anchors_near(self.anchor_tables, series_id, column, low, high)
         if not len(anchors) or anchors[0, SAMPLE] >= self.range_of(series_id).start:
             return anchors
@@ -156,7 +163,7 @@ class Snapshot:
         return np.concatenate([oldest, anchors[anchors[:, SAMPLE] > oldest[0, SAMPLE]]]) if len(oldest) else anchors
 
     def oldest_needed_anchor(self, series_id: int) -> Ints:
-        """Return the mark, as one row or none, that times the last trimmed sample of a series. Earlier ones are stale.
+        """Return the anchor, as one row or none, that times a series' last trimmed sample. Earlier ones are stale.
 
         That sample's time tells whether the first sample that is left was also the first of its hour or day.
         """
@@ -173,26 +180,27 @@ class Snapshot:
         return [(samples, clock.step) for samples, clock in eras]
 
     def label_of(self, series_id: int, sample: int) -> tuple[str, np.datetime64 | None]:
-        """A series' name, and a sample's time."""
+        """Return a series' name, and the time of one of its samples if it has times."""
         listing = self.catalogue.listing_of(series_id)
         timeline = self.timeline_of(listing)
         return listing.name_of(series_id), timeline.time_of(sample) if timeline else None
 
     def labels_of(self, ids: Ints, samples: Ints) -> tuple[list[str], Array]:
-        """`label_of` for many stored samples, with NaT for those that have no time."""
-        each = ids.tolist()
-        listings = {series_id: self.catalogue.listing_of(series_id) for series_id in sorted(set(each))}
-        times = np.full(len(each), _NO_TIME)
+        """Return the series' names and the times of many stored samples, with NaT for samples that have no time."""
+        id_list = ids.tolist()
+        listings = {series_id: self.catalogue.listing_of(series_id) for series_id in sorted(set(id_list))}
+        times = np.full(len(id_list), _NO_TIME)
         anchored = defaultdict(list)
-        for row, (series_id, sample) in enumerate(zip(each, samples.tolist(), strict=True)):
-            if (clock := listings[series_id].clock) and clock.has_anchors:
+        for row, (series_id, sample) in enumerate(zip(id_list, samples.tolist(), strict=True)):
+            clock = listings[series_id].clock
+            if clock and clock.has_anchors:
                 anchored[series_id, sample // _NEAR].append(row)
             elif clock:
                 times[row] = time_after(clock.origin, sample, clock.pace)
         for (series_id, _), rows in sorted(anchored.items()):
             if timeline := self.timeline_of(listings[series_id]):
                 times[rows] = timeline.times_of(samples[rows])
-        return [listings[series_id].name_of(series_id) for series_id in each], times.view("datetime64[ns]")
+        return [listings[series_id].name_of(series_id) for series_id in id_list], times.view("datetime64[ns]")
 
     @cached_property
     def calendar(self) -> Calendar:
@@ -204,10 +212,18 @@ class Snapshot:
     def ranges_between(
         self, listings: Sequence[Listing], since: Moment | None, until: Moment | None, is_removal: bool = False
     ) -> list[range | None]:
-        """Return `Calendar.between` for stored series. Those that are timed alike, as most are, are looked up once."""
-        keys = [one.first_id if one.clock and one.clock.has_anchors else (one.clock, one.length) for one in listings]
+        """Return each series' samples between two moments, as `Calendar.between` does.
+
+        Most series have the same clock and length, and those are looked up only once.
+        """
+        keys = [
+            listing.first_id if listing.clock and listing.clock.has_anchors else (listing.clock, listing.length)
+            for listing in listings
+        ]
         examples = dict(zip(reversed(keys), reversed(listings), strict=True))
-        ranges = self.calendar.between([self.axis_of(one) for one in examples.values()], since, until, is_removal)
+        ranges = self.calendar.between(
+            [self.axis_of(listing) for listing in examples.values()], since, until, is_removal
+        )
         range_by_key = dict(zip(examples, ranges, strict=True))
         return [range_by_key[key] for key in keys]
 

@@ -1,4 +1,4 @@
-"""A stored tree."""
+"""A stored tree, opened for reading."""
 
 from typing import NamedTuple
 
@@ -17,21 +17,26 @@ from lumberyard.tree.routes import Routes
 
 
 class LeafDirectory(NamedTuple):
-    """The directory, and what follows from it."""
+    """A tree's stored directory, with the arrays that searches derive from it."""
 
     directory: Directory
     routes: Routes
     leaf_sizes: Ints
     leaf_pages: Ints
-    leaf_offsets: Ints
+    leaf_offsets: Ints  # where each leaf's page begins in the tree's bytes
     grid: Array  # (tiers, 2, group) int16: the step of each byte, and the most that rounding adds to its gap
     region_leaves: Ints  # region i has the leaves from region_leaves[i] up to region_leaves[i + 1]
 
     def region_of(self, leaf: int) -> int:
         return int(self.region_leaves.searchsorted(leaf, "right")) - 1
 
+    def regions_of(self, leaves: Ints) -> Ints:
+        return self.region_leaves.searchsorted(leaves, "right") - 1
+
 
 class Tree:
+    """One segment's iSAX tree for one window length. Its directory is read on first use."""
+
     def __init__(self, pages: Pages, shape: Shape, accelerators: Accelerators) -> None:
         self.pages = pages
         self.shape = shape
@@ -47,27 +52,26 @@ class Tree:
             grid = np.concatenate([steps, steps // 2 + 1], axis=1).reshape(-1, 2, GROUP_BYTES).astype(np.int16)
             sizes = directory.leaf_sizes.astype(np.int64)
             pages = directory.leaf_pages.astype(np.int64)
-            regions = np.append(sizes.cumsum().searchsorted(directory.region_starts, "right"), len(sizes))
+            region_leaves = np.append(sizes.cumsum().searchsorted(directory.region_starts, "right"), len(sizes))
             self._leaf_directory = LeafDirectory(
-                directory, routes, sizes, pages, self.pages.edges[pages], grid, regions
+                directory, routes, sizes, pages, self.pages.edges[pages], grid, region_leaves
             )
         return self._leaf_directory
 
     def leaf(self, number: int, traffic: Traffic) -> tuple[Ints, Codes, Codes, Codes]:
-        """Each entry's position, its code, and the low and high corner of its block's box."""
+        """Return the positions and codes of a leaf's entries, and the low and high corners of their blocks' boxes."""
         leaf_directory = self.leaf_directory(traffic)
         page = self.pages.page(leaf_directory.leaf_pages[number], traffic)
         return unpack_leaf(page, leaf_directory.leaf_sizes[number], self.shape.tiers)
 
     def overview(self) -> list[Want]:
-        """The pages that come before any leaf."""
+        """Return the pages that a search reads before any leaf."""
         return [(self.pages, LAST_PAGE), *self.accelerators.overview()]
 
     def nodes(self) -> Nodes:
-        """All of them, from the inner nodes' pages."""
+        """Return all nodes, which are read from the inner nodes' pages."""
         leaf_directory = self.leaf_directory(Traffic())
         inner = np.setdiff1d(np.arange(self.pages.blob.pages - 1), leaf_directory.leaf_pages)
         self.pages.require(inner, Traffic())
-        return from_records(
-            [leaf_directory.directory.root, *(self.pages.page(number, Traffic()) for number in inner.tolist())]
-        )
+        child_records = [self.pages.page(number, Traffic()) for number in inner.tolist()]
+        return from_records([leaf_directory.directory.root, *child_records])

@@ -1,4 +1,4 @@
-"""Bytes in and out. A store keeps immutable blobs of pages, and one manifest that says which are the index."""
+"""Storage. A store keeps immutable blobs of pages, and one manifest that says which blobs make up the index."""
 
 import os
 from pathlib import Path
@@ -14,6 +14,7 @@ __all__ = ["Blob", "FolderStore", "Location", "NamedPage", "Page", "Pages", "Sto
 
 
 def store_at(location: Location) -> Store:
+    """Return the store for a folder's path or an hbase:// URL. A store is returned as it is."""
     if isinstance(location, Store):
         return location
     text = os.fspath(location) if isinstance(location, str | os.PathLike) else ""

@@ -1,4 +1,4 @@
-"""What a store must do. Search and writing know nothing else about it."""
+"""The interface of a store. Searching and writing know nothing else about where an index is kept."""
 
 import shlex
 from abc import ABC, abstractmethod
@@ -13,12 +13,15 @@ Part = Any  # a store's own small record of some pages that it has written
 
 
 class Store(ABC):
-    """Reading is safe from any thread or process at any time. The rest needs the `lease`, which one process may hold
-    for others that write blobs."""
+    """A location that keeps an index's blobs and its manifest.
+
+    Reading is safe from any thread or process at any time. Writing needs the `lease`, which one process may hold on
+    behalf of others that write blobs.
+    """
 
     location: str
     manifest_name: str  # for messages
-    # For a store whose pages are copied to this process: how many bytes of them to keep, and all that were fetched.
+    # Only a remote store sets these: how many bytes of fetched pages to keep, and a count of all that it has fetched.
     cache_bytes: int | None = None
     traffic: Traffic
 
@@ -33,18 +36,21 @@ class Store(ABC):
 
     @abstractmethod
     def read_manifest(self) -> bytes | None:
-        """The manifest last published, or None if none ever was."""
+        """Return the manifest that was last published, or None if none ever was."""
 
     @abstractmethod
     def open(self, blob: Blob) -> Pages: ...
 
     @abstractmethod
     def holds_other_data(self) -> bool:
-        """Whether the location holds anything that Lumberyard did not put there."""
+        """Return whether the location holds anything that Lumberyard did not put there."""
 
     @abstractmethod
     def lease(self, patience: float) -> AbstractContextManager[None]:
-        """Be the only writer, creating the location if need be. Waits up to `patience` seconds for another to end."""
+        """Be the only writer during a block, creating the location if need be.
+
+        If there is another writer, wait up to `patience` seconds for it to end.
+        """
 
     @abstractmethod
     def write(self, key: str, pages: Iterable[Page]) -> Blob:
@@ -52,11 +58,14 @@ class Store(ABC):
 
     @abstractmethod
     def write_part(self, key: str, first: int, pages: Iterable[Page]) -> Part:
-        """Store some pages of a blob, from number `first` on. Named pages need not know theirs. It may be repeated."""
+        """Store some pages of a blob, numbered from `first`, and return a part for `join`. It is safe to repeat.
+
+        `first` does not matter for named pages.
+        """
 
     @abstractmethod
     def join(self, key: str, parts: Sequence[Part], rest: Iterable[Page]) -> Blob:
-        """Make a blob of parts, and then some more pages. It may be repeated."""
+        """Return a blob made of the parts' pages, followed by the `rest`. It is safe to repeat."""
 
     @abstractmethod
     def publish(self, manifest: bytes) -> None:
@@ -64,7 +73,7 @@ class Store(ABC):
 
     @abstractmethod
     def discard_all_but(self, keys: set[str]) -> None:
-        """Delete the other blobs, now or after a grace period. A reader that has one open goes on, or gets an error."""
+        """Delete all other blobs, now or after a grace period. A reader that has one open goes on, or gets an error."""
 
     def pinned(self) -> AbstractContextManager[None]:
         """While the block lasts, writers do not take away the open blobs of any manifest that is read inside it."""

@@ -1,4 +1,4 @@
-"""The embedded store: a folder with a manifest and one memory-mapped file a blob."""
+"""The embedded store: a folder with a manifest and a memory-mapped file for each blob."""
 
 import errno
 import fcntl
@@ -72,12 +72,12 @@ class FolderStore(Store):
         with self._reporting("read"):
             if not self._folder.is_dir():
                 return self._folder.exists()
-            ours = (_MANIFEST, _DRAFT, _UNFINISHED, _LOCK)
-            return any(path.name not in ours and path.suffix != _BLOB_SUFFIX for path in self._folder.iterdir())
+            own_names = (_MANIFEST, _DRAFT, _UNFINISHED, _LOCK)
+            return any(path.name not in own_names and path.suffix != _BLOB_SUFFIX for path in self._folder.iterdir())
 
     @contextmanager
     def lease(self, patience: float) -> Iterator[None]:
-        """A lock on a file, which the system releases when its process dies."""
+        """Hold a lock on a file, which the system releases if this process dies."""
         with self._reporting("write"):
             self._folder.mkdir(parents=True, exist_ok=True)
             lock = (self._folder / _LOCK).open("a")
@@ -105,7 +105,8 @@ class FolderStore(Store):
             (self._folder / (key + _BLOB_SUFFIX)).open("xb", buffering=_HUGE_PAGE) as file,
         ):
             for name, content in with_names(pages):
-                fitting = -edges[-1] % _HUGE_PAGE  # a file that is written in these is mapped in these, which is faster
+                # A file that is written in whole huge pages is also mapped in huge pages, which is faster.
+                fitting = -edges[-1] % _HUGE_PAGE
                 file.writelines((content.data[:fitting], content.data[fitting:]))
                 checksums.append(page_checksum(key, len(checksums) if name == NO_NAME else name, content))
                 edges.append(edges[-1] + len(content))
@@ -117,7 +118,7 @@ class FolderStore(Store):
         return Blob(key, edges[-1], len(checksums), has_names)
 
     def write_part(self, key: str, first: int, pages: Iterable[Page]) -> Blob:
-        """Each attempt has a file of its own, so two at once cannot spoil each other's."""
+        """Write the part as a blob with a random key, so that two attempts at once cannot spoil each other's file."""
         return self.write(f"{key}-{secrets.token_hex(4)}", pages)
 
     def join(self, key: str, parts: Sequence[Blob], rest: Iterable[Page]) -> Blob:
@@ -145,7 +146,8 @@ class FolderStore(Store):
     def discard_all_but(self, keys: set[str]) -> None:
         # Readers keep the files that they have mapped, so no grace period is needed.
         with self._reporting("write"):
-            if unwanted := [path for path in self._blob_files() if path.stem not in keys]:
+            unwanted = [path for path in self._blob_files() if path.stem not in keys]
+            if unwanted:
                 _sync_folder(self._folder)  # or a power cut could bring back a manifest that names them
             for path in [*unwanted, self._folder / _DRAFT]:
                 path.unlink(missing_ok=True)
@@ -155,6 +157,7 @@ class FolderStore(Store):
 
     @contextmanager
     def _reporting(self, action: str) -> Iterator[None]:
+        """Turn an `OSError` in the block into a `LocationError` with a remedy."""
         try:
             yield
         except OSError as error:
@@ -168,7 +171,10 @@ class FolderStore(Store):
 
 @contextmanager
 def _withheld_from_children(descriptor: int) -> Iterator[None]:
-    """A forked child shares its parent's file locks, and would keep the lease for ever if the parent were killed."""
+    """Have any child that is forked during the block drop its copy of a lock file's descriptor.
+
+    A child shares its parent's file locks, and would keep the lease for ever if the parent were killed.
+    """
     _LOCK_DESCRIPTORS.add(descriptor)
     try:
         yield
@@ -177,7 +183,7 @@ def _withheld_from_children(descriptor: int) -> Iterator[None]:
 
 
 def _drop_inherited_locks() -> None:
-    """Each descriptor stays open, on nothing, because a file object still owns its number."""
+    """Point each lock's descriptor at the null device. It cannot be closed, since a file object owns its number."""
     while _LOCK_DESCRIPTORS:
         nothing = os.open(os.devnull, os.O_RDONLY)
         os.dup2(nothing, _LOCK_DESCRIPTORS.pop(), inheritable=False)
@@ -203,12 +209,12 @@ def _sync_folder(folder: Path) -> None:
 
 
 class _MappedPages(Pages):
-    """The file holds the pages, padding to 8 bytes, then the pages' edges, their checksums and any names."""
+    """A blob's file, which holds the pages, padding to 8 bytes, then the pages' edges, checksums and any names."""
 
     def __init__(self, path: Path, blob: Blob) -> None:
         self._path = str(path)
-        tables = blob.size + -blob.size % 8
-        self._file_size = tables + 8 * (2 * blob.pages + 1) + NAME_BYTES * blob.pages * blob.has_names
+        trailer_start = blob.size + -blob.size % 8
+        self._file_size = trailer_start + 8 * (2 * blob.pages + 1) + NAME_BYTES * blob.pages * blob.has_names
         try:
             with path.open("rb") as file:
                 status = os.fstat(file.fileno())
@@ -218,7 +224,7 @@ class _MappedPages(Pages):
         except FileNotFoundError:
             raise self._damaged("is missing") from None
         content = np.frombuffer(self._map, np.uint8)
-        edges, checksums, names = np.split(content[tables:], [8 * (blob.pages + 1), 8 * (2 * blob.pages + 1)])
+        edges, checksums, names = np.split(content[trailer_start:], [8 * (blob.pages + 1), 8 * (2 * blob.pages + 1)])
         self._edges = edges.view(np.int64)
         self._checksums = checksums.view(np.uint64)
         self._names = names.reshape(-1, NAME_BYTES) if blob.has_names else None
@@ -247,8 +253,10 @@ class _MappedPages(Pages):
         traffic.bytes_fetched += sum(pages._verify(numbers) for pages, numbers in wants)
 
     def _verify(self, numbers: Ints) -> int:
+        """Check the pages against their checksums, and return their size in bytes."""
         self._check_size(self._map.size())
-        starts, stops = self._edges[numbers], self._edges[numbers + 1]
+        starts = self._edges[numbers]
+        stops = self._edges[numbers + 1]
         columns = (column.tolist() for column in (numbers, starts, stops, self._checksums[numbers]))
         for address, number, start, stop, checksum in zip(self.addresses(numbers), *columns, strict=True):
             in_range = 0 <= start <= stop <= len(self.data)

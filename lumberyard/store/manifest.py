@@ -1,4 +1,7 @@
-"""The manifest: the one mutable thing in an index. It names every blob, and carries the format's version."""
+"""The manifest: the one mutable thing in an index. It names every blob, and carries the format's version.
+
+The field names of these classes are written as JSON keys, so they are part of the stored format and cannot be renamed.
+"""
 
 import json
 from collections.abc import Callable, Iterator, Mapping
@@ -32,7 +35,7 @@ class Settings:
     segment_samples: int = 1 << 26
     tail_samples: int = 1 << 16  # appended samples get trees once there are this many
     catalogue_page_entries: int = 4096
-    page_marks: int = 2048
+    page_marks: int = 2048  # time anchors on one page of an anchor table
 
     @property
     def whole_length(self) -> int | None:
@@ -41,10 +44,12 @@ class Settings:
 
 @dataclass(frozen=True)
 class SegmentRecord:
+    """The manifest's entry for one segment."""
+
     dtype: str
     length: int  # samples, removed ones too
     series: tuple[int, int]  # the lowest id in it, and the highest plus one
-    reach: int  # the highest sample number in any of its series, plus one
+    reach: int  # the highest sample number in any of its series, plus one; a snapshot's `max_length` is the greatest
     samples: Blob
     summaries: Blob
     trees: dict[int, Blob]  # by window length
@@ -55,15 +60,17 @@ class SegmentRecord:
         learned = (blob for kinds in self.accelerators.values() for blob in kinds.values())
         return filter(None, (self.samples, self.summaries, *self.trees.values(), self.remaining, *learned))
 
-    def with_blobs(self, new: Callable[[Any], Blob]) -> "SegmentRecord":
+    def with_blobs(self, convert: Callable[[Any], Blob]) -> "SegmentRecord":
+        """Return a copy with `convert` applied to each blob, and with window lengths as numbers, not JSON's text."""
         return replace(
             self,
-            samples=new(self.samples),
-            summaries=new(self.summaries),
-            trees={int(window): new(blob) for window, blob in self.trees.items()},
-            remaining=self.remaining and new(self.remaining),
+            samples=convert(self.samples),
+            summaries=convert(self.summaries),
+            trees={int(window): convert(blob) for window, blob in self.trees.items()},
+            remaining=self.remaining and convert(self.remaining),
             accelerators={
-                int(x): {kind: new(blob) for kind, blob in kinds.items()} for x, kinds in self.accelerators.items()
+                int(window): {kind: convert(blob) for kind, blob in kinds.items()}
+                for window, kinds in self.accelerators.items()
             },
         )
 
@@ -86,8 +93,8 @@ class Attachment:
     details: dict[str, Any]  # small, and plain JSON
     blobs: dict[str, Blob]
 
-    def with_blobs(self, new: Callable[[Any], Blob]) -> "Attachment":
-        return replace(self, blobs={name: new(blob) for name, blob in self.blobs.items()})
+    def with_blobs(self, convert: Callable[[Any], Blob]) -> "Attachment":
+        return replace(self, blobs={name: convert(blob) for name, blob in self.blobs.items()})
 
 
 @dataclass(frozen=True)
@@ -96,7 +103,7 @@ class Manifest:
     next_id: int = 0
     catalogue: tuple[CataloguePage, ...] = ()
     segments: tuple[SegmentRecord, ...] = ()  # oldest first
-    marks: tuple[Blob, ...] = ()  # the times that clocks do not give; oldest first
+    marks: tuple[Blob, ...] = ()  # the anchor tables, oldest first
     attachment: Attachment | None = None
     format: int = field(default=FORMAT, init=False, compare=False)  # as it was stored. A changed copy has the newest.
 
@@ -119,6 +126,7 @@ class Manifest:
             )
 
     def with_blobs(self, new: Mapping[Blob, Blob]) -> "Manifest":
+        """Return a copy in which each blob is replaced by the one that `new` maps it to."""
         catalogue = tuple(page._replace(blob=new[page.blob]) for page in self.catalogue)
         segments = tuple(segment.with_blobs(new.__getitem__) for segment in self.segments)
         marks = tuple(new[blob] for blob in self.marks)
@@ -168,6 +176,7 @@ def read_manifest(store: Store) -> bytes:
 
 
 def _verified(content: bytes, store: Store) -> dict[str, Any]:
+    """Return the manifest's parsed JSON, after checking its format version and its checksum."""
     try:
         document = json.loads(content)
         if document["format"] > FORMAT:

@@ -1,4 +1,4 @@
-"""Arrays to pages and back."""
+"""Turning arrays into pages, and pages back into arrays."""
 
 import io
 import json
@@ -10,9 +10,9 @@ from lumberyard._util.arrays import Array, Bytes
 
 
 def pack(arrays: Mapping[str, Array]) -> Bytes:
-    """A line of JSON with each array's dtype and shape, then their bytes.
+    """Return one page with a line of JSON that gives each array's dtype and shape, then the arrays' bytes.
 
-    Not `.npz`: reading that parses Python, which can fail when threads do it at once.
+    This is not `.npz`, because reading that parses Python, which can fail when threads do it at once.
     """
     header = json.dumps({name: [array.dtype.str, array.shape] for name, array in arrays.items()})
     return np.frombuffer(b"".join([header.encode(), b"\n", *(array.tobytes() for array in arrays.values())]), np.uint8)
@@ -28,7 +28,7 @@ def unpack(page: Bytes) -> dict[str, Array]:
 
 
 def paginate(chunks: Iterable[Array], page_bytes: int) -> Iterator[Bytes]:
-    """The chunks' bytes, end to end, in pages of one size. Only the last may be shorter."""
+    """Yield the chunks' bytes, end to end, in pages of one size. Only the last page may be shorter."""
     rest = np.empty(0, np.uint8)
     for chunk in chunks:
         content = np.ascontiguousarray(chunk).reshape(-1).view(np.uint8)

@@ -39,9 +39,10 @@ def with_names(pages: Iterable[Page]) -> Iterator[NamedPage]:
 
 
 def page_checksum(key: str, address: int | bytes, content: Bytes | memoryview) -> int:
-    """Depends on the page's address too, so that a sound page in the wrong place is noticed."""
-    place = address if isinstance(address, int) else xxhash.xxh32_intdigest(address)
-    return xxhash.xxh3_64_intdigest(content, seed=xxhash.xxh32_intdigest(key.encode()) << 32 | place)  # type: ignore[arg-type]
+    """Return a checksum of a page's content and address, so that a sound page at the wrong address is noticed."""
+    address_hash = address if isinstance(address, int) else xxhash.xxh32_intdigest(address)
+    seed = xxhash.xxh32_intdigest(key.encode()) << 32 | address_hash
+    return xxhash.xxh3_64_intdigest(content, seed=seed)  # type: ignore[arg-type]
 
 
 @dataclass
@@ -52,6 +53,7 @@ class Traffic:
     bytes_fetched: int = 0
 
     def move_to(self, other: "Traffic") -> None:
+        """Add these counts to `other`, and reset them."""
         if self.round_trips:
             other.round_trips += self.round_trips
             other.bytes_fetched += self.bytes_fetched
@@ -77,7 +79,7 @@ class Pages(ABC):
 
     @abstractmethod
     def addresses(self, numbers: Ints) -> Sequence[int | bytes]:
-        """Each page's name or, if it has none, its number."""
+        """Return each page's name or, if it has none, its number."""
 
     @classmethod
     @abstractmethod
@@ -90,6 +92,7 @@ class Pages(ABC):
 
     @cached_property
     def ready(self) -> np.ndarray:
+        """For each page, whether it has been fetched and verified."""
         return np.zeros(self.blob.pages, np.bool_)
 
     def forget(self) -> None:
@@ -97,10 +100,12 @@ class Pages(ABC):
         self.ready[:] = False
 
     def lacking(self, numbers: Ints | slice) -> Ints:
+        """Return the numbers of those of these pages that are not ready."""
         wanted = np.arange(*numbers.indices(self.blob.pages)) if isinstance(numbers, slice) else np.unique(numbers)
         return wanted[~self.ready[wanted]]
 
     def require(self, numbers: Ints | slice, traffic: Traffic) -> None:
+        """Make these pages ready for use, fetching the ones that are not."""
         if not (self.complete or self.ready[numbers].all()):
             require_together([(self, numbers)], traffic)
 
@@ -113,19 +118,21 @@ class Pages(ABC):
         return self.data[self.edges[number] : self.edges[number + 1]]
 
     def __iter__(self) -> Iterator[Page]:
-        """All pages, as they were written."""
+        """Yield all pages, with the names that they were written with."""
         self.require_all()
         for number, address in enumerate(self.addresses(np.arange(self.blob.pages))):
             content = self.page(number, Traffic())
             yield content if isinstance(address, int) else NamedPage(address, content)
 
 
-Want = tuple[Pages, Ints | slice]
+Want = tuple[Pages, Ints | slice]  # an open blob, and the numbers of the pages that are wanted from it
 LAST_PAGE = slice(-1, None)
 
 
 def require_together(wants: Iterable[Want], traffic: Traffic) -> None:
-    lacking = [(pages, own) for pages, numbers in wants if not pages.complete and len(own := pages.lacking(numbers))]
+    """Make pages of several blobs of one store ready, in one round trip."""
+    unready = ((pages, pages.lacking(numbers)) for pages, numbers in wants if not pages.complete)
+    lacking = [(pages, numbers) for pages, numbers in unready if len(numbers)]
     if lacking:
         type(lacking[0][0]).fetch(lacking, traffic)
     for pages, numbers in lacking:
@@ -139,8 +146,8 @@ def lacking_bytes(wants: Iterable[Want]) -> int:
 
 
 def addresses_of(numbers: Ints, names: Bytes | None) -> Sequence[int | bytes]:
-    """`names` has a row for each page of the blob."""
+    """Return each page's name or, if it has none, its number. `names` has a row for every page of the blob."""
     if names is None:
         return numbers.tolist()
-    own = names[numbers].view(f"V{NAME_BYTES}").ravel().tolist()
-    return [number if name == NO_NAME else name for number, name in zip(numbers.tolist(), own, strict=True)]
+    page_names = names[numbers].view(f"V{NAME_BYTES}").ravel().tolist()
+    return [number if name == NO_NAME else name for number, name in zip(numbers.tolist(), page_names, strict=True)]

@@ -1,4 +1,4 @@
-"""Where things are in a tree's blob: one page a node, then one page with the directory.
+"""The layout of a tree's blob: one page for each node, then one page with the directory.
 
 A group is one tier of 16 codes, shaped (8 pairs of coordinates, 16 codes, 2), so that one instruction handles two
 coordinates of all 16. A box is the lowest and the highest value of each coordinate in the first tier.
@@ -19,7 +19,7 @@ GROUP = 16
 GROUP_BYTES = GROUP * TIER
 BOXES_BYTES = 2 * GROUP_BYTES
 BLOCK_ENTRIES = 2 * GROUP
-# Fills unused places. Every point has norm 1 at most, so this one is beyond any search's radius.
+# The code value in unused slots. Every real point has norm 1 at most, so such a slot is beyond any search's radius.
 FAR = -MAX_CODE
 
 MAX_STRIDE = 8
@@ -27,9 +27,10 @@ MAX_WINDOW = 1 << 18
 
 
 class Shape(NamedTuple):
-    """Which stretches of the samples a tree indexes.
+    """Which subsequences a tree indexes, and how many tiers their codes have.
 
-    Only every `stride`-th is indexed, shortened to `length`, so that each window holds exactly one of them.
+    Only every `stride`-th subsequence is an entry. Entries have `length` samples, a little fewer than a window, so that
+    each window contains exactly one entry.
     """
 
     length: int
@@ -50,27 +51,28 @@ class Nodes(NamedTuple):
     starts: Ints  # the node holds the entries from start to stop, counted in leaf order
     stops: Ints
     depths: Ints
-    letters: Ints  # which symbol its children refine; or LEAF; or PAGED, if its words are all the same
+    letters: Ints  # the index of the symbol that its children refine, or LEAF, or PAGED
     bits: Bytes  # (nodes, symbols): how many leading bits of each symbol make its word
-    symbols: Bytes  # those of one of its entries, with all 8 bits
+    symbols: Bytes  # the symbols of one of its entries, with all 8 bits
 
 
-LEAF, PAGED = -1, -2
+LEAF = -1
+PAGED = -2  # a node whose entries all have one word, so it is halved by position instead
 
 
 class Directory(NamedTuple):
-    """All that a search needs before it reads a leaf."""
+    """All that a search needs before it reads a leaf. The field names are part of the stored format."""
 
     basis: Basis
-    root: Bytes  # its record
-    letters: Codes  # of all nodes, in preorder, as are the next two
-    split_bits: Bytes  # how many bits of that letter its children have
+    root: Bytes  # the root node's record
+    letters: Codes  # this field and the next two have an item for each node, in preorder
+    split_bits: Bytes  # how many bits of the refined symbol the node's children have
     second_children: Array
     leaf_sizes: Array
     leaf_pages: Array
     region_starts: Ints  # each region's first entry
     boxes: Codes  # (groups of leaves, lows and highs, group)
-    centres: Codes  # (groups of leaves, group): the mean code of each leaf
+    centres: Codes  # (groups of leaves, group): each leaf's centroid, which is its mean code
 
     def to_arrays(self) -> dict[str, Array]:
         return {**self.basis._asdict(), **dict(zip(self._fields[1:], self[1:], strict=True))}
@@ -82,21 +84,23 @@ class Directory(NamedTuple):
 
 @helper
 def in_group(member: int, coordinate: int) -> int:
-    """The offset of one byte in a run of groups."""
+    """Return the byte offset of one coordinate of one code in a run of groups."""
     return member // GROUP * GROUP_BYTES + coordinate // 2 * 2 * GROUP + member % GROUP * 2 + coordinate % 2
 
 
 @helper
 def group_count(entries: int) -> int:
+    """Return how many first-tier groups a leaf has. Blocks are whole, so the number is even."""
     return (entries + BLOCK_ENTRIES - 1) // BLOCK_ENTRIES * 2
 
 
 @helper
 def details_size(tiers: int) -> int:
+    """Return the bytes that the later tiers and the positions of one group take."""
     return (tiers - 1) * GROUP_BYTES + 4 * GROUP
 
 
 @helper
 def details_offset(entries: int, tiers: int, group: int) -> int:
-    """Where a group's details begin in the page of a leaf with this many entries."""
+    """Return where a group's details begin in the page of a leaf with this many entries."""
     return BOXES_BYTES + group_count(entries) * GROUP_BYTES + group * details_size(tiers)

@@ -1,4 +1,4 @@
-"""Packing a leaf: its entries are ordered so that each block is a tight cluster, and boxed."""
+"""Packing leaves into pages. Entries are ordered so that each block of codes has a tight bounding box."""
 
 import numpy as np
 
@@ -23,7 +23,7 @@ from lumberyard.tree.layout import (
 def pack_leaves(entries: Entries, order: Ints, edges: Ints) -> tuple[Bytes, Ints, Codes]:
     """Lay out leaf i from the entries `order[edges[i] : edges[i + 1]]`.
 
-    Returns the pages end to end, their edges, and each leaf's low, high and mean code.
+    Return the pages end to end, the pages' edges, and each leaf's lowest, highest and mean code.
     """
     tiers = entries.codes.shape[1] // TIER
     page_edges = np.zeros(len(edges), np.int64)
@@ -31,38 +31,40 @@ def pack_leaves(entries: Entries, order: Ints, edges: Ints) -> tuple[Bytes, Ints
         size = edges[leaf + 1] - edges[leaf]
         page_edges[leaf + 1] = page_edges[leaf] + details_offset(size, tiers, -(-size // GROUP))
     pages = np.zeros(page_edges[-1], np.uint8)
-    outlines = np.empty((len(edges) - 1, 3, TIER), np.int8)
-    block_outline = np.empty((3, TIER), np.int8)
-    spare, tally = np.empty(GROUP * BLOCK_ENTRIES, np.int64), np.empty(257, np.int64)
+    leaf_stats = np.empty((len(edges) - 1, 3, TIER), np.int8)
+    block_stats = np.empty((3, TIER), np.int8)
+    spare = np.empty(GROUP * BLOCK_ENTRIES, np.int64)
+    tally = np.empty(257, np.int64)
 
     for leaf in range(len(edges) - 1):
         members = order[edges[leaf] : edges[leaf + 1]]
         page = pages[page_edges[leaf] : page_edges[leaf + 1]]
         _cluster(entries.codes, members, spare, tally)
-        _outline(entries.codes, members, outlines[leaf])
+        _code_stats(entries.codes, members, leaf_stats[leaf])
         for offset in range(details_offset(len(members), tiers, 0)):
             page[offset] = FAR
         for block in range(group_count(len(members)) // 2):
-            _outline(entries.codes, members[block * BLOCK_ENTRIES : (block + 1) * BLOCK_ENTRIES], block_outline)
+            _code_stats(entries.codes, members[block * BLOCK_ENTRIES : (block + 1) * BLOCK_ENTRIES], block_stats)
             for coordinate in range(TIER):
-                page[in_group(block, coordinate)] = block_outline[0, coordinate]
-                page[GROUP_BYTES + in_group(block, coordinate)] = block_outline[1, coordinate]
-        for place, member in enumerate(members):
+                page[in_group(block, coordinate)] = block_stats[0, coordinate]
+                page[GROUP_BYTES + in_group(block, coordinate)] = block_stats[1, coordinate]
+        for slot, member in enumerate(members):
             for coordinate in range(TIER):
-                page[BOXES_BYTES + in_group(place, coordinate)] = entries.codes[member, coordinate]
-            details = details_offset(len(members), tiers, place // GROUP)
+                page[BOXES_BYTES + in_group(slot, coordinate)] = entries.codes[member, coordinate]
+            details = details_offset(len(members), tiers, slot // GROUP)
             code = entries.codes[member]
             for tier in range(1, tiers):
                 for coordinate in range(TIER):
-                    page[details + in_group(place % GROUP, coordinate)] = code[tier * TIER + coordinate]
+                    page[details + in_group(slot % GROUP, coordinate)] = code[tier * TIER + coordinate]
                 details += GROUP_BYTES
             for byte in range(4):
-                page[details + 4 * (place % GROUP) + byte] = entries.positions[member] >> 8 * byte
-    return pages, page_edges, outlines
+                page[details + 4 * (slot % GROUP) + byte] = entries.positions[member] >> 8 * byte
+    return pages, page_edges, leaf_stats
 
 
 @helper
-def _outline(codes: Codes, members: Ints, outline: Codes) -> None:
+def _code_stats(codes: Codes, members: Ints, stats: Codes) -> None:
+    """Write the members' lowest, highest and mean first-tier code into the three rows of `stats`."""
     low = high = load(codes, members[0] * codes.shape[1], TIER)
     sums = filled(np.float32(0), TIER)
     for member in members:
@@ -70,15 +72,15 @@ def _outline(codes: Codes, members: Ints, outline: Codes) -> None:
         low = minimum(low, code)
         high = maximum(high, code)
         sums = sums + astype(code, np.float32)
-    store(outline, 0, low)
-    store(outline, TIER, high)
+    store(stats, 0, low)
+    store(stats, TIER, high)
     for coordinate in range(TIER):
-        outline[2, coordinate] = np.rint(lane(sums, coordinate) / len(members))
+        stats[2, coordinate] = np.rint(lane(sums, coordinate) / len(members))
 
 
 @helper
 def _cluster(codes: Codes, members: Ints, spare: Ints, tally: Ints) -> None:
-    """Order members as a k-d tree whose cells are whole blocks."""
+    """Reorder the members as the cells of a k-d tree, each cell being one block."""
     cell = GROUP * BLOCK_ENTRIES
     while cell > BLOCK_ENTRIES:
         for start in range(0, len(members) - cell // 2, cell):
@@ -89,6 +91,7 @@ def _cluster(codes: Codes, members: Ints, spare: Ints, tally: Ints) -> None:
 
 @helper
 def _widest_coordinate(codes: Codes, members: Ints) -> int:
+    """Return the first-tier coordinate in which the members' codes vary most."""
     sums = squares = filled(np.float32(0), TIER)
     for member in members:
         code = astype(load(codes, member * codes.shape[1], TIER), np.float32)
@@ -104,6 +107,7 @@ def _widest_coordinate(codes: Codes, members: Ints) -> int:
 
 @helper
 def _sort_by(codes: Codes, members: Ints, coordinate: int, spare: Ints, tally: Ints) -> None:
+    """Sort the members in place by one coordinate, with a counting sort."""
     for value in range(len(tally)):
         tally[value] = 0
     for row, member in enumerate(members):
@@ -118,17 +122,18 @@ def _sort_by(codes: Codes, members: Ints, coordinate: int, spare: Ints, tally: I
 
 
 def as_groups(codes: Codes) -> Codes:
-    """Rows of one tier, as groups. Unused places are far away."""
+    """Return rows of one tier rearranged as groups, with `FAR` in the unused slots."""
     padded = np.pad(codes, ((0, -len(codes) % GROUP), (0, 0)), constant_values=FAR)
     return padded.reshape(-1, GROUP, TIER // 2, 2).transpose(0, 2, 1, 3).reshape(-1, GROUP_BYTES)
 
 
 def from_groups(groups: Codes) -> Codes:
+    """Return the rows that `as_groups` rearranged, including its padding."""
     return groups.reshape(-1, TIER // 2, GROUP, 2).transpose(0, 2, 1, 3).reshape(-1, TIER)
 
 
 def unpack_leaf(page: Bytes, entries: int, tiers: int) -> tuple[Ints, Codes, Codes, Codes]:
-    """Each entry's position, its code, and the low and high corner of its block's box."""
+    """Return the positions and codes of a leaf's entries, and the low and high corners of their blocks' boxes."""
     boxes, first_tier, details = np.split(page.view(np.int8), [BOXES_BYTES, details_offset(entries, tiers, 0)])
     *later_tiers, positions = np.hsplit(details.reshape(-(-entries // GROUP), -1), np.arange(1, tiers) * GROUP_BYTES)
     codes = np.hstack([from_groups(tier)[:entries] for tier in (first_tier, *later_tiers)])

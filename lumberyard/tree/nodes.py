@@ -1,4 +1,7 @@
-"""Nodes as pages. Each is named by its region and its word, which a store such as HBase makes its row's key."""
+"""Storing nodes as pages. A page is named by its node's region and word, and the HBase store makes that a row key.
+
+A region is a part of a tree (see `regions.py`). It has nothing to do with an HBase region.
+"""
 
 from collections.abc import Iterator, Sequence
 
@@ -9,7 +12,7 @@ from lumberyard.encoding.basis import WORD_LENGTH
 from lumberyard.store import NamedPage
 from lumberyard.tree.layout import LEAF, Nodes
 
-ABOVE_REGIONS = 0xFFFF
+ABOVE_REGIONS = 0xFFFF  # the region number of the nodes at the top of a tree
 _RECORD = np.dtype(
     [(name, "<i8") for name in Nodes._fields[:4]] + [(name, "u1", WORD_LENGTH) for name in Nodes._fields[4:]]
 )
@@ -25,11 +28,12 @@ _NAME = np.dtype(
 
 
 def second_children(nodes: Nodes) -> Ints:
-    """A second child is the first node that starts where the first child stops."""
+    """Return each inner node's second child, which is the first node that starts where the first child stops."""
     return np.searchsorted(nodes.starts, np.roll(nodes.stops, -1))
 
 
 def to_records(nodes: Nodes) -> Bytes:
+    """Return a row of bytes for each node."""
     records = np.empty(len(nodes.starts), _RECORD)
     for name, column in nodes._asdict().items():
         records[name] = column
@@ -37,21 +41,24 @@ def to_records(nodes: Nodes) -> Bytes:
 
 
 def from_records(parts: Sequence[Bytes]) -> Nodes:
-    """From records in any order."""
+    """Return the nodes in preorder, given their records in any order."""
     records = np.concatenate(parts).view(_RECORD)
     records = records[np.lexsort((records["depths"], records["starts"]))]
     return Nodes._make(records[name].copy() for name in Nodes._fields)
 
 
 def inner_pages(nodes: Nodes, region: int, parents: Ints) -> Iterator[NamedPage]:
-    """An inner node's page holds the records of its two children."""
+    """Return a page for each of the `parents`, which holds the records of its two children."""
     records = to_records(nodes)
     contents = np.hstack([records[parents + 1], records[second_children(nodes)[parents]]])
     return map(NamedPage, names_of(nodes, region, parents), contents)
 
 
 def names_of(nodes: Nodes, region: int, chosen: Ints) -> list[bytes]:
-    """Below a paged node several may have one word, so a name also has the node's number in its region."""
+    """Return the page names of the chosen nodes.
+
+    Several nodes below a paged node may have the same word, so a name also has the node's number in its region.
+    """
     names = np.zeros(len(chosen), _NAME)
     bits = nodes.bits[chosen]
     names["region"] = region

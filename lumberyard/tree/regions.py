@@ -1,7 +1,9 @@
 """A tree is built in regions: ranges of iSAX words of about equal weight, each independent of the others.
 
 `plan_tree` grows the top of the tree, `build_region` each region below it, and `last_pages` ties them together.
-Threads call them here, and Spark's tasks call the same.
+A local build calls these three from `tree_pages`, and a Spark build calls them from its tasks.
+
+These regions are units of work. They are not HBase regions, which are ranges of row keys that HBase splits by itself.
 """
 
 import math
@@ -27,6 +29,8 @@ _ROOTS_A_REGION = 4  # at least; more would even out the weights further
 
 
 class Plan(NamedTuple):
+    """The top of a tree, and its division into regions."""
+
     top: Nodes  # its leaves are the roots of the regions' subtrees
     borders: Ints  # region i has the roots from borders[i] up to borders[i + 1]
 
@@ -36,21 +40,25 @@ class Plan(NamedTuple):
 
     @property
     def region_edges(self) -> Ints:
-        """In entries."""
+        """The number of each region's first entry, followed by the number of all entries."""
         return np.append(self.top.starts[self.roots], self.top.stops[0])[self.borders]
 
 
 class Region(NamedTuple):
-    """What is left to know of a region once its pages are written."""
+    """What the directory needs to know of a region once its pages are written."""
 
     nodes: Nodes
-    outlines: Codes
+    leaf_stats: Codes  # (leaves, 3, TIER): each leaf's lowest, highest and mean code
 
 
 def plan_tree(
     symbols: Bytes, order: Ints, basis: Basis, leaf_entries: int, region_entries: int, share: float = 1
 ) -> Plan:
-    """For the entries in `order`, which may be a `share` of all. They are grouped by root, in a stable order."""
+    """Grow the top of a tree over the entries in `order`, and return it divided into regions.
+
+    The entries may be a sample, which is this `share` of all entries. `order` is rearranged, stably, so that the
+    entries of each root are together.
+    """
     root_entries = max(int(max(region_entries // _ROOTS_A_REGION, leaf_entries) * share), 1)
     top = grow(symbols, order, np.zeros(WORD_LENGTH, np.uint8), basis.breakpoints, root_entries, share < 1)
     edges = np.append(top.starts[top.letters == LEAF], len(order))
@@ -59,27 +67,28 @@ def plan_tree(
 
 
 class Router(NamedTuple):
-    """A plan that was made from a sample, and takes all the other entries too."""
+    """Assigns all of a tree's entries to the roots of a plan that was made from a sample of them."""
 
     plan: Plan
-    dividers: Ints
+    dividers: Ints  # for each paged node, the lowest position that goes to its second child
 
     @classmethod
     def of(cls, plan: Plan, sampled_positions: Ints) -> "Router":
-        """The positions are in the plan's order."""
-        # A paged node was halved by position, and its second half may have been rearranged since.
-        seconds = zip(plan.top.letters, second_children(plan.top).clip(max=len(plan.top.starts) - 1), strict=True)
-        halves = (
-            sampled_positions[plan.top.starts[node] : plan.top.stops[node]] if letter == PAGED else [0]
-            for letter, node in seconds
-        )
-        return cls(plan, np.array([min(half) for half in halves]))
+        """Return the router for a plan, given the positions of the sampled entries in the plan's order."""
+        top = plan.top
+        paged = np.flatnonzero(top.letters == PAGED)
+        dividers = np.zeros(len(top.letters), np.int64)
+        for node, second in zip(paged, second_children(top)[paged], strict=True):
+            # The node was halved by position, but its second half may have been rearranged since.
+            dividers[node] = sampled_positions[top.starts[second] : top.stops[second]].min()
+        return cls(plan, dividers)
 
     def roots_of(self, entries: Entries) -> Ints:
+        """Return the number of the root that each entry belongs under."""
         return Routes.of(self.plan.top).leaves_of(entries.symbols, entries.positions, self.dividers)
 
     def with_sizes(self, root_sizes: Ints) -> Plan:
-        """The plan, with each node's true entries in place of the sample's."""
+        """Return the plan with each node's true range of entries instead of its range in the sample."""
         top = self.plan.top
         edges = np.cumulative_sum(root_sizes, include_initial=True)
         starts, stops = (edges[top.starts[self.plan.roots].searchsorted(ends)] for ends in (top.starts, top.stops))
@@ -89,7 +98,10 @@ class Router(NamedTuple):
 def build_region(
     plan: Plan, number: int, entries: Entries, basis: Basis, leaf_entries: int
 ) -> tuple[Region, list[Page]]:
-    """Grow and pack the subtrees of one region, from its entries in the plan's order. Its leaves' pages come first."""
+    """Grow and pack the subtrees of one region, given its entries in the plan's order.
+
+    Return the region and its pages, of which the leaves' come first.
+    """
     top = plan.top
     roots = plan.roots[plan.borders[number] : plan.borders[number + 1]]
     order = np.arange(len(entries.positions))
@@ -98,40 +110,43 @@ def build_region(
     for root in roots:
         start = top.starts[root]
         members = order[top.starts[root] - first : top.stops[root] - first]
-        own = grow(entries.symbols, members, top.bits[root], basis.breakpoints, leaf_entries)
-        subtrees.append(Nodes(own.starts + start, own.stops + start, own.depths + top.depths[root], *own[3:]))
+        subtree = grow(entries.symbols, members, top.bits[root], basis.breakpoints, leaf_entries)
+        depths = subtree.depths + top.depths[root]
+        subtrees.append(subtree._replace(starts=subtree.starts + start, stops=subtree.stops + start, depths=depths))
     nodes = _end_to_end(subtrees)
     leaves = np.flatnonzero(nodes.letters == LEAF)
-    content, edges, outlines = pack_leaves(entries, order, np.append(0, nodes.stops[leaves] - first))
+    content, edges, leaf_stats = pack_leaves(entries, order, np.append(0, nodes.stops[leaves] - first))
     leaf_pages = map(NamedPage, names_of(nodes, number, leaves), np.split(content, edges[1:-1]))
-    return Region(nodes, outlines), [*leaf_pages, *inner_pages(nodes, number, np.flatnonzero(nodes.letters != LEAF))]
+    parents = np.flatnonzero(nodes.letters != LEAF)
+    return Region(nodes, leaf_stats), [*leaf_pages, *inner_pages(nodes, number, parents)]
 
 
 def last_pages(plan: Plan, regions: Sequence[Region], basis: Basis) -> Iterator[Page]:
-    """The nodes above the regions, then the directory."""
+    """Yield the pages of the nodes above the regions, then the directory's page."""
     above = Nodes._make(column[plan.top.letters != LEAF] for column in plan.top)
     unsorted = _end_to_end([above, *(region.nodes for region in regions)])
     order = np.lexsort((unsorted.depths, unsorted.starts))
     nodes = Nodes._make(column[order] for column in unsorted)
     yield from inner_pages(nodes, ABOVE_REGIONS, np.flatnonzero(order < len(above.starts)))
 
-    firsts = np.cumulative_sum([len(region.nodes.starts) for region in regions], include_initial=True)
+    first_pages = np.cumulative_sum([len(region.nodes.starts) for region in regions], include_initial=True)
     leaf_pages = np.concatenate(
-        [first + np.arange(len(one.outlines)) for first, one in zip(firsts, regions, strict=False)]
+        [first + np.arange(len(region.leaf_stats)) for first, region in zip(first_pages, regions, strict=False)]
     )
-    lows, highs, centres = map(as_groups, np.concatenate([region.outlines for region in regions]).swapaxes(0, 1))
+    leaf_stats = np.concatenate([region.leaf_stats for region in regions])
+    lows, highs, centroids = map(as_groups, leaf_stats.swapaxes(0, 1))
     leaf_sizes = (nodes.stops - nodes.starts)[nodes.letters == LEAF].astype(np.uint16)
     routes = Routes.of(nodes)
     boxes = np.stack([lows, highs], axis=1)
     directory = Directory(
         basis, to_records(nodes)[0], routes.letters, routes.split_bits, routes.second_children,
-        leaf_sizes, leaf_pages.astype(np.uint32), plan.region_edges[:-1], boxes, centres,
+        leaf_sizes, leaf_pages.astype(np.uint32), plan.region_edges[:-1], boxes, centroids,
     )  # fmt: skip
     yield pack(directory.to_arrays())
 
 
 def tree_pages(entries: Entries, kept: Ints, basis: Basis, leaf_entries: int, region_entries: int) -> Iterator[Page]:
-    """The pages of the tree over the `kept` entries. Only a few regions are in memory at a time."""
+    """Yield the pages of a tree over the `kept` entries. Only a few regions are in memory at a time."""
     plan = plan_tree(entries.symbols, kept, basis, leaf_entries, region_entries)
     members = [kept[start:stop] for start, stop in pairwise(plan.region_edges)]
     regions = []

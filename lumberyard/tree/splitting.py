@@ -13,9 +13,10 @@ _MAX_PENDING = 8 * WORD_LENGTH + 64  # a path refines each bit once, then halves
 
 
 def grow(symbols: Bytes, order: Ints, root_bits: Bytes, cuts: Floats, capacity: int, is_sample: bool = False) -> Nodes:
-    """The subtree over the entries in `order`, which is rearranged so that each node's entries are together.
+    """Return a subtree over the entries in `order`, and rearrange `order` so that each node's entries are together.
 
-    Over a sample, no split passes over bits that all its entries share, since other entries may not.
+    A split usually skips the bits that all of a node's entries share. If the entries are only a sample it does not,
+    since the other entries may differ in those bits.
     """
     table, bits = _grow(symbols, order, root_bits, cuts, capacity, is_sample)
     starts, stops, depths, letters = table.T.copy()
@@ -26,6 +27,7 @@ def grow(symbols: Bytes, order: Ints, root_bits: Bytes, cuts: Floats, capacity: 
 def _grow(
     symbols: Bytes, order: Ints, root_bits: Bytes, cuts: Floats, capacity: int, is_sample: bool
 ) -> tuple[Ints, Bytes]:
+    """Return a row of (start, stop, depth, letter) for each node in preorder, and the bits of each node's word."""
     table = np.empty((2 * len(order), 4), np.int64)  # the most there can be; untouched memory costs nothing
     bits = np.empty((2 * len(order), WORD_LENGTH), np.uint8)
     spare = np.empty_like(order)
@@ -35,12 +37,13 @@ def _grow(
     pending[0, 1] = len(order)
     pending[0, 2] = -1
     next_bits = np.empty(2 * len(order), np.uint8)
-    waiting, count = 1, 0
-    while waiting:
-        waiting -= 1
-        start, stop, parent = pending[waiting, 0], pending[waiting, 1], pending[waiting, 2]
-        node = count
-        count = count + 1
+    pending_count = 1
+    node_count = 0
+    while pending_count:
+        pending_count -= 1
+        start, stop, parent = pending[pending_count, 0], pending[pending_count, 1], pending[pending_count, 2]
+        node = node_count
+        node_count = node_count + 1
         for letter in range(WORD_LENGTH):
             bits[node, letter] = root_bits[letter] if parent < 0 else bits[parent, letter]
         if parent >= 0 and table[parent, 3] != PAGED:
@@ -51,8 +54,9 @@ def _grow(
         if stop - start <= capacity:
             continue
         _first_differing_bits(symbols, order[start:stop], masks)
-        for letter in range(WORD_LENGTH * is_sample):
-            masks[letter] &= 128 >> bits[node, letter]
+        if is_sample:
+            for letter in range(WORD_LENGTH):
+                masks[letter] &= 128 >> bits[node, letter]
         letter = _best_letter(symbols, order[start:stop], masks, cuts)
         if letter == PAGED:
             middle = start + (stop - start + capacity - 1) // capacity // 2 * capacity
@@ -61,16 +65,19 @@ def _grow(
             next_bits[node] = 8 - np.log2(np.float64(masks[letter]))
         table[node, 3] = letter
         for child_start, child_stop in ((middle, stop), (start, middle)):
-            pending[waiting, 0] = child_start
-            pending[waiting, 1] = child_stop
-            pending[waiting, 2] = node
-            waiting += 1
-    return table[:count], bits[:count]
+            pending[pending_count, 0] = child_start
+            pending[pending_count, 1] = child_stop
+            pending[pending_count, 2] = node
+            pending_count += 1
+    return table[:node_count], bits[:node_count]
 
 
 @helper
 def _first_differing_bits(symbols: Bytes, members: Ints, masks: Bytes) -> None:
-    """The bit that would split each symbol, or 0. Bits that all members share would leave a child empty."""
+    """Write into `masks` the highest bit of each symbol in which the members differ, or 0 if they do not.
+
+    Splitting by a bit that all members share would leave a child empty.
+    """
     first = load(symbols, members[0] * WORD_LENGTH, WORD_LENGTH)
     differing = first ^ first
     for member in members:
@@ -84,7 +91,7 @@ def _first_differing_bits(symbols: Bytes, members: Ints, masks: Bytes) -> None:
 
 @helper
 def _best_letter(symbols: Bytes, members: Ints, masks: Bytes, cuts: Floats) -> int:
-    """The symbol whose split removes the most variance."""
+    """Return the index of the symbol whose split removes the most variance, or `PAGED` if none can be split."""
     best = PAGED
     best_gain = -1.0
     for letter in range(WORD_LENGTH):
@@ -106,7 +113,7 @@ def _best_letter(symbols: Bytes, members: Ints, masks: Bytes, cuts: Floats) -> i
 
 @helper
 def _partition(symbols: Bytes, members: Ints, letter: int, mask: int, spare: Ints) -> int:
-    """Move members with the bit set to the end, keeping their order. Returns how many come before them."""
+    """Move the members that have the bit set to the end, stably. Return how many members come before them."""
     low = high = 0
     for row in range(len(members)):
         member = members[row]

@@ -6,6 +6,8 @@ import signals
 from helpers import TINY
 
 from lumberyard.encoding import isax
+from lumberyard.store import Traffic
+from lumberyard.tree.layout import LEAF
 
 
 def children_of(nodes):
@@ -36,6 +38,22 @@ def test_classic_nodes_hold_the_series_with_their_word(build, random, length):
     words = isax(rows, 16)
     for node in build(rows, whole=True, basis="paa", **TINY).nodes():
         assert node.word.contains(words).sum() == node.entries
+
+
+@pytest.mark.parametrize("bits", [1, 3, 8])
+def test_a_walk_reaches_every_leaf_that_holds_a_prefix(build, random, bits):
+    rows = signals.walk(random, 1000 * 32).reshape(-1, 32)
+    rows[:200] = rows[0]  # these fill the leaves of a paged node
+    tree = build(rows, whole=True, **TINY).snapshot.segments[0].trees[32]
+    routes = tree.leaf_directory(Traffic()).routes
+    nodes = tree.nodes()
+    words = nodes.symbols[nodes.letters == LEAF]  # of one entry in each leaf
+    for word, own_leaf in zip(words, routes.leaves_of(words), strict=True):
+        reached = routes.leaves_with_prefix(word, bits).tolist()
+        has_prefix = (words >> 8 - bits == word >> 8 - bits).all(axis=1)
+        assert {own_leaf, *np.flatnonzero(has_prefix)} <= set(reached)
+        assert reached == sorted(set(reached))
+        assert len(reached) < len(words)
 
 
 def test_identical_words_are_paged(build, random):

@@ -3,6 +3,7 @@ from typing import TYPE_CHECKING, Any
 
 import click
 
+from lumberyard._util.text import series_hint
 from lumberyard.cli.parameters import Stretch, as_stretch, reading_options, search_options
 
 if TYPE_CHECKING:
@@ -66,6 +67,5 @@ def query(
 def _lone_series(index: "Index") -> str:
     names = [series.name for series in islice(index.series(), 3)]
     if len(names) != 1:
-        some = f", such as {' or '.join(map(repr, names))}" if names else ""
-        raise click.UsageError(f"Name the series in --like, as SERIES:... 'lumberyard info' lists them{some}.")
+        raise click.UsageError(f"Name the series in --like, as SERIES:START:LENGTH. {series_hint(names)}")
     return names[0]

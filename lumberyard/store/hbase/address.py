@@ -1,4 +1,4 @@
-"""hbase://host:port/name, with settings after a question mark."""
+"""Parsing an HBase location: hbase://host:port/name, with optional parameters after a question mark."""
 
 import re
 from dataclasses import dataclass, fields
@@ -8,7 +8,7 @@ from lumberyard.errors import LocationError
 
 
 @dataclass(frozen=True)
-class Tuning:
+class Parameters:
     cache: float = 1000  # megabytes of pages to keep
     timeout: float = 5  # seconds that one call may stay silent
     lease: float = 20  # seconds after which a silent writer counts as dead
@@ -20,7 +20,7 @@ class Address:
     host: str
     port: int
     table: str
-    tuning: Tuning
+    parameters: Parameters
 
     @classmethod
     def parse(cls, location: str) -> "Address":
@@ -37,14 +37,16 @@ class Address:
                 "and a name of letters, digits, '_', '-' and '.'."
             ) from None
         try:
-            settings = {name: float(value) for name, value in parse_qsl(parts.query, strict_parsing=True)}
-            tuning = Tuning(**settings)
-            if not all(0 <= value <= 1e9 for value in settings.values()) or min(tuning.timeout, tuning.lease) < 0.01:
+            numbers = {name: float(value) for name, value in parse_qsl(parts.query, strict_parsing=True)}
+            parameters = Parameters(**numbers)
+            are_in_range = all(0 <= value <= 1e9 for value in numbers.values())
+            if not are_in_range or min(parameters.timeout, parameters.lease) < 0.01:
                 raise ValueError
         except (TypeError, ValueError):
-            names = ", ".join(field.name for field in fields(Tuning))
+            names = ", ".join(field.name for field in fields(Parameters))
             raise LocationError(f"Cannot use {parts.query!r:.80}. A location takes numbers for {names}.") from None
-        return cls(host, port, table, tuning)
+        return cls(host, port, table, parameters)
 
     def __str__(self) -> str:
-        return f"hbase://{f'[{self.host}]' if ':' in self.host else self.host}:{self.port}/{self.table}"
+        host = f"[{self.host}]" if ":" in self.host else self.host
+        return f"hbase://{host}:{self.port}/{self.table}"

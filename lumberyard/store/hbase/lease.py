@@ -1,4 +1,4 @@
-"""The right to write. It is a cell beside the manifest, so that one atomic step can check it and publish."""
+"""The writer's lease. It is a cell in the manifest's row, so that one atomic step can check it and publish."""
 
 import secrets
 import threading
@@ -15,13 +15,13 @@ _CLOCK = b"d:clock"
 
 
 def server_time(client: Client) -> int:
-    """In milliseconds. Writers' own clocks may disagree."""
+    """Return the server's time in milliseconds. Writers' own clocks may disagree with each other."""
     client.put({HEAD: {_CLOCK: b"now"}})
     return client.get_cell(HEAD, _CLOCK)[1]
 
 
 class Lease:
-    """Its cell holds a token and a number of seconds. It runs out that long after the cell was last written."""
+    """A lease whose cell holds a token and a number of seconds. It runs out that long after it was last written."""
 
     def __init__(self, client: Client, seconds: float) -> None:
         self._client = client
@@ -31,6 +31,7 @@ class Lease:
         self._has_ended = threading.Event()
 
     def acquire(self, patience: float) -> bool:
+        """Wait up to `patience` seconds for the lease, and return whether it was taken. A thread then renews it."""
         deadline = time.monotonic() + patience
         pause = 0.002
         while True:
@@ -46,6 +47,7 @@ class Lease:
             pause = min(2 * pause, 0.1)
 
     def put_if_held(self, column: bytes, value: bytes) -> bool:
+        """Write a cell of the manifest's row if this writer still has the lease, and return whether it has."""
         return self._client.put_if(HEAD, _LEASE, self._value, column, value)
 
     def renew(self) -> bool:

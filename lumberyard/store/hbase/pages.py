@@ -1,4 +1,4 @@
-"""Fetching pages: a few multi-gets at once, into memory that is taken only as pages arrive."""
+"""Fetching pages from HBase, by a few multi-gets at once, into memory that is taken only as pages arrive."""
 
 import mmap
 from collections import deque
@@ -14,12 +14,15 @@ from lumberyard.store.hbase.client import CALLS_AT_ONCE, Cells, Client, call_poo
 from lumberyard.store.hbase.rows import TABLE, PageTable, Rows
 from lumberyard.store.pages import Blob, Pages, Traffic, addresses_of
 
-_FEWEST_BYTES, _MOST_BYTES, _MOST_ROWS = 1 << 19, 1 << 22, 1000  # of one multi-get
+# The size of one multi-get.
+_FEWEST_BYTES = 1 << 19
+_MOST_BYTES = 1 << 22
+_MOST_ROWS = 1000
 
 
 class _Request(NamedTuple):
     pages: "FetchedPages"
-    number: int  # or -1 for the table
+    number: int  # or -1 for the blob's page table
     address: int | bytes
     row: bytes
 
@@ -46,11 +49,11 @@ class FetchedPages(Pages):
         return addresses_of(numbers, self._known_table(traffic or Traffic())[1].names if has_names else None)
 
     def notice_changes(self) -> None:
-        """The bytes are this process's own."""
+        """Do nothing, since nobody else can alter this process's copy of the bytes."""
 
     @classmethod
     def fetch(cls, wants: Sequence[tuple[Self, Ints]], traffic: Traffic) -> None:
-        """A blob's table comes with the first of its pages, unless it is needed to name them."""
+        """Fetch the pages. A blob's page table comes along with them, or before them if it must supply their names."""
         requests = list[_Request]()
         size = 0
         for pages, numbers in wants:
@@ -59,23 +62,23 @@ class FetchedPages(Pages):
             size += len(numbers) * pages.blob.size // pages.blob.pages
         tables = [pages._request(-1, TABLE) for pages in dict(wants) if pages._table is None]
         calls = max(min(size // _FEWEST_BYTES, CALLS_AT_ONCE), size // _MOST_BYTES, len(requests) // _MOST_ROWS, 1)
-        share = -(-len(requests) // calls) or 1
-        first = wants[0][0]
-        groups = [requests[start : start + share] for start in range(0, len(requests), share)] or [[]]
+        group_size = -(-len(requests) // calls) or 1
+        first_blob = wants[0][0]
+        groups = [requests[start : start + group_size] for start in range(0, len(requests), group_size)] or [[]]
         groups[0] = tables + groups[0]
 
-        def get(own: list[_Request]) -> dict[bytes, Cells]:
-            return first._client.get([request.row for request in own])
+        def get(group: list[_Request]) -> dict[bytes, Cells]:
+            return first_blob._client.get([request.row for request in group])
 
         # This thread copies each answer in while the next few are on their way.
         fetched = 0
         later = iter(groups[1:])
-        coming = deque(call_pool().submit(get, own) for own in islice(later, CALLS_AT_ONCE - 1))
-        for own in groups:
-            found = get(own) if own is groups[0] else coming.popleft().result()
-            coming.extend(call_pool().submit(get, one) for one in islice(later, 1))
-            fetched += sum(request.pages._keep(request, found.get(request.row)) for request in own)
-        for counter in (traffic, first._all_traffic):
+        coming = deque(call_pool().submit(get, group) for group in islice(later, CALLS_AT_ONCE - 1))
+        for group in groups:
+            rows = get(group) if group is groups[0] else coming.popleft().result()
+            coming.extend(call_pool().submit(get, next_group) for next_group in islice(later, 1))
+            fetched += sum(request.pages._keep(request, rows.get(request.row)) for request in group)
+        for counter in (traffic, first_blob._all_traffic):
             counter.round_trips += 1
             counter.bytes_fetched += fetched
 
@@ -89,13 +92,14 @@ class FetchedPages(Pages):
         return self._table
 
     def _keep(self, request: _Request, cells: Cells | None) -> int:
+        """Verify a fetched row, store its content, and return its size in bytes."""
         content = None if cells is None else self.rows.content_of(request.address, cells)
         if content is None:
-            what = f"{self._location}: {'page ' + str(request.number) if request.number >= 0 else 'the table'}"
+            what = f"page {request.number}" if request.number >= 0 else "the table"
             fault = "fails its checksum"
             if cells is None:
                 fault = "is missing. If the index has changed since it was opened, refresh it. If not, it is damaged"
-            raise damaged(self._location, f"{what} of {self.blob.key} {fault}")
+            raise damaged(self._location, f"{self._location}: {what} of {self.blob.key} {fault}")
         if request.number < 0:
             table = PageTable.from_page(content)
             self._table = np.cumulative_sum(table.sizes, include_initial=True), table

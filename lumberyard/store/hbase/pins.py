@@ -51,6 +51,7 @@ def pinned(client: Client, seconds: float) -> Iterator[None]:
 def earliest_pin(client: Client, pins: Cells, now: int) -> float:
     """Return when the oldest running read began, or infinity if there is none. Pins that have run out are deleted."""
     times = {column: [*map(int, value.split())] for column, value in pins.items()}
-    if expired := [column for column, (_, end) in times.items() if end < now]:
+    expired = [column for column, (_, end) in times.items() if end < now]
+    if expired:
         client.put({PINS: dict.fromkeys(expired)})
     return min((began for began, end in times.values() if end >= now), default=math.inf)

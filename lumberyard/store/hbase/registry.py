@@ -1,7 +1,8 @@
-"""Which blobs exist, and deleting those that nobody needs.
+"""The list of a table's blobs, and the garbage collection of blobs that nobody needs.
 
-A blob is listed before its first row is written. One that was never published goes at once. One that was goes after
-a grace period, since a reader may still hold the manifest that named it, and not while a reader has pinned it.
+A blob is listed before its first row is written. An unwanted blob that was never published is deleted at once. A
+published blob is first *retired*, since a reader may still hold the manifest that named it. It is deleted after a grace
+period, and not while a reader has pinned it.
 """
 
 import secrets
@@ -15,8 +16,10 @@ from lumberyard.store.hbase.pins import PINS, earliest_pin
 from lumberyard.store.hbase.rows import FAMILY, TABLE, PageTable, Rows
 from lumberyard.store.pages import addresses_of
 
-_BLOBS, _RETIRED = b"\0blobs", b"\0retired/"
-_WRITING, _PUBLISHED = b"writing", b"published"
+_BLOBS = b"\0blobs"
+_RETIRED = b"\0retired/"
+_WRITING = b"writing"
+_PUBLISHED = b"published"
 _HAS_INDEX = b"d:"  # tells a first build's leftovers from an index that lost its manifest
 _ROWS_A_CALL = 5000
 
@@ -27,10 +30,11 @@ class Registry:
         self._grace = grace
 
     def add(self, key: str) -> None:
-        """A task that runs again after its blob was published does not change that."""
+        """List a blob as being written, unless it is listed already: a task may run again after it was published."""
         self._client.put_if(_BLOBS, _column(key), None, _column(key), _WRITING)
 
     def before_publishing(self, manifest: bytes) -> None:
+        """Record that the new blobs which a manifest names are published."""
         listed = self._listed()
         named = {column: _PUBLISHED for column, state in listed.items() if state == _WRITING and column[2:] in manifest}
         self._client.put({_BLOBS: named} if named else {})
@@ -39,6 +43,7 @@ class Registry:
         return _HAS_INDEX in self._listed()
 
     def discard_all_but(self, keys: set[str], lease: Lease) -> None:
+        """Delete or retire all other blobs, and delete the retired blobs whose grace period has ended."""
         rows = self._client.get([_BLOBS, PINS])
         listed = rows.get(_BLOBS, {})
         wanted = {_HAS_INDEX, *map(_column, keys)}
@@ -47,7 +52,8 @@ class Registry:
         if not lease.renew():
             return
         now = server_time(self._client)
-        if retiring := {column: b"" for column, state in unwanted.items() if state == _PUBLISHED}:
+        retiring = {column: b"" for column, state in unwanted.items() if state == _PUBLISHED}
+        if retiring:
             self._client.put({_RETIRED + b"%016x%s" % (now, secrets.token_hex(4).encode()): retiring})
         for column in unwanted.keys() - retiring.keys():
             self._delete(column)
@@ -68,7 +74,10 @@ class Registry:
             self._client.put({row: {FAMILY: None} for row in rows})
 
     def _rows_of(self, rows: Rows) -> Iterator[list[bytes]]:
-        """By the blob's table, which comes last. An unfinished blob has none, so its rows are searched for."""
+        """Yield batches of a blob's row keys, as its page table lists them, and the page table's own key last.
+
+        An unfinished blob has no page table, so its rows are found by scanning.
+        """
         table_row = rows.key_of(TABLE)
         if content := rows.content_of(TABLE, self._client.get([table_row]).get(table_row, {})):
             sizes, names = PageTable.from_page(content)
@@ -78,9 +87,9 @@ class Registry:
             return
         for prefix in rows.prefixes:
             start = prefix
-            while found := list(self._client.scan(start, prefix[:-1] + b"0", _ROWS_A_CALL, has_values=False)):
-                yield found
-                start = found[-1] + b"\0"
+            while scanned := list(self._client.scan(start, prefix[:-1] + b"0", _ROWS_A_CALL, has_values=False)):
+                yield scanned
+                start = scanned[-1] + b"\0"
 
 
 def _column(key: str) -> bytes:

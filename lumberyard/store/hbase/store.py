@@ -1,4 +1,4 @@
-"""The store."""
+"""The `Store` that keeps an index in an HBase table."""
 
 import zlib
 from collections import deque
@@ -29,23 +29,24 @@ class HBaseStore(Store):
         address = Address.parse(location)
         self.location = str(address)
         self.manifest_name = f"The manifest of {address}"
-        self.cache_bytes = int(address.tuning.cache * 1e6)
+        self.cache_bytes = int(address.parameters.cache * 1e6)
         self.traffic = Traffic()
-        self._given = location
-        self._tuning = address.tuning
+        self._url = location
+        self._parameters = address.parameters
         self._client = Client(address)
-        self._registry = Registry(self._client, address.tuning.grace)
+        self._registry = Registry(self._client, address.parameters.grace)
         self._lease: Lease | None = None
 
     @property
     def address(self) -> str:
-        return self._given
+        return self._url
 
     def read_manifest(self) -> bytes | None:
         with suppress(NoTableError):
             for _ in range(2):  # a first build may be published in between
                 self.traffic.round_trips += 1
-                if (packed := self._client.get_cell(HEAD, MANIFEST)[0]) is not None:
+                packed, _ = self._client.get_cell(HEAD, MANIFEST)
+                if packed is not None:
                     with suppress(zlib.error):
                         return zlib.decompress(packed)
                     break
@@ -62,7 +63,7 @@ class HBaseStore(Store):
         if self.read_manifest() is None:  # nothing is written to a table that is no index
             yield
             return
-        with pinned(self._client, max(self._tuning.grace, self._tuning.lease)):
+        with pinned(self._client, max(self._parameters.grace, self._parameters.lease)):
             yield
 
     def holds_other_data(self) -> bool:
@@ -78,7 +79,7 @@ class HBaseStore(Store):
                 raise LocationError(f"{self.location} needs a column family 'd' whose cells never expire. Add one.")
         except NoTableError:
             self._client.create_table()
-        lease = Lease(self._client, self._tuning.lease)
+        lease = Lease(self._client, self._parameters.lease)
         if not lease.acquire(patience):
             raise self.busy()
         self._lease = lease
@@ -132,7 +133,7 @@ class HBaseStore(Store):
         assert self._lease
         self._registry.before_publishing(manifest)
         try:
-            # An attempt may have succeeded unheard, and the lease been lost before the next.
+            # An attempt may have succeeded without its reply arriving, and the lease been lost before the retry.
             is_published = (
                 self._lease.put_if_held(MANIFEST, zlib.compress(manifest)) or self.read_manifest() == manifest
             )
@@ -142,8 +143,8 @@ class HBaseStore(Store):
             ) from error
         if not is_published:
             raise LocationError(
-                f"Another writer took over {self.location} after this one had been silent for {self._tuning.lease:g} "
-                "seconds, so this change was not made. Make it again."
+                f"Another writer took over {self.location} after this one had been silent for "
+                f"{self._parameters.lease:g} seconds, so this change was not made. Make it again."
             )
 
     def discard_all_but(self, keys: set[str]) -> None:

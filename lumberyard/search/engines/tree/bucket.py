@@ -14,10 +14,9 @@ from lumberyard.search.scope.window_sets import WindowSet
 from lumberyard.snapshot.accelerators import BITS, BLOOM, RMI, sortable
 from lumberyard.snapshot.tree import Tree
 from lumberyard.store import Traffic
-from lumberyard.tree.layout import LEAF, PAGED
 
 _LETTERS = np.arange(WORD_LENGTH)
-_COLUMNS = _LETTERS + (_LETTERS >= TIER - 1)  # of a code, which has a norm at the end of its first tier
+_COLUMNS = _LETTERS + (_LETTERS >= TIER - 1)  # each symbol's byte in a code, skipping the first tier's norm
 
 
 class BucketEngine:
@@ -57,80 +56,53 @@ class BucketEngine:
         tree.pages.require(leaf_pages[np.concatenate(leaves)], stats)
         self._query.collector.engines |= {"tree", *kinds}
 
-        found = [np.empty((0, 2), np.int64)]
-        for phase, own_leaves in enumerate(leaves):
-            for leaf in own_leaves.tolist():
+        entries = [np.empty((0, 2), np.int64)]
+        for phase, phase_leaves in enumerate(leaves):
+            for leaf in phase_leaves.tolist():
                 positions, codes, _, _ = tree.leaf(leaf, stats)
                 positions = positions[_may_have(codes, words[phase], self._bits, self._basis)]
-                found.append(np.column_stack([positions, np.full(len(positions), phase)]))
+                entries.append(np.column_stack([positions, np.full(len(positions), phase)]))
                 stats.leaves += 1
                 stats.codes += len(codes)
                 stats.bytes_read += len(tree.pages.page(leaf_pages[leaf], stats))
-        return np.concatenate(found).T.copy()
+        return np.concatenate(entries).T.copy()
 
 
 def leaves_of(tree: Tree, word: Bytes, bits: int, kinds: Container[str], traffic: Traffic) -> Ints:
-    """Those that may hold a word, with the help of these kinds of accelerator."""
+    """Return the numbers of the leaves that may hold a word, narrowed by the accelerators of these `kinds`."""
     leaf_directory = tree.leaf_directory(traffic)
+    reached = leaf_directory.routes.leaves_with_prefix(word, bits)
+    regions = leaf_directory.regions_of(reached)
     leaves = [np.empty(0, np.int64)]
-    for region, nodes in _by_region(tree, word, bits).items():
+    for region in np.unique(regions).tolist():
         if BLOOM in kinds and is_absent(tree, region, word, traffic):
             continue
         if RMI in kinds:
-            leaves.append(leaf_directory.region_leaves[region] + _looked_up(tree, region, word, traffic))
+            leaves.append(leaf_directory.region_leaves[region] + _leaves_by_rmi(tree, region, word, traffic))
         else:
-            leaves.append(
-                leaf_directory.routes.leaf_numbers[[node for node, _ in _walk(tree, nodes, word, bits, False)]]
-            )
+            leaves.append(reached[regions == region])
     return np.unique(np.concatenate(leaves))
 
 
 def is_absent(tree: Tree, region: int, word: Bytes, traffic: Traffic) -> bool:
+    """Return True if a region's Bloom filter proves that none of its entries has the word."""
     return not tree.accelerators.of(BLOOM, region, traffic).model.contains(word[None] >> 8 - BITS)[0]
 
 
-def _looked_up(tree: Tree, region: int, word: Bytes, traffic: Traffic) -> Ints:
-    """Sorted by word, a region's entries form runs of one leaf. The RMI has the last word of each run."""
+def _leaves_by_rmi(tree: Tree, region: int, word: Bytes, traffic: Traffic) -> Ints:
+    """Return the leaves that may hold a word, counted from the region's first leaf.
+
+    Sorted by word, a region's entries form runs that each lie in one leaf. The RMI has the last word of each run.
+    """
     rmi, arrays = tree.accelerators.of(RMI, region, traffic)
     key = sortable(word[None])
     first, stop = (int(rmi.searchsorted(key, side=side)[0]) for side in ("left", "right"))
-    reaches_on = stop == first or (stop < len(arrays["leaves"]) and bool(arrays["joins"][stop]))
-    return arrays["leaves"][first : stop + reaches_on].astype(np.int64)
-
-
-def _by_region(tree: Tree, word: Bytes, bits: int) -> dict[int, list[tuple[int, int]]]:
-    """The highest nodes that have the word and lie in one region, each with its last leaf's number plus one."""
-    leaf_directory = tree.leaf_directory(Traffic())
-    found = dict[int, list[tuple[int, int]]]()
-    for node, stop in _walk(tree, [(0, len(leaf_directory.leaf_sizes))], word, bits, True):
-        found.setdefault(leaf_directory.region_of(stop - 1), []).append((node, stop))
-    return found
-
-
-def _walk(
-    tree: Tree, nodes: list[tuple[int, int]], word: Bytes, bits: int, stops_at_regions: bool
-) -> Iterator[tuple[int, int]]:
-    """Down the directory's routes. A split by a bit that the word does not have goes both ways."""
-    leaf_directory = tree.leaf_directory(Traffic())
-    pending = list(nodes)
-    letters, split_bits, second_children, leaf_numbers = leaf_directory.routes
-    while pending:
-        node, stop = pending.pop()
-        letter = letters[node]
-        is_far_enough = stops_at_regions and leaf_directory.region_of(
-            leaf_numbers[node] + 1
-        ) == leaf_directory.region_of(stop - 1)
-        if letter == LEAF or is_far_enough:
-            yield node, stop
-            continue
-        second = int(second_children[node])
-        children = [(node + 1, int(leaf_numbers[second - 1]) + 1), (second, stop)]
-        is_open = letter == PAGED or split_bits[node] > bits
-        pending += children if is_open else [children[word[letter] >> 8 - split_bits[node] & 1]]
+    has_next_run = stop == first or (stop < len(arrays["leaves"]) and bool(arrays["joins"][stop]))
+    return arrays["leaves"][first : stop + has_next_run].astype(np.int64)
 
 
 def _may_have(codes: Array, word: Bytes, bits: int, basis: Basis) -> Array:
-    """Which codes lie in the word's cell, give or take their rounding."""
+    """Return, for each code, whether it lies in the word's cell, give or take its rounding."""
     steps = basis.steps[_COLUMNS] * UNIT
     low, high = ((edge / steps).clip(-MAX_CODE, MAX_CODE) for edge in basis.cells(word, bits))
     return ((codes[:, _COLUMNS] >= low - 1) & (codes[:, _COLUMNS] <= high + 1)).all(axis=1)
