@@ -22,7 +22,7 @@ def search(selector: Selector, requests: Sequence[Request], deadline: float) -> 
         queries = [new_query(requests[number], scope, deadline) for number in batch]
         scope.traffic.move_to(queries[0].collector.stats)
 
-        # Plan which engines screen them. The planner chooses each step by what the steps before it have left.
+        # Plan which engines screen them. The planner chooses each stage by what the stages before it have left.
         for engines in plan(queries, scope):
             parallel_map(screen_and_verify, engines)
 

@@ -1,11 +1,12 @@
 """The planner: every choice of an engine is made here.
 
 Trees go first, since they read the least. An engine may find that it prunes too little, so the plan is a generator:
-each step is chosen once the one before has run. Whatever the trees leave is scanned.
+each stage is chosen once the one before has run. Whatever the trees leave is scanned.
 """
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import replace
+from itertools import chain
 
 import numpy as np
 
@@ -31,26 +32,26 @@ from lumberyard.search.scope.window_sets import WindowSet
 from lumberyard.snapshot.tree import Tree
 from lumberyard.store.pages import require_together
 
-Steps = Iterator[Sequence[Engine]]  # the engines of one step may run at the same time
+Stages = Iterator[Sequence[Engine]]  # the engines of one stage may run at the same time
 _Unfinished = Mapping[WindowSet, list[Query]]  # the queries for which each window set must still be screened
 
-_MIN_TREE_SHARE = 1 / 16  # of a segment. If filters leave less, a scan is quicker than its tree.
+_MIN_TREE_FRACTION = 1 / 16  # of a segment. If filters leave less, a scan is quicker than its tree.
 _MAX_DIRECT_WINDOWS = 1500  # fewer are measured in less time than a scan takes for one tile
-_QUERIES_A_SCAN = 32
-# Outside these limits, the FFT scan is quicker than the summaries.
+_QUERIES_PER_SCAN = 32
+# Outside these lengths, the FFT scan is quicker than the summaries.
 _RAW_SUMMARY_LENGTHS = range(47, 8193)
 _NORMALIZED_SUMMARY_LENGTHS = range(144, 8193)
-_MAX_RESIDUAL_SHARE = 0.6  # of a normalised pattern's energy, that the means of its blocks do not hold
+_MAX_RESIDUAL_FRACTION = 0.6  # of a normalised pattern's energy, that the means of its blocks do not hold
 _MAX_SCANNED_BY_CHANNEL = 1 << 17  # windows; more are scanned in all channels at once
 _MIN_JOINT_RUN = 4096  # windows on average, below which a joint scan is mostly Python
 # A search takes several passes if the data has room for fewer than this many separate windows for each match.
-_ROOM_A_MATCH = 16
+_ROOM_PER_MATCH = 16
 _MIN_EXCLUSION_FOR_PASSES = 16
 _MIN_WORK_FOR_PASSES = 1 << 24  # windows times samples; below this, measuring them all is quick
 
 
-def plan(queries: Sequence[PatternQuery], scope: Scope) -> Steps:
-    """Yield the steps that find the matches of queries with the same length and options."""
+def plan(queries: Sequence[PatternQuery], scope: Scope) -> Stages:
+    """Yield the stages that find the matches of queries with the same length and options."""
     if _needs_several_passes(queries[0], scope, queries[0].collector.top_k.k):
         for query in queries:
             yield from _plan_several_passes(query, scope)
@@ -58,8 +59,8 @@ def plan(queries: Sequence[PatternQuery], scope: Scope) -> Steps:
         yield from plan_one_pass(queries, scope)
 
 
-def plan_one_pass(queries: Sequence[PatternQuery], scope: Scope) -> Steps:
-    """Yield the steps that leave no window of the scope within the queries' limits unmeasured."""
+def plan_one_pass(queries: Sequence[PatternQuery], scope: Scope) -> Stages:
+    """Yield the stages that leave no window of the scope within the queries' limits unmeasured."""
     for channel, window_sets in enumerate(scope.window_sets):
         searching = [query.searched_channels[channel] for query in queries if channel in query.searched_channels]
         if not searching:
@@ -70,19 +71,24 @@ def plan_one_pass(queries: Sequence[PatternQuery], scope: Scope) -> Steps:
             query: TreeEngine(query, trees, _may_probe(query)) for query in searching if trees and _suits_trees(query)
         }
         yield list(tree_engines.values())
+        finished = {(query, window_set) for query, engine in tree_engines.items() for window_set in engine.finished}
         unfinished = {
-            window_set: [x for x in searching if x not in tree_engines or window_set not in tree_engines[x].finished]
+            window_set: [query for query in searching if (query, window_set) not in finished]
             for window_set in window_sets
             if window_set.count
         }
 
         # The less the channels have in common, the less their trees prune. They are then scanned together.
         joint = [query for query in queries if _prefers_joint_scan(query, scope, channel, unfinished)]
-        if joint and _are_long(runs := find_runs(scope), scope):
+        runs = find_runs(scope) if joint else []
+        if joint and _runs_are_long(runs, scope):
             yield from _plan_joint_scans(joint, scope, runs)
             queries = [query for query in queries if query not in joint]
             searching = [query.searched_channels[channel] for query in queries if channel in query.searched_channels]
-            unfinished = {window_set: [x for x in own if x in searching] for window_set, own in unfinished.items()}
+            unfinished = {
+                window_set: [query for query in waiting if query in searching]
+                for window_set, waiting in unfinished.items()
+            }
 
         yield from _plan_scans(unfinished)
         yield from _plan_flat_windows(searching, window_sets)
@@ -93,8 +99,9 @@ def _trees_for(window_sets: Sequence[WindowSet], query: Query) -> dict[WindowSet
     trees = {}
     for window_set in window_sets:
         segment = window_set.segment
-        is_large = segment and window_set.count * window_set.start_spacing >= _MIN_TREE_SHARE * segment.record.length
-        if segment and is_large and (tree := segment.tree_for(window_set.length)):
+        if not segment or window_set.count * window_set.start_spacing < _MIN_TREE_FRACTION * segment.record.length:
+            continue
+        if tree := segment.tree_for(window_set.length):
             trees[window_set] = tree
     if query.collector.is_remote:
         require_together([want for tree in trees.values() for want in tree.overview()], query.stats)
@@ -102,7 +109,7 @@ def _trees_for(window_sets: Sequence[WindowSet], query: Query) -> dict[WindowSet
 
 
 def _suits_trees(query: Query) -> bool:
-    """A tree knows only normalised shapes. They say nothing about a flat pattern, or about raw values under DTW."""
+    """Whether trees can help. Their normalised shapes say nothing of a flat pattern, or of raw values under DTW."""
     return not query.is_flat and not (query.metric.is_raw and query.metric.band)
 
 
@@ -111,16 +118,17 @@ def _may_probe(query: Query) -> bool:
     return not query.options.exact and not (query.metric.is_raw or query.metric.filters_mean_std)
 
 
-def _plan_scans(unfinished: _Unfinished) -> Steps:
-    queries = dict.fromkeys(query for own in unfinished.values() for query in own)
+def _plan_scans(unfinished: _Unfinished) -> Stages:
+    queries = list(dict.fromkeys(chain.from_iterable(unfinished.values())))
     if not queries:
         return
     summaries = {query: summary for query in queries if (summary := _summary_of(query)) is not None}
-    engines = (one for window_set, own in unfinished.items() for one in _scans_for(window_set, own, summaries))
-    if next(iter(queries)).collector.is_remote:
-        listed = list(engines)
-        prepare_remote_scans([engine for engine in listed if isinstance(engine, Scan)])
-        engines = (engine for engine in listed)
+    engines: Iterable[Engine] = chain.from_iterable(
+        _scans_for(window_set, waiting, summaries) for window_set, waiting in unfinished.items()
+    )
+    if queries[0].collector.is_remote:
+        engines = list(engines)
+        prepare_remote_scans(queries[0], [engine for engine in engines if isinstance(engine, Scan | DirectEngine)])
     for engine in engines:
         yield [engine]  # one at a time, since each uses all cores
 
@@ -129,17 +137,18 @@ def _scans_for(
     window_set: WindowSet, queries: Sequence[Query], summaries: Mapping[Query, PatternSummary]
 ) -> Iterator[Engine]:
     """Yield the engines that screen all of one window set for these queries."""
-    tied = [] if window_set.holds_whole_series else [x for x in queries if x.is_flat and not x.metric.is_raw]
-    for query in tied:
-        yield FlatPatternEngine(query, window_set)
-    queries = [query for query in queries if query not in tied]
+    if not window_set.holds_whole_series:
+        flat = [query for query in queries if query.is_flat and not query.metric.is_raw]
+        for query in flat:
+            yield FlatPatternEngine(query, window_set)
+        queries = [query for query in queries if query not in flat]
     if queries and (window_set.count <= _MAX_DIRECT_WINDOWS or _is_sparse(window_set)):
         yield DirectEngine(queries, window_set)
         return
     for is_warped in (False, True):  # a flat pattern is never warped, so a batch may have both kinds
         alike = [query for query in queries if bool(query.metric.band) == is_warped]
-        for first in range(0, len(alike), _QUERIES_A_SCAN):
-            batch = alike[first : first + _QUERIES_A_SCAN]
+        for first in range(0, len(alike), _QUERIES_PER_SCAN):
+            batch = alike[first : first + _QUERIES_PER_SCAN]
             if window_set.holds_whole_series:
                 yield RowScan(batch, window_set)
             elif is_warped:
@@ -167,38 +176,40 @@ def _summary_of(query: Query) -> PatternSummary | None:
     if query.length not in _NORMALIZED_SUMMARY_LENGTHS:
         return None
     summary = block_pattern(query.normalized)
-    return summary if summary.axis[-1] ** 2 < _MAX_RESIDUAL_SHARE else None
+    return summary if summary.axis[-1] ** 2 < _MAX_RESIDUAL_FRACTION else None
 
 
-def _plan_flat_windows(queries: Sequence[Query], window_sets: Sequence[WindowSet]) -> Steps:
+def _plan_flat_windows(queries: Sequence[Query], window_sets: Sequence[WindowSet]) -> Stages:
     for window_set in window_sets:
         if len(window_set.flat_ranges):
             # A normalised flat window is at sqrt(length) from any other pattern, which is a bound of 1.
-            yield [FlatWindowEngine(x, window_set) for x in queries if x.is_flat or x.metric.is_raw or x.cutoff >= 1]
+            may_match = [query for query in queries if query.is_flat or query.metric.is_raw or query.cutoff >= 1]
+            yield [FlatWindowEngine(query, window_set) for query in may_match]
 
 
 def _prefers_joint_scan(query: PatternQuery, scope: Scope, channel: int, unfinished: _Unfinished) -> bool:
+    """Whether the query's channels can be scanned together, and the trees have left enough of this one for that."""
     # From a remote store a joint scan would pull every sample, and a share of a scope lacks the other channels' sets.
     if not isinstance(query, MultichannelQuery) or scope.is_remote or scope.is_share:
         return False
-    if any(one.is_flat or one.metric.is_raw or one.metric.band for one in query.channels):
+    if any(column.is_flat or column.metric.is_raw or column.metric.band for column in query.channels):
         return False
-    left = [window_set for window_set, own in unfinished.items() if query.channels[channel] in own]
-    is_long = not any(window_set.holds_whole_series for window_set in unfinished)
-    return is_long and sum(window_set.count for window_set in left) > _MAX_SCANNED_BY_CHANNEL
+    left = [window_set for window_set, waiting in unfinished.items() if query.channels[channel] in waiting]
+    has_sliding_windows = not any(window_set.holds_whole_series for window_set in unfinished)
+    return has_sliding_windows and sum(window_set.count for window_set in left) > _MAX_SCANNED_BY_CHANNEL
 
 
-def _are_long(runs: Sequence[Runs], scope: Scope) -> bool:
-    return sum(len(own.starts) for own in runs) * _MIN_JOINT_RUN <= scope.window_count
+def _runs_are_long(runs: Sequence[Runs], scope: Scope) -> bool:
+    return sum(len(set_runs.starts) for set_runs in runs) * _MIN_JOINT_RUN <= scope.window_count
 
 
-def _plan_joint_scans(queries: Sequence[PatternQuery], scope: Scope, runs: Sequence[Runs]) -> Steps:
+def _plan_joint_scans(queries: Sequence[PatternQuery], scope: Scope, runs: Sequence[Runs]) -> Stages:
     joint = [query for query in queries if isinstance(query, MultichannelQuery)]
     for query in joint:
         query.search_first_channel_only()
-    for window_set, own_runs in zip(scope.window_sets[0], runs, strict=True):
+    for window_set, set_runs in zip(scope.window_sets[0], runs, strict=True):
         if window_set.count:
-            yield [JointScan(query.channels, window_set, own_runs, scope) for query in joint]
+            yield [JointScan(query.channels, window_set, set_runs, scope) for query in joint]
     yield from _plan_flat_windows([query.channels[0] for query in joint], scope.window_sets[0])
 
 
@@ -211,28 +222,33 @@ def _needs_several_passes(query: PatternQuery, scope: Scope, k: int | None) -> b
     windows = scope.window_count
     if k is None or k == 1 or exclusion < _MIN_EXCLUSION_FOR_PASSES or windows * scope.length < _MIN_WORK_FOR_PASSES:
         return False
-    return windows < k * _ROOM_A_MATCH * (2 * exclusion + 1) and _matches_a_pass(scope, exclusion) < k
+    return windows < k * _ROOM_PER_MATCH * (2 * exclusion + 1) and _matches_per_pass(scope, exclusion) < k
 
 
-def _plan_several_passes(query: PatternQuery, scope: Scope) -> Steps:
-    """The first few matches do not depend on k. So find a few, cut out their exclusion zones, and search the rest."""
+def _plan_several_passes(query: PatternQuery, scope: Scope) -> Stages:
+    """Yield passes that each find a few matches, and cut their exclusion zones out of the scope for the next.
+
+    That is exact because the best few matches do not depend on k.
+    """
     collector = query.collector
     top_k = query.collector.top_k
     wanted = top_k.k or 0
     while wanted and scope.window_sets[0]:
-        k = _matches_a_pass(scope, top_k.exclusion) if _needs_several_passes(query, scope, wanted) else wanted
+        k = _matches_per_pass(scope, top_k.exclusion) if _needs_several_passes(query, scope, wanted) else wanted
         request = query.request._replace(options=replace(collector.options, k=k, exact=True, epsilon=None))
-        this_pass = collector.last_pass = new_query(request, scope, collector.deadline, part_of=collector)
+        this_pass = new_query(request, scope, collector.deadline, part_of=collector)
+        collector.last_pass = this_pass
         yield from plan_one_pass([this_pass], scope)
-        _, global_offsets, _ = matches = this_pass.collector.top_k.matches()
+        matches = this_pass.collector.top_k.matches()
         top_k.add(matches)
+        _, global_offsets, _ = matches
         if len(global_offsets) < k or unseen_distance(this_pass) is not None:
             return
         wanted -= k
         scope = scope.without(global_offsets, top_k.exclusion)
 
 
-def _matches_a_pass(scope: Scope, exclusion: int) -> int:
+def _matches_per_pass(scope: Scope, exclusion: int) -> int:
     ranges = np.concatenate([window_set.global_ranges for window_set in scope.window_sets[0]])
     separate_windows = -(-np.diff(intervals.union(ranges, bridge=2 * exclusion)) // (2 * exclusion + 1))
-    return max(int(separate_windows.sum()) // _ROOM_A_MATCH, 1)
+    return max(int(separate_windows.sum()) // _ROOM_PER_MATCH, 1)

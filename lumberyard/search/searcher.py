@@ -3,12 +3,13 @@
 import math
 import time
 from collections.abc import Callable, Sequence
+from contextlib import suppress
 from functools import partial
-from itertools import islice
+from itertools import chain, islice
 
 from lumberyard._util.checks import whole_number
 from lumberyard._util.interrupts import interruptible
-from lumberyard.errors import InputError
+from lumberyard.errors import InputError, ScanLimitError
 from lumberyard.matches import Matches
 from lumberyard.search import pipeline
 from lumberyard.search.engines.tree.bucket import BucketEngine
@@ -20,6 +21,7 @@ from lumberyard.search.request.pattern import Pattern, stored_pattern
 from lumberyard.search.request.preparation import Request, prepare
 from lumberyard.search.scope.selection import Selector
 from lumberyard.snapshot.snapshot import Snapshot
+from lumberyard.store import Traffic
 
 # Answers requests by a deadline. `pipeline.search` does so in this process; a cluster's driver has its own.
 Runner = Callable[[Selector, Sequence[Request], float], list[Matches]]
@@ -28,6 +30,8 @@ _COPY_CORRELATION = 0.9999  # a copy of a stored window may have been scaled, or
 
 
 class Searcher:
+    """Answers searches on one snapshot of an index. Any number of threads may use it at once."""
+
     def __init__(self, snapshot: Snapshot, run: Runner = pipeline.search) -> None:
         self.selector = Selector(snapshot)
         self._run = run
@@ -42,14 +46,16 @@ class Searcher:
         began = time.perf_counter()
         deadline = math.inf if options.time_budget is None else began + options.time_budget
 
-        is_stored = partial(self._is_stored, deadline=deadline)
+        traffic = Traffic()  # of the preparation
+        is_stored = partial(self._is_stored, deadline=deadline, traffic=traffic)
         # A pattern makes one request, or one for each step if the series differ in theirs.
         by_pattern = [prepare(pattern, options, self.selector, is_stored) for pattern in patterns]
-        found = iter(self._run(self.selector, [request for own in by_pattern for request in own], deadline))
-        answers = [merge_steps(list(islice(found, len(own))), options.max_matches) for own in by_pattern]
+        results = iter(self._run(self.selector, list(chain.from_iterable(by_pattern)), deadline))
+        answers = [merge_steps(list(islice(results, len(requests))), options.max_matches) for requests in by_pattern]
         seconds = time.perf_counter() - began
         for answer in answers:
             answer.stats.seconds = seconds / len(answers)
+            traffic.move_to(answer.stats)
         return answers
 
     def search_like(self, series_id: int, start: int, stop: int, options: Options) -> Matches:
@@ -70,9 +76,12 @@ class Searcher:
                 f"The pattern has {pattern.values.size} samples, and only the index's windows, {windows}, have words."
             )
         options = Options(k, radius=math.inf, exclusion=0, exact=False, resample_pattern=False)
-        (request,) = prepare(pattern, options, self.selector, self._is_stored)
+        traffic = Traffic()
+        is_stored = partial(self._is_stored, deadline=math.inf, traffic=traffic)
+        (request,) = prepare(pattern, options, self.selector, is_stored)
         scope = self.selector.select(request.filters)
         query = Query(request, Collector(request, scope))
+        traffic.move_to(query.stats)
         scope.traffic.move_to(query.stats)
         for window_set in scope.window_sets[0]:
             if window_set.segment and (tree := window_set.segment.trees.get(length)):
@@ -100,7 +109,17 @@ class Searcher:
         """Drop the pages cached from a remote store. Answers that are still around would keep them alive."""
         self.selector.drop_cached_pages()
 
-    def _is_stored(self, request: Request, deadline: float = math.inf) -> bool:
-        """Whether the scope of a request holds a copy of its pattern."""
+    def _is_stored(self, request: Request, deadline: float, traffic: Traffic) -> bool:
+        """Whether the index holds a copy of a request's pattern. It looks within the request's filters first."""
         options = Options(1, min_correlation=_COPY_CORRELATION, scan_limit=request.options.scan_limit)
-        return bool(self._run(self.selector, [request._replace(options=options)], deadline)[0])
+        anywhere = request.filters._replace(series=None, since=None, until=None, every=None, period_origin=None)
+        for filters in dict.fromkeys([request.filters, anywhere]):
+            # The pattern may fit the series only once it is resampled, and the scan limit only within the filters.
+            # Any error that applies to the search itself is raised there.
+            with suppress(InputError, ScanLimitError):
+                (copies,) = self._run(self.selector, [request._replace(options=options, filters=filters)], deadline)
+                traffic.round_trips += copies.stats.round_trips
+                traffic.bytes_fetched += copies.stats.bytes_fetched
+                if copies:
+                    return True
+        return False

@@ -12,11 +12,11 @@ from lumberyard.search.scope.window_sets import WindowSet
 class DirectEngine:
     def __init__(self, queries: Sequence[Query], window_set: WindowSet) -> None:
         self._queries = queries
-        self._window_set = window_set
+        self.window_set = window_set
 
     def screen(self) -> Iterator[Round]:
-        starts = self._window_set.starts_at(np.arange(self._window_set.count))
+        starts = self.window_set.starts_at(np.arange(self.window_set.count))
         bounds = np.zeros(len(starts), np.float32)
         for query in self._queries:
             query.collector.engines.add("direct")
-        yield [[query.candidates(self._window_set, starts, bounds)] for query in self._queries]
+        yield [[query.candidates(self.window_set, starts, bounds)] for query in self._queries]

@@ -60,14 +60,15 @@ class FlatPatternEngine(_TieEngine):
     """Screens for a flat pattern. Once normalised, every window is at 0 or at sqrt(length) from it."""
 
     def screen(self) -> Iterator[Round]:
-        query, window_set = self._query, self._window_set
+        query = self._query
+        window_set = self._window_set
         far = rounded(math.sqrt(window_set.length)) if query.metric.min_correlation <= 0 else math.inf
         for first, stop, shift in window_set.ranges.tolist():
             for start in range(first, stop, _CHUNK):
                 end = min(start + _CHUNK, stop)
                 window_set.require(start, end, query.stats)
                 query.stats.bytes_read += (end - start + window_set.length - 1) * window_set.sample_bytes
-                flat, varying = _sort_windows(window_set.samples, start, end, window_set.length)
+                flat, varying = _classify_windows(window_set.samples, start, end, window_set.length)
                 yield [self._ties(flat, shift, 0.0)]
                 if self._is_ruled_out(0.0, end + shift) or query.is_out_of_time():
                     return
@@ -75,17 +76,19 @@ class FlatPatternEngine(_TieEngine):
 
 
 @kernel
-def _sort_windows(samples: Samples, start: int, stop: int, length: int) -> tuple[Ints, Ints]:
+def _classify_windows(samples: Samples, start: int, stop: int, length: int) -> tuple[Ints, Ints]:
     """Return the starts of the flat windows, and of the others that have no missing sample."""
-    flat, varying = np.empty(stop - start, np.int64), np.empty(stop - start, np.int64)
-    flats = others = equal = finite = 0
+    flat = np.empty(stop - start, np.int64)
+    varying = np.empty(stop - start, np.int64)
+    flat_count = varying_count = 0
+    equal = finite = 0  # the lengths of the runs of equal and of finite samples that end at this position
     previous = math.nan
     for position in range(start, stop + length - 1):
         value = read_one(samples, position)
         finite = finite + 1 if math.isfinite(value) else 0
         equal = equal + 1 if value == previous else 1
         previous = value
-        flat[flats] = varying[others] = position - length + 1
-        flats += finite >= length and equal >= length
-        others += finite >= length and equal < length
-    return flat[:flats], varying[:others]
+        flat[flat_count] = varying[varying_count] = position - length + 1
+        flat_count += finite >= length and equal >= length
+        varying_count += finite >= length and equal < length
+    return flat[:flat_count], varying[:varying_count]

@@ -1,8 +1,8 @@
 """Searching for a pattern with several channels.
 
-Each channel gets a share of the squared limit. If a window's squared distances sum to no more than that limit, at
-least one of them is within its share. So each channel is searched alone, by the usual engines, out to its share, and
-the windows that it finds are then measured on the other channels.
+Each channel gets a fraction of the squared limit, and the fractions sum to 1. If a window's squared distances sum to no
+more than the squared limit, at least one of them is within its channel's fraction. So each channel is searched alone,
+by the usual engines, under its own smaller limit. The windows that it finds are then measured on the other channels.
 """
 
 import math
@@ -28,6 +28,8 @@ def new_query(
 
 
 class MultichannelQuery:
+    """The search for a pattern with several columns. It has a `ChannelQuery` for each."""
+
     def __init__(self, request: Request, collector: Collector, scope: Scope) -> None:
         assert scope.alignment
         self.request = request
@@ -36,14 +38,14 @@ class MultichannelQuery:
         self._window_sets = scope.window_sets
         self.channels = [ChannelQuery(self, number) for number in range(request.values.shape[1])]
         # A flat channel ties nearly everywhere once it is normalised, so it leaves the searching to the others.
-        numbers = [number for number, one in enumerate(self.channels) if not one.is_flat or one.metric.is_raw]
+        numbers = [number for number, query in enumerate(self.channels) if not query.is_flat or query.metric.is_raw]
         self.searched_channels = {number: self.channels[number] for number in numbers or [0]}
-        self._share_the_limit()
+        self._divide_the_limit()
 
     def search_first_channel_only(self) -> None:
         """Give the first channel all of the limit, for an engine that bounds the channels together."""
         self.searched_channels = {0: self.channels[0]}
-        self.channels[0].share = 1.0
+        self.channels[0].limit_fraction = 1.0
 
     def measure_other_channels(self, measured: Measured, found_in: int) -> Measured:
         """Return the joint distances of windows that were measured in one channel, if they are within the limit."""
@@ -62,10 +64,10 @@ class MultichannelQuery:
             limit = channel.with_rounding_room(top_k.limit[0])
             for window_set in self._window_sets[number]:
                 if len(starts := window_set.starts_of(wanted)):
-                    own_distances, own_offsets, own_correlations = measure(channel, window_set, starts, limit)
-                    rows = keys.searchsorted(self.alignment.keys_of(own_offsets, number))
-                    distances[number, rows] = own_distances
-                    correlations[number, rows] = own_correlations
+                    new_distances, new_offsets, new_correlations = measure(channel, window_set, starts, limit)
+                    rows = keys.searchsorted(self.alignment.keys_of(new_offsets, number))
+                    distances[number, rows] = new_distances
+                    correlations[number, rows] = new_correlations
             is_alive &= np.isfinite(distances[number])
 
         joint_distances = np.hypot.reduce(distances[:, is_alive])
@@ -75,19 +77,19 @@ class MultichannelQuery:
         is_kept = (joint_distances <= top_k.limit[0]) & (mean_correlations >= self.collector.min_correlation)
         return joint_distances[is_kept], keys[is_alive][is_kept], mean_correlations[is_kept]
 
-    def _share_the_limit(self) -> None:
-        """Any shares give the right answer. Those that let about as many windows through in each are quickest."""
+    def _divide_the_limit(self) -> None:
+        """Set the channels' fractions. Any are exact, but it is quickest if each lets as many windows through."""
         searched = self.searched_channels
-        nearness = np.array([_typical_nearest(one, self._window_sets[number]) for number, one in searched.items()])
+        nearness = np.array([_typical_nearest(query, self._window_sets[number]) for number, query in searched.items()])
         weights = np.ones(len(nearness))
         if 0 < nearness.max() < math.inf:
             weights = (nearness / nearness.max()) ** 2 + 1e-6
         for channel, weight in zip(searched.values(), weights, strict=True):
-            channel.share = float(weight / weights.sum())
+            channel.limit_fraction = float(weight / weights.sum())
 
 
 class ChannelQuery(Query):
-    """One channel of a `MultichannelQuery`. Its limit is its share of the joint one."""
+    """One channel of a `MultichannelQuery`. Its limit is a fraction of the joint one."""
 
     def __init__(self, parent: MultichannelQuery, number: int) -> None:
         source = parent.request.source
@@ -97,11 +99,11 @@ class ChannelQuery(Query):
         super().__init__(request, parent.collector, is_alone=False)
         self._parent = parent
         self._number = number
-        self.share = 1.0  # of the squared limit
+        self.limit_fraction = 1.0  # of the squared limit
 
     @property
     def limit(self) -> Limit:
-        return self.with_rounding_room(self.top_k.limit[0] * math.sqrt(self.share))
+        return self.with_rounding_room(self.top_k.limit[0] * math.sqrt(self.limit_fraction))
 
     def with_rounding_room(self, distance: float) -> Limit:
         """Return a limit just beyond this distance, since each channel's distance is rounded on its own."""

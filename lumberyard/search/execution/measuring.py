@@ -56,6 +56,7 @@ def measure(query: Query, window_set: WindowSet, starts: Ints, limit: Limit) -> 
 
 @kernel
 def _measure(samples: Samples, ranges: Ints, starts: Ints, warped: Floats, metric: Metric, limit: Limit) -> Measured:
+    """Return the windows that are in the ranges and within the limit. Under DTW, `warped` has their distances."""
     distances = np.empty(len(starts))
     global_offsets = np.empty(len(starts), np.int64)
     correlations = np.empty(len(starts))
@@ -76,7 +77,11 @@ def _measure(samples: Samples, ranges: Ints, starts: Ints, warped: Floats, metri
 
 @helper
 def compare(samples: Samples, start: int, warped: float, metric: Metric, limit: float) -> tuple[float, float]:
-    """Return a window's distance and correlation. The distance is infinite if it is over the limit or filtered out."""
+    """Return a window's distance and correlation. The distance is infinite if it is over the limit or filtered out.
+
+    One reading of the window gives its mean, its norm and its correlation r with the pattern. As in MASS, the squared
+    z-normalised distance is `2 * length * (1 - r)`, so only a window that may be within the limit is read again.
+    """
     length = len(metric.normalized) - LANES
     scale, origin, mean, norm, product = window_stats(samples, start, length, metric.normalized)
     deviation = norm / math.sqrt(length)
@@ -98,7 +103,8 @@ def compare(samples: Samples, start: int, warped: float, metric: Metric, limit: 
         return math.inf, 0.0
     if not metric.is_raw:
         distance = rounded(distance)
-    return distance if distance <= limit and correlation >= metric.min_correlation else math.inf, correlation
+    is_match = distance <= limit and correlation >= metric.min_correlation
+    return (distance if is_match else math.inf), correlation
 
 
 @helper

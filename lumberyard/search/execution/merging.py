@@ -23,7 +23,9 @@ def merge_steps(answers: Sequence[Matches], k: int | None) -> Matches:
     starts = np.concatenate([answer.starts for answer in answers])
     best = np.lexsort((starts, ids, distances))[:k]
     labels = [answer.labels() for answer in answers]
-    names = [name for own in labels for name in own.names]
+    names = [name for label_set in labels for name in label_set.names]
+    times = np.concatenate([label_set.times for label_set in labels])
+    by_length = {len(answer.pattern): answer for answer in reversed(answers)}
     return Matches(
         ids=ids[best],
         starts=starts[best],
@@ -36,7 +38,7 @@ def merge_steps(answers: Sequence[Matches], k: int | None) -> Matches:
         factor=max(answer.factor for answer in answers),
         stats=reduce(Stats.joined, (answer.stats for answer in answers)),
         notes=tuple(dict.fromkeys(note for answer in answers for note in answer.notes)),
-        _labels=KnownLabels([names[row] for row in best], np.concatenate([own.times for own in labels])[best]),
-        _read=lambda *window: next(one for one in answers if len(one.pattern) == window[-1])._read(*window),
+        _labels=KnownLabels([names[row] for row in best], times[best]),
+        _read=lambda *window: by_length[window[-1]]._read(*window),
         _lengths=np.concatenate([answer.lengths for answer in answers])[best],
     )

@@ -18,7 +18,7 @@ from lumberyard.search.request.options import Options, Range
 
 MAX_WARPED_LENGTH = 1 << 16
 MAX_NORMALIZED_BOUND = 2.001  # unit vectors are never farther apart
-# Inclusive limits are widened by this share, so that they include a window whose figure was summed in another order.
+# A user's radius and ranges are widened by this fraction, to include a window whose figure was summed in another order.
 ROUNDING = 1e-12
 _LEVEL_ROUNDING = 1e-15  # the same for a mean, which may be huge beside the differences that matter
 _FLOAT64 = np.dtype(np.float64)
@@ -68,11 +68,11 @@ def metric_for(values: Floats, options: Options, min_correlation: float) -> Metr
     )
 
 
-def _widened(limits: Range | None, share: float) -> tuple[float, float]:
-    if limits is None:
+def _widened(ends: Range | None, fraction: float) -> tuple[float, float]:
+    if ends is None:
         return -math.inf, math.inf
-    low, high = np.array(limits, np.float64)
-    return low * (1 - np.sign(low) * share), high * (1 + np.sign(high) * share)
+    low, high = np.array(ends, np.float64)
+    return low * (1 - np.sign(low) * fraction), high * (1 + np.sign(high) * fraction)
 
 
 @kernel
@@ -91,8 +91,8 @@ def _normalize(samples: Samples, raw: Floats) -> tuple[Floats, float, float]:
 def passes_mean_std_filter(metric: Metric, level: float, deviation: float) -> bool:
     """Whether a window with this exact mean and deviation may match. It may not if either is NaN."""
     lowest, highest, weakest, strongest = metric.mean_std_filter
-    room = deviation * _LEVEL_ROUNDING  # a mean near 0 is rounded at the size of the samples
-    return lowest - room <= level <= highest + room and weakest <= deviation <= strongest
+    slack = deviation * _LEVEL_ROUNDING  # a mean near 0 is rounded at the size of the samples
+    return lowest - slack <= level <= highest + slack and weakest <= deviation <= strongest
 
 
 def target_of(metric: Metric, length: int) -> Floats:

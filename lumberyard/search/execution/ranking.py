@@ -26,8 +26,9 @@ def rank(query: PatternQuery, scope: Scope, selector: Selector) -> Matches:
 
     unseen = unseen_distance(collector.last_pass or query)
     is_full = len(distances) == collector.top_k.k
+    farthest = distances[-1] if is_full else collector.top_k.limit[0]  # that a missed match could be at
     factor = 1.0
-    if unseen is not None and (distances[-1] if is_full else collector.top_k.limit[0]) > unseen * (1 + 1e-9):
+    if unseen is not None and farthest > unseen * (1 + 1e-9):
         factor = float(distances[-1]) / unseen if unseen and is_full else math.inf
 
     alignment = scope.alignment
@@ -54,4 +55,5 @@ def unseen_distance(query: PatternQuery) -> float | None:
     if not query.collector.is_approximate and all(channel.skipped_bound == math.inf for channel in channels):
         return None
     # A window that was never measured was skipped in every channel that was searched.
-    return math.hypot(*(min(one.skipped_bound * one.metric.scale, one.search_radius) for one in channels))
+    distances = [min(channel.skipped_bound * channel.metric.scale, channel.search_radius) for channel in channels]
+    return math.hypot(*distances)

@@ -1,8 +1,12 @@
 """Measuring a chunk in which most candidates lie in the exclusion zone of a better one, as under a wide radius.
 
-A window that is nearer than the bound of each other in its zone can be displaced by none, so those others need no
-measuring. That holds only where all its neighbours are known. A window that is near an end of the chunk or of a range
-is *in doubt*: it is kept, clears nothing, and puts the rest of its zone in doubt too.
+Suppose that a window's distance is below the bound of every other window in its exclusion zone. Then none of those can
+displace it, and it displaces them all, so they need no measuring. The kernel finds such windows by walking downhill
+through the chunk's distance profile, which begins as bounds and is filled in only where the walk stops.
+
+The argument needs all of a window's neighbours. A window near an end of the chunk or of a range is therefore *in
+doubt*: an unknown neighbour may displace it. It is kept, it removes nothing, and it puts the rest of its exclusion zone
+in doubt too. `TopK` makes the final choice among all that are kept.
 """
 
 import math
@@ -21,43 +25,44 @@ from lumberyard.search.execution.query import Query
 from lumberyard.search.execution.top_k import Measured
 from lumberyard.search.scope.window_sets import Chunk, WindowSet, first_range
 
-_WORTH = 8  # measuring this many samples takes as long as laying out one of the chunk's windows
-_MEASURED, _IN_DOUBT = 1, 2
+_LAYOUT_COST = 8  # measuring this many samples takes as long as laying out one of the chunk's windows
+_MEASURED, _IN_DOUBT = 1, 2  # the bits of a window's state
 
 
-class _Windows(NamedTuple):
-    """A chunk's, in order."""
+class _ChunkWindows(NamedTuple):
+    """What is known of each window of a chunk, in order of their starts."""
 
-    origin: int
+    origin: int  # the start of the first
     profile: Floats  # a bound until the window is measured, then its distance, and infinite once it is dealt with
     correlations: Floats
     states: Bytes
 
 
 def is_worth_thinning(query: Query, chunk: Chunk, candidates: int) -> bool:
+    """Whether thinning is valid for this query, and measuring so many candidates would cost more than it does."""
     exclusion = query.top_k.exclusion
     length = query.length
     if not query.decides_ranking or query.metric.band or not 4 <= exclusion <= 4 * length:
         return False
-    return candidates * (length + 64) > _WORTH * (chunk[1] - chunk[0])
+    return candidates * (length + 64) > _LAYOUT_COST * (chunk[1] - chunk[0])
 
 
 def measure_with_thinning(query: Query, window_set: WindowSet, chunk: Chunk, bounds: Singles, starts: Ints) -> None:
-    """The candidates must be all the chunk's windows that may be within the limit."""
+    """Measure and collect candidates, which must be all of the chunk's windows that may be within the limit."""
     window_set.require_each(starts, query.stats)
     size = chunk[1] - chunk[0]
     metric = query.metric
-    room = scratch(2 * size + LANES, np.float64)
-    windows = _Windows(chunk[0], room[: size + LANES], room[size + LANES :], np.zeros(size, np.uint8))
+    memory = scratch(2 * size + LANES, np.float64)
+    windows = _ChunkWindows(chunk[0], memory[: size + LANES], memory[size + LANES :], np.zeros(size, np.uint8))
     _lay_out(windows, bounds, starts, metric.scale)
     reached = 0
     sizes = (query.top_k.exclusion, len(starts), largest_batch(query))
     while reached < size and not query.is_finished_before(window_set, chunk[0] + reached):
-        found, count, reached = _thin(
+        kept, count, reached = _thin(
             window_set.samples, window_set.ranges, windows, reached, metric, query.limit[0], sizes
         )
         query.count_measured(count, window_set)
-        query.accept(found)
+        query.accept(kept)
         if reached < size and query.is_out_of_time(math.inf):
             rows = windows.profile[starts - chunk[0]] < math.inf
             measure_best_first(query, window_set, bounds[rows], starts[rows])  # one batch; it records what it skips
@@ -65,7 +70,8 @@ def measure_with_thinning(query: Query, window_set: WindowSet, chunk: Chunk, bou
 
 
 @kernel
-def _lay_out(windows: _Windows, bounds: Singles, starts: Ints, scale: float) -> None:
+def _lay_out(windows: _ChunkWindows, bounds: Singles, starts: Ints, scale: float) -> None:
+    """Begin the profile: each candidate's bound as a distance, and infinity for the other windows."""
     _fill(windows.profile, 0, len(windows.profile), math.inf)
     for row, start in enumerate(starts):
         windows.profile[start - windows.origin] = max(bounds[row] * (1 - 1e-6) - 1e-6, 0.0) * scale
@@ -75,14 +81,18 @@ def _lay_out(windows: _Windows, bounds: Singles, starts: Ints, scale: float) -> 
 def _thin(
     samples: Samples,
     ranges: Ints,
-    windows: _Windows,
+    windows: _ChunkWindows,
     reached: int,
     metric: Metric,
     limit: float,
     sizes: tuple[int, int, int],
 ) -> tuple[Measured, int, int]:
-    """Go on for one batch. Returns the windows that may be matches, how many were measured, and how far it came."""
-    (origin, profile, own_correlations, states), (exclusion, candidates, batch) = windows, sizes
+    """Walk on from window `reached` until the chunk ends or one batch has been measured.
+
+    It returns the windows that were kept, the number measured, and the window to go on from.
+    """
+    origin, profile, window_correlations, states = windows
+    exclusion, candidates, batch = sizes
     size = len(states)
     path = np.empty(candidates, np.int64)
     distances = np.empty(candidates)
@@ -95,7 +105,7 @@ def _thin(
         if first >= size:
             break
         for beginning in range(max(first, reached), stop):
-            depth = 0  # of a path of ever better windows, each in the zone of the one before
+            depth = 0  # of a path of ever better windows, each in the exclusion zone of the one before
             while depth or profile[beginning] < math.inf:
                 at = path[depth - 1] if depth else beginning
                 low = max(at - exclusion, first)
@@ -105,18 +115,19 @@ def _thin(
                     path[depth] = best
                     depth = depth + 1
                     continue
+                # Nothing in its exclusion zone is lower. Measure it and look again or, if it was measured, keep it.
                 depth = max(depth - 1, 0)
                 if profile[at] == math.inf:
                     continue
                 if not states[at] & _MEASURED:
                     if measured == batch:
                         return _head((distances, global_offsets, correlations), kept), measured, beginning
-                    profile[at], own_correlations[at] = compare(samples, origin + at, 0.0, metric, limit)
+                    profile[at], window_correlations[at] = compare(samples, origin + at, 0.0, metric, limit)
                     states[at] = states[at] | _MEASURED
                     measured = measured + 1
                     continue
                 distances[kept] = profile[at]
-                correlations[kept] = own_correlations[at]
+                correlations[kept] = window_correlations[at]
                 global_offsets[kept] = origin + at + ranges[number, 2]
                 kept = kept + 1
                 if states[at] & _IN_DOUBT or high - low <= 2 * exclusion:
@@ -129,8 +140,8 @@ def _thin(
 
 
 @routine
-def _head(found: Measured, count: int) -> Measured:
-    return found[0][:count].copy(), found[1][:count].copy(), found[2][:count].copy()
+def _head(measured: Measured, count: int) -> Measured:
+    return measured[0][:count].copy(), measured[1][:count].copy(), measured[2][:count].copy()
 
 
 @helper
@@ -141,6 +152,7 @@ def _fill(values: Array, first: int, stop: int, value: float) -> None:
 
 @helper
 def _first_lowest(values: Floats, first: int, stop: int) -> int:
+    """Return the index of the lowest value from `first` up to `stop`, and the earliest if several tie."""
     whole = stop - (stop - first) % LANES
     lows = filled(math.inf, LANES)
     lowest = math.inf

@@ -1,4 +1,4 @@
-"""The options of a search, each declared once: its type, its limits, its help and its flag.
+"""The options of a search, each declared once: its type, its range, its help and its flag.
 
 The keywords of `Index.search`, the service's JSON and the command line's flags are all derived from `Options`. This
 module imports no NumPy, so that `lumberyard --help` need not wait for it.
@@ -93,16 +93,19 @@ class Options:
     def __post_init__(self) -> None:
         values = vars(self)
         for name, option in OPTIONS.items():
-            if (value := values[name]) is not option.default:
+            value = values[name]
+            if value is not option.default:
                 values[name] = option.default if value is None else option.kind.checked(name, value)
 
     @property
     def max_matches(self) -> int | None:
+        """The most matches to return, or None for all within the radius or the lowest correlation."""
         if self.k is None:
             return DEFAULT_K if self.radius is None and self.min_correlation is None else None
         return min(self.k, 1 << 48)
 
     def exclusion_for(self, length: int) -> int:
+        """Return the width of the exclusion zone, on each side of a match, for a pattern of this length."""
         return -(-length // 4) if self.exclusion is None else self.exclusion
 
     def given(self) -> dict[str, Any]:
@@ -110,4 +113,4 @@ class Options:
         return {name: value for name, value in vars(self).items() if value != OPTIONS[name].default}
 
 
-OPTIONS: dict[str, Option] = {one.name: one.metadata["option"] for one in fields(Options)}
+OPTIONS: dict[str, Option] = {member.name: member.metadata["option"] for member in fields(Options)}

@@ -27,12 +27,11 @@ def columns_for(channels: Sequence[str], headings: Sequence[str]) -> list[int]:
         return in_order  # lining up the channels will refuse this
 
     # A template from one station or machine has the same components as another's: Z, N and E, or in and out.
-    ours, theirs = _distinguishing_parts(headings), _distinguishing_parts(channels)
-    are_numbered = all(
-        re.fullmatch(r"(.*/)?\d+", heading) for heading in headings
-    )  # as the columns of a bare matrix are
-    if len(set(ours)) == len(ours) and set(ours) == set(theirs) and not are_numbered:
-        return [ours.index(part) for part in theirs]
+    heading_parts = _distinguishing_parts(headings)
+    channel_parts = _distinguishing_parts(channels)
+    are_numbered = all(re.fullmatch(r"(.*/)?\d+", heading) for heading in headings)  # as in a bare matrix
+    if len(set(heading_parts)) == len(heading_parts) and set(heading_parts) == set(channel_parts) and not are_numbered:
+        return [heading_parts.index(part) for part in channel_parts]
 
     for heading, channel in zip(headings, channels, strict=True):
         if heading != channel and heading in channels and not heading.isdigit():

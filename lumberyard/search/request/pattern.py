@@ -21,6 +21,8 @@ MAX_LENGTH = 1 << 20
 
 
 class Pattern(NamedTuple):
+    """A pattern's checked samples, with what its names and times say about them."""
+
     values: Floats  # one axis, or a column for each channel
     step: Fraction | None = None  # between its samples, in nanoseconds, if it came with times
     headings: tuple[str, ...] = ()  # of its columns, if it came with names
@@ -52,10 +54,12 @@ def as_pattern(data: Any) -> Pattern:
     if len({len(column) for column in columns}) > 1:
         raise InputError("The series in the pattern differ in length. Cut them alike, or choose one by --value-column.")
     headings = tuple(series.name for series in surveyed.series)
-    return Pattern(checked_values(np.column_stack(columns)), step, headings, tuple(lags) if len({*lags}) > 1 else ())
+    start_together = len(set(lags)) == 1
+    return Pattern(checked_values(np.column_stack(columns)), step, headings, () if start_together else tuple(lags))
 
 
 def _column_of(series: Series, numberer: Numberer) -> tuple[Array, Clock | None]:
+    """Return one series of a pattern as its samples and its clock, or raise if it has a gap."""
     clock, numbering = numbered = numberer.as_new(series)
     _check_length(numbering.stop, repr(series.name))
     (_, values), *others = numberer.stretches(series.values, numbered)
@@ -101,25 +105,27 @@ def named_patterns(surveyed: Survey) -> dict[str, Any]:
 def checked_values(values: ArrayLike) -> Floats:
     """Return a float64 copy of a pattern's samples, with one axis or a column for each channel."""
     try:
-        given = np.asanyarray(values)
-        if given.dtype.kind not in "biufO":
-            raise TypeError(f"it holds {given.dtype.name}")
-        given = given.astype(np.float64)
+        samples = np.asanyarray(values)
+        if samples.dtype.kind not in "biufO":
+            raise TypeError(f"it holds {samples.dtype.name}")
+        samples = samples.astype(np.float64)
     except (TypeError, ValueError) as error:
         raise InputError(f"A pattern must be real numbers: {error}.") from error
-    if type(given) is not np.ndarray:
-        given = np.asarray(np.ma.filled(given, np.nan))
-    if given.ndim == 2 and 1 in given.shape:
-        given = given.ravel()
-    if given.ndim not in (1, 2) or not MIN_LENGTH <= len(given) <= MAX_LENGTH or not given.size:
+    if type(samples) is not np.ndarray:
+        samples = np.asarray(np.ma.filled(samples, np.nan))
+    if samples.ndim == 2 and 1 in samples.shape:
+        samples = samples.ravel()
+    if samples.ndim not in (1, 2) or not MIN_LENGTH <= len(samples) <= MAX_LENGTH or not samples.size:
         raise InputError(
             f"A pattern has from {MIN_LENGTH} to {MAX_LENGTH:,} samples, with a column for each channel, "
-            f"but this has shape {given.shape}."
+            f"but this has shape {samples.shape}."
         )
-    if not np.isfinite(given).all():
-        where = tuple(np.argwhere(~np.isfinite(given))[0])
-        raise InputError(f"The pattern has {given[where]} at sample {where[0]}. Fill it in, or cut the pattern there.")
-    return given
+    if not np.isfinite(samples).all():
+        where = tuple(np.argwhere(~np.isfinite(samples))[0])
+        raise InputError(
+            f"The pattern has {samples[where]} at sample {where[0]}. Fill it in, or cut the pattern there."
+        )
+    return samples
 
 
 def _check_length(length: int, subject: str) -> None:

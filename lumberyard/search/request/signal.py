@@ -30,7 +30,7 @@ def _simplified(ratio: Fraction) -> Fraction:
 
 
 def is_mostly_outside(values: Floats, band: Band, rate: Fraction, counts_level: bool) -> bool:
-    """Whether a pattern, or most of its channels, has under half of the share in the band that filtered noise has.
+    """Whether a pattern, or most of its channels, has under half the energy in the band that filtered noise has.
 
     A short stretch of any signal leaks out of its band. Comparing with noise of the same length allows for that.
     """
@@ -48,6 +48,6 @@ def is_mostly_outside(values: Floats, band: Band, rate: Fraction, counts_level: 
     # The spectrum that a stretch of noise has on average is that of its autocorrelation, under a triangle.
     lags = np.minimum(np.arange(size), size - np.arange(size))
     noise = np.fft.rfft(np.fft.irfft(is_inside, size) * np.maximum(1 - lags / length, 0)).real
-    expected_share = noise[is_inside].sum() / noise.sum()
+    expected_fraction = noise[is_inside].sum() / noise.sum()
     power = np.abs(np.fft.rfft(columns, size)) ** 2
-    return bool(np.mean(power[:, is_inside].sum(axis=1) < 0.5 * expected_share * power.sum(axis=1)) >= 0.5)
+    return bool(np.mean(power[:, is_inside].sum(axis=1) < 0.5 * expected_fraction * power.sum(axis=1)) >= 0.5)

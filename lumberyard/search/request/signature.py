@@ -33,19 +33,20 @@ def _expanding(make_options: Callable[Keywords, Options]) -> _Decorator[Keywords
     def decorate(method: Any) -> Any:
         signature = inspect.signature(method)
         *own_parameters, _ = signature.parameters.values()
-        own_count = len(own_parameters)
+        own_names = [parameter.name for parameter in own_parameters]
+        own_count = len(own_names)
 
         @wraps(method)
         def call(*arguments: Any, **keywords: Any) -> Any:
-            own_keywords = {
-                x.name: keywords.pop(x.name) for x in own_parameters[len(arguments) :] if x.name in keywords
-            }
+            own_keywords = {name: keywords.pop(name) for name in own_names[len(arguments) :] if name in keywords}
             options = make_options(*arguments[own_count:], **keywords)
             return method(*arguments[:own_count], **own_keywords, options=options)
 
         parameters = [*own_parameters, *inspect.signature(make_options).parameters.values()]
         call.__signature__ = signature.replace(parameters=parameters)  # type: ignore[attr-defined]
-        lines = [textwrap.fill(f"{name}: {x.help}", 100, subsequent_indent="    ") for name, x in OPTIONS.items()]
+        lines = [
+            textwrap.fill(f"{name}: {option.help}", 100, subsequent_indent="    ") for name, option in OPTIONS.items()
+        ]
         call.__doc__ = f"{inspect.getdoc(method)}\n\nOptions:\n" + textwrap.indent("\n".join(lines), "    ")
         return call
 

@@ -12,7 +12,7 @@ from lumberyard.search.scope.window_sets import WindowSet
 from lumberyard.snapshot.snapshot import Snapshot
 from lumberyard.store import Traffic
 
-_FEW = 0.5  # of the windows that a series' samples would have without holes between them
+_FEW_WINDOWS = 0.5  # of the windows that a series' samples would have without holes between them
 _NAMED_SERIES = 3
 _NAMED_HOLES = 3
 _NOTHING = np.empty((0, 2), np.int64)
@@ -31,7 +31,7 @@ def hole_notes(snapshot: Snapshot, window_sets: list[WindowSet], length: int, al
     starts = np.concatenate([_NOTHING, *(window_set.global_ranges for window_set in window_sets)])
     left = np.bincount(ids.searchsorted(starts[:, 0] // snapshot.series_spacing), starts[:, 1] - starts[:, 0], len(ids))
     _, chosen = intervals.overlaps((ids[:, None] + np.arange(2)) * snapshot.series_spacing, allowed)
-    short = np.intersect1d(np.flatnonzero(left < _FEW * possible), chosen)
+    short = np.intersect1d(np.flatnonzero(left < _FEW_WINDOWS * possible), chosen)
 
     notes = [
         f"Holes leave {int(left[row]):,} of {possible[row]:,} windows of {length:,} samples in "
@@ -61,20 +61,20 @@ def channel_notes(
 
     notes: list[str] = []
     series_count = 0
-    for channel, own_keys in enumerate(keys):
-        hidden, _ = intervals.overlaps(in_any, intervals.complement(own_keys))
+    for channel, channel_keys in enumerate(keys):
+        hidden, _ = intervals.overlaps(in_any, intervals.complement(channel_keys))
         hidden, _ = intervals.overlaps(hidden[hidden[:, 1] - hidden[:, 0] >= length], allowed)
         groups = alignment.group_of((hidden[:, 0] + snapshot.max_length) // snapshot.series_spacing)
         for group in np.unique(groups).tolist():
             series_count += 1
             if len(notes) < _NAMED_SERIES:
                 series_id = int(alignment.ids[group, channel])
-                own = hidden[groups == group] + alignment.shifts(np.array([group]), channel)
-                stretches = [(first, stop + length - 2) for first, stop in own[:_NAMED_HOLES].tolist()]
+                hidden_starts = hidden[groups == group] + alignment.shifts(np.array([group]), channel)
+                stretches = [(first, stop + length - 2) for first, stop in hidden_starts[:_NAMED_HOLES].tolist()]
                 notes.append(
                     f"Channel {snapshot.label_of(series_id, 0)[0]!r} lacks samples where others have them, so "
-                    f"{int(np.diff(own).sum()):,} windows cannot match: from "
-                    f"{_listed(snapshot, series_id, stretches, len(own))}."
+                    f"{int(np.diff(hidden_starts).sum()):,} windows cannot match: from "
+                    f"{_listed(snapshot, series_id, stretches, len(hidden_starts))}."
                 )
     if series_count > len(notes):
         notes.append(f"The same goes for {series_count - len(notes):,} more channels.")
@@ -93,6 +93,7 @@ def _present(snapshot: Snapshot) -> Ints:
 
 
 def _describe(snapshot: Snapshot, series_id: int, present: Ints) -> str:
+    """Return the end of a note: a series' name, its longest unbroken stretch, and where its first holes are."""
     breaks = snapshot.breaks[slice(*snapshot.breaks.searchsorted([present[0, 0] + 1, present[-1, 1]]))]
     hole_starts = np.sort(np.append(present[:-1, 1], breaks))
     hole_stops = np.sort(np.append(present[1:, 0], breaks))

@@ -43,6 +43,8 @@ class Filters(NamedTuple):
 
 
 class Scope(NamedTuple):
+    """The windows that may match one search, and what its answer must say about them."""
+
     length: int  # of its windows
     window_sets: list[list[WindowSet]]  # for each channel
     max_exclusion: int  # a wider exclusion zone would reach into the next series' global offsets
@@ -68,10 +70,11 @@ class Scope(NamedTuple):
 
     def share(self, segments: Container[SegmentRecord], with_seams: bool) -> "Scope":
         """Return the part of the scope that lies in some segments, and perhaps in the seams between all segments."""
-        window_sets = [
-            [one for one in channel if (one.segment.record in segments if one.segment else with_seams)]
-            for channel in self.window_sets
-        ]
+
+        def is_included(window_set: WindowSet) -> bool:
+            return window_set.segment.record in segments if window_set.segment else with_seams
+
+        window_sets = [list(filter(is_included, channel)) for channel in self.window_sets]
         return self._replace(window_sets=window_sets, is_share=True)
 
 
@@ -97,15 +100,17 @@ class Selector:
         return self._current().snapshot
 
     def drop_cached_pages(self) -> None:
+        """Forget the pages that were fetched from a remote store."""
         old = self._cache.snapshot
         if old.store.is_remote:
             self._cache = _Cache(Snapshot(old.store, old.manifest, old, keeps_pages=False))
 
     def select(self, filters: Filters) -> Scope:
+        """Return the scope that these filters leave."""
         cache = self._current()
         scope = cache.scopes.get(filters) or _make_scope(cache, filters)
         if next(reversed(cache.scopes), None) != filters:
-            small = [(key, one) for key, one in cache.scopes.items() if key != filters and _is_small(one)]
+            small = [(key, recent) for key, recent in cache.scopes.items() if key != filters and _is_small(recent)]
             cache.scopes = {**dict(small[-_REMEMBERED:]), filters: scope}
         for window_sets in scope.window_sets:
             for window_set in window_sets:
@@ -116,7 +121,10 @@ class Selector:
         """Return the ways in which the series that the filters choose were sampled."""
         cache = self._current()
         key = filters.series, filters.channels, filters.channel_count
-        if (samplings := cache.samplings.get(key)) is None:
+        samplings = cache.samplings.get(key)
+        if samplings is None:
+            if cache.snapshot.store.is_remote:  # or each page of the catalogue would take a trip of its own
+                require_together(cache.snapshot.catalogue.overview(is_all_needed=True), Traffic())
             listings = _chosen_series(cache.snapshot, filters)
             if filters.channels:
                 groups = find_groups(cache.snapshot.catalogue, filters.channel_count, filters.channels)
@@ -128,13 +136,16 @@ class Selector:
 
     def _current(self) -> _Cache:
         cache = self._cache
-        if (old := cache.snapshot).is_over_budget:
+        old = cache.snapshot
+        if old.is_over_budget:
             self._cache = cache = _Cache(Snapshot(old.store, old.manifest, old))
         return cache
 
 
 def _is_small(scope: Scope) -> bool:
-    return sum(len(one.ranges) for channel in scope.window_sets for one in channel) < _MAX_REMEMBERED_RANGES
+    return (
+        sum(len(window_set.ranges) for channel in scope.window_sets for window_set in channel) < _MAX_REMEMBERED_RANGES
+    )
 
 
 def _make_scope(cache: _Cache, filters: Filters) -> Scope:
@@ -149,15 +160,16 @@ def _make_scope(cache: _Cache, filters: Filters) -> Scope:
         )
     if snapshot.store.is_remote:
         _fetch_overviews(snapshot, length, is_filtered, traffic)
-    if (everything := cache.window_sets.get(length)) is None:
-        everything = find_window_sets(snapshot, length, traffic)
-        cache.window_sets = {**dict(list(cache.window_sets.items())[-_REMEMBERED:]), length: everything}
-    if not everything and filters.samplings is None:  # of a pattern's several versions, some may be too long
+    unfiltered = cache.window_sets.get(length)
+    if unfiltered is None:
+        unfiltered = find_window_sets(snapshot, length, traffic)
+        cache.window_sets = {**dict(list(cache.window_sets.items())[-_REMEMBERED:]), length: unfiltered}
+    if not unfiltered and filters.samplings is None:  # of a pattern's several versions, some may be too long
         _check_length(snapshot, length)
     max_exclusion = 0 if snapshot.settings.whole else snapshot.max_length
-    scope = Scope(length, [everything], max_exclusion, snapshot.store.is_remote, traffic)
+    scope = Scope(length, [unfiltered], max_exclusion, snapshot.store.is_remote, traffic)
     if not is_filtered:
-        return scope._replace(notes=hole_notes(snapshot, everything, length, intervals.EVERYTHING))
+        return scope._replace(notes=hole_notes(snapshot, unfiltered, length, intervals.EVERYTHING))
 
     allowed, notes = _allowed_starts(snapshot, filters)
     allowed_by_channel = [allowed]
@@ -166,10 +178,12 @@ def _make_scope(cache: _Cache, filters: Filters) -> Scope:
         allowed_by_channel = alignment.shared_windows(allowed, window_starts(snapshot.extent, length))
         if filters.channel_count > 1:
             scope = scope._replace(alignment=alignment)
-            notes += channel_notes(snapshot, everything, alignment, filters.lags, allowed)
+            notes += channel_notes(snapshot, unfiltered, alignment, filters.lags, allowed)
         allowed = intervals.union((alignment.ids.reshape(-1, 1) + np.arange(2)) * snapshot.series_spacing)
-    window_sets = [without_empty([one.restricted(own) for one in everything]) for own in allowed_by_channel]
-    return scope._replace(window_sets=window_sets, notes=notes + hole_notes(snapshot, everything, length, allowed))
+    window_sets = [
+        without_empty([window_set.restricted(starts) for window_set in unfiltered]) for starts in allowed_by_channel
+    ]
+    return scope._replace(window_sets=window_sets, notes=notes + hole_notes(snapshot, unfiltered, length, allowed))
 
 
 def _fetch_overviews(snapshot: Snapshot, length: int, is_filtered: bool, traffic: Traffic) -> None:
@@ -184,7 +198,8 @@ def _fetch_overviews(snapshot: Snapshot, length: int, is_filtered: bool, traffic
 
 def _check_length(snapshot: Snapshot, length: int) -> None:
     hulls = intervals.union(snapshot.extent, bridge=snapshot.max_length)
-    if len(hulls) and length > (longest := int(np.diff(hulls).max())):
+    longest = int(np.diff(hulls).max(initial=0))
+    if 0 < longest < length:
         raise InputError(
             f"The pattern has {length:,} samples, but the longest series has {longest:,}. Use a shorter pattern."
         )
@@ -200,28 +215,27 @@ def _allowed_starts(snapshot: Snapshot, filters: Filters) -> tuple[Ints, tuple[s
     """Return the global offsets of the windows that pass the filters, and a note if some series lack such times."""
     allowed = intervals.EVERYTHING
     notes: tuple[str, ...] = ()
-    if any(one is not None for one in (filters.series, filters.since, filters.until, filters.every)):
+    if any(option is not None for option in (filters.series, filters.since, filters.until, filters.every)):
         chosen = _chosen_series(snapshot, filters)
         ranges = list(zip(chosen, snapshot.ranges_between(chosen, filters.since, filters.until), strict=True))
         if skipped := [listing.name for listing, samples in ranges if samples is None]:
             notes = (skipped_note(skipped),)
-        starts = [
-            (
-                listing,
-                range(
-                    min(samples.start, snapshot.series_spacing),
-                    min(samples.stop, snapshot.series_spacing) - filters.length + 1,
-                ),
-            )
+        spacing = snapshot.series_spacing
+        starts_by_series = [
+            (listing, range(min(samples.start, spacing), min(samples.stop, spacing) - filters.length + 1))
             for listing, samples in ranges
             if samples is not None
         ]
         if filters.every:
-            allowed = period_starts(snapshot, starts, filters.every, filters.period_origin)
+            allowed = period_starts(snapshot, starts_by_series, filters.every, filters.period_origin)
         else:
-            rows = [(one.first_id, one.ids[-1], own.start, own.stop) for one, own in starts if own]
+            rows = [
+                (listing.first_id, listing.ids[-1], starts.start, starts.stop)
+                for listing, starts in starts_by_series
+                if starts
+            ]
             ends = np.array(rows, np.int64).reshape(-1, 4)
-            allowed = intervals.union(ends[:, :2] * snapshot.series_spacing + ends[:, 2:])
+            allowed = intervals.union(ends[:, :2] * spacing + ends[:, 2:])
     if filters.samplings is not None:
         allowed, _ = intervals.overlaps(window_starts(sampled_as(snapshot, filters.samplings), filters.length), allowed)
     return allowed, notes

@@ -1,5 +1,6 @@
 """Which steps the stored series have, and where. A pattern with times is resampled to each of them."""
 
+from collections import defaultdict
 from collections.abc import Container, Iterable, Iterator
 from fractions import Fraction
 from typing import NamedTuple
@@ -9,6 +10,7 @@ import numpy as np
 from lumberyard._util.arrays import Ints
 from lumberyard.snapshot.catalogue import Listing
 from lumberyard.snapshot.snapshot import Snapshot
+from lumberyard.timing.clock import Clock
 
 
 class Sampling(NamedTuple):
@@ -16,6 +18,10 @@ class Sampling(NamedTuple):
 
     step: Fraction | None  # in nanoseconds; an irregular series' median; None for a series without times
     is_regular: bool = True
+
+    @classmethod
+    def of(cls, clock: Clock | None) -> "Sampling":
+        return cls(clock.step, clock.is_regular) if clock else cls(None)
 
     def fits(self, step: Fraction) -> bool:
         """Whether a pattern with this step can be compared sample for sample."""
@@ -25,22 +31,48 @@ class Sampling(NamedTuple):
 
 
 def samplings_of(snapshot: Snapshot, listings: Iterable[Listing]) -> list[Sampling]:
-    return list(dict.fromkeys(sampling for sampling, _ in _stretches(snapshot, listings)))
+    """Return each way in which stored samples of these series were taken."""
+    samplings: list[Sampling] = []
+    for clock, group in _by_step(listings):
+        if clock and clock.earlier:
+            samplings += [sampling for listing in group for sampling, _ in _eras_of(snapshot, listing)]
+        elif clock is None or any(snapshot.range_of(listing.first_id) for listing in group):
+            samplings.append(Sampling.of(clock))
+    return list(dict.fromkeys(samplings))
 
 
 def sampled_as(snapshot: Snapshot, samplings: Container[Sampling]) -> Ints:
-    """Return a row with the range of global offsets of each stretch that was sampled in one of these ways."""
-    stretches = [ends for sampling, ends in _stretches(snapshot, snapshot.catalogue) if sampling in samplings]
-    return np.array(stretches, np.int64).reshape(-1, 2)
+    """Return the range of global offsets of each stretch that was sampled in one of these ways, in order."""
+    spacing = snapshot.series_spacing
+    stretches = []
+    for clock, group in _by_step(snapshot.catalogue):
+        if clock and clock.earlier:
+            eras = (era for listing in group for era in _eras_of(snapshot, listing))
+            stretches += [ends for sampling, ends in eras if sampling in samplings]
+        elif Sampling.of(clock) in samplings:
+            stretches += [
+                (listing.first_id * spacing, (listing.first_id + listing.rows) * spacing) for listing in group
+            ]
+    return np.array(sorted(stretches), np.int64).reshape(-1, 2)
 
 
-def _stretches(snapshot: Snapshot, listings: Iterable[Listing]) -> Iterator[tuple[Sampling, tuple[int, int]]]:
+def _by_step(listings: Iterable[Listing]) -> list[tuple[Clock | None, list[Listing]]]:
+    """Return groups of series with the same step, each with one of their clocks. Either all have changed it, or none.
+
+    There may be millions of series and few steps, so this compares whole numbers and makes no fractions.
+    """
+    groups = defaultdict(list)
     for listing in listings:
-        first = listing.first_id * snapshot.series_spacing
-        last = (listing.first_id + listing.rows - 1) * snapshot.series_spacing
-        if listing.clock is None:
-            yield Sampling(None), (first, last + snapshot.series_spacing)
-            continue
-        for samples, step in snapshot.steps_of(listing):
-            if samples:
-                yield Sampling(step, listing.clock.is_regular), (first + samples.start, last + samples.stop)
+        clock = listing.clock
+        key = (clock.samples, clock.seconds, clock.is_regular, not clock.earlier) if clock else None
+        groups[key].append(listing)
+    return [(group[0].clock, group) for group in groups.values()]
+
+
+def _eras_of(snapshot: Snapshot, listing: Listing) -> Iterator[tuple[Sampling, tuple[int, int]]]:
+    """Yield the sampling and the range of global offsets of each era of a series that has changed its step."""
+    assert listing.clock
+    first = listing.first_id * snapshot.series_spacing
+    for samples, clock in listing.clock.eras(snapshot.range_of(listing.first_id)):
+        if samples:
+            yield Sampling.of(clock), (first + samples.start, first + samples.stop)

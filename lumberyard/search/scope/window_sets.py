@@ -69,6 +69,7 @@ class WindowSet:
         return self.starts_at(np.arange(0, self.count, -(-self.count // most)))
 
     def holds(self, starts: Ints) -> Array:
+        """Return, for each start, whether this set has a window there."""
         rows = self.all_ranges[:, 0].searchsorted(starts, side="right") - 1
         return (rows >= 0) & (starts < self.all_ranges[rows, 1])
 
@@ -84,7 +85,10 @@ class WindowSet:
         return min(start, stop) + shift
 
     def exclusion_zone(self, global_offset: int, exclusion: int) -> tuple[int, int]:
-        """Return the range of the starts here that lie within `exclusion` samples of a window, inclusive."""
+        """Return the first start and the stop of this set's windows within `exclusion` samples of a global offset.
+
+        The two are equal if the set has no such window.
+        """
         ends = np.array([global_offset - exclusion, global_offset + exclusion + self.start_spacing])
         rows = self.global_ranges[:-1, 1].searchsorted(ends, side="right")
         firsts, stops, shifts = self.all_ranges[rows].T
@@ -95,10 +99,14 @@ class WindowSet:
         """Return `ranges` without the starts from `first` up to `stop`."""
         if first == stop:
             return self.ranges
-        return _within(self.ranges, np.array([[0, first], [stop, intervals.EVERYTHING[0, 1]]])[int(first == 0) :])
+        after = [stop, intervals.EVERYTHING[0, 1]]
+        return _within(self.ranges, np.array([[0, first], after] if first else [after]))
 
     def restricted(self, allowed: Ints) -> "WindowSet":
-        """Return the windows whose global offsets are in a set of intervals. Each must begin at a whole series."""
+        """Return the set of the windows whose global offsets lie in the `allowed` intervals.
+
+        In an index of whole series, each interval must begin at the first sample of one.
+        """
 
         def cut(ranges: Ints) -> Ints:
             pieces, rows = intervals.overlaps(ranges[:, :2] + ranges[:, 2:], allowed)
@@ -108,6 +116,7 @@ class WindowSet:
         return WindowSet(self.samples, self.length, cut(self.ranges), flat_ranges, self.segment, self.start_spacing)
 
     def notice_changes(self) -> None:
+        """Have the segment's pages checked again if their files have changed since they were read."""
         if self.segment:
             self.segment.notice_changes()
 
@@ -117,13 +126,14 @@ class WindowSet:
             self.segment.column.require(start, stop + self.length - 1, traffic)
 
     def require_each(self, starts: Ints, traffic: Traffic) -> None:
+        """Make ready the samples of the windows at these starts."""
         if self.segment:
             self.segment.column.require_each(starts, self.length, traffic)
 
 
 @helper
 def first_range(ranges: Ints, start: int) -> int:
-    """Return the first row that may hold this position or later ones."""
+    """Return the last row that begins at or before this start, or row 0. No earlier row holds it or a later start."""
     row = 0
     count = len(ranges)
     while count > 1:
@@ -143,7 +153,8 @@ def global_offset_of(ranges: Ints, start: int) -> int:
 def find_window_sets(snapshot: Snapshot, length: int, traffic: Traffic) -> list[WindowSet]:
     """Return sets that hold each window of this length once, except those with a gap or a missing sample."""
     window_sets = []
-    inside = [np.empty((0, 2), np.int64)]
+    start_spacing = snapshot.settings.whole_length or 1
+    inside = [np.empty((0, 2), np.int64)]  # the windows that lie wholly in one segment
     for segment in snapshot.segments:
         contents = segment.contents(traffic)
         spans = segment.spans(traffic)
@@ -153,24 +164,18 @@ def find_window_sets(snapshot: Snapshot, length: int, traffic: Traffic) -> list[
         flat = intervals.union(window_starts(contents.flat, length))
         with_missing = contents.missing - np.array([length - 1, 0])
         ranges = _within(inner, intervals.complement(np.concatenate([flat, with_missing])))
-        window_sets.append(
-            WindowSet(
-                segment.samples, length, ranges, _within(inner, flat), segment, snapshot.settings.whole_length or 1
-            )
-        )
+        window_sets.append(WindowSet(segment.samples, length, ranges, _within(inner, flat), segment, start_spacing))
         inside.append(global_offsets)
     if len(snapshot.segments) > 1 and not snapshot.settings.whole:
-        seams, _ = intervals.overlaps(
-            window_starts(snapshot.extent, length), intervals.complement(np.concatenate(inside))
-        )
+        in_no_segment = intervals.complement(np.concatenate(inside))
+        seams, _ = intervals.overlaps(window_starts(snapshot.extent, length), in_no_segment)
         if len(seams):
             window_sets.append(_seams(snapshot, seams, length, traffic))
     if len(snapshot.breaks):
         unbroken = intervals.complement(snapshot.breaks[:, None] - np.array([length - 1, 0]))
         window_sets = [window_set.restricted(unbroken) for window_set in window_sets]
-    return without_empty(
-        sorted(window_sets, key=lambda window_set: -window_set.count)
-    )  # the largest sets the best limit for the rest
+    # The largest set comes first, since it gives the tightest limit for the others.
+    return without_empty(sorted(window_sets, key=lambda window_set: -window_set.count))
 
 
 def window_starts(samples: Ints, length: int) -> Ints:
@@ -183,11 +188,13 @@ def without_empty(window_sets: list[WindowSet]) -> list[WindowSet]:
 
 
 def _within(ranges: Ints, allowed: Ints) -> Ints:
+    """Return the parts of ranges whose starts lie in the `allowed` intervals, each with its shift."""
     pieces, rows = intervals.overlaps(ranges[:, :2], allowed)
     return np.column_stack([pieces, ranges[rows, 2]])
 
 
 def _seams(snapshot: Snapshot, starts: Ints, length: int, traffic: Traffic) -> WindowSet:
+    """Return the windows at these ranges of global offsets, which span segments, with a copy of their samples."""
     needed = starts + np.array([0, length - 1])
     sizes = needed[:, 1] - needed[:, 0]
     positions = np.cumsum(sizes) - sizes

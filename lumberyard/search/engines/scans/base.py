@@ -25,7 +25,7 @@ Screened = tuple[Query, Singles, Ints]  # a query, with the bounds and the start
 
 _CHUNK_WINDOWS = 1 << 19
 _COSTLY_CHUNK_WINDOWS = 1 << 16  # for a batch, or where each window costs more
-_ROWS_A_TILE = 1024  # of whole series
+_ROWS_PER_TILE = 1024  # of whole series
 _SEEDS = 280  # windows measured before a scan, besides a few for each match wanted
 _MAX_DEFERRED = 1 << 14  # candidates of one chunk; if more may match, they are verified at once
 _PARALLEL_WORK = 1 << 20  # samples to verify, below which waking another thread gains nothing
@@ -69,23 +69,28 @@ class Scan(ABC):
     def screen(self) -> Iterator[Round]:
         yield [self._seeds()]
         yield [self.scan_chunk(self._unfinished(chunk), chunk) for chunk in self._chunks()]
-        remaining = [left for deferred in self._deferred if len((left := deferred.within_cutoff()).starts)]
-        if sum(len(one.starts) for one in remaining) * (self.window_set.length + 128) > _PARALLEL_WORK:
-            yield [[self._for_verifying(one)] for one in remaining]
+        narrowed = map(ChunkCandidates.within_cutoff, self._deferred)
+        remaining = [candidates for candidates in narrowed if len(candidates.starts)]
+        if sum(len(candidates.starts) for candidates in remaining) * (self.window_set.length + 128) > _PARALLEL_WORK:
+            yield [[self._for_verifying(candidates)] for candidates in remaining]
         else:
             yield [map(self._for_verifying, remaining)]
 
     def scan_chunk(self, queries: Iterator[Query], chunk: Chunk) -> Task:
-        """Return the task that screens one chunk, and verifies its candidates or defers them."""
+        """Screen one chunk, and yield its candidates for verification or defer them."""
         unfinished = list(queries)
-        for screened in self.screen_chunk(unfinished, chunk) if unfinished else ():
+        if not unfinished:
+            return
+        for screened in self.screen_chunk(unfinished, chunk):
             candidates = self.in_chunk(chunk, *screened)
             if self.has_tight_bounds:
-                yield from self.verify_or_defer((yield from self.verify_leaders(candidates)))
+                survivors = yield from self.verify_leaders(candidates)
+                yield from self.verify_or_defer(survivors)
             else:
                 yield self._for_verifying(candidates)
 
     def in_chunk(self, chunk: Chunk, query: Query, bounds: Singles, starts: Ints) -> ChunkCandidates:
+        """Return a chunk's candidates, without those in the exclusion zone of the pattern's source."""
         allowed = query.candidates(self.window_set, starts, bounds)
         assert allowed.bounds is not None
         return ChunkCandidates(query, chunk, allowed.bounds, allowed.starts)
@@ -96,7 +101,8 @@ class Scan(ABC):
         if not len(starts) or query.top_k.k is None:
             return candidates
         rows = _leaders(bounds, starts, chunk, query.top_k.exclusion + self.window_set.start_spacing)
-        if len(rows) > (most := 2 * query.expected_matches):
+        most = 2 * query.expected_matches
+        if len(rows) > most:
             rows = rows[bounds[rows].argpartition(most)[:most]]
         yield Candidates(query, self.window_set, starts[rows])
         bounds[rows] = np.inf
@@ -157,7 +163,7 @@ def _leaders(bounds: Singles, starts: Ints, chunk: Chunk, width: int) -> Ints:
 def _cut_into_chunks(window_set: WindowSet, most_windows: int) -> list[Chunk]:
     """Return chunks of whole tiles. The first are small and from all over, so that they set a limit cheaply."""
     spacing = window_set.start_spacing
-    tile = _ROWS_A_TILE * spacing if window_set.holds_whole_series else tile_windows(window_set.length)
+    tile = _ROWS_PER_TILE * spacing if window_set.holds_whole_series else tile_windows(window_set.length)
     largest = most_windows * spacing
     flat = window_set.flat_ranges
     short_flat = flat[flat[:, 1] - flat[:, 0] < largest // 8]  # these are not worth a cut

@@ -1,6 +1,12 @@
-"""The scan for when nothing prunes: every window's dot product with the pattern, with a proven slack.
+"""The scan for when nothing else prunes: MASS, a tile at a time, turned into a lower bound.
 
-It works in float32 while that tells the windows apart, and in float64 where it does not, as on a counter.
+Let u be the z-normalised pattern, scaled to norm 1. It sums to 0, so a window's correlation with the pattern is `r =
+(window . u) / sqrt(energy)`, and the distance between their unit vectors is `sqrt(2 - 2r)`. The FFT gives all the dot
+products, and the tile has the energies. Adding a *slack* that covers all rounding makes r an upper bound, and so the
+distance a lower one.
+
+The scan works in float32. Where the slack is so large that it hides the differences between windows, as on a steadily
+rising counter, the bounds are *vague*, and it changes to float64.
 """
 
 import math
@@ -55,20 +61,24 @@ from lumberyard.search.scope.window_sets import Chunk, WindowSet
 
 _MAX_DIRECT = 24  # shorter patterns are multiplied out, which is as quick and rounds far less
 _NOTHING_CARRIED = np.empty(0, np.float32)
-_OUT_OF_REACH = 1e9
-_VAGUE = 8  # a bound is vague if the window's misfit is below this many slacks
-_DOUBLE_WORTH = 16  # measuring this many samples takes as long as screening one window in float64
+_RULED_OUT = 1e9
+_VAGUE = 8  # a bound is vague if 1 - r is below this many times the slack
+_FLOAT64_COST = 16  # measuring this many samples takes as long as screening one window in float64
 
 
-class _Pass(NamedTuple):
+class _Screening(NamedTuple):
+    """What the kernel is to do for one query in one chunk."""
+
     normalized_cutoff: float
     cutoff: float
     is_loaded: bool  # the tiles hold the chunk's transforms already
-    carried: Singles  # if it is not empty: each window's squared bound so far, in the order of the tiles' rows
-    is_listing: bool
+    carried: Singles  # in a joint scan: each window's squared bound from earlier channels, in the order of the rows
+    lists_candidates: bool  # False for all channels of a joint scan but the last
 
 
 class FftScan(Scan):
+    """Screens under the Euclidean distance, normalised or raw. A batch of queries transforms the samples once."""
+
     def __init__(self, queries: Sequence[Query], window_set: WindowSet) -> None:
         super().__init__(queries, window_set)
         self._weights: dict[tuple[Query, int, type], Array] = {}
@@ -79,7 +89,7 @@ class FftScan(Scan):
         doubles = [query for query in queries if query in self._needs_doubles]
         singles = [query for query in queries if query not in doubles]
         for query, bounds, starts, vague in self._screen_in(np.float32, singles, chunk):
-            if vague * self.window_set.length > _DOUBLE_WORTH * (chunk[1] - chunk[0]):
+            if vague * self.window_set.length > _FLOAT64_COST * (chunk[1] - chunk[0]):
                 self._needs_doubles.add(query)
                 doubles.append(query)
             else:
@@ -88,37 +98,45 @@ class FftScan(Scan):
             yield query, bounds, starts
 
     def carry(self, query: Query, chunk: Chunk, cutoff: float, carried: Singles, is_last: bool) -> tuple[Singles, Ints]:
-        """Add a normalised channel to the bounds of those before it. Only the last lists candidates."""
+        """Add one normalised channel's squared bounds to `carried`, which has those of the channels before it.
+
+        For the last channel, it returns the joint bounds and the starts of the candidates. For others, both are empty.
+        """
         window_set = self.window_set
         window_set.require(*chunk, query.stats)
         tiles = room_for_tiles(tile_size(window_set.length, chunk[1] - chunk[0]), 1, has_own_work=False)
         ranges = window_set.ranges if is_last else window_set.all_ranges
-        return self._run(query, ranges, chunk, tiles, _Pass(cutoff, cutoff, False, carried, is_last))[:2]
+        return self._run(query, ranges, chunk, tiles, _Screening(cutoff, cutoff, False, carried, is_last))[:2]
 
     def _screen_in(self, dtype: type, queries: list[Query], chunk: Chunk) -> list[tuple[Query, Singles, Ints, int]]:
-        """The searches share the samples' transforms, in the thread's scratch, so none is returned before the last."""
+        """Return each query with its candidates' bounds and starts, and the number of those that are vague.
+
+        It is no generator, since the transforms lie in the thread's scratch memory, which verification may overwrite.
+        """
         if not queries:
             return []
         window_set = self.window_set
         windows = chunk[1] - chunk[0]
-        is_shared = len(queries) > 1
+        is_batch = len(queries) > 1
         size = tile_size(window_set.length, windows)
-        count = -(-windows // (ROW * (size - window_set.length + 1))) if is_shared else 1
-        tiles = room_for_tiles(size, count, is_shared, dtype)
+        count = -(-windows // (ROW * (size - window_set.length + 1))) if is_batch else 1
+        tiles = room_for_tiles(size, count, is_batch, dtype)
         screened = []
         for number, query in enumerate(queries):
-            how = _Pass(query.normalized_cutoff, query.cutoff, number > 0, _NOTHING_CARRIED, True)
-            screened.append((query, *self._run(query, window_set.ranges, chunk, tiles, how)))
+            screening = _Screening(query.normalized_cutoff, query.cutoff, number > 0, _NOTHING_CARRIED, True)
+            screened.append((query, *self._run(query, window_set.ranges, chunk, tiles, screening)))
         return screened
 
-    def _run(self, query: Query, ranges: Ints, chunk: Chunk, tiles: Tiles, how: _Pass) -> tuple[Singles, Ints, int]:
+    def _run(
+        self, query: Query, ranges: Ints, chunk: Chunk, tiles: Tiles, screening: _Screening
+    ) -> tuple[Singles, Ints, int]:
         window_set = self.window_set
         size = len(tiles.live)
         dtype: type = tiles.work.dtype.type
         query.collector.engines.add("fft")
         query.stats.bytes_read += (chunk[1] - chunk[0] + window_set.length - 1) * window_set.sample_bytes
         transforms = twiddles(size, dtype), self._weights_for(query, size, dtype)
-        return screen_windows(window_set.samples, ranges, chunk, tiles, query.metric, transforms, how)
+        return screen_windows(window_set.samples, ranges, chunk, tiles, query.metric, transforms, screening)
 
     def _weights_for(self, query: Query, size: int, dtype: type) -> Array:
         if (key := (query, size, dtype)) not in self._weights:
@@ -136,12 +154,12 @@ def screen_windows(
     tiles: Tiles,
     metric: Metric,
     transforms: tuple[Array, Array],
-    how: _Pass,
+    screening: _Screening,
 ) -> tuple[Singles, Ints, int]:
-    """The candidates' bounds and starts, and how many of the bounds are vague."""
-    (start, stop) = chunk
-    (table, weights) = transforms
-    (normalized_cutoff, cutoff, is_loaded, carried, is_listing) = how
+    """Return the bounds and the starts of a chunk's candidates, and the number of those bounds that are vague."""
+    start, stop = chunk
+    table, weights = transforms
+    normalized_cutoff, cutoff, is_loaded, carried, lists_candidates = screening
     size = len(table)
     length = len(metric.raw) - LANES
     lane_windows = size - length + 1
@@ -149,11 +167,10 @@ def screen_windows(
     bounds = np.empty(stop - start, np.float32)
     starts = np.empty(stop - start, np.int64)
     count = 0
-    vague = 0
+    vague_count = 0
     error = 2.0 * length**1.5 * tiles.rounding if is_direct else correlation_error(size, tiles.rounding)
     slack = error + loading_error(tiles, length)
-    # The correlation, `product / sqrt(energy)`, that a match needs.
-    least = 1.0 - normalized_cutoff**2 / 2.0 - 16.0 * tiles.rounding
+    min_r = 1.0 - normalized_cutoff**2 / 2.0 - 16.0 * tiles.rounding  # the correlation that a match needs
     for tile, first in enumerate(range(start, stop, ROW * lane_windows)):
         if not mark_live(ranges, first, stop, lane_windows, tiles.live):
             continue
@@ -169,37 +186,40 @@ def screen_windows(
 
         energies = tiles.energies[slot]
         for row in range(lane_windows):
-            product, energy = load(tiles.work, row * ROW, ROW), load(energies, row * ROW, ROW)
-            most = product + slack
+            product = load(tiles.work, row * ROW, ROW)
+            energy = load(energies, row * ROW, ROW)
+            max_product = product + slack
             at = (tile * lane_windows + row) * ROW
-            near = tiles.live[row] & at_most(energy * (least * abs(least)), most * absolute(most))
+            # `near` has a bit for each lane that may match. Both sides are signed squares, which saves a root.
+            near = tiles.live[row] & at_most(energy * (min_r * abs(min_r)), max_product * absolute(max_product))
             if near and metric.filters_mean_std:
                 near &= ~row_fails_mean_std_filter(metric, tiles, slot, row, length)
             if not near:
                 if len(carried):
-                    store(carried, at, filled_like(carried, _OUT_OF_REACH, ROW))
+                    store(carried, at, filled_like(carried, _RULED_OUT, ROW))
                 continue
             if metric.is_raw:
-                squares = _raw_squares(metric, tiles, slot, row, length, most, slack)
-                doubtful = 0
+                squares = _raw_squares(metric, tiles, slot, row, length, max_product, slack)
+                vague_lanes = 0
             else:
-                squares, doubtful = _normalized_squares(tiles, length, product, energy, error)
+                squares, vague_lanes = _normalized_squares(tiles, length, product, energy, error)
             if len(carried):
                 squares = (squares + load(carried, at, ROW)) * (1.0 - 2.0**-22)
-                store(carried, at, squares + keep(filled_like(carried, _OUT_OF_REACH, ROW), ~near))
-            near &= at_most(squares, cutoff * cutoff) * is_listing
-            vague += bit_count(near & doubtful)
+                store(carried, at, squares + keep(filled_like(carried, _RULED_OUT, ROW), ~near))
+            near &= at_most(squares, cutoff * cutoff) * lists_candidates
+            vague_count += bit_count(near & vague_lanes)
             while near:
                 member = lowest_bit(near)
                 near = near & (near - 1)
                 bounds[count] = math.sqrt(lane(squares, member))
                 starts[count] = first + member * lane_windows + row
                 count += 1
-    return bounds[:count], starts[:count], vague
+    return bounds[:count], starts[:count], vague_count
 
 
 @helper
 def _multiply_out(rows: Array, weights: Array, count: int, products: Array) -> None:
+    """Compute the dot products of a short pattern sample by sample, without the FFT."""
     for row in range(count):
         product = filled_like(rows, 0, ROW)
         for sample in range(len(weights)):
@@ -209,24 +229,36 @@ def _multiply_out(rows: Array, weights: Array, count: int, products: Array) -> N
 
 @helper
 def _normalized_squares(tiles: Tiles, length: int, product: Vector, energy: Vector, error: float) -> tuple[Vector, int]:
-    """Squared bounds, and a bit for each vague one. An error of e in an energy is one of e / norm in its norm."""
-    drift = energy_error(tiles, length)
-    inverse = filled_like(tiles.work, 1, ROW) / root(maximum(energy, 1e-30))
-    slack = (minimum(inverse * drift, math.sqrt(drift)) + (error + rounding_error(tiles, length))) * inverse
-    misfit = maximum((product * inverse + slack) * -1.0 + (1.0 - 8.0 * tiles.rounding), 0.0)
-    return astype(misfit * 2.0, np.float32), at_most(misfit, slack * _VAGUE)
+    """Return a row's squared bounds under the normalised distance, and a bit for each that is vague.
+
+    An error of e in an energy moves the norm by at most `e / norm`, and by at most `sqrt(e)`.
+    """
+    energy_slack = energy_error(tiles, length)
+    inverse_norm = filled_like(tiles.work, 1, ROW) / root(maximum(energy, 1e-30))
+    slack = (
+        minimum(inverse_norm * energy_slack, math.sqrt(energy_slack)) + (error + rounding_error(tiles, length))
+    ) * inverse_norm
+    one_less_r = maximum((product * inverse_norm + slack) * -1.0 + (1.0 - 8.0 * tiles.rounding), 0.0)
+    return astype(one_less_r * 2.0, np.float32), at_most(one_less_r, slack * _VAGUE)
 
 
 @helper
 def _raw_squares(
-    metric: Metric, tiles: Tiles, slot: int, row: int, length: int, product: Vector, slack: float
+    metric: Metric, tiles: Tiles, slot: int, row: int, length: int, max_product: Vector, slack: float
 ) -> Vector:
-    """Squared, a raw distance is `length * (gap in level)^2` plus that of the centred windows. NaN becomes 0."""
+    """Return a row's squared bounds under the raw distance. A lane that did not fit float32 gets 0.
+
+    The squared distance has a part from the levels and a part from the centred shapes:
+
+        length * (mean - pattern's mean)^2  +  norm^2 + pattern's norm^2 - 2 * pattern's norm * (window . u)
+    """
     levels, norms, peaks = describe_row(tiles, slot, row)
     unit = 1.0 / metric.scale
-    own = metric.norm / metric.scale
+    pattern_norm = metric.norm / metric.scale
     error = peaks * (slack * unit)
-    gaps = (absolute(levels - metric.level) - absolute(levels) * 1e-14) * (math.sqrt(length) * unit)
-    gaps, norms = maximum(gaps - error, 0.0), maximum(norms * unit - error, 0.0)
-    shapes = norms * norms + own * own - astype(product, np.float64) * peaks * (2.0 * own * unit)
-    return astype(minimum(gaps * gaps + maximum(shapes - 1e-12, 0.0), 1e36), np.float32)
+    level_gaps = (absolute(levels - metric.level) - absolute(levels) * 1e-14) * (math.sqrt(length) * unit)
+    level_gaps = maximum(level_gaps - error, 0.0)
+    norms = maximum(norms * unit - error, 0.0)
+    cross_term = astype(max_product, np.float64) * peaks * (2.0 * pattern_norm * unit)
+    shapes = norms * norms + pattern_norm * pattern_norm - cross_term
+    return astype(minimum(level_gaps * level_gaps + maximum(shapes - 1e-12, 0.0), 1e36), np.float32)

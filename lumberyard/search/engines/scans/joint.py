@@ -31,26 +31,27 @@ def find_runs(scope: Scope) -> list[Runs]:
         [_key_ranges(window_set, scope.alignment, channel) for window_set in window_sets]
         for channel, window_sets in enumerate(scope.window_sets)
     )
-    return [_intersect(*own, others) for own in first]
+    return [_intersect(keys, origins, others) for keys, origins in first]
 
 
 def _intersect(keys: Ints, origins: Ints, other_channels: Sequence[list[tuple[Ints, Ints]]]) -> Runs:
-    columns = origins[:, None]  # a start less its key; then, for each other channel, its set's number and the same
+    """Return the runs in which one set's keys meet those of a set in every other channel."""
+    columns = origins[:, None]  # each run's origin; then, for each other channel, its set's number and its origin
     for channel in other_channels:
         all_keys = [keys[:0]]
         all_columns = [np.empty((0, columns.shape[1] + 2), np.int64)]
-        for number, (own_keys, own_origins) in enumerate(channel):
-            shared, rows = intervals.overlaps(keys, own_keys)
-            theirs = own_origins[own_keys[:, 0].searchsorted(shared[:, 0], "right") - 1]
+        for number, (set_keys, set_origins) in enumerate(channel):
+            shared, rows = intervals.overlaps(keys, set_keys)
+            shared_origins = set_origins[set_keys[:, 0].searchsorted(shared[:, 0], "right") - 1]
             all_keys.append(shared)
-            all_columns.append(np.column_stack([columns[rows], np.full(len(rows), number), theirs]))
+            all_columns.append(np.column_stack([columns[rows], np.full(len(rows), number), shared_origins]))
         keys = np.concatenate(all_keys)
         columns = np.concatenate(all_columns)
     return Runs(keys + columns[:, :1], columns[:, 1::2], columns[:, 2::2] - columns[:, :1])
 
 
 def _key_ranges(window_set: WindowSet, alignment: Alignment, channel: int) -> tuple[Ints, Ints]:
-    """Return the keys of a set's windows as intervals, bridging stored holes, and each one's start less its key."""
+    """Return the keys of a set's windows as intervals that bridge holes, and the *origin* of each: start less key."""
     starts, stops, shifts = window_set.all_ranges.T
     keys = alignment.keys_of(starts + shifts, channel)
     order = keys.argsort()
@@ -62,25 +63,25 @@ def _key_ranges(window_set: WindowSet, alignment: Alignment, channel: int) -> tu
 
 
 class JointScan(FftScan):
-    """Screens one window set of the first channel, whose query must have all of the limit as its share."""
+    """Screens one window set of the first channel, whose query must have all of the limit."""
 
     def __init__(self, channels: Sequence[Query], window_set: WindowSet, runs: Runs, scope: Scope) -> None:
         super().__init__(channels[:1], window_set)
         self._runs = runs
         self._others = [
-            (query, [FftScan([query], one) for one in window_sets])
+            (query, [FftScan([query], other_set) for other_set in window_sets])
             for query, window_sets in zip(channels[1:], scope.window_sets[1:], strict=True)
         ]
 
     def screen_chunk(self, queries: Sequence[Query], chunk: Chunk) -> Iterator[Screened]:
         (query,) = queries
-        found = [(np.empty(0, np.float32), np.empty(0, np.int64))]
+        screened = [(np.empty(0, np.float32), np.empty(0, np.int64))]
         parts, rows = intervals.overlaps(self._runs.starts, np.array([chunk]))
         for (start, stop), row in zip(parts.tolist(), rows.tolist(), strict=True):
             carried = np.zeros(stop - start + tile_windows(self.window_set.length), np.float32)
             partners = zip(self._others, self._runs.sets[row].tolist(), self._runs.shifts[row].tolist(), strict=True)
             for (other, scans), number, shift in partners:
                 scans[number].carry(other, (start + shift, stop + shift), query.cutoff, carried, is_last=False)
-            found.append(self.carry(query, (start, stop), query.cutoff, carried, is_last=True))
-        bounds, starts = map(np.concatenate, zip(*found, strict=True))
+            screened.append(self.carry(query, (start, stop), query.cutoff, carried, is_last=True))
+        bounds, starts = map(np.concatenate, zip(*screened, strict=True))
         yield query, bounds, starts

@@ -4,26 +4,30 @@ from collections.abc import Iterator, Sequence
 
 import numpy as np
 
+from lumberyard.search.engines.direct import DirectEngine
 from lumberyard.search.engines.scans.base import Scan
+from lumberyard.search.execution.query import Query
 from lumberyard.search.scope.window_sets import WindowSet
 from lumberyard.store.pages import Want, lacking_bytes, require_together
 
 
-def prepare_remote_scans(scans: Sequence[Scan]) -> None:
+def prepare_remote_scans(query: Query, engines: Sequence[Scan | DirectEngine]) -> None:
+    """Raise if these engines would exceed the query's scan limit, and otherwise fetch the summaries that they read."""
     summaries = list[Want]()
     samples = list[Want]()
-    for window_set in dict.fromkeys(scan.window_set for scan in scans):
+    reading_samples = {
+        engine.window_set for engine in engines if isinstance(engine, DirectEngine) or not engine.reads_summaries
+    }
+    for window_set in dict.fromkeys(engine.window_set for engine in engines):
         if window_set.segment is None:
             continue  # the seams have been copied already
-        if all(scan.reads_summaries for scan in scans if scan.window_set is window_set):
-            summaries += _summary_pages(window_set)
-        else:
+        if window_set in reading_samples:
             starts, stops, _ = window_set.ranges.T
             samples.append(window_set.segment.column.pages_of(starts, stops - starts + window_set.length - 1))
-    if scans:
-        query = scans[0].queries[0]
-        query.check_scan_limit(lacking_bytes(summaries + samples))
-        require_together(summaries, query.stats)
+        else:
+            summaries += _summary_pages(window_set)
+    query.check_scan_limit(lacking_bytes(summaries + samples))
+    require_together(summaries, query.stats)
 
 
 def _summary_pages(window_set: WindowSet) -> Iterator[Want]:

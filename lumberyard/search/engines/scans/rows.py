@@ -1,6 +1,11 @@
-"""The scan for whole series, under any metric: how far each one's PAA lies outside the pattern's envelope.
+"""The scan for an index of whole series, under any metric. A *row* is one series.
 
-Where that prunes little, as on noise, each row is correlated in float32 instead, with all patterns at once.
+A row's summary has its mean, its centred norm, and a *point* for its normalised shape: 15 PAA coordinates and the norm
+of the residual that they leave. The bound is the distance from that point to the pattern's *corridor*, a box in the
+same coordinates. Under DTW the box is the PAA of the pattern's envelope, which gives LB_PAA. Otherwise it shrinks to
+the pattern's own point. For the raw distance, a row's point is first given back its norm and its level.
+
+Where this prunes little, as on noise, the rows' samples are correlated with the patterns in float32 instead.
 """
 
 import math
@@ -19,11 +24,13 @@ from lumberyard.search.execution.metric import Metric, fails_mean_std_filter
 from lumberyard.search.execution.query import Query
 from lumberyard.search.scope.window_sets import NOWHERE, Chunk, WindowSet, global_offset_of
 
-_MOST_SURVIVING = 1 / 8
+_MAX_SURVIVING = 1 / 8  # of the rows in a chunk; if the summaries leave more, later chunks are correlated
 _UNCORRELATED = np.empty(0, np.float32)
 
 
 class RowScan(Scan):
+    """Screens whole series by their summaries or, once those have pruned too little, by their correlations."""
+
     costly_windows = True
 
     def __init__(self, queries: Sequence[Query], window_set: WindowSet) -> None:
@@ -55,11 +62,12 @@ class RowScan(Scan):
             rows = (levels, shapes, correlations.get(query, _UNCORRELATED))
             bounds, starts = screen_rows(*rows, first, window_set.ranges, metric, self._corridors[query], query.cutoff)
             is_limited = query.top_k.k and query.is_limited
-            if is_limited and len(starts) > _MOST_SURVIVING * (stop - first) and metric.norm and not metric.band:
+            if is_limited and len(starts) > _MAX_SURVIVING * (stop - first) and metric.norm and not metric.band:
                 self._noisy.add(query)
             yield query, bounds, starts
 
     def _correlate(self, queries: list[Query], levels: Floats, first: int) -> Singles:
+        """Return a row for each query, with upper bounds on its correlations with the series of a chunk."""
         window_set = self.window_set
         count = len(levels) // 2
         window_set.require(first * window_set.length, (first + count - 1) * window_set.length + 1, queries[0].stats)
@@ -70,7 +78,7 @@ class RowScan(Scan):
 
 
 def _corridor(query: Query, basis: Floats) -> Floats:
-    """Rows of coordinates: of a constant 1, of the envelope's low side, and of its high side."""
+    """Return three points: that of a constant series of ones, and the corridor's low corner and high corner."""
     target, lows, highs = query.warper.envelope[:, : len(basis)]
     corridor = np.array([np.ones(len(basis)), lows, highs]) @ basis
     residual = np.linalg.norm(target - basis @ (target @ basis))
@@ -89,6 +97,10 @@ def screen_rows(
     corridor: Floats,
     cutoff: float,
 ) -> tuple[Singles, Ints]:
+    """Return the bounds and the starts of the candidates among the rows from number `first` on.
+
+    The bounds come from the `correlations` if there are any, and otherwise from the `shapes`.
+    """
     bounds = np.empty(len(levels) // 2, np.float32)
     starts = np.empty(len(levels) // 2, np.int64)
     count = 0
@@ -97,19 +109,21 @@ def screen_rows(
     lows = load(corridor, TIER, TIER)
     highs = load(corridor, 2 * TIER, TIER)
     for row in range(len(levels) // 2):
-        level, norm = levels[2 * row], levels[2 * row + 1]
-        size = 1.0
-        gap = 0.0
+        level = levels[2 * row]
+        norm = levels[2 * row + 1]
+        row_norm = 1.0  # this and the gap are in the units of bounds
+        level_gap = 0.0
         error = 1e-6
         if metric.is_raw:
-            size = norm / metric.scale
-            gap = (level - metric.level) / metric.scale
+            row_norm = norm / metric.scale
+            level_gap = (level - metric.level) / metric.scale
             error = (norm * 1e-6 + abs(level) * math.sqrt(length) * 1e-14) / metric.scale
         if len(correlations):
-            own = metric.norm / metric.scale if metric.is_raw else 1.0
-            squares = length * gap * gap + (size - own) ** 2 + 2.0 * size * own * (1.0 - correlations[row])
+            pattern_norm = metric.norm / metric.scale if metric.is_raw else 1.0
+            squares = length * level_gap * level_gap + (row_norm - pattern_norm) ** 2
+            squares += 2.0 * row_norm * pattern_norm * (1.0 - correlations[row])
         else:
-            point = astype(load(shapes, row * TIER, TIER), np.float64) * size + constant * gap
+            point = astype(load(shapes, row * TIER, TIER), np.float64) * row_norm + constant * level_gap
             gaps = point - minimum(maximum(point, lows), highs)
             squares = total(gaps * gaps)
         if squares > (cutoff + error) ** 2 or math.isnan(norm):
@@ -127,7 +141,10 @@ def screen_rows(
 
 @kernel
 def correlate_rows(samples: Samples, levels: Floats, first: int, units: Singles) -> Singles:
-    """For each padded pattern of norm 1, the most that each row can correlate with it. That is 1 for a flat row."""
+    """Return an upper bound on the correlation of each pattern with each row from number `first` on.
+
+    `units` has the patterns, centred, scaled to norm 1 and padded. A row that is flat, or too extreme, gets 1.
+    """
     length = units.shape[1] - LANES
     count = len(levels) // 2
     correlations = np.empty((len(units), count), np.float32)
@@ -142,14 +159,14 @@ def correlate_rows(samples: Samples, levels: Floats, first: int, units: Singles)
             values = first_lanes((read(samples, start + at) - level) * (1.0 / norm), length - at)
             store(unit, at, astype(values, np.float32))
         for number in range(len(units)):
-            most = _dot(unit, units, number * units.shape[1], length) + (length / LANES + 32) * 2.0**-23
-            correlations[number, row] = min(most, 1.0) if fits else 1.0
+            highest = _dot(unit, units, number * units.shape[1], length) + (length / LANES + 32) * 2.0**-23
+            correlations[number, row] = min(highest, 1.0) if fits else 1.0
     return correlations
 
 
 @helper
-def _dot(row: Singles, others: Singles, first: int, length: int) -> float:
+def _dot(row: Singles, patterns: Singles, first: int, length: int) -> float:
     even = odd = filled(np.float32(0), LANES)  # two sums, so that no product waits for the one before
     for at in range(0, length, LANES):
-        even, odd = odd, even + load(row, at, LANES) * load(others, first + at, LANES)
+        even, odd = odd, even + load(row, at, LANES) * load(patterns, first + at, LANES)
     return total(even + odd)

@@ -20,7 +20,7 @@ _MAX_NORMALIZED_CUTOFF = 1.4  # beyond this, the summaries prune too little
 class SummaryScan(FftScan):
     """Screens each chunk by its summaries, and falls back on the FFT where they prune too little.
 
-    Queries that have no pattern summary go straight to the FFT, whose transforms they share with those that fell back.
+    Queries that have no pattern summary go straight to the FFT, in one batch with those that fell back.
     """
 
     def __init__(

@@ -1,8 +1,14 @@
-"""The summaries under the z-normalised distance.
+"""Lower bounds on the z-normalised distance, from the mean and the residual norm of each block of 16 samples.
 
-Whatever its phase against the blocks, a window covers `(length - 15) // 16` whole ones. Their centred means, with
-the norm of all that the means leave, are a vector. The window's part correlates with the pattern's no better
-than these vectors do. All 16 phases are first tested as one, by a cone that holds their vectors.
+The window that starts p samples before a block has *phase* p. Whatever its phase, a window covers `(length - 15) // 16`
+whole blocks, which are its *part*. The part is described by a vector: each block's *level* (its mean times 4, centred
+over the part), then one residual norm for all that the means leave. This is PAA with a residual. The vector has the
+part's centred norm and, by Cauchy-Schwarz, the cosine between the window's vector and the pattern's is at least the
+correlation of their parts. `encoding/bounds.py` turns that into a bound for the whole.
+
+The 16 phases that begin at one block have the same vector, while the pattern has one for each phase. Those lie in a
+narrow cone. So the kernel first takes one dot product with the cone's axis, and tests the phases singly only if the
+angle to that axis is small enough for one of them to match.
 """
 
 import math
@@ -28,21 +34,22 @@ from lumberyard.encoding.bounds import bound_from_misfit, least_part_correlation
 from lumberyard.encoding.summaries import BLOCK
 from lumberyard.search.scope.window_sets import NOWHERE, Chunk, first_range, global_offset_of
 
-_FFT_EFFORT = 40  # products of 16 phases, for each block, in the time of an FFT scan
+_FFT_EFFORT = 40  # an FFT scan takes as long for each block as this many vector products do here
 _TILE = 1024  # blocks that are centred and scaled together
 _WIDE = 64  # blocks whose cone test runs at once
 
 
 class BlockPattern(NamedTuple):
-    """A pattern as the summaries see it. Phase p is the window that starts p samples before a block."""
+    """The pattern's vector for each phase, and the cone that holds them."""
 
     weights: Singles  # (blocks + 1, phases): unit vectors
     axis: Singles  # of the cone
     angles: Floats  # from the axis to each phase
-    shares: Singles  # of the pattern's energy
+    energy_fractions: Singles  # for each phase: the part's centred energy, over the whole pattern's
 
 
 def block_pattern(pattern: Floats) -> BlockPattern:
+    """Return the vectors of a z-normalised pattern."""
     blocks = (len(pattern) - BLOCK + 1) // BLOCK
     edges = np.arange(BLOCK)[:, None] + np.arange(0, (blocks + 1) * BLOCK, BLOCK)
     sums, squares = (np.cumulative_sum(terms, include_initial=True)[edges] for terms in (pattern, pattern**2))
@@ -54,10 +61,9 @@ def block_pattern(pattern: Floats) -> BlockPattern:
     axis = vectors.sum(axis=0)
     axis /= max(np.linalg.norm(axis), 1e-300)
     angles = np.arccos(np.clip(vectors @ axis, -1, 1))
-    shares = np.minimum(energies / len(pattern), 1)
-    return BlockPattern(
-        vectors.T.astype(np.float32, order="C"), axis.astype(np.float32), angles, shares.astype(np.float32)
-    )
+    energy_fractions = np.minimum(energies / len(pattern), 1)
+    weights = vectors.T.astype(np.float32, order="C")
+    return BlockPattern(weights, axis.astype(np.float32), angles, energy_fractions.astype(np.float32))
 
 
 @kernel
@@ -70,45 +76,55 @@ def screen_normalized(
     pattern: BlockPattern,
     cutoff: float,
 ) -> tuple[Singles, Ints, bool]:
-    """The candidates' bounds and starts, and False if it gave up on the way."""
-    (start, stop) = chunk
+    """Return the bounds and the starts of a chunk's candidates, and whether the lists are complete.
+
+    It gives up, and they mean nothing, if float32 is too coarse for the data or an FFT scan would be quicker.
+    """
+    start, stop = chunk
     covered = len(pattern.axis) - 1
-    most = (stop - start) // 16 + 4096
-    bounds, starts = np.empty(most + _TILE * BLOCK, np.float32), np.empty(most + _TILE * BLOCK, np.int64)
+    max_count = (stop - start) // 16 + 4096
+    bounds = np.empty(max_count + _TILE * BLOCK, np.float32)
+    starts = np.empty(max_count + _TILE * BLOCK, np.int64)
     count = effort = 0
-    room = _TILE + covered + _WIDE
-    levels, sums = np.zeros(room, np.float32), np.zeros((3, room + 1))
-    least = np.empty(BLOCK, np.float32)
-    cone = _set_thresholds(least, cutoff, pattern)
+    padded_blocks = _TILE + covered + _WIDE
+    levels = np.zeros(padded_blocks, np.float32)
+    sums = np.zeros((3, padded_blocks + 1))
+    min_cosines = np.empty(BLOCK, np.float32)
+    cone_cosine = _set_thresholds(min_cosines, cutoff, pattern)
     for tile in range(0, len(means) - covered + 1, _TILE):
         end = min(tile + _TILE + covered - 1, len(means))
-        slack = _load_tile(means[tile:end], residuals[tile:end], covered, levels, sums)
-        if not slack < 1.0 or count > most or effort > _FFT_EFFORT * (tile + 2 * _TILE):
+        slack = _load_blocks(means[tile:end], residuals[tile:end], covered, levels, sums)
+        if not slack < 1.0 or count > max_count or effort > _FFT_EFFORT * (tile + 2 * _TILE):
             return bounds, starts, False
         for wide in range(0, end - tile - covered + 1, _WIDE):
             level_sums = _window_sums(sums, 0, wide, covered)
-            spread = _window_sums(sums, 1, wide, covered) - level_sums * level_sums * (1.0 / covered)
-            rest = astype(maximum(_window_sums(sums, 2, wide, covered), 0.0), np.float32)
-            norms, rest = root(astype(maximum(spread, 0.0), np.float32) + rest), root(rest)
-            products = rest * pattern.axis[covered] + slack
+            level_energy = _window_sums(sums, 1, wide, covered) - level_sums * level_sums * (1.0 / covered)
+            residual_energy = astype(maximum(_window_sums(sums, 2, wide, covered), 0.0), np.float32)
+            norms = root(astype(maximum(level_energy, 0.0), np.float32) + residual_energy)
+            residual = root(residual_energy)
+            # The axis's levels sum to 0, so the window's need no centring.
+            products = residual * pattern.axis[covered] + slack
             for block in range(covered):
                 products += load(levels, wide + block, _WIDE) * pattern.axis[block]
-            near = at_most(norms * cone, products)
+            near = at_most(norms * cone_cosine, products)
             while near:
                 member = lowest_bit(near)
                 near = near & (near - 1)
                 position = (first_block + tile + wide + member) * BLOCK
                 effort += covered + 16
                 count += _test_phases(
-                    levels, wide + member, lane(rest, member), lane(norms, member), slack, pattern, least,
+                    levels, wide + member, lane(residual, member), lane(norms, member), slack, pattern, min_cosines,
                     position, start, stop, ranges, bounds[count:], starts[count:],
                 )  # fmt: skip
     return bounds[:count], starts[:count], True
 
 
 @helper
-def _load_tile(means: Floats, residuals: Singles, covered: int, levels: Singles, sums: Floats) -> float:
-    """Centre and scale a tile, and sum levels, their squares and squared residuals. Returns the rounding slack."""
+def _load_blocks(means: Floats, residuals: Singles, covered: int, levels: Singles, sums: Floats) -> float:
+    """Fill `levels` from a tile of blocks, centred and scaled to a peak of 1. Return the slack for rounding.
+
+    The rows of `sums` become the running sums of the levels, of their squares, and of the squared residuals.
+    """
     centre = means[len(means) // 2]
     centre = 0.0 if math.isnan(centre) else centre
     peaks = filled(1e-300, BLOCK)
@@ -123,19 +139,19 @@ def _load_tile(means: Floats, residuals: Singles, covered: int, levels: Singles,
         if not math.isnan(means[block]):
             peak = max(peak, abs(means[block] - centre) * math.sqrt(BLOCK), residuals[block])
 
-    level_sum = square_sum = rest_sum = 0.0
+    level_sum = square_sum = residual_sum = 0.0
     inverse = 1.0 / peak
     for block in range(len(means)):
         level = (means[block] - centre) * (math.sqrt(BLOCK) * inverse)
         level = 0.0 if math.isnan(level) else level  # no window over this block can match, so any value will do
-        rest = residuals[block] * inverse
+        residual = residuals[block] * inverse
         levels[block] = level
         level_sum = level_sum + level
         square_sum = square_sum + level * level
-        rest_sum = rest_sum + rest * rest
+        residual_sum = residual_sum + residual * residual
         sums[0, block + 1] = level_sum
         sums[1, block + 1] = square_sum
-        sums[2, block + 1] = rest_sum
+        sums[2, block + 1] = residual_sum
     # In turn: float32 products, running sums, and the rounding of stored means.
     slack = math.sqrt(covered) * ((covered + 16) * 2.0**-23 + 4e-6 + abs(centre) * inverse * 2.0**-48)
     return slack if peak < 1e300 else math.inf
@@ -143,17 +159,22 @@ def _load_tile(means: Floats, residuals: Singles, covered: int, levels: Singles,
 
 @helper
 def _window_sums(sums: Floats, row: int, first: int, covered: int) -> float:
+    """Return one row's sums over `covered` blocks, with a lane for each of the blocks from `first` on."""
     at = row * sums.shape[1] + first
     return load(sums, at + covered, _WIDE) - load(sums, at, _WIDE)
 
 
 @helper
-def _set_thresholds(least: Singles, cutoff: float, pattern: BlockPattern) -> float:
-    """Set the correlation that each phase needs, and return the one with the axis that any of them implies."""
+def _set_thresholds(min_cosines: Singles, cutoff: float, pattern: BlockPattern) -> float:
+    """Set the cosine that a match needs with each phase's vector, and return the cosine that it needs with the axis.
+
+    Angles obey the triangle inequality, so a match's angle to the axis is at most the sum of its angle to its phase and
+    that phase's angle to the axis.
+    """
     widest = 0.0
     for phase in range(BLOCK):
-        least[phase] = least_part_correlation(cutoff, pattern.shares[phase])
-        widest = max(widest, math.acos(least[phase]) + pattern.angles[phase])
+        min_cosines[phase] = least_part_correlation(cutoff, pattern.energy_fractions[phase])
+        widest = max(widest, math.acos(min_cosines[phase]) + pattern.angles[phase])
     return math.cos(min(widest + 1e-3, math.pi))
 
 
@@ -161,11 +182,11 @@ def _set_thresholds(least: Singles, cutoff: float, pattern: BlockPattern) -> flo
 def _test_phases(
     levels: Singles,
     first: int,
-    rest: float,
+    residual: float,
     norm: float,
     slack: float,
     pattern: BlockPattern,
-    least: Singles,
+    min_cosines: Singles,
     position: int,
     start: int,
     stop: int,
@@ -173,9 +194,13 @@ def _test_phases(
     bounds: Singles,
     starts: Ints,
 ) -> int:
+    """Test the 16 windows whose parts begin with the block at `position`, with one phase in each lane.
+
+    It writes the candidates at the front of `bounds` and `starts`, and returns their number.
+    """
     weights = pattern.weights
     covered = len(pattern.axis) - 1
-    a = load(weights, covered * BLOCK, BLOCK) * rest + slack
+    a = load(weights, covered * BLOCK, BLOCK) * residual + slack
     b = c = d = filled(np.float32(0), BLOCK)  # four sums, so that no product waits for the one before
     for block in range(0, covered - 3, 4):
         a += load(weights, block * BLOCK, BLOCK) * levels[first + block]
@@ -185,17 +210,18 @@ def _test_phases(
     for block in range(covered - covered % 4, covered):
         a += load(weights, block * BLOCK, BLOCK) * levels[first + block]
     products = (a + b) + (c + d)
-    near = at_most(load(least, 0, BLOCK) * norm, products)
+    near = at_most(load(min_cosines, 0, BLOCK) * norm, products)
     count = 0
-    # Flat stretches pass every test, and lie between the ranges.
+    # Flat stretches survive every test, and lie between the ranges.
     if near and ranges[first_range(ranges, position), 1] > position - BLOCK:
         correlations = minimum(maximum(products / max(norm, 1e-30), 0.0), 1.0)
-        distances = bound_from_misfit((correlations * correlations * -1.0 + 1.0) * load(pattern.shares, 0, BLOCK))
+        misfits = (correlations * correlations * -1.0 + 1.0) * load(pattern.energy_fractions, 0, BLOCK)
+        phase_bounds = bound_from_misfit(misfits)
         while near:
             phase = lowest_bit(near)
             near = near & (near - 1)
             if start <= position - phase < stop and global_offset_of(ranges, position - phase) != NOWHERE:
-                bounds[count] = lane(distances, phase)
+                bounds[count] = lane(phase_bounds, phase)
                 starts[count] = position - phase
                 count = count + 1
     return count

@@ -1,7 +1,15 @@
-"""The summaries under the raw distance.
+"""Lower bounds on the raw distance, from the mean and the residual norm of each block of 16 samples.
 
-Over one block, two series differ by at least their gap in mean and their gap in norm about it. Most windows are at
-the wrong level, and are ruled out by their first blocks, for all 16 phases at once.
+Over one block, the squared distance between two series is at least
+
+    16 * (difference of their means)^2  +  (difference of their norms about those means)^2
+
+and a window's squared bound is the sum of that over the `(length - 15) // 16` whole blocks that it surely covers. The
+window that starts p samples before a block has *phase* p, and pairs the blocks with the pattern from sample p on.
+
+Most windows are at the wrong level, so their first few blocks rule them out. The kernel therefore begins with 16 blocks
+at once, each against the range that the pattern's figures have over all phases. Only a block that survives is tested
+phase by phase, with one phase in each lane.
 """
 
 import math
@@ -15,13 +23,17 @@ from lumberyard.encoding.summaries import BLOCK
 from lumberyard.search.execution.metric import Metric, target_of
 from lumberyard.search.scope.window_sets import NOWHERE, Chunk, global_offset_of
 
-_FFT_EFFORT = 12  # blocks compared, for each block, in the time of an FFT scan
-_LOW = BLOCK
+_FFT_EFFORT = 12  # an FFT scan takes as long for each block as this many comparisons do here
+_LOW = BLOCK  # the two columns that follow the phases, in what `block_levels` returns
 _HIGH = BLOCK + 1
 
 
 def block_levels(metric: Metric, length: int) -> Floats:
-    """(means and norms, blocks, phases): of the pattern in the units of bounds; then the phases' lowest and highest."""
+    """Return the pattern's figures for each block and phase, in the units of bounds.
+
+    The shape is (2, blocks, 18). The first plane has the means times 4, and the second the residual norms. Each row has
+    the 16 phases, then their lowest and their highest value.
+    """
     blocks = (length - BLOCK + 1) // BLOCK
     parts = np.lib.stride_tricks.sliding_window_view(target_of(metric, length), BLOCK)[: blocks * BLOCK]
     both = math.sqrt(BLOCK) * np.array([parts.mean(axis=1), parts.std(axis=1)]).reshape(2, blocks, BLOCK)
@@ -36,49 +48,56 @@ def screen_raw(
     ranges: Ints,
     chunk: Chunk,
     metric: Metric,
-    own: Floats,
+    pattern: Floats,
     cutoff: float,
 ) -> tuple[Singles, Ints, bool]:
-    """The candidates' bounds and starts, and False if it gave up on the way."""
-    (start, stop) = chunk
-    covered = own.shape[1]
-    most = (stop - start) // 16 + 4096
-    bounds, starts = np.empty(most + BLOCK * BLOCK, np.float32), np.empty(most + BLOCK * BLOCK, np.int64)
+    """Return the bounds and the starts of a chunk's candidates, and whether the lists are complete.
+
+    It gives up, and they mean nothing, once an FFT scan would be quicker. `pattern` is from `block_levels`.
+    """
+    start, stop = chunk
+    covered = pattern.shape[1]
+    max_count = (stop - start) // 16 + 4096
+    bounds = np.empty(max_count + BLOCK * BLOCK, np.float32)
+    starts = np.empty(max_count + BLOCK * BLOCK, np.int64)
     unit = 1.0 / metric.scale
     count = 0
     effort = 0
     error = 1e-6 + abs(metric.level) * unit * math.sqrt(covered) * 2.0**-46  # of the stored norms and means
-    limit = (cutoff + error) ** 2
+    squared_cutoff = (cutoff + error) ** 2
     for first in range(0, len(means) - covered + 1, BLOCK):
-        if count > most or effort > _FFT_EFFORT * (first + 2048):
+        if count > max_count or effort > _FFT_EFFORT * (first + 2048):
             return bounds, starts, False
+        # A lane for each of 16 first blocks, with all phases taken together.
         near = (1 << min(len(means) - covered + 1 - first, BLOCK)) - 1
         squares = filled(0.0, BLOCK)
         for block in range(covered):
             level = (load(means, first + block, BLOCK) - metric.level) * (math.sqrt(BLOCK) * unit)
             norm = astype(load(residuals, first + block, BLOCK), np.float64)
-            level_gap = _outside(level, own[0, block, _LOW], own[0, block, _HIGH])
-            norm_gap = keep(_outside(norm * unit, own[1, block, _LOW], own[1, block, _HIGH]), at_most(norm, 1e38))
+            level_gap = _outside(level, pattern[0, block, _LOW], pattern[0, block, _HIGH])
+            norm_gap = _outside(norm * unit, pattern[1, block, _LOW], pattern[1, block, _HIGH])
+            norm_gap = keep(norm_gap, at_most(norm, 1e38))  # an infinite norm is an unknown one
             squares += level_gap * level_gap + norm_gap * norm_gap
             effort += 1
-            near &= at_most(squares, limit)
+            near &= at_most(squares, squared_cutoff)
             if not near:
                 break
+        # For each first block that is left, a lane for each phase.
         while near:
             member = first + lowest_bit(near)
             near = near & (near - 1)
             squares = filled(0.0, BLOCK)
             phases = 0
             for block in range(covered):
-                at = block * own.shape[2]
+                at = block * pattern.shape[2]
                 norm = residuals[member + block]
-                gap = load(own, at, BLOCK) - (means[member + block] - metric.level) * (math.sqrt(BLOCK) * unit)
+                gap = load(pattern, at, BLOCK) - (means[member + block] - metric.level) * (math.sqrt(BLOCK) * unit)
                 squares += gap * gap
                 if norm < math.inf:
-                    gap = load(own, covered * own.shape[2] + at, BLOCK) - norm * unit
+                    gap = load(pattern, covered * pattern.shape[2] + at, BLOCK) - norm * unit
                     squares += gap * gap
                 effort = effort + 1
-                phases = at_most(squares, limit)
+                phases = at_most(squares, squared_cutoff)
                 if not phases:
                     break
             while phases:

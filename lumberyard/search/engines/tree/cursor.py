@@ -4,7 +4,8 @@ A tree bounds only the z-normalised Euclidean distance, so all bounds here are o
 still prove something. Under DTW they prove nothing.
 
 A visit to some leaves keeps only a *quota* of their best candidates. Its *horizon* is the lowest bound that any
-candidate beyond the quota may have, and it becomes the bound of those leaves, which so stay open if any may match.
+candidate beyond the quota may have, and it becomes the bound of those leaves. They stay *open* while their bound is
+within the cutoff.
 """
 
 import math
@@ -32,14 +33,14 @@ _FIRST_LEAVES = 16
 _GROWTH = 8  # each round takes this many times the leaves of the one before
 _SEED_QUOTA = 8  # candidates for each match wanted
 _PROBE_QUOTA = 32
-_PROBED_SHARE = 0.02  # of a tree's codes, that an approximate search reads
-_PROBED_IN_FULL = 1 << 20  # entries. In a larger tree, near neighbours lie in a smaller share of it.
+_PROBED_FRACTION = 0.02  # of a tree's codes, that an approximate search reads
+_PROBED_IN_FULL = 1 << 20  # entries. In a larger tree, near neighbours lie in a smaller fraction of it.
 _FEWEST_PROBED = 3  # leaves
-_WORK_A_THREAD = 1000  # leaves times phases; less is done before another thread wakes
-_WINDOWS_A_CANDIDATE = 400  # a scan screens about this many windows in the time that one candidate takes
+_WORK_PER_THREAD = 1000  # leaves times phases; less is done before another thread wakes
+_WINDOWS_PER_CANDIDATE = 400  # a scan screens about this many windows in the time that one candidate takes
 _MAX_CUTOFF = 1.1  # beyond this, a large tree prunes too little
 _MAX_RAW_CUTOFF = 0.85
-_HOPELESS = 0.6  # a horizon below this share of the cutoff means that a great many candidates are left
+_HOPELESS = 0.6  # a horizon below this fraction of the cutoff means that a great many candidates are left
 
 
 class TreeCursor:
@@ -61,7 +62,7 @@ class TreeCursor:
         self._first_sample = _most_energetic_stretch(query.normalized, shape.length + shape.stride - 1)
         phases = np.arange(self._first_sample, self._first_sample + shape.stride)
         projected = project(query.metric.samples, phases, basis.vectors, basis.breakpoints)
-        points, shares, self._bounds, self._centroid_distances = rank_leaves(
+        points, energy_fractions, self._bounds, self._centroid_distances = rank_leaves(
             projected,
             query.length,
             basis.steps,
@@ -69,12 +70,12 @@ class TreeCursor:
             directory.centres,
             len(self._leaf_directory.leaf_sizes),
         )
-        self._parts = Parts(points, shares)
-        own_leaves = self._leaf_directory.routes.leaves_of(projected[1])
+        self._parts = Parts(points, energy_fractions)
+        home_leaves = self._leaf_directory.routes.leaves_of(projected[1])
         if tree.accelerators.tuning == PLAIN:
-            self._centroid_distances[own_leaves] = -1  # they come first
+            self._centroid_distances[home_leaves] = -1  # the leaves of the pattern's own words come first
         else:
-            reranked = rerank_leaves(tree, projected, self._centroid_distances, own_leaves, query.stats)
+            reranked = rerank_leaves(tree, projected, self._centroid_distances, home_leaves, query.stats)
             self._centroid_distances, accelerators = reranked
             query.collector.engines |= accelerators
         query.collector.engines.add("tree")
@@ -84,7 +85,7 @@ class TreeCursor:
     def candidate_budget(self) -> int:
         """Verifying more candidates than this takes longer than a scan."""
         windows = self.window_set.count * (16 if self.window_set.holds_whole_series else 1)
-        return windows // _WINDOWS_A_CANDIDATE + 840 + 16 * self._query.expected_matches
+        return windows // _WINDOWS_PER_CANDIDATE + 840 + 16 * self._query.expected_matches
 
     @property
     def is_promising(self) -> bool:
@@ -105,7 +106,10 @@ class TreeCursor:
         quota = 2048 + _PROBE_QUOTA * query.expected_matches
         if not self.is_promising:
             return
-        while len(leaves := self.open_leaves()) and not query.is_out_of_time(self._lowest_bound):
+        while True:
+            leaves = self.open_leaves()
+            if not len(leaves) or query.is_out_of_time(self._lowest_bound):
+                break
             most_leaves *= _GROWTH
             quota *= 4
             if len(leaves) > 3 * most_leaves:
@@ -137,6 +141,7 @@ class TreeCursor:
         self.is_finished = True
 
     def seed_visit(self) -> Visit:
+        """Return the first visit of an exact search."""
         expected = self._query.expected_matches
         if self._query.metric.band:
             quota = _PROBE_QUOTA * expected + 256
@@ -145,6 +150,7 @@ class TreeCursor:
         return self.nearest(self.open_leaves(), _FIRST_LEAVES), quota
 
     def probe_visits(self, leaves: Ints, quota: int | None = None) -> list[Visit]:
+        """Return the visits of an approximate search to those of these leaves that are still open."""
         still_open = leaves[self._bounds[leaves] <= self._query.normalized_cutoff]
         return self._split_among_threads(still_open, quota or _PROBE_QUOTA * self._query.expected_matches)
 
@@ -152,9 +158,9 @@ class TreeCursor:
         """Return the leaves that an approximate search begins with, nearest first."""
         sizes = self._leaf_directory.leaf_sizes
         entries = int(sizes.sum())
-        share = _PROBED_SHARE * min(_PROBED_IN_FULL / entries, 1) ** 0.75 * self._tree.accelerators.tuning.share
-        nearest = self.nearest(np.arange(len(sizes)), max(int(share * len(sizes)), _FEWEST_PROBED))
-        return nearest[: max(int(sizes[nearest].cumsum().searchsorted(share * entries, "right")), _FEWEST_PROBED)]
+        fraction = _PROBED_FRACTION * min(_PROBED_IN_FULL / entries, 1) ** 0.75 * self._tree.accelerators.tuning.share
+        nearest = self.nearest(np.arange(len(sizes)), max(int(fraction * len(sizes)), _FEWEST_PROBED))
+        return nearest[: max(int(sizes[nearest].cumsum().searchsorted(fraction * entries, "right")), _FEWEST_PROBED)]
 
     def open_leaves(self) -> Ints:
         """Return the leaves that may still hold a match that has not been verified."""
@@ -190,7 +196,7 @@ class TreeCursor:
         self._bounds[leaves] = horizon
 
     def _split_among_threads(self, leaves: Ints, quota: int) -> list[Visit]:
-        threads = min(free_cores(), len(leaves) * self._tree.shape.stride // _WORK_A_THREAD)
+        threads = min(free_cores(), len(leaves) * self._tree.shape.stride // _WORK_PER_THREAD)
         if threads < 2:
             return [(leaves, quota)]
         return [(leaves[thread::threads].copy(), quota) for thread in range(threads)]

@@ -13,7 +13,10 @@ from lumberyard.snapshot.tree import Tree
 
 
 class TreeEngine:
-    """It leaves a window set out of `finished` if its tree prunes too little. The planner then has it scanned."""
+    """Searches the trees of several window sets, and records in `finished` the sets that need no other engine.
+
+    A set is left out if its tree prunes too little. The planner then has it scanned.
+    """
 
     def __init__(self, query: Query, trees: Mapping[WindowSet, Tree], is_approximate: bool) -> None:
         self.query = query
@@ -23,8 +26,10 @@ class TreeEngine:
 
     def screen(self) -> Iterator[Round]:
         query = self.query
-        each = parallel_map if len(self._trees) > CORES else map
-        cursors = list(each(lambda window_set: TreeCursor(query, window_set, self._trees[window_set]), [*self._trees]))
+        map_trees = parallel_map if len(self._trees) > CORES else map
+        cursors = list(
+            map_trees(lambda window_set: TreeCursor(query, window_set, self._trees[window_set]), [*self._trees])
+        )
         if query.collector.is_remote:
             prefetch.first_leaves(query, cursors, self._is_approximate)
         if self._is_approximate:

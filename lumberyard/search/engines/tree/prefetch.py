@@ -35,15 +35,21 @@ def remaining_leaves(query: Query, cursors: Sequence[TreeCursor]) -> Iterator[Ro
     cursors = [cursor for cursor in cursors if cursor.is_promising]
     if sum(len(cursor.open_leaves()) for cursor in cursors) > 3 * _SCOUTED_LEAVES:
         count = max(_SCOUTED_LEAVES // len(cursors), 16)
-        yield from _best_first(query, [(one, one.nearest(one.open_leaves(), count)) for one in cursors], is_last=False)
+        nearest = [(cursor, cursor.nearest(cursor.open_leaves(), count)) for cursor in cursors]
+        yield from _best_first(query, nearest, is_last=False)
     yield from _best_first(query, [(cursor, cursor.open_leaves()) for cursor in cursors], is_last=True)
 
 
 def _best_first(query: Query, leaves: _Leaves, is_last: bool) -> Iterator[Round]:
     """Fetch the leaves, and yield their best candidates. The last time, also fetch the others that may still match."""
-    if query.is_out_of_time() or (not _fetch_leaves(query, leaves) and is_last):
+    if query.is_out_of_time():
         return
-    shortlists = [(cursor.window_set, *cursor.shortlist(own, cursor.candidate_budget)) for cursor, own in leaves]
+    were_lacking = _fetch_leaves(query, leaves)
+    if is_last and not were_lacking:
+        return  # an earlier search fetched these leaves, and probably their candidates too
+    shortlists = [
+        (cursor.window_set, *cursor.shortlist(tree_leaves, cursor.candidate_budget)) for cursor, tree_leaves in leaves
+    ]
     all_bounds = np.concatenate([bounds for _, bounds, _, _ in shortlists])
     count = 128 + 16 * query.expected_matches
     border = np.partition(all_bounds, count)[count] if len(all_bounds) > 2 * count else np.inf
@@ -61,7 +67,7 @@ def _best_first(query: Query, leaves: _Leaves, is_last: bool) -> Iterator[Round]
 
 def _fetch_leaves(query: Query, leaves: _Leaves) -> bool:
     """Fetch the leaves that are not here yet, and return whether there were any."""
-    wants = [cursor.pages_of(own) for cursor, own in leaves]
+    wants = [cursor.pages_of(tree_leaves) for cursor, tree_leaves in leaves]
     lacking = [(pages, numbers) for pages, numbers in wants if not pages.ready[numbers].all()]
     if lacking:
         query.check_scan_limit(2 * lacking_bytes(lacking))  # leaves are twice the mean page, as inner nodes are tiny

@@ -10,35 +10,41 @@ from lumberyard.snapshot.accelerators import BLOOM, LSH
 from lumberyard.snapshot.tree import Tree
 from lumberyard.store import Traffic
 
-_RECONSIDERED = 128  # leaves; the others come after them, as they were
-_NEAREST = (2 * COARSEST) ** 2  # centres that are nearer than this are all alike
-_UNLIKELY = 1e-4
+_RERANKED = 128  # the nearest leaves; the others keep their order, after them
+# These are added before taking logarithms, so that differences among smaller values count for little.
+_DISTANCE_FLOOR = (2 * COARSEST) ** 2
+_SCORE_FLOOR = 1e-4
 
 
 def rerank_leaves(
-    tree: Tree, projected: Projected, centroid_distances: Array, own_leaves: Array, traffic: Traffic
+    tree: Tree, projected: Projected, centroid_distances: Array, home_leaves: Array, traffic: Traffic
 ) -> tuple[Array, set[str]]:
-    """Return new centroid distances, by which leaves are read in order, and the kinds of accelerator that were used."""
+    """Return new centroid distances, by which leaves are read in order, and the kinds of accelerator that were used.
+
+    Neural LSH scores each bin by how likely it is to hold the pattern's neighbours. A leaf's score is the mean of those
+    over its entries, and a high score moves it forward. The *home* leaves, to which the pattern's own words lead, come
+    first of all, unless a Bloom filter shows that no entry has that word.
+    """
     accelerators = tree.accelerators
     leaf_directory = tree.leaf_directory(traffic)
-    (points, words, _, _) = projected
+    points, words, _, _ = projected
     weight, skips_empty, _ = accelerators.tuning
     centroid_distances = centroid_distances.astype(np.float64)
     kinds = set[str]()
     if weight:
-        leaves = centroid_distances.argsort()[:_RECONSIDERED]
+        leaves = centroid_distances.argsort()[:_RERANKED]
         regions = leaf_directory.region_leaves.searchsorted(leaves, "right") - 1
-        expected = np.empty(len(leaves))
+        scores = np.empty(len(leaves))
         for region in np.unique(regions).tolist():
             lsh, arrays = accelerators.of(LSH, region, traffic)
-            shares = arrays["shares"][leaves[regions == region] - leaf_directory.region_leaves[region]]
-            expected[regions == region] = shares @ lsh.bin_scores(points[:, :TIER]).mean(axis=0)
-        doubt = np.log(centroid_distances[leaves] + _NEAREST) - weight * np.log(expected + _UNLIKELY)
-        centroid_distances[leaves[doubt.argsort()]] = np.linspace(0, centroid_distances[leaves[-1]], len(leaves))
+            bin_fractions = arrays["shares"][leaves[regions == region] - leaf_directory.region_leaves[region]]
+            scores[regions == region] = bin_fractions @ lsh.bin_scores(points[:, :TIER]).mean(axis=0)
+        costs = np.log(centroid_distances[leaves] + _DISTANCE_FLOOR) - weight * np.log(scores + _SCORE_FLOOR)
+        centroid_distances[leaves[costs.argsort()]] = np.linspace(0, centroid_distances[leaves[-1]], len(leaves))
         kinds.add(LSH)
     if skips_empty:
-        pairs = zip(map(leaf_directory.region_of, own_leaves), words, strict=True)
-        own_leaves = own_leaves[[not is_absent(tree, region, word, traffic) for region, word in pairs]]
+        pairs = zip(map(leaf_directory.region_of, home_leaves), words, strict=True)
+        home_leaves = home_leaves[[not is_absent(tree, region, word, traffic) for region, word in pairs]]
         kinds.add(BLOOM)
-    centroid_distances[own_leaves] = -1
+    centroid_distances[home_leaves] = -1
     return centroid_distances, kinds

@@ -1,6 +1,7 @@
-"""What a tree's screen returns: at most a quota of candidates, those with the lowest bounds.
+"""The list in which a tree collects candidates. It keeps at most a *quota* of them, those with the lowest bounds.
 
-So no round needs much memory, and one that starts without a limit makes its own as the list fills.
+So no round needs much memory. Once the list is full, its highest bound becomes its cutoff, so even a search that has no
+limit yet soon prunes.
 """
 
 import math
@@ -11,14 +12,14 @@ import numpy as np
 from lumberyard._util.arrays import Floats, Ints, Singles
 from lumberyard.compiled.jit import helper, routine
 
-# Bounds, starts, and the horizon: every window left out has a bound above the cutoff, or at least this.
+# The candidates' bounds, their starts, and the list's horizon.
 Shortlisted = tuple[Singles, Ints, float]
 
 
 class Shortlist(NamedTuple):
     bounds: Singles  # a max-heap, once full
-    items: Ints
-    size: Ints  # one number, as is the cutoff
+    starts: Ints
+    size: Ints  # this and the cutoff are arrays of one number, so that kernels can change them
     cutoff: Floats
 
 
@@ -31,34 +32,39 @@ def new_shortlist(quota: int, cutoff: float) -> Shortlist:
 
 
 @helper
-def offer(shortlist: Shortlist, bound: float, item: int) -> None:
-    bounds, items, size, cutoff = shortlist
+def offer(shortlist: Shortlist, bound: float, start: int) -> None:
+    """Add a candidate that is within the cutoff. If the list is full, it replaces the one with the highest bound."""
+    bounds, starts, size, cutoff = shortlist
     if size[0] == len(bounds):
         if bound < bounds[0]:
-            _sink(bounds, items, 0, bound, item)
+            _sift_down(bounds, starts, 0, bound, start)
             cutoff[0] = bounds[0]
     elif bound <= cutoff[0]:
-        bounds[size[0]], items[size[0]] = bound, item
+        bounds[size[0]] = bound
+        starts[size[0]] = start
         size[0] += 1
         if size[0] == len(bounds):
             for node in range(len(bounds) // 2, -1, -1):
-                _sink(bounds, items, node, bounds[node], items[node])
+                _sift_down(bounds, starts, node, bounds[node], starts[node])
             cutoff[0] = bounds[0]
 
 
 @helper
-def _sink(bounds: Singles, items: Ints, node: int, bound: float, item: int) -> None:
+def _sift_down(bounds: Singles, starts: Ints, node: int, bound: float, start: int) -> None:
+    """Put a candidate in the heap, in place of this node."""
     while 2 * node + 1 < len(bounds):
         child = 2 * node + 1
         child += bounds[min(child + 1, len(bounds) - 1)] > bounds[child]
         if bounds[child] <= bound:
             break
         bounds[node] = bounds[child]
-        items[node] = items[child]
+        starts[node] = starts[child]
         node = child
-    bounds[node], items[node] = bound, item
+    bounds[node] = bound
+    starts[node] = start
 
 
 @helper
 def horizon(shortlist: Shortlist) -> float:
+    """Return the lowest bound that a candidate may have if the quota left it out, or infinity if it left none out."""
     return shortlist.cutoff[0] if shortlist.size[0] == len(shortlist.bounds) else math.inf
