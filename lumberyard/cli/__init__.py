@@ -27,6 +27,8 @@ from lumberyard.errors import LumberyardError
 
 
 class _Commands(click.Group):
+    """The group of all commands. It turns the library's errors into one line and an exit status of 1."""
+
     def invoke(self, context: click.Context) -> Any:
         try:
             return super().invoke(context)
@@ -77,6 +79,5 @@ def main(context: click.Context) -> None:
     """Find where else a shape occurs in long time series, exactly."""
     log = logging.getLogger("lumberyard")
     log.handlers = [_ToStandardError()]
-    log.setLevel(
-        logging.WARNING if context.invoked_subcommand in ("query", "batch", "watch", "serve") else logging.INFO
-    )
+    is_searching = context.invoked_subcommand in ("query", "batch", "watch", "serve")
+    log.setLevel(logging.WARNING if is_searching else logging.INFO)

@@ -16,6 +16,9 @@ MAX_CHANNELS = 32  # a tall matrix with no more columns than this has one series
 
 
 def series_in(source: Source, values: Values) -> Iterator[Series]:
+    """Yield the series in an array of one or two axes. A matrix has its series along its longer axis, unless the index
+    says otherwise.
+    """
     name = source.name
     shape = values.shape
     reading = source.reading
@@ -34,7 +37,7 @@ def series_in(source: Source, values: Values) -> Iterator[Series]:
             )
         is_a_series_a_row = shape[0] == channels
     elif len(shape) == 1 or 1 in shape:
-        yield Series(name, values if len(shape) == 1 else row(values, 0) if shape[0] == 1 else column(values, 0))
+        yield Series(name, _flattened(values))
         return
     elif shape[0] > shape[1] > MAX_CHANNELS:
         raise InputError(
@@ -47,24 +50,32 @@ def series_in(source: Source, values: Values) -> Iterator[Series]:
         yield Series(f"{name}/{number}", (row if is_a_series_a_row else column)(values, number))
 
 
+def _flattened(values: Values) -> Values:
+    """Return the one series in an array that has one axis, one row or one column."""
+    if values.ndim == 1:
+        return values
+    return row(values, 0) if values.shape[0] == 1 else column(values, 0)
+
+
 def rows_of(source: Source, matrix: Values) -> Series:
-    """Whole series. With no name of their own, they are named by their ids."""
+    """Return a matrix whose rows are compared whole. If the source has no name, the rows are named by their ids."""
     return Series("" if source.is_alone else f"{source.name}/", matrix)
 
 
 def row(matrix: Values, number: int) -> Values:
-    return matrix[number] if isinstance(matrix, np.ndarray) else _lazy(matrix, number, 1)
+    return matrix[number] if isinstance(matrix, np.ndarray) else _lazy_line(matrix, number, 1)
 
 
 def column(matrix: Values, number: int) -> Values:
-    return matrix[:, number] if isinstance(matrix, np.ndarray) else _lazy(matrix, number, 0)
+    return matrix[:, number] if isinstance(matrix, np.ndarray) else _lazy_line(matrix, number, 0)
 
 
-def _lazy(matrix: Values, number: int, axis: int) -> Values:
-    return Lazy(partial(_read, matrix, number, axis), (matrix.shape[axis],), matrix.dtype)
+def _lazy_line(matrix: Values, number: int, axis: int) -> Values:
+    """Return the samples along one axis of a matrix, at this number on the other, without reading them yet."""
+    return Lazy(partial(_read_line, matrix, number, axis), (matrix.shape[axis],), matrix.dtype)
 
 
-def _read(matrix: Values, number: int, axis: int, start: int, stop: int) -> Array:
+def _read_line(matrix: Values, number: int, axis: int, start: int, stop: int) -> Array:
     if axis:
         return np.asarray(matrix[number : number + 1])[0, start:stop]
     return np.asarray(matrix[start:stop])[:, number]

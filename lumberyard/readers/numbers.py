@@ -1,4 +1,4 @@
-"""Whatever should be numbers, as an array of them."""
+"""Checking that users' data is an array of numbers."""
 
 from typing import Any
 
@@ -9,6 +9,7 @@ from lumberyard.errors import InputError
 
 
 def as_numbers(what: str, data: Any) -> Array:
+    """Return the data as an array of one or two axes, with NaN for masked values. Errors call the data `what`."""
     try:
         values = np.asanyarray(data)
         if values.dtype.kind == "O" and not any(isinstance(item, str | bytes) for item in values.flat):

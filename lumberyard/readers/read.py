@@ -13,6 +13,7 @@ from lumberyard._util.times import duration_of, exact_rate
 from lumberyard.errors import InputError
 from lumberyard.readers.assembly.joining import Part, join
 from lumberyard.readers.assembly.overlaps import with_overlaps_aligned
+from lumberyard.readers.assembly.quantities import check_units, with_quantities_apart
 from lumberyard.readers.assembly.resampling import resampled
 from lumberyard.readers.files.dispatch import as_parts, read_files
 from lumberyard.readers.files.paths import FilePath, find_files
@@ -40,7 +41,11 @@ def read_series(
     stored_names: Container[str] | None = None,
     stored_labels: Mapping[str, str] | None = None,
 ) -> Survey:
-    """For an append, `stored_names` are those of the index's long series, and `stored_labels` its build's."""
+    """Return the survey of some data: its series, named and in time order.
+
+    For an append, `stored_names` are the names of the index's long series, and `stored_labels` the labels that its
+    build met.
+    """
     reading = Reading(options or ReadOptions(), whole, stored_names, stored_labels=stored_labels or {})
     items = list(data) if isinstance(data, Iterator) else data
     paths = as_paths(items)
@@ -51,18 +56,19 @@ def read_series(
 
 
 def from_series(series: list[Series], options: ReadOptions) -> Survey:
-    """For an append of series that are in hand. Those of one name are joined."""
+    """Return the survey of series that are already in memory, for an append. Series of one name are joined."""
     reading = Reading(options)
     return put_in_order([Part(one, Source("The data", one.name, reading)) for one in series], reading)
 
 
 def as_paths(data: Any) -> list[FilePath]:
-    """Empty unless the data is one path or several."""
+    """Return the paths that the data names, or an empty list unless it is one path or several."""
     items = data if isinstance(data, list | tuple) else [data]
     return list(items) if all(isinstance(item, str | os.PathLike) for item in items) else []
 
 
 def put_in_order(parts: list[Part], reading: Reading) -> Survey:
+    """Return the survey of the parts that readers gave: with the options applied, joined by name and in time order."""
     options = reading.options
     if options.missing:
         parts = [Part(with_markers_missing(series, reading), source) for series, source in parts]
@@ -70,6 +76,8 @@ def put_in_order(parts: list[Part], reading: Reading) -> Survey:
         rate = None if options.rate is None else exact_rate(options.rate)
         start = options.first_time()
         parts = [Part(_with_given_times(*part, rate, start), part.source) for part in parts]
+    parts = with_quantities_apart(parts)
+    check_units(parts)
     series = join(with_overlaps_aligned(parts), reading)
     if options.resample is not None:
         series = [resampled(one, duration_of(options.resample), reading.scratch) for one in series]
@@ -93,18 +101,19 @@ def _is_traces(data: Any) -> bool:
 
 
 def _is_instance(data: Any, libraries: tuple[str, ...], classes: tuple[str, ...]) -> bool:
-    """Like `isinstance`, but without importing the libraries."""
+    """Return what `isinstance` would for these libraries' classes, without importing the libraries."""
     return any(base.__name__ in classes and base.__module__.startswith(libraries) for base in type(data).__mro__)
 
 
 def read_objects(data: Any, reading: Reading) -> Iterator[Part]:
-    given = reading.options.name
+    """Yield the parts in data that is in memory: an array, a table, traces, or a mapping of names to those."""
+    given_name = reading.options.name
     is_mapping = isinstance(data, Mapping)
-    if is_mapping and given is not None and len(data) != 1:
+    if is_mapping and given_name is not None and len(data) != 1:
         raise InputError(f"One name cannot serve {len(data)} series. Give them one at a time.")
     for key, item in data.items() if is_mapping else [(_UNNAMED, data)]:
-        name = str(key if given is None else given)
-        is_named = is_mapping or given is not None
+        name = str(key if given_name is None else given_name)
+        is_named = is_mapping or given_name is not None
         source = Source(f"Series {name!r}" if is_named else "The data", name, reading, is_alone=not is_named)
         if _is_traces(item):
             warn_of_unused_options(source, ["value_column"], "traces")
@@ -120,6 +129,7 @@ def read_objects(data: Any, reading: Reading) -> Iterator[Part]:
 
 
 def _with_given_times(series: Series, source: Source, rate: Fraction | None, start: int | None) -> Series:
+    """Return the series with the user's rate and start, unless it has times of its own."""
     if not series.is_dated:
         return replace(series, rate=rate or series.rate, start=start)
     if rate is not None or series.times is None:
@@ -128,10 +138,13 @@ def _with_given_times(series: Series, source: Source, rate: Fraction | None, sta
 
 
 def check_series(series: list[Series], may_be_empty: bool) -> None:
+    """Refuse data without samples, and a series whose name is also that of a matrix's row."""
     if not may_be_empty and not any(one.values.size for one in series):
         raise InputError("There are no samples to index. Give at least one series that is not empty.")
-    rows = {one.name: one.count for one in series if one.values.ndim == 2}
-    for one in series if rows else ():
+    row_counts = {one.name: one.count for one in series if one.values.ndim == 2}
+    if not row_counts:
+        return
+    for one in series:
         prefix, row = split_row_name(one.name)
-        if row is not None and row < rows.get(prefix, 0):
+        if row is not None and row < row_counts.get(prefix, 0):
             raise InputError(f"Two series would be named {one.name!r}. Rename one, or give each only once.")

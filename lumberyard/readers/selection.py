@@ -23,21 +23,21 @@ def chosen_names(source: Source, names: list[str]) -> list[str]:
     """Return the names that `value_column` lists: in full, by a number from 1, or by their last part, such as BHZ."""
     chosen = []
     for wanted in source.options.value_column:
-        found = (
+        fitting = (
             [name for name in names if name == wanted]
             or [name for number, name in enumerate(names, 1) if str(number) == wanted]
             or [name for name in names if name.endswith((f"/{wanted}", f".{wanted}")) and not wanted.isdecimal()]
         )
-        if not found:
+        if not fitting:
             raise source.error(f"it has no series {wanted!r}. Give --value-column one of {', '.join(names[:30])}.")
-        chosen += found
+        chosen += fitting
     return list(dict.fromkeys(chosen)) or names
 
 
 def with_markers_missing(series: Series, reading: Reading) -> Series:
     """Return the series with NaN for each number in `missing`. Integers become floats only if they hold one."""
     dtype = series.values.dtype
-    if series.lines is not None and dtype == np.float64:  # a table's reader has seen to it
+    if series.lines is not None and dtype == np.float64:  # a table's reader has replaced the markers
         return series
     markers = _markers(reading, dtype)
     if not len(markers) or not any(np.isin(chunk, markers).any() for chunk in chunks(series.values)):

@@ -26,6 +26,8 @@ class AmbiguousError(InputError):
 
 @dataclass
 class Reading:
+    """The state that all sources of one call share: the options, what files have proved, and the notes for the user."""
+
     options: ReadOptions
     whole: bool = False
     stored_names: Container[str] | None = None  # of the index's long series, for an append
@@ -34,7 +36,7 @@ class Reading:
     date_order: str | None = None
     decimal: str | None = None
     key_columns: dict[Hashable, set[int]] = field(default_factory=lambda: defaultdict(set))  # by a table's headings
-    labels: dict[str, set[str]] = field(default_factory=lambda: defaultdict(set))  # see tables/labels.py
+    labels: dict[str, set[str]] = field(default_factory=lambda: defaultdict(set))  # see tables/naming/labels.py
     stored_labels: Mapping[str, str] = field(default_factory=dict)  # those of the build, for an append
     doubts: dict[str, list[Callable[[], bool]]] = field(default_factory=lambda: defaultdict(list))  # by label
     notes: dict[str, list[tuple[int, str]]] = field(default_factory=lambda: defaultdict(list))
@@ -47,7 +49,7 @@ class Reading:
         return name in (self.stored_names or ())
 
     def log_notes(self) -> None:
-        """One line for what many files have in common."""
+        """Log the notes and then the warnings, with one line for each that several sources have in common."""
         log = logging.getLogger("lumberyard")
         for level in (logging.INFO, logging.WARNING):
             labels: dict[str, dict[str, None]] = defaultdict(dict)
@@ -70,6 +72,8 @@ class Budget:
 
 @dataclass(frozen=True)
 class Source:
+    """One file or object to read, and the way to report on it."""
+
     label: str  # what messages call it
     name: str  # for a series that has no name of its own
     reading: Reading
@@ -94,11 +98,12 @@ class Source:
         self.reading.notes[self.label].append((logging.WARNING, text))
 
     def read_again_if(self, is_outdated: Callable[[], bool]) -> None:
-        """This is asked once all files have been read."""
+        """Have this source read again if `is_outdated()` is true once all files have been read."""
         self.reading.doubts[self.label].append(is_outdated)
 
     def error(self, text: str, line: int | None = None) -> InputError:
         return InputError(f"{self.label}{'' if line is None else f', line {line}'}: {text}")
 
     def holds_nothing(self, text: str) -> NoSeriesError:
+        """Return the error for a source without series. `text` goes on from its label, as in "is empty"."""
         return NoSeriesError(f"{self.label} {text}")

@@ -16,6 +16,8 @@ from lumberyard.timing.numberer import Numberer
 
 
 class Outline(NamedTuple):
+    """A survey's description of one series, as `lumberyard build` prints it."""
+
     name: str
     series: int  # more than 1 for the rows of a matrix, compared whole
     samples: int  # the rows that were read
@@ -23,7 +25,7 @@ class Outline(NamedTuple):
     is_regular: bool
     first: np.datetime64 | None
     last: np.datetime64 | None
-    gaps: int  # places where steps are skipped, or where a step is above the maximum
+    gaps: int  # how often steps are skipped, or a step is above the maximum
     missing: int  # samples, with skipped steps, after any filling
     earlier_steps: tuple[Fraction, ...] = ()  # in seconds and in order, if the step changed before it became `step`
 

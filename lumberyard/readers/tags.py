@@ -3,9 +3,12 @@
 from collections.abc import Mapping
 from typing import Any
 
-# What a label can be, besides one word for all files.
+# A label is a word that holds for a whole file (see tables/naming/labels.py). If files differ in it, it is one of:
 NAMES_SERIES = ""
 VARIES = "\0varies"
+
+# The label whose word is the heading of long tables' one column of values (see assembly/quantities.py).
+QUANTITY_LABEL = "(quantity)"
 
 
 def settled_label(seen: set[str]) -> str:
@@ -17,10 +20,10 @@ def settled_label(seen: set[str]) -> str:
 
 def settled_labels(labels: Mapping[str, set[str]]) -> dict[str, str]:
     """Return the labels that an index remembers."""
-    return {place: word for place, seen in labels.items() if (word := settled_label(seen)) != VARIES}
+    return {label: word for label, seen in labels.items() if (word := settled_label(seen)) != VARIES}
 
 
 def metric_name(metric: str, tags: Mapping[str, Any]) -> str:
-    """Such as cpu{host=a,mode=idle}."""
+    """Return the name of a metric's series, such as cpu{host=a,mode=idle}."""
     pairs = ",".join(f"{key}={value}" for key, value in sorted(tags.items()))
     return f"{metric}{{{pairs}}}" if pairs else metric

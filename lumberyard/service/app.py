@@ -43,6 +43,7 @@ _UNHEALTHY = "The index is gone, damaged or out of reach. Run 'lumberyard check'
 
 
 def create_app(location: Location, config: Config) -> ASGIApp:
+    """Return the ASGI application that serves the index at a location."""
     store = store_at(location)
     metrics = Metrics()
     index = StoredIndex(store)
@@ -138,5 +139,6 @@ def serve(location: Location, config: Config, on_ready: Callable[[str], None] = 
     )
     for number in (signal.SIGTERM, signal.SIGINT):  # uvicorn passes them on once it has ended
         signal.signal(number, server.handle_exit)
-    on_ready(f"http://{f'[{config.host}]' if is_v6 else config.host}:{listener.getsockname()[1]}")
+    host = f"[{config.host}]" if is_v6 else config.host
+    on_ready(f"http://{host}:{listener.getsockname()[1]}")
     server.run([listener])

@@ -20,7 +20,7 @@ _SILENCE_AT_SHUTDOWN = 1.0  # seconds
 
 
 class Connections:
-    """All open connections, from the one that has been silent for longest."""
+    """All open connections, in order from the one that has been silent for longest."""
 
     def __init__(self, config: Config) -> None:
         self.max_silence = config.max_silence
@@ -36,14 +36,14 @@ class Connections:
     def add(self, connection: "Connection") -> None:
         self._unfinished_bytes[connection] = 0
         if len(self._unfinished_bytes) > self._most:
-            self.close(next(one for one in self._unfinished_bytes if not one.is_being_served))
+            self.close(next(other for other in self._unfinished_bytes if not other.is_being_served))
 
     def note_received(self, connection: "Connection", size: int) -> None:
         self._unfinished_bytes[connection] += size
         self._unfinished_bytes.move_to_end(connection)
         self._total_bytes += size
         while self._total_bytes > self._most_bytes:
-            self.close(next(one for one, held in self._unfinished_bytes.items() if held))
+            self.close(next(other for other, unfinished in self._unfinished_bytes.items() if unfinished))
 
     def note_request_complete(self, connection: "Connection") -> None:
         self._total_bytes -= self._unfinished_bytes[connection]
@@ -116,7 +116,10 @@ class Connection(HttpToolsProtocol):
 
 
 def _allowed_connections(wanted: int) -> int:
-    """Raise the limit on open files as far as is needed and allowed. Half of them are left for the index."""
+    """Return how many connections may be open, after raising the limit on open files as far as is needed and allowed.
+
+    Half of the files are left for the index.
+    """
     soft, hard = resource.getrlimit(resource.RLIMIT_NOFILE)
     if soft == resource.RLIM_INFINITY or soft >= 2 * wanted:
         return wanted

@@ -15,7 +15,7 @@ class _Verdict(NamedTuple):
 
 
 class Health:
-    """A blob is read only if it has been altered, so a check of a sound index is quick at any size."""
+    """Checks an index's blobs. A blob is read only if it was altered, so a sound index of any size is quick."""
 
     def __init__(self, index: StoredIndex, store: Store) -> None:
         self._index = index

@@ -29,8 +29,10 @@ class Config:
             )
 
     def check_matches(self, count: int) -> None:
-        if count > (most := self.max_matches):
-            raise RequestError(422, f"An answer may have {most:,} matches. Ask for fewer, or raise --max-matches.")
+        if count > self.max_matches:
+            raise RequestError(
+                422, f"An answer may have {self.max_matches:,} matches. Ask for fewer, or raise --max-matches."
+            )
 
 
 @dataclass
@@ -65,4 +67,5 @@ def overloaded() -> RequestError:
 
 
 def malformed(field: Sequence[int | str], fault: str) -> RequestError:
+    """Return the error for a request that does not fit its model. `field` is Pydantic's path to the fault."""
     return RequestError(422, f"{field[0] if field else 'The body'}: {fault}. /docs describes the request.")

@@ -12,14 +12,14 @@ class Metrics:
     def __init__(self) -> None:
         self.registry = registry = CollectorRegistry()
         ProcessCollector(registry=registry)
-        own: dict[str, Any] = {"namespace": "lumberyard", "registry": registry}
-        seconds = Histogram("request_seconds", "Time to answer", ["route", "status"], buckets=_BUCKETS, **own)
+        common: dict[str, Any] = {"namespace": "lumberyard", "registry": registry}
+        seconds = Histogram("request_seconds", "Time to answer", ["route", "status"], buckets=_BUCKETS, **common)
         self._seconds = cache(seconds.labels)
-        self.in_flight = Gauge("requests_in_hand", "Requests that are running or waiting", **own)
-        self.workers = Gauge("workers", "Processes that are ready to search", **own)
-        self.slow = Counter("slow_searches", "Searches that moved to the slow pool", **own)
-        self.appended = Counter("appended_samples", "Samples stored through this service", **own)
-        self.samples = Gauge("index_samples", "Samples in the index", **own)
+        self.in_flight = Gauge("requests_in_hand", "Requests that are running or waiting", **common)
+        self.workers = Gauge("workers", "Processes that are ready to search", **common)
+        self.slow = Counter("slow_searches", "Searches that moved to the slow pool", **common)
+        self.appended = Counter("appended_samples", "Samples stored through this service", **common)
+        self.samples = Gauge("index_samples", "Samples in the index", **common)
 
     def count(self, route: str, status: int, seconds: float) -> None:
         self._seconds(route, status).observe(seconds)

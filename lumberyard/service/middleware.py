@@ -16,7 +16,11 @@ from lumberyard.service.limits import Config, RequestError
 from lumberyard.service.metrics import Metrics
 from lumberyard.service.routes.replies import error_reply
 
-_ALWAYS = [(b"x-content-type-options", b"nosniff"), (b"x-frame-options", b"DENY"), (b"cache-control", b"no-cache")]
+_SECURITY_HEADERS = [
+    (b"x-content-type-options", b"nosniff"),
+    (b"x-frame-options", b"DENY"),
+    (b"cache-control", b"no-cache"),
+]
 
 
 def is_loopback(host: str) -> bool:
@@ -33,7 +37,7 @@ class RequestChecks:
         self._names = {"localhost", *(name.lower() for name in (config.host, *config.allowed_hosts))}
         if not is_loopback(config.host):
             self._names.add(socket.gethostname().lower())
-        self._good_host = b"localhost"  # the last that passed
+        self._last_known_host = b"localhost"  # so that the usual Host is not parsed again
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
         began = time.perf_counter()
@@ -43,7 +47,7 @@ class RequestChecks:
             nonlocal status
             if message["type"] == "http.response.start":
                 status = message["status"]
-                message["headers"] = [*message["headers"], *_ALWAYS]
+                message["headers"] = [*message["headers"], *_SECURITY_HEADERS]
             await send(message)
 
         async def replay() -> Message:
@@ -64,12 +68,14 @@ class RequestChecks:
             self._metrics.count(getattr(scope.get("route"), "path", "other"), status, time.perf_counter() - began)
 
     def _check(self, scope: Scope, headers: dict[bytes, bytes]) -> None:
+        """Refuse a request with an unknown Host, a post from another site's page, and a request without the token."""
         host = headers.get(b"host", b"")
-        if host != self._good_host:
-            if not self._is_ours(host.decode("latin-1")):
+        if host != self._last_known_host:
+            if not self._is_known_host(host.decode("latin-1")):
                 raise RequestError(403, "This service is not known by that Host. Start it with --allow-host NAME.")
-            self._good_host = host
-        origin, site = headers.get(b"origin"), headers.get(b"sec-fetch-site")
+            self._last_known_host = host
+        origin = headers.get(b"origin")
+        site = headers.get(b"sec-fetch-site")
         is_foreign = site not in (None, b"same-origin", b"none") or (origin and origin.partition(b"://")[2] != host)
         if is_foreign and scope["method"] not in ("GET", "HEAD"):
             raise RequestError(
@@ -81,8 +87,11 @@ class RequestChecks:
                 401, "This service needs its token. Set LUMBERYARD_TOKEN, or send 'Authorization: Bearer'."
             )
 
-    def _is_ours(self, host: str) -> bool:
-        """A hostile site can point its own name here, but no browser takes an address for that site."""
+    def _is_known_host(self, host: str) -> bool:
+        """Return whether a Host header names this service.
+
+        This stops DNS rebinding, in which a hostile site points its own name here. An IP address cannot be such a name.
+        """
         try:
             name = urlsplit(f"//{host}").hostname or ""
             return name in self._names or ipaddress.ip_address(name).is_loopback or not is_loopback(self._config.host)
@@ -90,28 +99,29 @@ class RequestChecks:
             return False
 
     async def _body(self, headers: dict[bytes, bytes], receive: Receive) -> bytes:
-        most = int(self._config.max_body * 1e6)
+        """Return a request's whole body, decompressed. Refuse one that is larger than `max_body`."""
+        max_bytes = int(self._config.max_body * 1e6)
         body = bytearray()
         has_more = True
-        is_too_large = int(headers.get(b"content-length", 0)) > most
+        is_too_large = int(headers.get(b"content-length", 0)) > max_bytes
         if is_too_large and headers.get(b"expect"):
             has_more = False
-        drained = 0
+        received = 0
         # A client that is still sending would lose the refusal, so a body that is not absurd is read to its end.
-        while has_more and drained <= 8 * most:
+        while has_more and received <= 8 * max_bytes:
             message = await receive()
             if message["type"] == "http.disconnect":
                 raise RequestError(400, "The request was cut short. Send it again.")
-            drained = drained + len(message["body"])
+            received = received + len(message["body"])
             has_more = message.get("more_body", False)
-            is_too_large = is_too_large or drained > most
+            is_too_large = is_too_large or received > max_bytes
             body += b"" if is_too_large else message["body"]
         if headers.get(b"content-encoding") == b"gzip" and not is_too_large:
             try:
-                body = bytearray(zlib.decompressobj(wbits=31).decompress(body, most + 1))
+                body = bytearray(zlib.decompressobj(wbits=31).decompress(body, max_bytes + 1))
             except zlib.error as error:
                 raise RequestError(400, f"The body is not gzip, as its header says ({error}).") from error
-        if is_too_large or len(body) > most:
+        if is_too_large or len(body) > max_bytes:
             raise RequestError(
                 413, f"A body may have {self._config.max_body:g} MB. Send less at a time, or raise --max-body."
             )
@@ -119,7 +129,7 @@ class RequestChecks:
 
 
 def _token_in(headers: dict[bytes, bytes]) -> bytes:
-    """Browsers and collectors send it as a password."""
+    """Return the token in a request's headers, or no bytes. Browsers and collectors send it as a password."""
     scheme, _, value = headers.get(b"authorization", b"").partition(b" ")
     if scheme.lower() == b"basic":
         with suppress(binascii.Error):

@@ -9,6 +9,7 @@ import click
 from lumberyard.cli.output.terminal import counted, say, table
 from lumberyard.cli.parameters import reading_options
 
+# The options for reading that do not apply to rows of labelled series.
 _OF_LONG_SERIES = (
     "name", "name-by-file", "time-column", "value-column", "series-column", "date-format", "zone", "duplicates", "rate",
     "start", "max-gap", "fill", "resample",
@@ -24,7 +25,9 @@ def _as_band(text: str) -> int | str:
 def _as_size(text: str) -> int | float:
     if not re.fullmatch(r"[0-9]{1,18}|[0-9]*\.[0-9]+|[0-9]+(\.[0-9]+)?%", text):
         raise click.BadParameter("write a number of rows, or a share such as 0.2 or 20%")
-    return int(text) if text.isdecimal() else float(text[:-1]) / 100 if text.endswith("%") else float(text)
+    if text.endswith("%"):
+        return float(text[:-1]) / 100
+    return int(text) if text.isdecimal() else float(text)
 
 
 @click.command()

@@ -1,3 +1,5 @@
+"""The commands that index DNA or proteins, and search them."""
+
 import time
 from collections.abc import Iterable, Iterator
 from itertools import islice
@@ -11,7 +13,7 @@ from lumberyard.errors import InputError
 if TYPE_CHECKING:
     from lumberyard.domains.genome import Genome, Match, Record
 
-Found = list[tuple[str, "Match"]]  # with their queries' names
+NamedMatches = list[tuple[str, "Match"]]  # with their queries' names
 
 _QUERIES_AT_ONCE = 1024
 _ALIGNMENT_WIDTH = 80
@@ -78,52 +80,56 @@ def search(
     if style == "json":
         _print_json(batches, not approximate)
     else:
-        for found in batches:
-            paf = (match.to_paf(name) for name, match in found)
-            click.echo("\n".join(paf if style == "paf" else _table_lines(found)))
+        for matches in batches:
+            paf = (match.to_paf(name) for name, match in matches)
+            click.echo("\n".join(paf if style == "paf" else _table_lines(matches)))
     if approximate:
         say("Approximate: these alignments are real, but closer ones may exist.")
 
 
-def _search_in_batches(index: "Genome", records: Iterator["Record"], **options: Any) -> Iterator[Found]:
+def _search_in_batches(index: "Genome", records: Iterator["Record"], **options: Any) -> Iterator[NamedMatches]:
     """Yield the matches of a batch of queries at a time, so that memory stays bounded. Skip batches with none."""
     from lumberyard.domains.genome.alphabets import detect
 
     total = unmatched = 0
     while batch := list(islice(records, _QUERIES_AT_ONCE)):
         queries = [record.letters for record in batch]
-        if not total and any(queries) and (kind := detect(queries).name) != index.alphabet:
+        kind = detect(queries).name if not total and any(queries) else index.alphabet
+        if kind != index.alphabet:
             say(f"The queries look like {kind}, and the index holds {index.alphabet}. Nothing is translated.")
         answers = index.search_many(queries, **options)
         total += len(batch)
         unmatched += answers.count([])
-        if found := [(one.name, match) for one, matches in zip(batch, answers, strict=True) for match in matches]:
-            yield found
+        named = [(record.name, match) for record, matches in zip(batch, answers, strict=True) for match in matches]
+        if named:
+            yield named
     if not total:
         raise InputError("The file of queries holds no record. Check that it is the right one.")
     if unmatched:
-        why = " Only matches closer than chance count, unless you give --max-edits." * (options["max_edits"] is None)
-        say(f"No match for {unmatched:,} of {counted(total, 'query', 'queries')}.{why}")
+        message = f"No match for {unmatched:,} of {counted(total, 'query', 'queries')}."
+        if options["max_edits"] is None:
+            message += " Only matches closer than chance count, unless you give --max-edits."
+        say(message)
 
 
-def _print_json(batches: Iterable[Found], exact: bool) -> None:
+def _print_json(batches: Iterable[NamedMatches], exact: bool) -> None:
     import orjson
 
     opening = b'{"matches":['
     is_open = False
-    for found in batches:
-        listed = orjson.dumps([match.to_dict(name) for name, match in found])
+    for matches in batches:
+        listed = orjson.dumps([match.to_dict(name) for name, match in matches])
         click.echo((b"," if is_open else opening) + listed[1:-1], nl=False)
         is_open = True
     click.echo((b"" if is_open else opening) + b'],"exact":' + orjson.dumps(exact) + b"}")
 
 
-def _table_lines(found: Found) -> Iterator[str]:
+def _table_lines(matches: NamedMatches) -> Iterator[str]:
     fields = "target", "start", "end", "strand", "edits", "mapq"
-    rows = [(name, *(str(getattr(match, field)) for field in fields)) for name, match in found]
+    rows = [(name, *(str(getattr(match, field)) for field in fields)) for name, match in matches]
     heading, *lines = table([("query", *fields), *rows], "<<>><>>").split("\n")
     yield heading
-    for line, (_, match) in zip(lines, found, strict=True):
+    for line, (_, match) in zip(lines, matches, strict=True):
         yield line
         alignment = match.alignment()
         for first in range(0, len(alignment[0]), _ALIGNMENT_WIDTH):

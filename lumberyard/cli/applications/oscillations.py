@@ -1,3 +1,5 @@
+"""The command that finds oscillations."""
+
 import json
 from contextlib import suppress
 from pathlib import Path
@@ -46,7 +48,8 @@ def oscillations(
     from lumberyard.domains.oscillations import IndexMonitor, find_oscillations, plot_episodes
 
     options = {name: value for name, value in flags.items() if value is not None}
-    if (is_index := any(map(_is_index, sources))) and len(sources) > 1:
+    is_index = any(map(_is_index, sources))
+    if is_index and len(sources) > 1:
         raise click.UsageError("Give either files, or one index.")
     if follow:
         if not is_index or plot or options.keys() & {"since", "until"} or any(reading.values()):
@@ -74,7 +77,8 @@ def oscillations(
 def _is_index(source: str) -> bool:
     from lumberyard.store import store_at
 
-    return "://" in source or (Path(source).is_dir() and store_at(source).read_manifest() is not None)
+    is_served_or_hbase = source.lower().startswith(("hbase://", "http://", "https://"))
+    return is_served_or_hbase or (Path(source).is_dir() and store_at(source).read_manifest() is not None)
 
 
 def _cells(episode: "Episode") -> list[str]:

@@ -85,7 +85,8 @@ def search(
         answers = index.search_many(images, k, mirror=mirror, progress=progress) if images else []
         answers += [index.search_like(name, k, mirror=mirror) for name in like]
     if style == "json":
-        click.echo(json.dumps({"matches": [{"query": one.query, **x._asdict()} for one in answers for x in one]}))
+        matches = [{"query": answer.query, **match._asdict()} for answer in answers for match in answer]
+        click.echo(json.dumps({"matches": matches}))
     elif any(answers):
         click.echo(_as_table(answers))
     else:

@@ -145,6 +145,7 @@ def limit(wanted: tuple[str, ...], k: int, budget: int | None, style: str, **sou
 def _open(
     records: str, labeler: str | None, window: int | None, stride: int | None, train: bool, **settings: Any
 ) -> tuple["Tasti", Any]:
+    """Return the TASTI index that the shared options describe, and its records."""
     from lumberyard.domains.tasti import Tasti
     from lumberyard.domains.tasti.program import Program
 
@@ -158,6 +159,7 @@ def _open(
 
 
 def _read(location: str, window: int | None, stride: int | None) -> Any:
+    """Return the records at a location: the rows of a .npy file, or the windows of an index."""
     import lumberyard
     from lumberyard.domains.tasti import Windows
     from lumberyard.readers.formats.arrays import map_npy
@@ -184,6 +186,7 @@ def _describe_row(records: Any, row: int) -> dict[str, Any]:
 
 
 def _prompt(records: Any, rows: Any) -> Iterator[str]:
+    """Yield the user's label for each row, which is shown as a sparkline."""
     from lumberyard.cli.output.answers import sparkline
 
     for row in rows.tolist():
@@ -196,6 +199,7 @@ def _prompt(records: Any, rows: Any) -> Iterator[str]:
 
 
 def _is_among(wanted: Sequence[str], index: "Tasti") -> Callable[[Any], bool]:
+    """Return a test of whether a label is one of the wanted ones. Warn of any that no record has had so far."""
     seen = set(map(str, index.labels.values()))
     for label in wanted:
         if seen and label not in seen:
@@ -211,13 +215,13 @@ def _as_number(label: Any) -> float:
 
 
 def _print_rows(index: "Tasti", records: Any, rows: "Rows", style: str) -> None:
-    found = [_describe_row(records, row) | {"label": index.labels.get(row)} for row in rows.ids.tolist()]
+    described = [_describe_row(records, row) | {"label": index.labels.get(row)} for row in rows.ids.tolist()]
     if style == "json":
-        click.echo(json.dumps({"records": found, "spent": rows.spent}))
-    elif found:
-        cells = [["" if cell is None else str(cell) for cell in one.values()] for one in found]
-        click.echo(table([list(found[0]), *cells], "><" * (len(found[0]) // 2)))
-    say(f"Found {counted(len(found), 'record')}.")
+        click.echo(json.dumps({"records": described, "spent": rows.spent}))
+    elif described:
+        cells = [["" if cell is None else str(cell) for cell in record.values()] for record in described]
+        click.echo(table([list(described[0]), *cells], "><" * (len(described[0]) // 2)))
+    say(f"Found {counted(len(described), 'record')}.")
     _report(index, rows.spent)
 
 

@@ -36,9 +36,23 @@ def accelerate(location: str, drop: bool, master: str | None) -> None:
         say("No tree is large enough to gain by accelerators.")
         return
     rows = [("segment", "window", "accelerator", "for", "leaves read", "with it", "gain", "size", "")]
-    for one in verdicts:
-        figures = f"{one.leaves_without:.2f}", f"{one.leaves_with:.2f}", f"{one.gain:.0%}", byte_size(one.size)
-        rows.append((str(one.segment), str(one.window), one.kind, one.use, *figures, "on" if one.is_kept else "off"))
+    for verdict in verdicts:
+        figures = (
+            f"{verdict.leaves_without:.2f}",
+            f"{verdict.leaves_with:.2f}",
+            f"{verdict.gain:.0%}",
+            byte_size(verdict.size),
+        )
+        rows.append(
+            (
+                str(verdict.segment),
+                str(verdict.window),
+                verdict.kind,
+                verdict.use,
+                *figures,
+                "on" if verdict.is_kept else "off",
+            )
+        )
     click.echo(table(rows, ">><<>>>><"))
 
 

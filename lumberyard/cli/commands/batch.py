@@ -1,3 +1,5 @@
+"""The command that searches for many patterns at once."""
+
 import json
 from typing import Any
 
@@ -45,5 +47,6 @@ def batch(
         answers = spark.search_many(location, patterns.values(), spark=spark.session(master), **options)
     if style == "csv":
         click.echo(as_csv(dict(zip(patterns, answers, strict=True))), nl=False)
-    for name, matches in zip(patterns, answers, strict=True) if style == "json" else ():
-        click.echo(json.dumps({"pattern": name, **matches.to_dict()}))
+    else:
+        for name, matches in zip(patterns, answers, strict=True):
+            click.echo(json.dumps({"pattern": name, **matches.to_dict()}))

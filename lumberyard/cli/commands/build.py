@@ -1,3 +1,5 @@
+"""The command that builds an index."""
+
 import time
 from typing import Any
 

@@ -43,8 +43,12 @@ def append(location: str, files: tuple[str, ...], dry_run: bool, master: str | N
             samples, new_ids, skipped = spark.append(location, files, progress=progress, **options)
             index.refresh()
         first = next((one.name for one in index.series(new_ids.start)), None) if new_ids else None
-    added = f", with {counted(len(new_ids), 'new series', 'new series')}: {first}{', ...' * (len(new_ids) > 1)}"
-    say(f"Appended {counted(samples, 'sample')}{added if new_ids else ' to existing series'}.")
+    if new_ids:
+        more = ", ..." if len(new_ids) > 1 else ""
+        new_series = counted(len(new_ids), "new series", "new series")
+        say(f"Appended {counted(samples, 'sample')}, with {new_series}: {first}{more}.")
+    else:
+        say(f"Appended {counted(samples, 'sample')} to existing series.")
     if skipped:
         say(f"Skipped {counted(skipped, 'sample')} already stored.")
 
@@ -75,7 +79,9 @@ def remove(location: str, names: tuple[str, ...], dry_run: bool, **limits: Any) 
         removal = index.remove(*names, dry_run=dry_run, **limits)
     dropped = set(removal.dropped)
     listed = islice(removal.series.items(), None if dry_run else _LISTED_SERIES)
-    rows = [(name, counted(count, "sample"), "and the series itself" * (name in dropped)) for name, count in listed]
+    rows = [
+        (name, counted(count, "sample"), "and the series itself" if name in dropped else "") for name, count in listed
+    ]
     if len(rows) < len(removal.series):
         rows.append(("...", "", ""))
     if rows:
@@ -85,8 +91,10 @@ def remove(location: str, names: tuple[str, ...], dry_run: bool, **limits: Any) 
     taken = f"{counted(-removal.samples, 'sample')} from {counted(len(removal.series), 'series', 'series')}"
     if dry_run:
         say(f"Would remove {taken}.")
+    elif removal.samples:
+        say(f"Removed {taken}. 'compact' reclaims the space.")
     else:
-        say(f"Removed {taken}." + " 'compact' reclaims the space." * bool(removal.samples))
+        say(f"Removed {taken}.")
 
 
 @click.command()

@@ -1,3 +1,5 @@
+"""The command that verifies an index."""
+
 import click
 
 from lumberyard._util.text import printable

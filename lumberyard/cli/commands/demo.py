@@ -1,3 +1,5 @@
+"""The command that shows a first search, in a temporary index."""
+
 import tempfile
 
 import click

@@ -6,14 +6,15 @@ from lumberyard._util.arrays import Array, Singles
 from lumberyard.errors import InputError
 
 PATTERN_LENGTH = 256
-_BEATS, _ODD_BEATS = 7000, 12
+_BEATS = 7000
+_ODD_BEATS = 12
 # Rows of (centre, width, height): the bumps that make up one beat.
 _NORMAL = np.array([(60, 9, 0.12), (112, 3, -0.12), (120, 3.5, 1.0), (128, 3, -0.22), (205, 16, 0.28)])
 _ODD = np.array([(105, 11, 0.95), (135, 12, -0.75), (200, 20, -0.35)])
 
 
 def synthetic_heartbeat(seed: int = 0) -> tuple[Singles, Singles, Array]:
-    """A noisy, drifting signal with a few odd beats; one more odd beat as the pattern; and where the odd ones start."""
+    """Return a noisy, drifting signal with a few odd beats; another odd beat as the pattern; and where those start."""
     random = np.random.default_rng(seed)
     time = np.arange(PATTERN_LENGTH)[:, None]
 
@@ -32,7 +33,7 @@ def synthetic_heartbeat(seed: int = 0) -> tuple[Singles, Singles, Array]:
 
 
 def liveliest_window(values: Array) -> tuple[int, int]:
-    """The start and length of a stretch with a wide swing and no missing sample, to use as a pattern."""
+    """Return the start and length of a stretch with a wide swing and no missing sample, to use as a pattern."""
     length = max(min(PATTERN_LENGTH, len(values) // 16), 4)
     step = length * max(len(values) // length // 10_000, 1)
     if len(values) >= length:

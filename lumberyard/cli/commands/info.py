@@ -1,3 +1,5 @@
+"""The command that describes an index."""
+
 from itertools import groupby, islice
 from typing import TYPE_CHECKING
 
@@ -56,14 +58,14 @@ def _describe(series: "SeriesInfo") -> tuple[str, ...]:
     from lumberyard.cli.output.outlines import step_text
     from lumberyard.cli.output.times import time_cells
 
-    held = series.samples
+    samples = series.samples
     timeline = series.timeline
     times = ("", "", "")
-    if timeline and held:
-        step = step_text(1 / timeline.clock.rate, timeline.clock.is_regular, timeline.clock.earlier_steps(held))
-        first, last = time_cells([timeline.time_of(held[0]), timeline.time_of(held[-1])])
+    if timeline and samples:
+        step = step_text(1 / timeline.clock.rate, timeline.clock.is_regular, timeline.clock.earlier_steps(samples))
+        first, last = time_cells([timeline.time_of(samples[0]), timeline.time_of(samples[-1])])
         times = step, first, last
-    return str(series.id), series.name, f"{len(held):,}", str(held.start), *times
+    return str(series.id), series.name, f"{len(samples):,}", str(samples.start), *times
 
 
 def _print_trees(index: "Index", depth: int | None) -> None:

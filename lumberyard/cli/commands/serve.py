@@ -1,3 +1,5 @@
+"""The command that runs the HTTP service."""
+
 from typing import Any
 
 import click
@@ -15,14 +17,20 @@ _COUNT = click.IntRange(1)
 @click.option("--port", type=click.IntRange(0, 65535), default=Config.port, metavar="N", help="0 takes a free one.")
 @click.option("--host", default=Config.host, help="The address to listen on. Any but loopback needs a token.")
 @click.option("--writable", is_flag=True, help="Take appends, at /append and /api/put.")
-@click.option("--token", envvar="LUMBERYARD_TOKEN", help="That requests must send. Safer: set LUMBERYARD_TOKEN.")
+@click.option("--token", envvar="LUMBERYARD_TOKEN", help="The secret for requests. Safer: set LUMBERYARD_TOKEN.")
 @click.option("--allow-host", "allowed_hosts", multiple=True, metavar="NAME", help="Another name for it; repeatable.")
-@click.option("--max-body", type=_POSITIVE, default=Config.max_body, metavar="MB", help="Of a request.")
+@click.option("--max-body", type=_POSITIVE, default=Config.max_body, metavar="MB", help="The largest request.")
 @click.option("--max-pattern", type=_COUNT, default=Config.max_pattern, metavar="N", help="Samples in a pattern.")
-@click.option("--max-matches", type=_COUNT, default=Config.max_matches, metavar="N", help="In an answer.")
-@click.option("--max-seconds", type=_POSITIVE, default=Config.max_seconds, metavar="S", help="For a search.")
+@click.option("--max-matches", type=_COUNT, default=Config.max_matches, metavar="N", help="Matches in an answer.")
+@click.option("--max-seconds", type=_POSITIVE, default=Config.max_seconds, metavar="S", help="Seconds for a search.")
 @click.option("--max-waiting", type=_COUNT, default=Config.max_waiting, metavar="N", help="Requests that run or wait.")
-@click.option("--max-silence", type=_POSITIVE, default=Config.max_silence, metavar="S", help="Of a connection.")
+@click.option(
+    "--max-silence",
+    type=_POSITIVE,
+    default=Config.max_silence,
+    metavar="S",
+    help="Seconds that a connection may be idle.",
+)
 @click.option("--max-workers", type=click.IntRange(0), default=Config.max_workers, metavar="N", help="Extra processes.")
 def serve(location: str, **config: Any) -> None:
     """Answer searches over HTTP, with a page to explore the index.

@@ -1,3 +1,5 @@
+"""The command that prints new matches as data arrives."""
+
 import json
 from contextlib import suppress
 from typing import Any
@@ -29,7 +31,7 @@ def watch(location: str, pattern_file: str, style: str, options: dict[str, Any],
     watcher = Watcher(lumberyard.open(location), lumberyard.survey(pattern_file, **reading), **options)
     say("Watching for new matches.")
     with suppress(KeyboardInterrupt):
-        for found in (match.to_dict() for match in watcher.follow()):
-            cells = printable(found["series"]), found["start"], found["time"] or "-"
-            line = "{}\t{}\t{}\t{distance:.6g}\t{correlation:.4f}".format(*cells, **found)
-            click.echo(json.dumps(found) if style == "json" else line)
+        for match in (new_match.to_dict() for new_match in watcher.follow()):
+            cells = printable(match["series"]), match["start"], match["time"] or "-"
+            line = "{}\t{}\t{}\t{distance:.6g}\t{correlation:.4f}".format(*cells, **match)
+            click.echo(json.dumps(match) if style == "json" else line)

@@ -30,6 +30,7 @@ def print_matches(matches: Matches, style: str, is_search: bool = True) -> None:
 
 
 def explain(stats: Stats) -> None:
+    """Print the work that a search did, to standard error."""
     rows = [
         ("engine", stats.engine or "none"),
         ("accelerators", stats.accelerators or "none"),
@@ -43,7 +44,7 @@ def explain(stats: Stats) -> None:
 
 
 def sparkline(values: Array) -> str:
-    """One run of bars for each channel."""
+    """Return a picture of the samples in text, with one run of bars for each channel."""
     channels = np.atleast_2d(values.T)
     means = paa(znormalize(channels), min(max(_SPARKLINE_WIDTH // len(channels), 8), len(values)))
     spans = np.ptp(means, axis=1, keepdims=True)
@@ -72,4 +73,6 @@ def _what_was_proved(matches: Matches) -> str:
     if matches.unseen_bound == 0:
         return "Approximate, with nothing proved: a window that it passed over may be nearer by any amount."
     proof = f"Approximate: a window that it passed over may be as near as {matches.unseen_bound:.5g}, but no nearer."
-    return proof + (f" Each distance is within {matches.factor:.3f} times the best." if matches.factor < np.inf else "")
+    if matches.factor < np.inf:
+        proof += f" Each distance is within {matches.factor:.3f} times the best."
+    return proof

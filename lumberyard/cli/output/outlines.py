@@ -9,11 +9,12 @@ from lumberyard.cli.output.terminal import counted, table
 from lumberyard.cli.output.times import time_cells
 from lumberyard.readers.survey import Outline
 
-_LISTED, _LISTED_IN_DRY_RUN = 20, 1000
+_LISTED = 20
+_LISTED_IN_DRY_RUN = 1000
 
 
 def print_outlines(outlines: list[Outline], is_the_result: bool = False) -> None:
-    """In a dry run this is the result, and goes to standard output."""
+    """Print a table of the series, to standard error or, if it `is_the_result` of a dry run, to standard output."""
     most = _LISTED_IN_DRY_RUN if is_the_result else _LISTED
     rows = [("series", "samples", "missing", "gaps", "step", "from", "to"), *map(_cells, outlines[:most])]
     width = 7 if any(outline.step for outline in outlines[:most]) else 3
@@ -41,8 +42,8 @@ def step_text(seconds: Fraction, is_regular: bool, earlier_steps: tuple[Fraction
     return f"{text} (changed {how_often}from {duration_text(earlier_steps[-1] * SECOND)})"
 
 
-def _cells(one: Outline) -> tuple[str, ...]:
-    name = one.name if one.series == 1 else f"{one.name} x {one.series:,}"
-    step = step_text(one.step, one.is_regular, one.earlier_steps) if one.step else ""
-    ends = time_cells([one.first, one.last])
-    return name, f"{one.samples:,}", f"{one.missing:,}", f"{one.gaps:,}", step, *ends
+def _cells(outline: Outline) -> tuple[str, ...]:
+    name = outline.name if outline.series == 1 else f"{outline.name} x {outline.series:,}"
+    step = step_text(outline.step, outline.is_regular, outline.earlier_steps) if outline.step else ""
+    ends = time_cells([outline.first, outline.last])
+    return name, f"{outline.samples:,}", f"{outline.missing:,}", f"{outline.gaps:,}", step, *ends

@@ -9,11 +9,12 @@ from lumberyard._util.text import printable
 
 
 def say(message: str) -> None:
+    """Print a message for the user, to standard error."""
     click.echo(printable(message), err=True)
 
 
 def table(rows: Sequence[Sequence[str]], alignments: str) -> str:
-    """Columns of equal width. `alignments` has a `<` or `>` for each."""
+    """Return the rows as text in aligned columns. `alignments` has a `<` or `>` for each column."""
     cells = [[printable(cell) for cell in row] for row in rows]
     widths = [max(map(len, column)) for column in zip(*cells, strict=True)]
     formats = [f"{side}{width}" for side, width in zip(alignments, widths, strict=True)]
@@ -28,13 +29,14 @@ def byte_size(count: float) -> str:
     return f"{count:.1f} TB"
 
 
-def counted(count: int, one: str, many: str | None = None) -> str:
-    return f"{count:,} {one if count == 1 else many or one + 's'}"
+def counted(count: int, singular: str, plural: str | None = None) -> str:
+    """Return a count with its noun, such as "1,024 samples"."""
+    return f"{count:,} {singular if count == 1 else plural or singular + 's'}"
 
 
 @contextmanager
 def progress_bar(label: str) -> Iterator[Callable[[float], None]]:
-    """A bar that appears on a terminal once the work has taken half a second."""
+    """Yield a function that takes the share done. A bar appears on a terminal once the work has taken half a second."""
     from tqdm import tqdm
 
     layout = "{desc} {percentage:3.0f}% |{bar:30}| {elapsed}, {remaining} left"

@@ -1,4 +1,8 @@
-"""Elapsed times, for series with a rate but no start. The library dates those 1970-01-01, as JSON and CSV show."""
+"""Times in tables.
+
+The library dates a series that has a rate but no start 1970-01-01, as JSON and CSV show. Tables show the time elapsed
+instead.
+"""
 
 from collections.abc import Sequence
 
@@ -8,7 +12,7 @@ from lumberyard._util.times import DAY, SECOND, iso_text
 
 
 def time_cells(times: Sequence[np.datetime64 | int | None]) -> list[str]:
-    """Times for a table: without their date, if all are on 1970-01-01."""
+    """Return the times as cells of a table: without their date, if all are on 1970-01-01."""
     counts = [None if time is None else int(np.asarray(time, "datetime64[ns]").astype(np.int64)) for time in times]
     known = {count for count in counts if count is not None}
     if not all(0 <= count < DAY for count in known):
@@ -18,7 +22,7 @@ def time_cells(times: Sequence[np.datetime64 | int | None]) -> list[str]:
 
 
 def _coarsest_unit(counts: set[int]) -> str:
-    """Seconds if they are whole, or else the largest unit that tells the times apart."""
+    """Return the dtype of seconds if the times are whole seconds, or else of the largest unit that tells them apart."""
     if not any(count % SECOND for count in counts):
         return "datetime64[s]"
     sizes = {"ms": 10**6, "us": 1000, "ns": 1}

@@ -21,27 +21,32 @@ _TIME, _PART, _ROW, _FIRST_VALUE = range(4)  # the columns of rows that are bein
 
 
 class Part(NamedTuple):
+    """A series, or a piece of one, with the source that it was read from."""
+
     series: Series
     source: Source
 
 
 def join(parts: Sequence[Part], reading: Reading) -> list[Series]:
+    """Return one series for each name, with its parts' rows in time order. Names keep the order that they came in."""
     by_name = defaultdict(list)
     for part in parts:
         by_name[part.series.name, part.series.values.ndim].append(part)
     joined = {}
     by_times = defaultdict(list)
-    for key, own in by_name.items():
-        if len(own) == 1 and own[0].series.times is None:
-            joined[key] = own[0].series
-        elif not all(one.times is not None or (one.rate and one.is_dated) for one, _ in own) or key[1] == 2:
-            labels = " and ".join(dict.fromkeys(part.source.label for part in own[:2]))
+    for (name, axes), named in by_name.items():
+        all_have_times = all(series.times is not None or (series.rate and series.is_dated) for series, _ in named)
+        if len(named) == 1 and named[0].series.times is None:
+            joined[name, axes] = named[0].series
+        elif not all_have_times or axes == 2:
+            labels = " and ".join(dict.fromkeys(part.source.label for part in named[:2]))
             raise InputError(
-                f"Two series would be named {key[0]!r}, in {labels}, and no times say how they join. Rename one, or "
+                f"Two series would be named {name!r}, in {labels}, and no times say how they join. Rename one, or "
                 f"append them one at a time. {_BY_FILE}"
             )
         else:  # a table's columns share their times, and are put in order together
-            by_times[tuple(id(one.times if one.times is not None else one) for one, _ in own)].append(own)
+            identities = tuple(id(series if series.times is None else series.times) for series, _ in named)
+            by_times[identities].append(named)
     for columns in by_times.values():
         joined |= {(series.name, 1): series for series in _Table(columns, reading).in_order()}
     return [joined[key] for key in by_name]
@@ -60,7 +65,7 @@ class _Table:
 
     def in_order(self) -> Iterator[Series]:
         times = [times_of(part.series) for part in self._parts]
-        used = [number for number, own in enumerate(times) if len(own)] or [0]
+        used = [number for number, part_times in enumerate(times) if len(part_times)] or [0]
         tables = [[times[number], *(column[number].series.values for column in self._columns)] for number in used]
         directions = [_direction(table[0]) for table in tables]
         rising = [
@@ -80,6 +85,7 @@ class _Table:
             yield Series(column[0].series.name, values, joined[0], rate, omits_repeats=omits_repeats)
 
     def _merged(self, tables: dict[int, Rows]) -> Rows:
+        """Return the rows of all the tables in time order, with repeated times settled. The keys are parts' numbers."""
         scratch = self._reading.scratch
         numbered = [
             [times, np.broadcast_to(np.int32(part), len(times)), Lazy(np.arange, times.shape, np.int64), *values]
@@ -94,7 +100,7 @@ class _Table:
         return [end_to_end(column) for column in zip(*done, strict=True)]
 
     def _settled(self, rows: list[Array]) -> list[Array]:
-        """The times and values, with rows of one time made into one."""
+        """Return the times and the columns of values, with the rows of each time made into one."""
         times, values = rows[_TIME], rows[_FIRST_VALUE:]
         is_first = np.append(True, times[1:] != times[:-1])
         if not self._reading.options.duplicates:
@@ -104,10 +110,13 @@ class _Table:
         firsts = np.flatnonzero(is_first)
         repeat = int(is_first.argmin())
         self._repeats.append((len(times) - len(firsts), rows[_PART][repeat], rows[_ROW][repeat]))
-        return [times[firsts], *(self._one_each(rows, number, firsts) for number in range(len(values)))]
+        return [times[firsts], *(self._one_value_a_time(rows, number, firsts) for number in range(len(values)))]
 
-    def _one_each(self, rows: list[Array], column: int, firsts: Ints) -> Array:
-        """A missing value gives way to any other."""
+    def _one_value_a_time(self, rows: list[Array], column: int, firsts: Ints) -> Array:
+        """Return one value of a column for each time, as `duplicates` says. A missing value gives way to any other.
+
+        `firsts` has the first row of each time.
+        """
         values = rows[_FIRST_VALUE + column]
         is_present = ~np.isnan(values)
         numbers = np.arange(len(values))
@@ -125,32 +134,37 @@ class _Table:
         return values[chosen]
 
     def _clash(self, rows: list[Array], column: int, first: int, second: int) -> InputError:
-        (one, other) = rows[_PART][[first, second]]
+        """Return the error for two rows that have the same time and different values."""
+        (first_part, second_part) = rows[_PART][[first, second]]
         time = rows[_TIME][first]
         values = rows[_FIRST_VALUE + column]
         name = self._columns[column][0].series.name
-        places = [self._line(rows[_PART][row], rows[_ROW][row]) for row in (first, second)]
-        labels = self._parts[one].source.label, self._parts[other].source.label
+        lines = [self._line(rows[_PART][row], rows[_ROW][row]) for row in (first, second)]
+        labels = self._parts[first_part].source.label, self._parts[second_part].source.label
         remedy = "Choose with --duplicates first, last, mean or keep."
-        if self._parts[one].series.rate:  # a recording has no lines or columns to point to
+        if self._parts[first_part].series.rate:  # a recording has no lines or columns to point to
             files = " and ".join(dict.fromkeys(labels))
             return InputError(
                 f"{files}: {name!r} has two values for {iso_text(time)}, {values[first]} and {values[second]}, where "
                 f"recordings overlap. {remedy}{f' {_BY_FILE}' if labels[0] != labels[1] else ''}"
             )
         if labels[0] != labels[1]:
-            places[1] = f"{labels[1]}, {places[1]}"
+            lines[1] = f"{labels[1]}, {lines[1]}"
             remedy = f"{_BY_FILE} Otherwise: {remedy}"
         elif time % UNITS["h"] < UNITS["min"] * 15 and abs(rows[_ROW][first] - rows[_ROW][second]) < 1 << 22:
             remedy += " If the clocks went back then, give the --zone."
         return InputError(
-            f"{labels[0]}, {places[0]} and {places[1]}: {name!r} has two values for {iso_text(time)}, "
+            f"{labels[0]}, {lines[0]} and {lines[1]}: {name!r} has two values for {iso_text(time)}, "
             f"{values[first]} and {values[second]}. {remedy} If a column tells series apart, name it with "
             "--series-column; if the time is split over more columns, name each with --time-column."
         )
 
     def _check_turns(self, rows: list[Array], is_first: Array) -> None:
-        """Two sensors' files need not share a single time. But their rows take turns, and late rows do not."""
+        """Refuse files whose rows alternate in time.
+
+        Those are most likely two sensors' files, which need not share a single time. Rows that merely came late do not
+        alternate.
+        """
         is_lone = is_first & np.append(is_first[1:], True)
         parts = rows[_PART][is_lone]
         times = rows[_TIME][is_lone]
@@ -169,7 +183,7 @@ class _Table:
 
 
 def _direction(times: Values) -> int:
-    """1 if the times rise at every step, -1 if they fall at every step, and otherwise 0."""
+    """Return 1 if the times rise at every step, -1 if they fall at every step, and otherwise 0."""
     direction = 1 if len(times) < 2 or item(times, 1) > item(times, 0) else -1
     is_wrong = np.less_equal if direction > 0 else np.greater_equal
     return 0 if any(np.count_nonzero(is_wrong(chunk[1:], chunk[:-1])) for chunk in chunks(times, 1)) else direction

@@ -26,8 +26,10 @@ def with_overlaps_aligned(parts: list[Part]) -> list[Part]:
         series, source = parts[number]
         if series.times is not None or series.values.ndim == 2 or not len(series.values):
             continue
-        earlier = furthest.get(key := (series.name, series.rate))
-        if earlier and (times := _overlapping_times(earlier, series, source)) is not None:
+        key = series.name, series.rate
+        earlier = furthest.get(key)
+        times = _overlapping_times(earlier, series, source) if earlier else None
+        if times is not None:
             series = replace(series, times=times)
             aligned[number] = Part(series, source)
         if not earlier or item(times_of(series), -1) > item(times_of(earlier), -1):
@@ -48,15 +50,16 @@ def _overlapping_times(earlier: Series, later: Series, source: Source) -> Values
     if count <= 0:
         return None
     shared = slice(first, first + count)
-    own_times, earlier_times = times_of(later), times_of(earlier)
+    later_times = times_of(later)
+    earlier_times = times_of(earlier)
     is_short = count <= _CLOCK_STEP_SECONDS * later.rate or count <= _CLOCK_STEP_SAMPLES
     could_be_clock_step = is_short and first > 0 and len(later.values) > 2 * count and step >= 2
     if not could_be_clock_step or source.options.duplicates or _agree(earlier.values[shared], later.values[:count]):
-        return end_to_end([earlier_times[shared], own_times[count:]])
+        return end_to_end([earlier_times[shared], later_times[count:]])
     source.warn(f"the clock of {later.name} went back at {iso_text(later.start)}; all samples were kept, in order")
     # At half steps, the samples soon catch up with their own times.
     half_steps = item(earlier_times, -1) + np.arange(1, 2 * count + 1) * int(step / 2)
-    return end_to_end([np.maximum(half_steps, own_times[: 2 * count]), own_times[2 * count :]])
+    return end_to_end([np.maximum(half_steps, later_times[: 2 * count]), later_times[2 * count :]])
 
 
 def _agree(values: Values, others: Values) -> bool:

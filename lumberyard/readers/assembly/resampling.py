@@ -14,7 +14,10 @@ from lumberyard.timing.steps import steps_between
 
 
 def resampled(series: Series, step: Fraction, scratch: Scratch) -> Series:
-    """The mean of each step's samples, at the step's start. Steps are counted from 1970. An empty one is missing."""
+    """Return a series of the mean of each step's samples, at the step's start.
+
+    Steps are counted from 1970. A step without samples is missing.
+    """
     rate = exact_rate(SECOND / step)
     if series.values.ndim == 2 or (series.times is None and series.rate is None):
         raise InputError(f"Series {series.name!r} has no times to resample by. Give it a --rate.")
@@ -26,7 +29,8 @@ def resampled(series: Series, step: Fraction, scratch: Scratch) -> Series:
     parts = []
     while first < len(times):
         # A chunk goes on to the end of its last step.
-        border = grid.times_of(grid.samples_at(np.array([item(times, min(first + CHUNK, len(times)) - 1) + 1])))
+        last_time = item(times, min(first + CHUNK, len(times)) - 1)
+        border = grid.times_of(grid.samples_at(np.array([last_time + 1])))
         rows = slice(first, count_below(times, int(border[0])))
         steps = grid.samples_at(np.asarray(times[rows]) + 1) - 1
         values = np.asarray(series.values[rows])

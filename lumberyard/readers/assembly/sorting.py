@@ -15,7 +15,7 @@ _SAMPLES_A_BATCH = 1024
 
 
 def in_time_order(tables: Sequence[Rows], scratch: Scratch) -> Iterator[list[Array]]:
-    """All the tables' rows, a batch at a time. Rows of one time are in one batch, in the order that they came in."""
+    """Yield all the tables' rows, in batches. The rows of one time are in one batch, in the order they came in."""
     blocks = [_sliced(table, first, first + CHUNK) for table in tables for first in range(0, len(table[0]), CHUNK)]
     if len(blocks) == 1:
         yield _sorted(blocks[0])
@@ -37,7 +37,7 @@ def in_time_order(tables: Sequence[Rows], scratch: Scratch) -> Iterator[list[Arr
 
 
 def _quantiles(times: list[Values]) -> Ints:
-    """Times with about a chunk of rows from each to the next."""
+    """Return sorted times that have about a chunk of rows from each to the next."""
     step = max(CHUNK // _SAMPLES_A_BATCH, 1)
     samples = np.concatenate([chunk[::step].copy() for chunk in chunks(end_to_end(times))])
     return np.sort(samples)[:: CHUNK // step]

@@ -1,7 +1,6 @@
 """Reading files, each with the reader of its format."""
 
 from collections.abc import Iterable
-from contextlib import suppress
 from dataclasses import replace
 from datetime import date
 from functools import partial
@@ -12,6 +11,7 @@ from lumberyard._util.arrays import Array
 from lumberyard._util.lazy import Lazy, Values, item
 from lumberyard._util.times import DAY
 from lumberyard.readers.assembly.joining import Part
+from lumberyard.readers.assembly.quantities import named_as_stored, renamed_as_asked
 from lumberyard.readers.files.partitions import PartitionNames, day_of, naming_keys
 from lumberyard.readers.files.paths import Found, find_files, split_name
 from lumberyard.readers.files.unpacking import as_folder, as_plain_file
@@ -25,7 +25,7 @@ from lumberyard.series import Series
 def read_files(files: list[Found], reading: Reading, are_all: bool = True, archive: Source | None = None) -> list[Part]:
     """Return the series in files, which may be those of an unpacked `archive`.
 
-    A file is read again if others have since shown how. Unless these `are_all`, more are being read elsewhere.
+    A file is read again if others have since shown how. If `are_all` is false, more are being read elsewhere.
     """
     is_alone = are_all and len(files) == 1
 
@@ -36,8 +36,11 @@ def read_files(files: list[Found], reading: Reading, are_all: bool = True, archi
 
     parts: dict[Found, list[Part]] = {}
     for file in files:
-        with suppress(*() if is_alone else (AmbiguousError,)):
+        try:
             parts[file] = read(file)
+        except AmbiguousError:  # another file may settle it
+            if is_alone:
+                raise
     for file in files:
         doubts = reading.doubts.pop(_label(file, archive), ())
         if file not in parts or any(is_outdated() for is_outdated in doubts):
@@ -61,6 +64,7 @@ def _label(file: Found, archive: Source | None) -> str:
 
 
 def _read_file(source: Source, file: Found, may_be_empty: bool) -> list[Part]:
+    """Return the parts in one file or archive. If it `may_be_empty`, a file without series is passed over."""
     options = source.options
     suffix = split_name(file.name)[1]
     with as_plain_file(replace(source, is_alone=source.is_alone and options.name is None), file.name) as plain:
@@ -80,6 +84,7 @@ def _read_file(source: Source, file: Found, may_be_empty: bool) -> list[Part]:
 
 
 def _read_format(source: Source, name: str) -> list[Series]:
+    """Return the series that the reader of the format with this name finds in a plain file."""
     built_in = FORMATS.get(name)
     if built_in and built_in.is_table and source.partition:
         series = _read_partition(source, reader_of(name))
@@ -118,20 +123,26 @@ def _on_day(series: list[Series], day: date, options: ReadOptions) -> list[Serie
     moved: dict[int, Values] = {}  # columns go on sharing their times
     for one in series:
         if one.times is not None and len(one.times) and 0 <= item(one.times, 0) < DAY:
-            moved.setdefault(id(one.times), Lazy(partial(_later, one.times, midnight), one.times.shape, np.int64))
+            moved.setdefault(
+                id(one.times), Lazy(partial(_read_delayed, one.times, midnight), one.times.shape, np.int64)
+            )
     return [replace(one, times=moved.get(id(one.times), one.times)) for one in series]
 
 
-def _later(times: Values, delay: int, start: int, stop: int) -> Array:
+def _read_delayed(times: Values, delay: int, start: int, stop: int) -> Array:
     return np.asarray(times[start:stop]) + delay
 
 
 def as_parts(source: Source, series: Iterable[Series], after_source: bool) -> list[Part]:
-    found = list(series)
-    if after_source:
-        prefix = f"{source.name}/"
-        names = [one.name if (one.name + "/").startswith(prefix) else prefix + one.name for one in found]
-        if len(set(names)) == 1 and found[0].values.ndim == 1 and not source.partition:
-            names = [source.name] * len(found)
-        found = [replace(one, name=name) for one, name in zip(found, names, strict=True)]
-    return [Part(one, source) for one in found]
+    """Return each series with its source, under its final name. If `after_source`, that begins with the source's."""
+    named = _named_after(source, list(series)) if after_source else series
+    return [Part(named_as_stored(one, source.reading), source) for one in named]
+
+
+def _named_after(source: Source, series: list[Series]) -> list[Series]:
+    """Return the series with the source's name before their own. A lone series gets the source's name alone."""
+    prefix = f"{source.name}/"
+    names = [one.name if (one.name + "/").startswith(prefix) else prefix + one.name for one in series]
+    if len(set(names)) == 1 and series[0].values.ndim == 1 and not source.partition:
+        return [renamed_as_asked(one, source.name) for one in series]
+    return [replace(one, name=name) for one, name in zip(series, names, strict=True)]

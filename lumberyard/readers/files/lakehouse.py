@@ -54,6 +54,7 @@ class Lakehouse:
         return {path / one.relative_to(real): file for one, file in files.items() if str(one).startswith(inside)}
 
     def _root_of(self, folder: Path) -> Path | None:
+        """Return the folder of the Delta table that a folder lies in, or None if it lies in none."""
         if folder not in self._roots:
             _refuse_unread_table(folder)
             if os.path.isdir(folder / "_delta_log"):  # noqa: PTH112
@@ -73,6 +74,7 @@ def _refuse_unread_table(folder: Path) -> None:
 
 
 def _read_log(root: Path) -> dict[Path, DeltaFile]:
+    """Return the current files of the Delta table in a folder, by their resolved paths."""
     import polars as pl
 
     deltalake = import_extra("deltalake", "delta")
@@ -86,7 +88,8 @@ def _read_log(root: Path) -> dict[Path, DeltaFile]:
     keys = table.metadata().partition_columns
     columns = tuple(_column(table, field) for field in table.schema().fields if field.name not in keys)
     files = {}
-    for path, *values in actions.select("path", *(pl.col(f"partition.{x}").cast(pl.String) for x in keys)).iter_rows():
+    partition_values = [pl.col(f"partition.{key}").cast(pl.String) for key in keys]
+    for path, *values in actions.select("path", *partition_values).iter_rows():
         file = (root / unquote(path)).resolve()
         if urlsplit(path).scheme or not file.is_relative_to(root):
             raise InputError(f"The Delta table {root} has a file outside its folder, {path}. Name a deep clone of it.")

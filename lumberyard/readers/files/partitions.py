@@ -26,8 +26,8 @@ def partition_in(path: Path) -> Partition:
     """Return the key=value folders just above a file. They count wherever the user's path ends, so appends agree."""
     pairs = []
     for folder in reversed(Path(os.path.abspath(path)).parent.parts):  # noqa: PTH100
-        if found := re.fullmatch(r"([^\W\d][\w .-]*)=([^=]*)", folder):
-            pairs.append((found[1], "" if found[2] == _NULL else unquote(found[2])))
+        if match := re.fullmatch(r"([^\W\d][\w .-]*)=([^=]*)", folder):
+            pairs.append((match[1], "" if match[2] == _NULL else unquote(match[2])))
         elif not re.fullmatch(r"[\d-]+", folder):  # such as host=a/2026/03
             break
     return tuple(reversed(pairs))
@@ -43,6 +43,7 @@ def naming_keys(partition: Partition, options: ReadOptions) -> Partition:
 
 
 def _cuts_series(key: str, value: str) -> bool:
+    """Return whether a partition key only cuts series into pieces, as a date or a batch does, and names none."""
     words = re.sub(r"(?<=[a-z])(?=[A-Z])|[ .-]", "_", key).lower()
     is_date = re.fullmatch(_DATE, value) and not re.fullmatch(r"(.+_)?(id|serial|no|number)", words)
     return bool(is_date or (re.fullmatch(_PIECES, words) and (not value or re.search(r"\d", value))))

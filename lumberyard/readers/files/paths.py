@@ -2,6 +2,7 @@
 
 import glob
 import os
+import re
 from collections.abc import Iterable
 from pathlib import Path, PurePosixPath
 from typing import NamedTuple
@@ -16,10 +17,13 @@ FilePath = str | os.PathLike[str]
 
 STANDARD_INPUT = "-"
 COMPRESSED = (".gz", ".bz2", ".xz", ".zst")
+_URL = re.compile(r"[A-Za-z][A-Za-z0-9+.-]+://")
 _WFDB_PARTS = (".dat", ".atr", ".xws")
 
 
 class Found(NamedTuple):
+    """A local file to read."""
+
     path: Path
     name: str  # with its suffixes, and the folders below the one that was named
     is_named: bool  # not just met in a folder
@@ -36,19 +40,30 @@ class Found(NamedTuple):
         return () if str(self.path) == STANDARD_INPUT else partition_in(self.path)
 
 
-def find_files(given: Iterable[FilePath]) -> list[Found]:
+def find_files(names: Iterable[FilePath]) -> list[Found]:
     """Return each file once. Files that a Delta table has dropped, and the parts of WFDB records, are left out."""
     lakehouse = Lakehouse()
-    found = [file for text in given for path in _matches(os.fspath(text)) for file in _files_at(path, lakehouse)]
-    if lakehouse.tables and not found:
+    files = [file for name in names for path in local_paths(name) for file in _files_at(path, lakehouse)]
+    if lakehouse.tables and not files:
         raise InputError(f"The Delta table {next(iter(lakehouse.tables))} has no current rows there. Check the path.")
-    distinct = {os.path.realpath(one.path): one for one in map(_with_header, found)}
+    distinct = {os.path.realpath(one.path): one for one in map(_with_header, files)}
     parts = wfdb_parts([one.path for one in distinct.values() if one.path.suffix == ".hea"])
     return [one for one in distinct.values() if one.path not in parts]
 
 
-def _matches(text: str) -> list[Path]:
-    if text == STANDARD_INPUT or os.path.lexists(text) or not set(text) & set("*?["):
+def local_paths(name: FilePath) -> list[Path]:
+    """Return the local files and folders that a user means by a path, a glob or "-".
+
+    Every source passes through here, so this is where one named by a URL would be fetched.
+    """
+    text = os.fspath(name)
+    if text == STANDARD_INPUT or os.path.lexists(text):
+        return [Path(text)]
+    if url := _URL.match(text):  # the rest of it may hold a password, so it is not repeated
+        raise InputError(
+            f"{url[0]}... is a URL, and only local files can be read. Download or mount the data, and give its path."
+        )
+    if not set(text) & set("*?["):
         return [Path(text)]
     if matches := sorted(glob.glob(text, recursive=True)):  # noqa: PTH207
         return [*map(Path, matches)]
@@ -56,11 +71,14 @@ def _matches(text: str) -> list[Path]:
 
 
 def _files_at(path: Path, lakehouse: Lakehouse) -> list[Found]:
+    """Return the file at a path or, for a folder, all the files below it that are not hidden."""
     if str(path) == STANDARD_INPUT:
         return [Found(path, "stdin", True)]
     if not os.path.isdir(path):  # noqa: PTH112
         current = lakehouse.current_files(path) if os.path.exists(path) else None  # noqa: PTH110
-        return [Found(path, path.name, True, delta) for delta in ([None] if current is None else current.values())]
+        if current is None:
+            return [Found(path, path.name, True)]
+        return [Found(path, path.name, True, delta) for delta in current.values()]
     files: dict[Path, DeltaFile | None] = {}
     for folder, subfolders, names in os.walk(path):
         if (current := lakehouse.current_files(Path(folder))) is None:
@@ -78,14 +96,14 @@ def _is_hidden(name: str) -> bool:
 
 
 def _with_header(file: Found) -> Found:
-    """A WFDB record is several files, and is read through its header."""
+    """Return the header in place of any other file of a WFDB record, since a record is read through its header."""
     if file.path.suffix in _WFDB_PARTS and (header := file.path.with_suffix(".hea")).exists():
         return Found(header, str(PurePosixPath(file.name).with_suffix(".hea")), file.is_named)
     return file
 
 
 def split_name(name: str) -> tuple[str, str]:
-    """The stem, and the suffix that tells the format: "a.csv.gz" is ("a", ".csv")."""
+    """Return a file name's stem, and the suffix that tells the format: "a.csv.gz" is ("a", ".csv")."""
     stem, suffix = os.path.splitext(name)  # noqa: PTH122
     if suffix.lower() in COMPRESSED:
         stem, suffix = os.path.splitext(stem)  # noqa: PTH122

@@ -60,17 +60,17 @@ def is_known(suffix: str) -> bool:
 
 def format_of(source: Source, suffix: str, is_named: bool) -> str:
     """Return the name of a file's format. A file that was only met in a folder needs a known suffix or beginning."""
-    if given := source.options.input_format:
-        if given not in FORMATS and given not in _plugins():
-            raise InputError(f"There is no format {given!r}. Choose from {', '.join([*FORMATS, *_plugins()])}.")
-        return given
+    if chosen := source.options.input_format:
+        if chosen not in FORMATS and chosen not in _plugins():
+            raise InputError(f"There is no format {chosen!r}. Choose from {', '.join([*FORMATS, *_plugins()])}.")
+        return chosen
     name = suffix[1:] if suffix[1:] in _plugins() else _BY_SUFFIX.get(suffix)
     if name not in (None, "csv"):
         return name
     with source.path.open("rb") as file:
         head = file.read(1 << 14)
-    for known, one in FORMATS.items():
-        if one.beginning and re.match(one.beginning, head, re.DOTALL):
+    for known, candidate in FORMATS.items():
+        if candidate.beginning and re.match(candidate.beginning, head, re.DOTALL):
             return known
     if name is None and not is_named:
         raise source.holds_nothing("is of no known format")
@@ -91,6 +91,7 @@ def _is_binary(head: bytes, encoding: str | None) -> bool:
 
 
 def reader_of(name: str) -> Reader:
+    """Return the reader of a format, importing it if need be. A plugin comes before a built-in reader."""
     if name in _plugins():
         return _plugins()[name].load()
     module, function = FORMATS[name].reader.split(".")
@@ -98,7 +99,7 @@ def reader_of(name: str) -> Reader:
 
 
 def warn_of_unused_options(source: Source, used: Iterable[str], what: str) -> None:
-    """An option that does not apply is no error, since it may be meant for other files."""
+    """Warn of each option that was given but not `used`. That is no error, since it may be meant for other files."""
     unused = [name for name in _OWN_OPTIONS if name not in used and getattr(source.options, name) not in (None, ())]
     for name in unused:
         source.warn(f"--{name.replace('_', '-')} does not apply to {what}")

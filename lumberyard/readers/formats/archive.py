@@ -19,7 +19,7 @@ def read_ucr(source: Source) -> Iterator[Series]:
 
 
 def read_ts(source: Source) -> Iterator[Series]:
-    """Case 3 is NAME/3 or, if cases have several dimensions, NAME/3/0, NAME/3/1 and so on."""
+    """Yield a series for each case. Case 3 is NAME/3 or, if cases have several dimensions, NAME/3/0, NAME/3/1..."""
     cases, _ = ts_cases(source)
     if {len(case) for case in cases} == {1}:
         if source.reading.whole and len({len(case[0]) for case in cases}) == 1:
@@ -32,7 +32,7 @@ def read_ts(source: Source) -> Iterator[Series]:
 
 
 def ts_cases(source: Source) -> tuple[list[list[Values]], list[str]]:
-    """Each case's dimensions and, if the file has them, the labels."""
+    """Return each case's dimensions, and the cases' class labels if the file has them."""
     settings: dict[str, str] = {}
     cases: list[list[Values]] = []
     labels: list[str] = []

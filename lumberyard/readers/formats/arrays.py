@@ -79,7 +79,10 @@ def _as_table(source: Source, columns: dict[str, Array]) -> Iterator[Series]:
 
 
 def _numbers(source: Source, stored: Array) -> Values:
-    """The file is mapped only while it is read. A map holds a descriptor, and files may be many."""
+    """Return a mapped array's numbers, to be read later.
+
+    The file is mapped again for each read, since a map holds a descriptor and files may be many.
+    """
     values = as_numbers(source.label, stored)
     shape, dtype = values.shape, values.dtype
     if not values.size:
@@ -91,13 +94,14 @@ def _numbers(source: Source, stored: Array) -> Values:
 
 
 def _read_rows(path: Path, label: str, shape: tuple[int, ...], dtype: np.dtype[Any], start: int, stop: int) -> Array:
-    now = np.asarray(map_npy(path, label))
-    if (now.shape, now.dtype) != (shape, dtype):
+    stored = np.asarray(map_npy(path, label))
+    if (stored.shape, stored.dtype) != (shape, dtype):
         raise InputError(f"{label} changed while it was being read. Try again once it is complete.")
-    return now[start:stop]
+    return stored[start:stop]
 
 
 def map_npy(path: Path, label: str) -> Array:
+    """Return a .npy file's array, mapped into memory. Errors call the file `label`."""
     try:
         return np.lib.format.open_memmap(path, mode="r")
     except OSError as error:

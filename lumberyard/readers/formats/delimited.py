@@ -46,10 +46,10 @@ _WITH_COMMA = {
 
 
 def read_delimited(source: Source, is_labelled: bool | None = None) -> Iterator[Series]:
+    """Yield the series in a text table. `is_labelled` says whether rows begin with a class label, if that is known."""
     with as_utf8(source) as path:
-        if not (is_labelled or source.reading.whole or is_named_like_archive(source)) and _is_one_long_row(
-            source, path
-        ):
+        has_a_series_a_row = is_labelled or source.reading.whole or is_named_like_archive(source)
+        if not has_a_series_a_row and _is_one_long_row(source, path):
             with _as_column(source, path) as column:
                 source = replace(source, label=f"{source.label}, with its one row as a column")
                 yield from read_text_table(source, column, _NO_DELIMITER)
@@ -65,7 +65,8 @@ def read_delimited(source: Source, is_labelled: bool | None = None) -> Iterator[
             yield from read_text_table(source, path, _NO_DELIMITER, is_labelled)
         elif delimiter == "," and _has_split_numbers(source, layout):
             with rewritten(source, path, partial(_with_numbers_quoted, layout.header_width)) as quoted:
-                layout = find_layout(source, _rows(source, head := head_of(source, quoted), ","))
+                head = head_of(source, quoted)
+                layout = find_layout(source, _rows(source, head, ","))
                 layout = layout._replace(columns=layout.columns[: layout.header_width])
                 yield from _read_lines(source, quoted, head, ",", layout, is_labelled)
         else:
@@ -73,6 +74,7 @@ def read_delimited(source: Source, is_labelled: bool | None = None) -> Iterator[
 
 
 def read_text_table(source: Source, path: Path, delimiter: str, is_labelled: bool | None = None) -> Iterator[Series]:
+    """Yield the series in a UTF-8 table whose delimiter is known."""
     head = head_of(source, path)
     return _read_lines(source, path, head, delimiter, find_layout(source, _rows(source, head, delimiter)), is_labelled)
 
@@ -80,6 +82,7 @@ def read_text_table(source: Source, path: Path, delimiter: str, is_labelled: boo
 def _read_lines(
     source: Source, path: Path, head: str, delimiter: str, layout: Layout, is_labelled: bool | None
 ) -> Iterator[Series]:
+    """Yield the series in a UTF-8 table whose layout is known. `head` is the text of its first lines."""
     # Quotes that open no cell are only letters, as in 5" pipe.
     has_quotes = '"' not in head or re.search(rf'(^|{re.escape(delimiter)}) *"', head, re.MULTILINE)
     width = len(layout.columns)
@@ -129,10 +132,11 @@ def _sniff(head: str, decimal: str | None) -> str:
 
 def _without_quotes(line: str) -> str:
     """Return the line with each quoted cell as a plain one that holds no delimiter."""
-    return re.sub(r'"([^"]*)"', lambda found: "0" * _is_data(found[1]) or "x", line) if '"' in line else line
+    return re.sub(r'"([^"]*)"', lambda quoted: "0" if _is_data(quoted[1]) else "x", line) if '"' in line else line
 
 
 def _letters_of_data(line: str, delimiter: str) -> int:
+    """Return how many of a line's letters are in cells of numbers or times, if it is split at this delimiter."""
     cells = line.split(None if delimiter == " " else delimiter)
     if len(cells) == 1 and delimiter != _NO_DELIMITER:
         return 0
@@ -182,7 +186,9 @@ def _one_cell_a_line(text: str, delimiter: str) -> str:
 
 
 def _with_tabs(text: str) -> str:
-    return re.sub(r"[ \t]+", "\t", re.sub(r"(?m)^[ \t]*(#[ \t]+)?|[ \t]+$", lambda found: "#" * bool(found[1]), text))
+    """Return aligned columns with one tab between cells. A "#" before a header stays with the first cell."""
+    trimmed = re.sub(r"(?m)^[ \t]*(#[ \t]+)?|[ \t]+$", lambda margin: "#" if margin[1] else "", text)
+    return re.sub(r"[ \t]+", "\t", trimmed)
 
 
 def _rows(source: Source, head: str, delimiter: str) -> list[Row]:
@@ -198,7 +204,7 @@ def _rows(source: Source, head: str, delimiter: str) -> list[Row]:
 
 
 def _is_one_number_a_line(source: Source, layout: Layout) -> bool:
-    """Whether lines such as 12,5 or 1,234.5 are one number, and not two."""
+    """Return whether lines such as 12,5 or 1,234.5 are one number, and not two. Refuse a file that could be either."""
     if len(layout.columns) != 2:
         return False
     heading = layout.columns[1].name
@@ -245,8 +251,8 @@ def _with_numbers_quoted(width: int, text: str) -> str:
     for number, line in enumerate(lines):
         extra = line.count(",") + 1 - width
         starts = [0, *(comma.end() for comma in re.finditer(",", line))]
-        places = [bool(_SPLIT_NUMBER.match(line, start)) for start in starts]
-        runs = "".join(map(str, map(int, places))).split("0")
+        is_split_number = [bool(_SPLIT_NUMBER.match(line, start)) for start in starts]
+        runs = "".join(map(str, map(int, is_split_number))).split("0")
         # An odd count of whole numbers side by side could be paired in two ways.
         if extra and all(len(run) % 2 for run in runs if run) and sum((len(run) + 1) // 2 for run in runs) == extra:
             lines[number] = _SPLIT_NUMBER.sub(r'"\g<0>"', line)
@@ -254,10 +260,12 @@ def _with_numbers_quoted(width: int, text: str) -> str:
 
 
 def _check_nothing_beyond(source: Source, batch: pl.DataFrame, beyond: pl.Series) -> None:
+    """Refuse a row that has more cells than the table. `beyond` holds the first extra cell of each row."""
     if beyond.null_count() == len(beyond):
         return
     is_comment = batch["0"].cast(pl.String).str.starts_with("#").fill_null(False)
-    if len(lines := batch["line"].filter((beyond.str.strip_chars() != "") & ~is_comment)):
+    lines = batch["line"].filter((beyond.str.strip_chars() != "") & ~is_comment)
+    if len(lines):
         raise source.error(
             f"it has more than the {batch.width - 1} cells of the table. Put quotes around any cell that holds the "
             f"delimiter, or take out the extra cells. If a new table begins here, save it in a file of its own.",

@@ -65,6 +65,7 @@ def _as_in_delta_table(scan: pl.LazyFrame, file: DeltaFile) -> pl.LazyFrame:
 
 
 def read_frame(source: Source, data: Any) -> Iterator[Series]:
+    """Yield the series in a pandas or Polars object."""
     if isinstance(data, pl.DataFrame | pl.LazyFrame):
         return read_table(source, _as_table(source, data, data.collect_schema().names()))
     columns = [data] if isinstance(data, pl.Series) else list(_from_pandas(data))
@@ -77,7 +78,7 @@ def read_columns(source: Source, columns: Mapping[str, Array]) -> Iterator[Serie
 
 
 def _read_series(source: Source, columns: list[pl.Series], is_unnamed: bool = False) -> Iterator[Series]:
-    """If `is_unnamed`, the last column is named after the source."""
+    """Yield the series in a table of these columns. If `is_unnamed`, the last column is named after the source."""
     names = [column.name for column in columns]
     frame = pl.DataFrame([column.alias(str(number)) for number, column in enumerate(columns)])
     return read_table(source, _as_table(source, frame, [*names[:-1], source.name] if is_unnamed else names))
@@ -102,6 +103,7 @@ def _as_table(source: Source, frame: pl.DataFrame | pl.LazyFrame, names: Sequenc
 
 
 def _as_batch(part: pl.DataFrame, first_line: int) -> pl.DataFrame:
+    """Return rows in the form that `Table.batches` yields them."""
     lines = pl.Series(np.arange(first_line, first_line + len(part)))
     batch = part.clone()
     batch.columns = [*map(str, range(part.width))]
@@ -112,7 +114,7 @@ def _as_batch(part: pl.DataFrame, first_line: int) -> pl.DataFrame:
 
 
 def _plain(cells: pl.Series) -> pl.Series:
-    """In a type that NumPy has too, or as text."""
+    """Return the cells in a type that NumPy has too, or as text."""
     dtype = cells.dtype
     if not isinstance(dtype, pl.BaseExtension):
         return cells.cast(_PLAIN_TYPES.get(type(dtype), dtype))
@@ -125,10 +127,11 @@ def _plain(cells: pl.Series) -> pl.Series:
 
 
 def _from_pandas(data: Any) -> Iterator[pl.Series]:
-    """The index's levels, unless they only count rows, then the columns. This needs no PyArrow."""
+    """Yield the levels of a pandas index, unless they only count rows, and then the columns. This needs no PyArrow."""
     levels = map(data.index.get_level_values, range(data.index.nlevels)) if hasattr(data, "index") else ()
     named = [(level.name or "", level) for level in levels if level.name is not None or not _counts_rows(level)]
-    for name, column in [*named, *(data.items() if hasattr(data, "columns") else [(data.name or "", data)])]:
+    columns = data.items() if hasattr(data, "columns") else [(data.name or "", data)]
+    for name, column in [*named, *columns]:
         yield _from_pandas_column("/".join(map(str, name)) if isinstance(name, tuple) else str(name), column)
 
 

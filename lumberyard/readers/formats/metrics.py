@@ -45,9 +45,11 @@ def read_opentsdb(source: Source) -> Iterator[Series]:
     def batches(as_text: bool) -> Iterator[pl.DataFrame]:
         for lines in line_batches(source):
             rows = lines.select(pl.col("text").str.extract_groups(_PUT).struct.unnest(), "line", "text")
-            if len(bad := rows.filter(pl.col("metric").is_null())):
+            bad_rows = rows.filter(pl.col("metric").is_null())
+            if len(bad_rows):
                 raise source.error(
-                    f"cannot read {bad['text'][0][:60]!r}. Write: put METRIC TIME VALUE TAG=VALUE...", bad["line"][0]
+                    f"cannot read {bad_rows['text'][0][:60]!r}. Write: put METRIC TIME VALUE TAG=VALUE...",
+                    bad_rows["line"][0],
                 )
             tags = pl.col("tags").str.extract_all(r"\S+").list.eval(pl.element().str.replace("=", "\0")).list.sort()
             pairs = tags.list.join(",").str.replace_all("\0", "=", literal=True)
@@ -59,5 +61,5 @@ def read_opentsdb(source: Source) -> Iterator[Series]:
     roles = {"series_column": ["series"], "time_column": ["time"], "value_column": ["value"], "date_format": "ms"}
     head = next(filter(len, batches(True)), pl.DataFrame())
     table = Table(columns_in(source, head, ["series", "time", "value"]), batches, has_header=True)
-    found = read_table(source, table, replace(source.options, **roles))  # type: ignore[arg-type]
-    return (replace(series, omits_repeats=True) for series in found)
+    all_series = read_table(source, table, replace(source.options, **roles))  # type: ignore[arg-type]
+    return (replace(series, omits_repeats=True) for series in all_series)

@@ -95,13 +95,16 @@ def read_miniseed(source: Source) -> Iterator[Series]:
 
 
 def _add_record(runs: list[_Run], record: Any) -> None:
-    rate, start = record.samprate, record.starttime
-    if not (rate and record.numsamples) or record.sampletype == "t":
+    # Each property of a record is slow to read, so each is read once.
+    values = np.array(record.datasamples)  # a copy, since the next record overwrites these
+    rate = record.samprate
+    start = record.starttime
+    is_text_or_empty = values.itemsize == 1
+    if is_text_or_empty or not rate:
         return
     has_same_rate = bool(runs) and runs[-1].has_rate(rate)
     if not (has_same_rate and runs[-1].goes_on_at(start)):
         runs.append(_Run(start, runs[-1].rate if has_same_rate else rate, []))
-    values = np.array(record.datasamples)  # a copy, since the next record overwrites these
     runs[-1].records.append(values)
     runs[-1].samples += len(values)
 

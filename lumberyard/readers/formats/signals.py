@@ -43,7 +43,8 @@ def read_wfdb(source: Source) -> Iterator[Series]:
         record = wfdb.read_record(source.path.absolute(), layout="expanded")
     except Exception as error:  # it raises plain Exception, among others
         raise source.error(f"it is not a whole WFDB record ({error}). Keep its files in one folder.") from error
-    header, signals = record.metadata, record.signals
+    header = record.metadata
+    signals = record.signals
     start = _start(source, header.base_datetime)
     leads = _distinct([signal.name or "" for signal in header.signals])
     for lead, values, per_frame in zip(leads, signals.values, signals.samples_per_frame, strict=True):

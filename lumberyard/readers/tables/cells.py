@@ -59,10 +59,10 @@ def are_plain_numbers(cells: Sequence[str]) -> bool:
 
 def split_unit(cell: str) -> tuple[str, str] | None:
     """Return the number and the unit of a cell such as 21.5 °C, 40% or $3, or None for any other cell."""
-    if found := _QUANTITY.fullmatch(cell):
-        return found[1], found[2] or found[3]
-    if found := _PRICE.fullmatch(cell):
-        return found[1] + found[3], found[2]
+    if match := _QUANTITY.fullmatch(cell):
+        return match[1], match[2] or match[3]
+    if match := _PRICE.fullmatch(cell):
+        return match[1] + match[3], match[2]
     return None
 
 
@@ -72,7 +72,7 @@ def without_unit(cells: pl.Series, unit: str) -> pl.Series:
 
 
 def decimal_mark(cells: Sequence[str]) -> str | None:
-    """The one that these cells prove, if any."""
+    """Return the decimal mark that these cells prove, or None if they prove none."""
     for mark, proof in _DECIMAL_PROOFS.items():
         if any(mark in cell and proof.search(cell) and kind_of(cell) is Kind.NUMBER for cell in cells):
             return mark
@@ -85,7 +85,7 @@ def is_missing(cells: pl.Series, markers: Sequence[str]) -> pl.Series:
 
 
 def to_numbers(cells: pl.Series, mark: str | None, markers: Sequence[str]) -> tuple[Floats, Array | None]:
-    """The numbers, with NaN for the rest; and which cells are neither numbers nor missing, if any are.
+    """Return the numbers, with NaN for other cells; and a mask of the cells that cannot be read, or None if all can.
 
     Separators between thousands are taken only where the decimal `mark` is known.
     """
@@ -99,13 +99,14 @@ def to_numbers(cells: pl.Series, mark: str | None, markers: Sequence[str]) -> tu
     rows = is_left.arg_true().to_numpy()
     text = left.str.strip_chars(' \t"').str.replace("−", "-", literal=True)  # noqa: RUF001
     if mark:
-        between = f"(?:{re.escape(',.'[mark == ','])}|{_GAPS})"
+        other_mark = "." if mark == "," else ","
+        between = f"(?:{re.escape(other_mark)}|{_GAPS})"
         is_grouped = text.str.contains(rf"^[-+]?[1-9]\d{{0,2}}({between}\d{{3}})+({re.escape(mark)}\d*)?$")
         text = text.str.replace_all(between, "").zip_with(is_grouped, text) if is_grouped.any() else text
-    found = (text.str.replace(",", ".", literal=True) if mark == "," else text).cast(pl.Float64, strict=False)
+    parsed = (text.str.replace(",", ".", literal=True) if mark == "," else text).cast(pl.Float64, strict=False)
     values = numbers.to_numpy(writable=True)
     is_bad = np.zeros(len(cells), np.bool_)
-    values[rows] = found.to_numpy()
-    unread = found.is_null()
+    values[rows] = parsed.to_numpy()
+    unread = parsed.is_null()
     is_bad[rows[unread.to_numpy()]] = ~is_missing(text.filter(unread), markers).to_numpy()
     return values, is_bad if is_bad.any() else None

@@ -8,7 +8,7 @@ import polars as pl
 
 from lumberyard.readers.source import Source
 from lumberyard.readers.tables.cells import Kind, are_plain_numbers, kind_of, split_unit
-from lumberyard.readers.tables.headings import names_source
+from lumberyard.readers.tables.headings import is_unit, names_source
 from lumberyard.readers.tables.times.dates import ELAPSED, format_of
 
 SAMPLED_ROWS = 32
@@ -27,6 +27,13 @@ class Column(NamedTuple):
     @property
     def label(self) -> str:
         return repr(self.name) if self.name else f"column {self.number + 1}"
+
+    @property
+    def unit(self) -> str:
+        """The unit of its values, from its cells or else from a row of units. It is "" if neither states one."""
+        stated = self.units.strip()
+        unit = self.cell_unit or (stated if is_unit(stated) else "")
+        return re.sub(r"[\s()\[\]]|^\W?-\W?$", "", unit).replace("deg", "°")
 
     @property
     def time_format(self) -> str:
@@ -51,7 +58,7 @@ class Column(NamedTuple):
 
     @property
     def is_compact_date(self) -> bool:
-        """Such as 20240131, 202401 or 202401311200."""
+        """Whether its numbers are dates, such as 20240131, 202401 or 202401311200."""
         written = [cell for cell in self.cells if cell]
         return self.is_numeric and bool(written) and all(re.fullmatch(_COMPACT_DATE, cell) for cell in written)
 
@@ -62,6 +69,7 @@ class Column(NamedTuple):
 
 
 def usual_kind(cells: Sequence[str]) -> Kind:
+    """Return whether most cells are numbers, times or text, or `Kind.EMPTY` if none is."""
     if are_plain_numbers(cells):  # much quicker than judging each cell
         return Kind.NUMBER
     kinds = [*map(kind_of, cells)]
@@ -74,7 +82,7 @@ def shared_unit(cells: Sequence[str]) -> str:
     texts = [cell for cell in cells if kind_of(cell) is Kind.TEXT]
     if not texts or 2 * len(texts) < sum(kind_of(cell) in (Kind.NUMBER, Kind.TIME) for cell in cells):
         return ""
-    units = [found[1] for found in map(split_unit, texts) if found]
+    units = [quantity[1] for quantity in map(split_unit, texts) if quantity]
     # W and kW are one quantity, which is refused when it is read. With several kinds of word, the column is text.
     if 4 * len(units) < 3 * len(texts) or len({unit[-1] for unit in units}) > 1:
         return ""
@@ -93,7 +101,7 @@ def text_column(number: int, name: str, cells: list[str], units: str = "") -> Co
 
 
 def columns_in(source: Source, head: pl.DataFrame, names: Sequence[str]) -> list[Column]:
-    """Those of a frame's first rows."""
+    """Return the columns of a frame, judged by its first rows."""
     if not len(head):
         raise source.holds_nothing("has no rows of data.")
     pairs = zip(names, head.head(100 * SAMPLED_ROWS).get_columns(), strict=False)

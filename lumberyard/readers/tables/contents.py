@@ -26,13 +26,15 @@ class Measured:
     """A column that should hold numbers."""
 
     column: Column
-    mark: str | None
+    mark: str | None  # the decimal mark
     parts: list[Values] = field(default_factory=list)
     has_numbers: bool = False
-    first_bad: tuple[int, str] | None = None
+    first_bad: tuple[int, str] | None = None  # the line and text of the first cell that is no number
 
 
 class Contents:
+    """The times, values and keys of a table's rows. Batches are given to `add`, and then `finish` reports any fault."""
+
     def __init__(
         self, source: Source, options: ReadOptions, roles: Roles, reader: TimeReader | None, delimiter: str | None
     ) -> None:
@@ -40,12 +42,14 @@ class Contents:
         self._options = options
         self._reader = reader
         self._is_text = delimiter is not None
-        own_marks = [options.decimal or (None if one.is_typed else decimal_mark(one.cells)) for one in roles.values]
-        usual = next(filter(None, own_marks), None)
+        proved_marks = [options.decimal or (None if one.is_typed else decimal_mark(one.cells)) for one in roles.values]
+        usual = next(filter(None, proved_marks), None)
         source.reading.decimal = source.reading.decimal or (usual if self._is_text else None)
         if not usual and self._is_text:
             usual = self._mark_without_proof(roles.values, delimiter)
-        self.measured = [Measured(column, own or usual) for column, own in zip(roles.values, own_marks, strict=True)]
+        self.measured = [
+            Measured(column, proved or usual) for column, proved in zip(roles.values, proved_marks, strict=True)
+        ]
         self.keys = [Key(column, bool(options.series_column)) for column in roles.keys]
         self.has_times = reader is not None
         self._markers = to_numbers(pl.Series(options.missing), usual or ".", ())[0] if options.missing else np.empty(0)
@@ -55,7 +59,7 @@ class Contents:
         self._has_warned = False
 
     def _mark_without_proof(self, columns: list[Column], delimiter: str | None) -> str | None:
-        """For a table whose only marks are followed by three digits, as in 1,234."""
+        """Return the decimal mark of a table whose only marks are followed by three digits, as in 1,234, or None."""
         source = self._source
         cells = [cell for column in columns for cell in column.cells]
         doubtful = next((cell for cell in cells if re.fullmatch(r"-?\d{1,3}[.,]\d{3}", cell)), None)
@@ -72,8 +76,9 @@ class Contents:
         return "," if "," in doubtful else None
 
     def has_late_decimal_comma(self) -> bool:
-        """Whether the first rows had only whole numbers, and a later one shows the mark."""
-        return any(not x.mark and x.first_bad and decimal_mark([x.first_bad[1].strip()]) == "," for x in self.measured)
+        """Return whether the first rows had only whole numbers, and a later row shows a decimal comma."""
+        bad_cells = [column.first_bad[1] for column in self.measured if column.first_bad and not column.mark]
+        return any(decimal_mark([cell.strip()]) == "," for cell in bad_cells)
 
     @property
     def times(self) -> Values:
@@ -85,20 +90,20 @@ class Contents:
 
     def add(self, batch: pl.DataFrame) -> None:
         columns = batch.get_columns()
-        read = [self._numbers(one, columns[one.column.number]) for one in self.measured]
+        parsed = [self._numbers(measured, columns[measured.column.number]) for measured in self.measured]
         times, is_timeless = self._reader.read(batch) if self._reader else (None, None)
-        is_kept = self._rows_to_keep(batch, read, is_timeless)
+        is_kept = self._rows_to_keep(batch, parsed, is_timeless)
         rows = slice(None) if is_kept is None else is_kept
         lines = batch["line"].to_numpy()[rows]
         scratch = self._source.reading.scratch
         if not len(lines):
             return
-        for one, (values, is_bad) in zip(self.measured, read, strict=True):
-            if is_bad is not None and not one.first_bad and is_bad[rows].any():
+        for measured, (values, is_bad) in zip(self.measured, parsed, strict=True):
+            if is_bad is not None and not measured.first_bad and is_bad[rows].any():
                 row = int((is_bad if is_kept is None else is_bad & is_kept).argmax())
-                one.first_bad = batch["line"][row], columns[one.column.number][row]
-            one.has_numbers = one.has_numbers or not np.isnan(values[rows]).all()
-            one.parts.append(scratch.keep(values[rows]))
+                measured.first_bad = batch["line"][row], columns[measured.column.number][row]
+            measured.has_numbers = measured.has_numbers or not np.isnan(values[rows]).all()
+            measured.parts.append(scratch.keep(values[rows]))
         for key in self.keys:
             cells = columns[key.column.number]
             key.add(cells if is_kept is None else cells.filter(is_kept), scratch)
@@ -111,14 +116,17 @@ class Contents:
     def finish(self) -> None:
         for kind, (count, line) in self._left_out.items():
             self._source.warn(f"passed over {count:,} {kind.format(s='s' * (count > 1))}, from line {line} on")
-        for one in self.measured:
-            if one.first_bad and (one.has_numbers or self._options.value_column or one.column.is_numeric):
-                line, cell = one.first_bad
+        for measured in self.measured:
+            if measured.first_bad and (
+                measured.has_numbers or self._options.value_column or measured.column.is_numeric
+            ):
+                line, cell = measured.first_bad
+                remedy = self._remedy(measured, line, cell)
                 raise self._source.error(
-                    f"cannot read {cell[:80]!r} in {one.column.label} as a number. {self._remedy(one, line, cell)}",
-                    line,
+                    f"cannot read {cell[:80]!r} in {measured.column.label} as a number. {remedy}", line
                 )
-        for key in () if self._options.value_column else self.keys:
+        maybe_numbers = [] if self._options.value_column else self.keys
+        for key in maybe_numbers:
             if marker := key.marker_among_numbers():
                 raise self._source.error(
                     f"{key.column.label} holds numbers, but begins with {marker[:40]!r}. If that stands for no "
@@ -129,11 +137,11 @@ class Contents:
         if self._reader:
             self._reader.finish()
 
-    def _remedy(self, one: Measured, line: int, cell: str) -> str:
+    def _remedy(self, measured: Measured, line: int, cell: str) -> str:
         """Return advice on a cell that is no number, with only the options that can help."""
         cell = cell.strip()
         if quantity := split_unit(cell):
-            usual = repr(one.column.cell_unit) if one.column.cell_unit else "no unit"
+            usual = repr(measured.column.cell_unit) if measured.column.cell_unit else "no unit"
             advice = [f"It is in {quantity[1]!r}, and most others have {usual}. Save the column in one unit."]
         elif kind_of(cell) is Kind.NUMBER and not self._options.decimal:
             advice = ["Name the decimal mark with --decimal."]
@@ -147,11 +155,12 @@ class Contents:
             advice.append("To leave the column out, name the others with --value-column.")
         return " ".join(advice)
 
-    def _numbers(self, one: Measured, cells: pl.Series) -> tuple[Array, Array | None]:
+    def _numbers(self, measured: Measured, cells: pl.Series) -> tuple[Array, Array | None]:
+        """Return a column's numbers, with NaN for missing ones; and a mask of the unreadable cells, or None."""
         if isinstance(cells.dtype, pl.String):
-            if one.column.cell_unit:
-                cells = without_unit(cells, one.column.cell_unit)
-            values, is_bad = to_numbers(cells, one.mark, self._options.missing)
+            if measured.column.cell_unit:
+                cells = without_unit(cells, measured.column.cell_unit)
+            values, is_bad = to_numbers(cells, measured.mark, self._options.missing)
         else:
             values = cells.to_numpy()
             is_bad = None
@@ -163,12 +172,12 @@ class Contents:
         return values, is_bad
 
     def _rows_to_keep(
-        self, batch: pl.DataFrame, read: list[tuple[Array, Array | None]], is_timeless: Array | None
+        self, batch: pl.DataFrame, parsed: list[tuple[Array, Array | None]], is_timeless: Array | None
     ) -> Array | None:
-        """None stands for all."""
-        if is_timeless is None and (self._reader or not self._is_text or not np.isnan(read[0][0]).any()):
+        """Return a mask of the rows that are data, or None if all are. The others are counted, for a warning."""
+        if is_timeless is None and (self._reader or not self._is_text or not np.isnan(parsed[0][0]).any()):
             return None
-        has_numbers = ~np.logical_and.reduce([np.isnan(values) for values, _ in read])
+        has_numbers = ~np.logical_and.reduce([np.isnan(values) for values, _ in parsed])
         cells = pl.exclude("line").cast(pl.String).str.strip_chars()
         # In one column, pandas writes a missing value as "".
         is_blank = cells.is_null() if batch.width == 2 else cells.fill_null("") == ""
@@ -189,10 +198,10 @@ class Contents:
             if "" not in self._options.missing:
                 kinds["empty row{s} (if they are missing samples, add --missing '')"] = is_empty
             is_kept = ~np.logical_or.reduce(list(kinds.values()))
-        for kind, is_one in kinds.items():
-            if is_one.any():
-                count, line = self._left_out.get(kind, (0, batch["line"][int(is_one.argmax())]))
-                self._left_out[kind] = count + int(is_one.sum()), line
+        for kind, is_of_kind in kinds.items():
+            if is_of_kind.any():
+                count, line = self._left_out.get(kind, (0, batch["line"][int(is_of_kind.argmax())]))
+                self._left_out[kind] = count + int(is_of_kind.sum()), line
         return is_kept
 
     def _check_headings(self, rows: pl.DataFrame, reader: TimeReader) -> None:
@@ -203,7 +212,8 @@ class Contents:
             if not time or not is_time_heading(time.strip()) or time.strip() in reader.units:
                 continue
             for one, cell in zip(self.measured, cells, strict=True):
-                if kind_of(cell := (cell or "").strip()) is Kind.TEXT and f"/{cell}/" not in f"/{one.column.name}/":
+                cell = (cell or "").strip()
+                if kind_of(cell) is Kind.TEXT and f"/{cell}/" not in f"/{one.column.name}/":
                     raise self._source.error(
                         f"this is a header, with {cell!r} in place of {one.column.label}. To read only what follows "
                         f"it, add --header-row {line}. To read both tables, save each in a file.",

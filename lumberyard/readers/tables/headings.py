@@ -10,10 +10,10 @@ _TIME_WORDS = (
     "datum|zeit|uhrzeit|zeitstempel|fecha|hora|heure|horodatage"
 )
 _SERIES = "series|series id|series name|unique id|item id|id|name|metric|variable|parameter|tag|symbol|ticker|key"
-_PLACES = "sensor|device|location|station|site|host|instance|channel|meter|machine|asset|patient|subject|store|entity"
+_SITES = "sensor|device|location|station|site|host|instance|channel|meter|machine|asset|patient|subject|store|entity"
 _VALUES = "values?|val|y|v|reading|measurement|target|observation|state"
 _SOURCES = (
-    f"{_PLACES}|tags|field|measurement|source|room|logger|node|server|probe|unit name|building|plant|pump|turbine|well|"
+    f"{_SITES}|tags|field|measurement|source|room|logger|node|server|probe|unit name|building|plant|pump|turbine|well|"
     "inverter|vehicle|city|country|region|instrument|equipment|topic|signal|sn|s n|mac|imei|uuid"
 )
 # These say how a row or a file came about, and may change while the sensor stays the same.
@@ -44,7 +44,7 @@ def words_in(name: str) -> str:
 
 @lru_cache(maxsize=1024)
 def is_time_heading(name: str) -> bool:
-    """Such as "Date & Time", "time_ms" or "t [s]"; but not "time_to_failure" or "T [°C]"."""
+    """Return whether a heading is like "Date & Time", "time_ms" or "t [s]", and unlike "time_to_failure"."""
     words = words_in(re.sub(r"[(\[].*", "", name)).split()
     if words[:1] == ["t"]:
         return name == "t" or time_unit(name) is not None
@@ -55,22 +55,27 @@ def is_time_heading(name: str) -> bool:
 
 
 def time_unit(name: str) -> int | None:
-    """In nanoseconds."""
+    """Return the nanoseconds in the unit of time that a heading names, or None if it names none."""
     return next((UNIT_WORDS[word] for word in words_in(name).split() if word in UNIT_WORDS), None)
 
 
 def zone_in(name: str) -> str | None:
-    if found := re.search(_ZONE, name):
-        return found[0]
-    if zone := next((zone for pair, zone in _SUMMER_TIME_ZONES.items() if pair in words_in(name).upper()), None):
-        return zone
+    """Return the time zone that a heading names, as `--zone` would be given it, or None."""
+    if match := re.search(_ZONE, name):
+        return match[0]
+    for abbreviations, zone in _SUMMER_TIME_ZONES.items():
+        if abbreviations in words_in(name).upper():
+            return zone
     zones = [word for word in words_in(name).upper().split() if word in ZONE_LETTERS and word != "Z"]
     return None if len(zones) != 1 else f"{ZONE_LETTERS[zones[0]]:+03}:00"
 
 
 def date_order_in(name: str) -> str | None:
-    found = re.search(r"(?i)\b(dd?\W?mm?|tt\W?mm|mm?\W?dd?)\W?(yy|jj)", name)
-    return None if not found else "month-first" if found[1][0] in "mM" else "day-first"
+    """Return "day-first" or "month-first" if a heading has a pattern such as dd/mm/yy, and otherwise None."""
+    match = re.search(r"(?i)\b(dd?\W?mm?|tt\W?mm|mm?\W?dd?)\W?(yy|jj)", name)
+    if not match:
+        return None
+    return "month-first" if match[1][0] in "mM" else "day-first"
 
 
 def is_unit(cell: str) -> bool:
@@ -78,15 +83,15 @@ def is_unit(cell: str) -> bool:
 
 
 def time_parts(names: list[str], first: int = 0) -> list[int]:
-    """The columns of a year, a month, a day and so on, from the `first` of those, as far as there are any."""
+    """Return the columns of a year, a month, a day and so on, as far as there are any, skipping `first` parts."""
     words = [words_in(name) for name in names]
-    found = list[int]()
+    taken = list[int]()
     for part in _PARTS[first:]:
-        column = next((at for at, word in enumerate(words) if re.fullmatch(part, word) and at not in found), None)
+        column = next((at for at, word in enumerate(words) if re.fullmatch(part, word) and at not in taken), None)
         if column is None:
             break
-        found.append(column)
-    return found
+        taken.append(column)
+    return taken
 
 
 def is_day_of_year(name: str) -> bool:
@@ -98,11 +103,11 @@ def is_unnamed(name: str) -> bool:
 
 
 def key_rank(name: str) -> int:
-    """2 if a column surely names series, 1 if it names where they were measured, and otherwise 0."""
+    """Return 2 if a column surely names series, 1 if it names where they were measured, and otherwise 0."""
     words = words_in(name)
     if re.fullmatch(_SERIES, words) or name == "_field":
         return 2
-    return int(bool(re.fullmatch(rf"({_PLACES})( (id|name))?", words)))
+    return int(bool(re.fullmatch(rf"({_SITES})( (id|name))?", words)))
 
 
 def is_value_heading(name: str) -> bool:

@@ -21,7 +21,9 @@ class Roles(NamedTuple):
 
 
 def assign_roles(source: Source, options: ReadOptions, columns: list[Column], has_header: bool) -> Roles:
-    values, keys = (_chosen(source, columns, names) for names in (options.value_column, options.series_column))
+    """Return each column's role: as the options say, or else as its heading and cells suggest."""
+    values = _chosen(source, columns, options.value_column)
+    keys = _chosen(source, columns, options.series_column)
     taken = {column.number for column in values + keys}
     time = _chosen(source, columns, options.time_column)
     if not options.time_column:
@@ -41,49 +43,60 @@ def assign_roles(source: Source, options: ReadOptions, columns: list[Column], ha
 
 
 def _chosen(source: Source, columns: list[Column], names: Sequence[str]) -> list[Column]:
-    """By name, or by number from 1. "none" stands for no column."""
+    """Return the columns that the user chose, by name or by number from 1. "none" stands for no column."""
     chosen = []
     for name in names:
-        found = (
-            [one for one in columns if one.name == name]
-            or [one for one in columns if one.name.casefold() == name.strip().casefold()]
-            or [one for one in columns if str(one.number + 1) == name]
+        fitting = (
+            [column for column in columns if column.name == name]
+            or [column for column in columns if column.name.casefold() == name.strip().casefold()]
+            or [column for column in columns if str(column.number + 1) == name]
         )
-        if not found and name != "none":
-            listed = ", ".join(one.label for one in columns[:30])
+        if not fitting and name != "none":
+            listed = ", ".join(column.label for column in columns[:30])
             raise source.error(f"it has no column {name!r}. It has {listed}. If those are no names, see --header-row.")
-        chosen += found[:1]
+        chosen += fitting[:1]
     return chosen
 
 
 def _time_columns(columns: list[Column], has_header: bool, options: ReadOptions) -> list[Column]:
-    written = sorted((one for one in columns if one.kind is Kind.TIME), key=_preference)
-    dates = [one for one in written if has_date(one.time_format)]
-    clocks = [one for one in written if not has_date(one.time_format)]
-    numbers = [one for one in columns if one.kind is Kind.NUMBER]
+    """Return the columns that together hold the time, or none.
+
+    Written dates come first, then dates in numbers (a year, a month and so on, or 20240131), then times since 1970,
+    times of day, and elapsed times.
+    """
+    written = sorted((column for column in columns if column.kind is Kind.TIME), key=_preference)
+    dates = [column for column in written if has_date(column.time_format)]
+    clocks = [column for column in written if not has_date(column.time_format)]
+    numbers = [column for column in columns if column.kind is Kind.NUMBER]
     if dates:
         is_midnight = all(re.search(r"^[^:]*$|[ T]00:00(:00(\.0*)?)?$", cell) for cell in dates[0].cells)
         if has_clock(dates[0].time_format) and not (is_midnight and clocks):
             return dates[:1]
-        full = [one for one in dates if has_clock(one.time_format) and not clocks]
+        full = [column for column in dates if has_clock(column.time_format) and not clocks]
         return full[:1] or dates[:1] + (clocks[:1] or _time_of_day(numbers))
-    parts = [numbers[place] for place in headings.time_parts([one.name for one in numbers])]
-    if len(parts) == 1 and (days := [one for one in numbers if headings.is_day_of_year(one.name)]):
+    parts = [numbers[number] for number in headings.time_parts([column.name for column in numbers])]
+    if len(parts) == 1 and (days := [column for column in numbers if headings.is_day_of_year(column.name)]):
         return parts + days[:1] + (clocks[:1] or _time_of_day(numbers))
     if len(parts) > 1 or (parts and not clocks and not any(map(_names_time, numbers))):
         return parts + (clocks[:1] or _time_of_day(numbers) if len(parts) == 3 else [])
-    named = [one for one in columns if _names_time(one) and one.kind is not Kind.EMPTY and one.kind is not Kind.TIME]
-    dated = [
-        one for one in numbers if re.search(r"(?i)dat(e|um)\b", one.name) and min(map(len, one.cells), default=0) > 7
+    named = [
+        column
+        for column in columns
+        if _names_time(column) and column.kind is not Kind.EMPTY and column.kind is not Kind.TIME
     ]
-    if days := [one for one in named + dated if one.is_compact_date]:
+    dated = [
+        column
+        for column in numbers
+        if re.search(r"(?i)dat(e|um)\b", column.name) and min(map(len, column.cells), default=0) > 7
+    ]
+    if days := [column for column in named + dated if column.is_compact_date]:
         return days[:1] + (clocks[:1] or _time_of_day(numbers))
-    epochs = [one for one in numbers if len(columns) > 1 and _may_be_epoch(one) and one.is_epoch]
+    epochs = [column for column in numbers if len(columns) > 1 and _may_be_epoch(column) and column.is_epoch]
     if epochs or clocks:
         return sorted(epochs, key=_preference)[:1] or clocks[:1]
-    named = named or [one for one in columns if (one.number == 0 or not one.name) and one.is_elapsed]
+    named = named or [column for column in columns if (column.number == 0 or not column.name) and column.is_elapsed]
     if options.date_format and not named:
-        named = [one for one in columns if one.kind is Kind.TEXT or "%" not in options.date_format]
+        named = [column for column in columns if column.kind is Kind.TEXT or "%" not in options.date_format]
     return named[:1] if len(columns) > 1 or options.value_column else []
 
 
@@ -94,18 +107,23 @@ def _names_time(column: Column) -> bool:
 
 
 def _preference(column: Column) -> tuple[bool, bool]:
+    """Return a sort key that puts first the columns that are headed like a time, and then those that name a zone."""
     return not _names_time(column), not headings.zone_in(column.name)
 
 
 def _time_of_day(numbers: list[Column]) -> list[Column]:
-    """An hour, perhaps with a minute and a second; or a time such as 1330."""
-    parts = [numbers[place] for place in headings.time_parts([one.name for one in numbers], 3)]
-    named = [one for one in numbers if _names_time(one) and one.is_whole and max(map(len, one.cells)) <= 6]
-    return parts or [one for one in named if not one.is_compact_date and not headings.time_unit(one.name)][:1]
+    """Return the columns of an hour, perhaps with a minute and a second; or else the column of a time such as 1330."""
+    parts = [numbers[number] for number in headings.time_parts([column.name for column in numbers], 3)]
+    named = [
+        column for column in numbers if _names_time(column) and column.is_whole and max(map(len, column.cells)) <= 6
+    ]
+    return (
+        parts or [column for column in named if not column.is_compact_date and not headings.time_unit(column.name)][:1]
+    )
 
 
 def _may_be_epoch(column: Column) -> bool:
-    """A count of bytes may be as large as a time, so the column must also come first, or be named like one."""
+    """Return whether a column comes first or is named like a time. Size is no proof: a byte count may be as large."""
     is_named_so = _names_time(column) or bool(re.search(r"(?i)time|date|_at$", column.name))
     return column.number == 0 or not column.name or is_named_so
 
@@ -115,13 +133,14 @@ def _is_label(column: Column) -> bool:
 
 
 def _is_measured(column: Column, time: list[Column], columns: list[Column], has_header: bool) -> bool:
+    """Return whether a column holds measurements, and not a further time or a row counter."""
     if column.kind in (Kind.TIME, Kind.OTHER) or (time and _names_time(column)):
         return False
     if has_header and column.is_whole and headings.is_counter_heading(column.name):
         counts = [int(float(cell)) for cell in column.cells[:8] if cell]
-        is_counting = all(later == one + 1 for one, later in pairwise(counts))
+        is_counting = all(later == count + 1 for count, later in pairwise(counts))
         is_index = headings.is_unnamed(column.name) and all(
-            headings.is_unnamed(x.name) for x in columns[: column.number]
+            headings.is_unnamed(earlier.name) for earlier in columns[: column.number]
         )
         is_counter = (
             is_index or (is_counting and (bool(column.name) or len(counts) > 3)) or (column.number == 0 and bool(time))
@@ -129,5 +148,5 @@ def _is_measured(column: Column, time: list[Column], columns: list[Column], has_
         return not (is_counter and len(columns) > 1)
     if has_header and headings.may_be_counter_heading(column.name) and len(columns) > 1 and column.is_whole:
         counts = [int(float(cell)) for cell in column.cells[:16] if cell]
-        return len(counts) < 4 or any(later != one + 1 for one, later in pairwise(counts))
+        return len(counts) < 4 or any(later != count + 1 for count, later in pairwise(counts))
     return True

@@ -9,20 +9,23 @@ import numpy as np
 import polars as pl
 
 from lumberyard._util.lazy import Values, chunks, end_to_end
+from lumberyard.readers.assembly.quantities import ColumnSeries
 from lumberyard.readers.matrices import rows_of, series_in
 from lumberyard.readers.options import ReadOptions
 from lumberyard.readers.source import Source
 from lumberyard.readers.tables.cells import Kind
 from lumberyard.readers.tables.columns import Column
 from lumberyard.readers.tables.contents import Contents, Measured
+from lumberyard.readers.tables.headings import words_in
 from lumberyard.readers.tables.layout.metadata import Metadata
 from lumberyard.readers.tables.layout.stated import apply_metadata
 from lumberyard.readers.tables.naming.grouping import groups
 from lumberyard.readers.tables.naming.labels import without_left_out
-from lumberyard.readers.tables.naming.names import choose_keys, column_names, series_name
+from lumberyard.readers.tables.naming.names import choose_keys, column_names, lone_quantity, series_name
 from lumberyard.readers.tables.roles import Roles, assign_roles
 from lumberyard.readers.tables.times.timestamps import OtherOrderError, TimeReader
 from lumberyard.readers.tables.times.zones import Calendar
+from lumberyard.readers.tags import QUANTITY_LABEL
 from lumberyard.series import Series
 
 MAX_COLUMNS = 1 << 17
@@ -31,6 +34,8 @@ BATCH_CELLS = 1 << 20
 
 @dataclass(frozen=True)
 class Table:
+    """A table in any format: what is known of its columns, and a way to read its rows."""
+
     columns: list[Column]
     # Columns "0", "1" and so on, then "line". A text file's numbers come parsed, unless it is asked for text.
     batches: Callable[[bool], Iterable[pl.DataFrame]]
@@ -41,7 +46,7 @@ class Table:
 
 
 def batch_rows(width: int) -> int:
-    """Each column of each batch takes some work, so a wide table's batches have more cells."""
+    """Return the rows in a batch. Each column of a batch takes some work, so a wide table's batches have more cells."""
     return max(BATCH_CELLS * min(1 + width // 512, 8) // max(width, 1), 1)
 
 
@@ -51,6 +56,7 @@ def check_width(source: Source, columns: int) -> None:
 
 
 def read_table(source: Source, table: Table, options: ReadOptions | None = None) -> Iterator[Series]:
+    """Yield the series in a table. `options` stand in for the source's, if a format fixes the columns' roles."""
     options = options or source.options
     columns = table.columns
     is_labelled = _has_labels(source, table)
@@ -81,10 +87,18 @@ def read_table(source: Source, table: Table, options: ReadOptions | None = None)
     if not (reader or keys) and len(measured) == 1 and names == [source.name]:
         yield from _timed(series_in(source, rows[-1]), rate, start)
         return
-    for key, (lines, *rest) in groups(keys, rows, source.reading.scratch) if keys else [(None, rows)]:
-        times = calendar.to_utc(rest.pop(0), lines, rest) if calendar else None
-        for name, samples in zip(names, rest, strict=True):
-            yield Series(series_name(without_left_out(key), name, len(names)), samples, times, rate, start, lines)
+    quantity = lone_quantity(values)
+    if quantity and (keys or contents.keys):
+        source.reading.labels[QUANTITY_LABEL].add(words_in(quantity))
+    units = [column.unit for column in values]
+    row_groups = groups(keys, rows, source.reading.scratch) if keys else [(None, rows)]
+    for words, (lines, *samples) in row_groups:
+        times = calendar.to_utc(samples.pop(0), lines, samples) if calendar else None
+        key = without_left_out(words)
+        unnamed_quantity = "" if key is None else quantity
+        for column_name, column_samples, unit in zip(names, samples, units, strict=True):
+            name = series_name(key, column_name, len(names))
+            yield ColumnSeries(name, column_samples, times, rate, start, lines, quantity=unnamed_quantity, unit=unit)
 
 
 def _timed(series: Iterable[Series], rate: Fraction | None, start: int | None) -> Iterator[Series]:
@@ -97,7 +111,7 @@ def is_named_like_archive(source: Source) -> bool:
 
 
 def _with_values(source: Source, options: ReadOptions, table: Table, contents: Contents) -> list[Measured]:
-    """An empty column of a matrix keeps its place, and one that was asked for is not second-guessed."""
+    """Return the columns that hold values. Empty ones are kept too if they are part of a matrix, or were asked for."""
     keeps_all = not (contents.has_times or table.has_header) or bool(options.value_column) or table.delimiter is None
     measured = [one for one in contents.measured if one.has_numbers or (keeps_all and not one.first_bad)]
     while measured and not (measured[-1].has_numbers or measured[-1].column.name):  # a delimiter ends each line
@@ -111,11 +125,15 @@ def _note_ignored(source: Source, columns: list[Column], used: list[Column]) -> 
     numbers = {column.number for column in used}
     labels = list({one.label: None for one in columns if one.number not in numbers and (one.name or any(one.cells))})
     if labels:
-        source.note(f"ignored {', '.join(labels[:20])}{', ...' * (len(labels) > 20)}")
+        more = ", ..." if len(labels) > 20 else ""
+        source.note(f"ignored {', '.join(labels[:20])}{more}")
 
 
 def _has_labels(source: Source, table: Table) -> bool:
-    """The archive's files are known by their names, or by a few whole numbers before many that are not."""
+    """Return whether each row begins with a class label, as in the UCR archive.
+
+    Such files are known by their names, or by a column of a few whole numbers before many columns of fractions.
+    """
     columns = table.columns
     if table.is_labelled is not None or table.has_header or source.options.value_column or len(columns) < 5:
         return bool(table.is_labelled)
@@ -130,7 +148,11 @@ def _has_labels(source: Source, table: Table) -> bool:
 
 
 def _read_rows(source: Source, options: ReadOptions, table: Table, roles: Roles) -> tuple[Contents, TimeReader | None]:
-    """Polars parses plain numbers itself, which is quickest. A cell that is anything else makes it start again."""
+    """Return the table's contents, and the reader of its times if it has any.
+
+    Polars parses plain numbers itself, which is quickest. The table is read again if a cell is anything else, or if a
+    later row shows another order of day and month, or a decimal comma.
+    """
     order = None
     as_text = bool(options.decimal or options.series_column)
     while True:

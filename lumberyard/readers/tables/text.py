@@ -26,7 +26,7 @@ def not_text(source: Source) -> InputError:
 
 @contextmanager
 def open_text(source: Source, path: Path | None = None) -> Iterator[TextIO]:
-    """The source's file or, given its `path`, a copy in UTF-8."""
+    """Yield the source's file as text or, given the `path` of a copy in UTF-8, that copy."""
     encoding = "utf-8-sig" if path or not source.options.encoding else source.options.encoding
     try:
         file = (path or source.path).open(encoding=encoding)
@@ -45,8 +45,9 @@ def head_of(source: Source, path: Path) -> str:
     size = 0
     skipped = source.options.header_row or 0
     with open_text(source, path) as file:
-        while (count := len(lines) - skipped) < _HEAD_LINES and (size < _BLOCK or count < 8):
-            if not (line := _next_line(source, file)):
+        while len(lines) < skipped + _HEAD_LINES and (size < _BLOCK or len(lines) < skipped + 8):
+            line = _next_line(source, file)
+            if not line:
                 break
             lines.append(line)
             size += len(line)
@@ -57,7 +58,7 @@ def head_of(source: Source, path: Path) -> str:
 
 @contextmanager
 def as_utf8(source: Source) -> Iterator[Path]:
-    """The file as Polars needs it: in UTF-8, and with a line feed at the end of each line."""
+    """Yield the path of the file as Polars needs it: in UTF-8, and with a line feed at the end of each line."""
     with source.path.open("rb") as file:
         has_lone_returns = re.search(rb"\r[^\n]", file.read(1 << 16))
     if source.options.encoding or has_lone_returns:
@@ -69,6 +70,7 @@ def as_utf8(source: Source) -> Iterator[Path]:
 
 @contextmanager
 def rewritten(source: Source, path: Path | None, change: Callable[[str], str]) -> Iterator[Path]:
+    """Yield the path of a temporary copy in UTF-8, in which each block of whole lines has gone through `change`."""
     with tempfile.NamedTemporaryFile("w", encoding="utf-8", newline="") as copy:
         copy.writelines(map(change, _blocks(source, path)))
         copy.flush()
@@ -76,7 +78,7 @@ def rewritten(source: Source, path: Path | None, change: Callable[[str], str]) -
 
 
 def line_batches(source: Source) -> Iterator[pl.DataFrame]:
-    """The `line` number and the `text` of each line that is neither empty nor a comment."""
+    """Yield batches with the `line` number and the `text` of each line that is neither empty nor a comment."""
     line = 1
     for block in _blocks(source, None):
         texts = pl.Series("text", [block.removesuffix("\n")]).str.split("\n")[0].str.strip_chars()
@@ -86,7 +88,7 @@ def line_batches(source: Source) -> Iterator[pl.DataFrame]:
 
 
 def _blocks(source: Source, path: Path | None) -> Iterator[str]:
-    """Whole lines, a few million letters at a time."""
+    """Yield whole lines, a few million letters at a time."""
     with open_text(source, path) as file:
         while block := file.read(_BLOCK):
             yield block + _next_line(source, file)

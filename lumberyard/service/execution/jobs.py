@@ -30,17 +30,17 @@ class Job(NamedTuple):
         return min(self.keywords.get("time_budget", np.inf), self.config.max_seconds)
 
     def try_briefly(self, index: StoredIndex, seconds: float) -> Response | None:
-        """None if it needs longer."""
+        """Return the response, or None if the search needs more than these seconds."""
         if self.seconds <= seconds:
             return self.finish(index)
         answers, ran_out = self._find(index, self.keywords, seconds)
         return None if ran_out else self._reply(answers)
 
     def finish(self, index: StoredIndex) -> Response:
-        """With a time budget of the user's own, running out of time is no error."""
+        """Return the response, or refuse a search that runs out of time, unless that was the user's own time budget."""
         keywords = self.keywords
-        is_open = self.bits or self.keywords.keys() & {"radius", "min_correlation"}
-        if is_open:  # enough to know that there are too many, in bounded memory
+        is_unbounded = self.bits or self.keywords.keys() & {"radius", "min_correlation"}
+        if is_unbounded:  # enough to know that there are too many, in bounded memory
             keywords = {"k": self.config.max_matches + 1} | keywords
         answers, ran_out = self._find(index, keywords, self.seconds)
         if ran_out and self.seconds != keywords.get("time_budget"):
@@ -52,7 +52,7 @@ class Job(NamedTuple):
         return self._reply(answers)
 
     def _find(self, index: StoredIndex, keywords: dict[str, Any], seconds: float) -> tuple[list[Matches], bool]:
-        """The answers, and whether time ran out."""
+        """Return the answers, and whether time ran out."""
         if self.bits:
             return [index.bucket(self.patterns[0], self.bits, keywords.get("k"))], False
         began = time.perf_counter()
@@ -89,6 +89,6 @@ class Job(NamedTuple):
 
 
 def warm_up(index: StoredIndex) -> None:
-    """Loads the machine code before anybody waits for it."""
+    """Load the search's machine code before anybody waits for it."""
     with suppress(LumberyardError):
         index.search(np.arange(next(iter(index.info().windows), 256)) % 7, time_budget=0.2)

@@ -25,7 +25,8 @@ from lumberyard.store import Store
 
 Result = TypeVar("Result")
 
-_QUICK_SECONDS, _QUICK_REMOTE_SECONDS = 0.03, 0.3
+_QUICK_SECONDS = 0.03
+_QUICK_REMOTE_SECONDS = 0.3
 _REMOTE_REFRESH = 0.1  # seconds between looks at a manifest that takes a round trip
 _OUTAGE = 1.0  # seconds for which a failure of the store is passed on, so that a queue does not wait for it in turn
 
@@ -36,9 +37,9 @@ class Scheduler:
         self._is_remote = store.is_remote
         self._config = config
         self._metrics = metrics
-        waits = 4 if store.is_remote else 1  # threads that wait for the network use no core
-        self._quick = ThreadPoolExecutor(CORES * waits, "quick")
-        self._slow = ThreadPoolExecutor(max(CORES // 2, 1) * waits, "slow")
+        threads_a_core = 4 if store.is_remote else 1  # threads that wait for the network use no core
+        self._quick = ThreadPoolExecutor(CORES * threads_a_core, "quick")
+        self._slow = ThreadPoolExecutor(max(CORES // 2, 1) * threads_a_core, "slow")
         # Workers share a folder's pages, but each would fetch a remote store's for itself.
         workers = 0 if store.is_remote or CORES == 1 else min(config.max_workers, CORES)
         self._workers = Workers(store.address, workers, config.max_seconds)
@@ -51,11 +52,12 @@ class Scheduler:
         metrics.workers.set_function(lambda: len(self._workers))
 
     async def run(self, work: Callable[[], Result]) -> Result:
-        """Do some brief work, on the index's newest state."""
+        """Return the result of some brief work, done on the index's newest state."""
         with self._in_flight:
             return await self._in_pool(self._quick, work)
 
     async def search(self, job: Job, is_slow: bool) -> Response:
+        """Return a search's response. It is tried in the quick pool first, unless it is known to be slow."""
         began = time.perf_counter()
 
         def finish() -> Response:
@@ -64,7 +66,8 @@ class Scheduler:
             return job.finish(self._index)
 
         with self._in_flight:
-            if not is_slow and (reply := await self._try_briefly(job)):
+            reply = None if is_slow else await self._try_briefly(job)
+            if reply:
                 return reply
             with self._slow_in_flight:
                 self._metrics.slow.inc()

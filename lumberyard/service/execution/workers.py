@@ -69,7 +69,8 @@ class Workers:
         is_starting = len(self._tasks) > len(self._ready)
         if self._vacancies and not is_starting and all(worker.pending for worker in self._ready):
             self._vacancies -= 1
-            self._tasks.add(task := asyncio.create_task(self._run_one()))
+            task = asyncio.create_task(self._run_one())
+            self._tasks.add(task)
             task.add_done_callback(self._tasks.remove)
         worker = min(self._ready, key=lambda worker: len(worker.pending), default=None)
         if worker is None or worker.writer.is_closing():
@@ -81,16 +82,16 @@ class Workers:
 
     async def _run_one(self) -> None:
         """Start a worker, and pass on its answers until it ends or stalls. One that cannot start is not replaced."""
-        ours, theirs = socket.socketpair()
-        with theirs:
+        service_end, worker_end = socket.socketpair()
+        with worker_end:
             process = subprocess.Popen(
                 [sys.executable, "-P", "-m", __name__, self._location],
-                stdin=theirs.fileno(),
+                stdin=worker_end.fileno(),
                 env=os.environ | {"PYTHONPATH": os.pathsep.join(sys.path)},
                 start_new_session=True,  # Ctrl-C is for the service
             )
         try:
-            reader, writer = await asyncio.open_unix_connection(sock=ours)
+            reader, writer = await asyncio.open_unix_connection(sock=service_end)
             with closing(writer), suppress(EOFError, ConnectionError, TimeoutError):
                 async with asyncio.timeout(_START_SECONDS) as timeout:
                     await _receive(reader)
@@ -118,7 +119,8 @@ async def _receive(reader: asyncio.StreamReader) -> _Answer:
 
 def _work(location: str, link: socket.socket) -> None:
     """Answer jobs until none comes. The first answer is to no job, and says that the worker is ready."""
-    warm_up(index := StoredIndex(location))
+    index = StoredIndex(location)
+    warm_up(index)
     link.settimeout(_IDLE_SECONDS)
     jobs = link.makefile("rb")
     answer: _Answer = None

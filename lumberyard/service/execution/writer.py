@@ -33,7 +33,7 @@ class Writer:
             raise RequestError(status, "This service is read-only. Start it with --writable.")
 
     async def append(self, series: list[Series], options: ReadOptions) -> Difference:
-        """All or nothing. Once this returns, the samples are durable."""
+        """Store all the series or none, and return what changed. Once this returns, the samples are durable."""
         with self._in_flight:
             return await asyncio.wrap_future(self._thread.submit(lambda: self._store(from_series(series, options))))
 
@@ -61,7 +61,9 @@ class Writer:
         first = 0
         for put in puts:
             positions = range(first, first + len(put.points))
-            put.reasons.set_result({one - first: reasons[one] for one in positions if one in reasons})
+            put.reasons.set_result(
+                {position - first: reasons[position] for position in positions if position in reasons}
+            )
             first = positions.stop
 
     def _store(self, surveyed: Survey) -> Difference:

@@ -35,48 +35,51 @@ def add_append_routes(router: APIRouter, index: StoredIndex, writer: Writer) -> 
 
     @router.post("/api/put", status_code=204)
     async def put(request: Request, body: list[Point | Any] | Point | dict[str, Any]) -> Response:
-        """OpenTSDB's, with its ?summary and ?details. Good points are stored even if others are refused."""
+        """Store points as OpenTSDB does, with ?summary and ?details. Good ones are stored even if others are not."""
         writer.check_writable(503)  # Telegraf drops its points after any 4xx, and keeps them after a 5xx
-        given = body if isinstance(body, list) else [body]
+        items = body if isinstance(body, list) else [body]
         points = list[Point]()
         errors = list[dict[str, Any]]()
-        for one in given:
+        for item in items:
             try:
-                points.append(Point.model_validate(one))
+                points.append(Point.model_validate(item))
             except ValidationError as error:
                 fault = error.errors()[0]
-                why = ": ".join([*map(str, fault["loc"][:1]), fault["msg"]])
-                errors.append({"datapoint": ascii(one)[:200], "error": why})
+                reason = ": ".join([*map(str, fault["loc"][:1]), fault["msg"]])
+                errors.append({"datapoint": ascii(item)[:200], "error": reason})
         reasons = await writer.put([_in_library_terms(point) for point in points])
-        errors += [{"datapoint": points[position].model_dump(), "error": why} for position, why in reasons.items()]
-        counts = {"success": len(given) - len(errors), "failed": len(errors)}
+        errors += [
+            {"datapoint": points[position].model_dump(), "error": reason} for position, reason in reasons.items()
+        ]
+        counts = {"success": len(items) - len(errors), "failed": len(errors)}
         if "details" in request.query_params:
             return json_reply(counts | {"errors": errors}, 400 if errors else 200)
         if "summary" in request.query_params:
             return json_reply(counts, 400 if errors else 200)
         if errors:
             ((commonest, _),) = Counter(str(error["error"]) for error in errors).most_common(1)
-            raise InputError(f"{len(errors)} of {len(given)} points were refused; ?details lists them. {commonest}")
+            raise InputError(f"{len(errors)} of {len(items)} points were refused; ?details lists them. {commonest}")
         return Response(status_code=204)
 
 
-def _series(name: str, given: NewSamples | Samples, zone: tzinfo) -> Series:
-    if not isinstance(given, NewSamples):
-        given = NewSamples.model_construct(values=given)
+def _series(name: str, samples: NewSamples | Samples, zone: tzinfo) -> Series:
+    """Return the library's form of one series in a request to append."""
+    if not isinstance(samples, NewSamples):
+        samples = NewSamples.model_construct(values=samples)
     try:
         with np.errstate(over="raise"):
-            values = np.array(given.values, given.dtype)
-        times = None if given.times is None else _as_nanoseconds(given.times, zone)
+            values = np.array(samples.values, samples.dtype)
+        times = None if samples.times is None else _as_nanoseconds(samples.times, zone)
     except (ValueError, TypeError, ArithmeticError) as error:
         raise InputError(
-            f"Series {name!r} must be {given.dtype} numbers, with times from 1678 to 2261: {error}"
+            f"Series {name!r} must be {samples.dtype} numbers, with times from 1678 to 2261: {error}"
         ) from error
-    if values.dtype.kind != "f" and values.tolist() != given.values:
-        raise InputError(f"Series {name!r} has values that {given.dtype} cannot hold. Leave out the dtype.")
+    if values.dtype.kind != "f" and values.tolist() != samples.values:
+        raise InputError(f"Series {name!r} has values that {samples.dtype} cannot hold. Leave out the dtype.")
     if times is not None and times.shape != values.shape:
         raise InputError(f"Series {name!r} has {len(values)} values and {len(times)} times. Give a time for each.")
-    rate = None if given.rate is None else exact_rate(given.rate)
-    return Series(name, values, times, rate, None if given.start is None else nanoseconds(given.start, zone))
+    rate = None if samples.rate is None else exact_rate(samples.rate)
+    return Series(name, values, times, rate, None if samples.start is None else nanoseconds(samples.start, zone))
 
 
 def _as_nanoseconds(times: list[int | str], zone: tzinfo) -> Ints:

@@ -30,7 +30,7 @@ class _BodyRoute(APIRoute):
 
 
 def post(router: APIRouter, path: str, **description: Any) -> Callable[[_Handler], None]:
-    """Like `router.post`, for a function whose one parameter is `body`."""
+    """Return a decorator like `router.post`, for a function whose one parameter is `body`."""
     return lambda endpoint: router.add_api_route(
         path, endpoint, methods=["POST"], route_class_override=_BodyRoute, **description
     )

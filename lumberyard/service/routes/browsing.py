@@ -26,7 +26,8 @@ from lumberyard.timing.clock import LATEST
 Whole = Annotated[int, Query(gt=-(2**63), lt=2**63)]
 Moment = Annotated[str | None, Query(description="A sample's number, or an ISO 8601 time")]
 
-_LISTED, _SEARCHED = 1000, 20_000  # series in one answer, and those looked at for it
+_LISTED = 1000  # series in one answer
+_SEARCHED = 20_000  # series that are looked at for one answer
 _PATTERN_BYTES = 1 << 22
 
 
@@ -55,13 +56,13 @@ def add_browsing_routes(router: APIRouter, index: StoredIndex, scheduler: Schedu
         def describe() -> Response:
             if name is not None:
                 return json_reply({"series": [_described(index.series_info(name))], "next": None})
-            found = list[SeriesInfo]()
-            for looked_at, one in enumerate(index.series(first_id), 1):
-                if containing.casefold() in one.name.casefold():
-                    found.append(one)
-                if len(found) == limit or looked_at == _SEARCHED:
-                    return json_reply({"series": [*map(_described, found)], "next": one.id + 1})
-            return json_reply({"series": [*map(_described, found)], "next": None})
+            listed = list[SeriesInfo]()
+            for looked_at, info in enumerate(index.series(first_id), 1):
+                if containing.casefold() in info.name.casefold():
+                    listed.append(info)
+                if len(listed) == limit or looked_at == _SEARCHED:
+                    return json_reply({"series": [*map(_described, listed)], "next": info.id + 1})
+            return json_reply({"series": [*map(_described, listed)], "next": None})
 
         return await scheduler.run(describe)
 
@@ -93,7 +94,8 @@ def add_browsing_routes(router: APIRouter, index: StoredIndex, scheduler: Schedu
             values = index.read(series, wanted.start, end)
             rest = end if end < wanted.stop else None
             if format == "npy":
-                np.save(file := io.BytesIO(), values)
+                file = io.BytesIO()
+                np.save(file, values)
                 headers = {} if rest is None else {"Lumberyard-Next": str(rest)}
                 return Response(file.getvalue(), headers=headers, media_type="application/octet-stream")
             exact = values.astype(np.float64) if values.dtype.kind == "f" else values
@@ -109,15 +111,15 @@ def add_browsing_routes(router: APIRouter, index: StoredIndex, scheduler: Schedu
 
         def reduce() -> Response:
             wanted = stretch(series, start, stop)
-            found = index.envelope(series, wanted.start, wanted.stop, columns)
-            times = None if found.times is None else found.times.astype(np.int64) / 1e6
-            return json_reply({**found._asdict(), "times": times})
+            extremes = index.envelope(series, wanted.start, wanted.stop, columns)
+            times = None if extremes.times is None else extremes.times.astype(np.int64) / 1e6
+            return json_reply({**extremes._asdict(), "times": times})
 
         return await scheduler.run(reduce)
 
     @router.get("/anchors", include_in_schema=False)
     async def anchors(series: str, column: Annotated[int, Query(ge=0, le=1)], low: Whole, high: Whole) -> Response:
-        """For the client's `Timeline`."""
+        """The time anchors from `low` to `high`, in samples (column 0) or times (1), for the client's `Timeline`."""
 
         def read() -> Response:
             timeline = index.series_info(series).timeline
@@ -141,21 +143,27 @@ def add_browsing_routes(router: APIRouter, index: StoredIndex, scheduler: Schedu
 
         def read() -> Response:
             with tempfile.TemporaryDirectory() as folder:
-                (path := Path(folder, "pattern")).write_bytes(content)
+                path = Path(folder, "pattern")
+                path.write_bytes(content)
                 try:
-                    given = as_pattern(read_series(path, options=ReadOptions(input_format=format)))
+                    parsed = as_pattern(read_series(path, options=ReadOptions(input_format=format)))
                 except InputError as error:
                     raise InputError(str(error).replace(str(path), "The file")) from error
-            step = given.step and float(given.step / SECOND)
-            values = np.ascontiguousarray(given.values)
-            return json_reply({"pattern": values, "step": step, "headings": given.headings, "pattern_lags": given.lags})
+            step = parsed.step and float(parsed.step / SECOND)
+            values = np.ascontiguousarray(parsed.values)
+            return json_reply(
+                {"pattern": values, "step": step, "headings": parsed.headings, "pattern_lags": parsed.lags}
+            )
 
         return await scheduler.run(read)
 
 
 def _described(series: SeriesInfo) -> dict[str, Any]:
-    held, timeline = series.samples, series.timeline
-    times = [iso_text(timeline.time_of(end)) for end in (held[0], held[-1])] if timeline and held else [None, None]
-    ends = {"start": held.start, "stop": held.stop, "from": times[0], "to": times[1]}
+    samples = series.samples
+    timeline = series.timeline
+    times = (
+        [iso_text(timeline.time_of(end)) for end in (samples[0], samples[-1])] if timeline and samples else [None, None]
+    )
+    ends = {"start": samples.start, "stop": samples.stop, "from": times[0], "to": times[1]}
     clock = timeline and {**timeline.clock._asdict(), "earlier": [*map(list, timeline.clock.earlier)]}
     return {"name": series.name, "id": series.id, **ends, "clock": clock}

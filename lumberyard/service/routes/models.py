@@ -11,7 +11,8 @@ from lumberyard.search.request.options import OPTIONS
 # JSON has one kind of number, and many programs write three as 3.0.
 _WHOLE = BeforeValidator(lambda number: int(number) if isinstance(number, float) and number.is_integer() else number)
 # A long list is not tried as each of its possible types, and one fault in it is enough.
-_FIRST_FIT, _FIRST_FAULT = Field(union_mode="left_to_right"), Field(fail_fast=True)
+_FIRST_FIT = Field(union_mode="left_to_right")
+_FIRST_FAULT = Field(fail_fast=True)
 
 Whole = Annotated[int, Field(ge=-(2**53), le=2**53), _WHOLE]
 Count = Annotated[int, Field(ge=0, le=2**53), _WHOLE]
@@ -59,7 +60,7 @@ class PatternBody(_Strict):
     step: Annotated[float, Field(ge=1e-9, le=1e9)] | None = Field(
         default=None, description="Seconds between its samples"
     )
-    headings: Names | None = Field(default=None, description="Of its channels")
+    headings: Names | None = Field(default=None, description="The names of its channels")
     pattern_lags: list[Whole] | None = Field(default=None, description="By how many samples each column starts later")
 
 
@@ -105,7 +106,7 @@ class AppendRequest(_Strict):
 
 
 class Point(BaseModel):
-    """As OpenTSDB takes it."""
+    """One sample of a metric, as OpenTSDB takes it."""
 
     metric: Annotated[str, Field(min_length=1)]
     timestamp: Annotated[float, Field(ge=0, lt=9e12, description="Seconds since 1970 or, above 2^32, milliseconds")]

@@ -17,13 +17,17 @@ _HEADERS = {
 
 
 def json_reply(document: Any, status: int = 200) -> Response:
-    """NaN and infinity become null."""
+    """Return the document as a JSON response. NaN and infinity become null."""
     content = orjson.dumps(document, option=orjson.OPT_SERIALIZE_NUMPY)
     return Response(content, status, _HEADERS.get(status), "application/json")
 
 
 def error_reply(error: LumberyardError) -> Response:
+    """Return the response for an error. The client raises an error of the `kind` that it names."""
     kind = next((kind for kind in _STATUS if isinstance(error, kind)), None)
-    status = error.status if isinstance(error, RequestError) else _STATUS[kind] if kind else 500
-    kind = kind or (InputError if status in (400, 413, 422) else LocationError)
+    if kind:
+        status = _STATUS[kind]
+    else:
+        status = error.status if isinstance(error, RequestError) else 500
+        kind = InputError if status in (400, 413, 422) else LocationError
     return json_reply({"error": printable(str(error)), "kind": kind.__name__}, status)

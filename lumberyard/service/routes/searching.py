@@ -17,16 +17,18 @@ from lumberyard.service.routes.bodies import post
 from lumberyard.service.routes.models import Answer, Answers, BatchRequest, BucketRequest, PatternBody, SearchRequest
 
 # A pattern's length times its band. The clock is not read within a batch of such comparisons.
-_MOST_CELLS, _QUICK_CELLS = 1 << 23, 1 << 18
+_MOST_CELLS = 1 << 23
+_QUICK_CELLS = 1 << 18
 _QUICK_PATTERNS = 32  # a larger batch would seldom end in the quick pool, and then be searched twice
 
 
 def add_search_routes(router: APIRouter, index: StoredIndex, scheduler: Scheduler, config: Config) -> None:
-    def given(body: PatternBody) -> Pattern:
+    def pattern_in(body: PatternBody) -> Pattern:
         values = checked_values(body.pattern or [])
         config.check_pattern(values.size)
         step = None if body.step is None else Fraction(body.step).limit_denominator(SECOND) * SECOND
-        headings, lags = tuple(body.headings or ()), tuple(body.pattern_lags or ())
+        headings = tuple(body.headings or ())
+        lags = tuple(body.pattern_lags or ())
         if {len(headings), len(lags)} - {0, values.size // len(values)}:
             raise RequestError(400, '"headings" and "pattern_lags" need one entry for each column of the pattern.')
         return Pattern(values, step, headings, lags)
@@ -37,19 +39,23 @@ def add_search_routes(router: APIRouter, index: StoredIndex, scheduler: Schedule
         if (body.pattern is None) == (body.like is None):
             raise RequestError(400, 'Give either "pattern" or "like".')
         config.check_matches(body.k or 0)
-        job = Job(config, _keywords(body), [], "csv" if body.format == "csv" else "samples" if body.samples else "json")
+        job = Job(config, _keywords(body), [], "samples" if body.samples else "json")
+        if body.format == "csv":
+            job = job._replace(form="csv")
         if body.like:
             like = body.like.series, body.like.start, body.like.stop
             length = len(await scheduler.run(lambda: index.stretch(*like))) if body.dtw else 0
             return await scheduler.search(job._replace(like=like), _warps_slowly(length, body.dtw))
-        pattern = given(body)
+        pattern = pattern_in(body)
         return await scheduler.search(job._replace(patterns=[pattern]), _warps_slowly(pattern.values.size, body.dtw))
 
     @post(router, "/search/batch", response_model=Answers)
     async def search_many(body: BatchRequest) -> Response:
-        """The same for several patterns, which share the limits of one request."""
+        """The windows nearest to each of several patterns, which share the limits of one request."""
         config.check_matches(len(body.patterns) * (body.k or DEFAULT_K))
-        patterns = [given(one if isinstance(one, PatternBody) else PatternBody(pattern=one)) for one in body.patterns]
+        patterns = [
+            pattern_in(one if isinstance(one, PatternBody) else PatternBody(pattern=one)) for one in body.patterns
+        ]
         longest = max((one.values.size for one in patterns), default=0)
         is_slow = _warps_slowly(longest, body.dtw) or len(patterns) > _QUICK_PATTERNS
         return await scheduler.search(Job(config, _keywords(body), patterns, "batch"), is_slow)
@@ -58,19 +64,22 @@ def add_search_routes(router: APIRouter, index: StoredIndex, scheduler: Schedule
     async def bucket(body: BucketRequest) -> Response:
         """The indexed entries that have the pattern's iSAX word, at `bits` a symbol, nearest first."""
         config.check_matches(body.k or 0)
-        job = Job(config, _keywords(body), [given(body)], bits=body.bits)
+        job = Job(config, _keywords(body), [pattern_in(body)], bits=body.bits)
         return await scheduler.search(job, is_slow=True)  # it cannot be cut short
 
 
 def _keywords(body: SearchRequest | BatchRequest | BucketRequest) -> dict[str, Any]:
-    """Null stands for the default."""
-    chosen = {name: one for name in body.model_fields_set & OPTIONS.keys() if (one := getattr(body, name)) is not None}
+    """Return the search options that a request sets. Null stands for the default, and `scan_limit` can only fall."""
+    values = {name: getattr(body, name) for name in body.model_fields_set & OPTIONS.keys()}
+    chosen = {name: value for name, value in values.items() if value is not None}
     if chosen.get("scan_limit", 0) > DEFAULT_SCAN_LIMIT:
         del chosen["scan_limit"]
     return chosen
 
 
 def _warps_slowly(samples: int, band: int | None) -> bool:
-    if (cells := samples * min(band or 0, samples)) > _MOST_CELLS:
+    """Return whether DTW in this band belongs in the slow pool. Refuse a band that would take too long even there."""
+    cells = samples * min(band or 0, samples)
+    if cells > _MOST_CELLS:
         raise RequestError(422, f"Under DTW, the length times the band may be {_MOST_CELLS:,}. Narrow the band.")
     return cells > _QUICK_CELLS

@@ -14,6 +14,7 @@ from lumberyard.readers.tables.layout.header import DATA, Row, column_headings, 
 from lumberyard.readers.tables.layout.metadata import Metadata, read_metadata
 
 _SAMPLED_CELLS = 20_000
+_UNITS_LIKE_MISSING = {"-", "\u2013", "\u2014", "nA"}  # a dash stands for a quantity without a unit
 _MOST_METADATA_ROWS = 100  # beside the data, or above it in a file so short that they could outnumber its rows
 _DECIMAL = re.compile(r"(?<!\w)\d+[.,\uff0e]\d")
 _NANOSECONDS = re.compile(r"([1-9]\d{15,18} )+")  # which do not fit a float
@@ -23,18 +24,19 @@ class Layout(NamedTuple):
     columns: list[Column]
     has_header: bool
     first_line: int
-    types: list[pl.DataType]  # that the sampled cells can be read as, with no more ado
+    types: list[pl.DataType]  # that Polars can parse the sampled cells as
     metadata: Metadata
     header_width: int  # how many cells the header has, or a row that would be it if it had more
 
 
 def find_layout(source: Source, rows: list[Row]) -> Layout:
-    given = source.options.header_row
+    """Return where the data begins among a file's first rows, what its columns are, and what the other rows state."""
+    header_row = source.options.header_row
     markers = source.options.missing
     rows = [row for row in rows if any(row.cells)]
-    below = [row for row in rows if row.line > (given or 0)]
+    below = [row for row in rows if row.line > (header_row or 0)]
     if not (body := _typical_rows(below)):
-        remedy = "Give a --header-row above the data." if given else "Check the file, or name its --input-format."
+        remedy = "Give a --header-row above the data." if header_row else "Check the file, or name its --input-format."
         raise source.holds_nothing(f"holds no table of numbers. {remedy}")
     typical = _columns(_by_column(body, max(len(row.cells) for row in body)), markers)
     kinds = [column.kind for column in typical]
@@ -42,13 +44,23 @@ def find_layout(source: Source, rows: list[Row]) -> Layout:
     above = rows[: rows.index(first)]
     data = rows[len(above) :]
 
-    header = find_header(above, kinds) if given is None else next((row for row in rows if row.line == given), None)
-    if given and not header:
-        raise source.error("it is empty, so it cannot be the header row. Count lines from 1, empty ones too.", given)
-    block = last_block([row for row in above if row.line >= (given or 0)])
+    header = (
+        find_header(above, kinds) if header_row is None else next((row for row in rows if row.line == header_row), None)
+    )
+    if header_row and not header:
+        raise source.error(
+            "it is empty, so it cannot be the header row. Count lines from 1, empty ones too.", header_row
+        )
+    block = last_block([row for row in above if row.line >= (header_row or 0)])
     names, name_rows = column_headings(header, block, kinds) if header else ([], [])
     header_width = len(names)
-    if not header and given is None and above and not above[-1].has_data and 2 * len(above[-1].cells) >= len(kinds):
+    if (
+        not header
+        and header_row is None
+        and above
+        and not above[-1].has_data
+        and 2 * len(above[-1].cells) >= len(kinds)
+    ):
         header_width = len(above[-1].cells)
     passed = [row for row in above if row not in name_rows]
     units = [row for row in passed if header and row.line > header.line]
@@ -59,7 +71,7 @@ def find_layout(source: Source, rows: list[Row]) -> Layout:
             row.kind(at) is kind for row in unexplained for at, kind in enumerate(kinds) if kind in DATA
         )
         (source.note if is_routine else source.warn)(f"passed over {lines}, above the data")
-    if given is None and not header and _may_be_numbered_headings(first, body):
+    if header_row is None and not header and _may_be_numbered_headings(first, body):
         start = ",".join(first.cells[:3])
         source.warn(f"took the {start} on the first line as data; if it is a heading, add --header-row {first.line}")
 
@@ -68,7 +80,12 @@ def find_layout(source: Source, rows: list[Row]) -> Layout:
     if len(names) == width - 1 > 0 and all(len(row.cells) == width and row.cells[-1] for row in body):
         # R leaves out the heading of its row names, and aligned text has one heading for a date and its time.
         is_numbered = kinds[0] is Kind.NUMBER and [row.cells[0] for row in body[:3]] == ["1", "2", "3"]
-        names.insert(0 if is_numbered else 1 if kinds[:2] == [Kind.TIME] * 2 else width, "")
+        if is_numbered:
+            names.insert(0, "")
+        elif kinds[:2] == [Kind.TIME, Kind.TIME]:
+            names.insert(1, "")
+        else:
+            names.append("")
     sample = _by_column(body, width)
     columns = _columns(sample, markers, names, units)
     types = [*map(_type, sample)]
@@ -113,7 +130,7 @@ def _beside_the_data(columns: list[Column], data: list[Row]) -> list[range]:
     """Return the runs of columns that hold a list of keys and values, which ends before the data does."""
     top = data[:_MOST_METADATA_ROWS]
     later = data[_MOST_METADATA_ROWS:] or data[-1:]
-    found: list[range] = []
+    runs: list[range] = []
 
     def is_short(number: int) -> bool:
         return number < len(columns) and not any(row.cell(number) for row in later)
@@ -123,7 +140,7 @@ def _beside_the_data(columns: list[Column], data: list[Row]) -> list[range]:
 
     for column in columns:
         start = column.number
-        if column.is_numeric or (found and start in found[-1]) or not is_short(start):
+        if column.is_numeric or (runs and start in runs[-1]) or not is_short(start):
             continue
         keys = [row.cell(start) for row in top if row.cell(start)]
         if not keys or len(set(keys)) < len(keys) or any(kind_of(key) in DATA for key in keys):
@@ -133,8 +150,8 @@ def _beside_the_data(columns: list[Column], data: list[Row]) -> list[range]:
             stop += 1
         is_apart = not column.name or is_spacer(start - 1) or (start == 0 and is_spacer(stop))
         if is_apart and stop > start + 1:
-            found.append(range(start, stop))
-    return found
+            runs.append(range(start, stop))
+    return runs
 
 
 def _by_column(rows: list[Row], width: int) -> list[tuple[str, ...]]:
@@ -142,13 +159,16 @@ def _by_column(rows: list[Row], width: int) -> list[tuple[str, ...]]:
 
 
 def _may_be_numbered_headings(row: Row, body: list[Row]) -> bool:
-    """pandas heads unnamed columns 0, 1 and so on. It writes a point in all of a column's numbers, or in none."""
+    """Return whether a first row of 0, 1 and so on could as well be the headings that pandas gives unnamed columns.
+
+    pandas writes a point in all of a column's numbers, or in none.
+    """
     is_counting = row.cells == [*map(str, range(len(row.cells)))]
     return is_counting and len({"." in one.cell(0) for one in body if one is not row}) == 1
 
 
 def _sampled(rows: list[Row]) -> list[Row]:
-    """Rows with data: the first few, and others from all over."""
+    """Return a sample of the rows that have data: the first few, and others from all over."""
     count = max(min(SAMPLED_ROWS, _SAMPLED_CELLS // len(rows[-1].cells)), 4) if rows else 1
     if len(rows) > count:
         rest = rows[count // 2 :]
@@ -159,7 +179,8 @@ def _sampled(rows: list[Row]) -> list[Row]:
 def _first_data_row(source: Source, rows: list[Row], typical: list[Column]) -> Row:
     """Return the first row that could be data, below any headings that come before a row that surely is."""
     kinds = [column.kind for column in typical]
-    times, numbers = ([column for column, own in enumerate(kinds) if own is kind] for kind in (Kind.TIME, Kind.NUMBER))
+    times = [column for column, kind in enumerate(kinds) if kind is Kind.TIME]
+    numbers = [column for column, kind in enumerate(kinds) if kind is Kind.NUMBER]
     may_be_header = source.options.header_row is None
     if not (times or numbers):  # every column is mostly text, so no row stands out
         return rows[:2][-1]
@@ -183,25 +204,34 @@ def _first_data_row(source: Source, rows: list[Row], typical: list[Column]) -> R
         return row.has_data
 
     def is_heading(row: Row) -> bool:
-        own = [kind_at(row, column) for column in times + numbers]
-        is_text = 2 * own.count(Kind.TEXT) >= len(own) and Kind.TIME not in own and Kind.NUMBER not in own
+        in_row = [kind_at(row, column) for column in times + numbers]
+        is_text = 2 * in_row.count(Kind.TEXT) >= len(in_row) and Kind.TIME not in in_row and Kind.NUMBER not in in_row
         return is_text and not row.cells[0].startswith(("#", "//"))
+
+    def is_units(number: int) -> bool:
+        """Return whether a row such as "-" holds units: it is directly below the header, and no later row has that."""
+        is_below_header = is_heading(rows[number - 1]) if number else bool(source.options.header_row)
+        cells = {rows[number].cell(column) for column in numbers} - {""}
+        if not is_below_header or not cells <= _UNITS_LIKE_MISSING.difference(source.options.missing):
+            return False
+        return not any(cells.intersection(row.cells) for row in rows[number + 1 :])
 
     def is_data(number: int) -> bool:
         row = rows[number]
-        own = [kind_at(row, column) for column in numbers]
+        in_row = [kind_at(row, column) for column in numbers]
         if times:  # a date alone may be a title
-            has_more = Kind.NUMBER in own or number + 1 == len(rows) or rows[number + 1].kind(times[0]) is Kind.TIME
+            has_more = Kind.NUMBER in in_row or number + 1 == len(rows) or rows[number + 1].kind(times[0]) is Kind.TIME
             return row.kind(times[0]) is Kind.TIME and has_more
         # A spoiled number, such as "about 1.5", must be refused, and not passed over like a heading or a unit.
-        if own[0] is Kind.TEXT and all(_DECIMAL.search(row.cell(column)) for column in numbers):
-            return not row.cells[0].startswith("#") and (Kind.NUMBER in own or (number, row.line) == (1, 2))
-        if Kind.NUMBER not in own:
-            return Kind.MISSING in own and Kind.TEXT not in own and len(row.cells) > numbers[-1]
+        if in_row[0] is Kind.TEXT and all(_DECIMAL.search(row.cell(column)) for column in numbers):
+            return not row.cells[0].startswith("#") and (Kind.NUMBER in in_row or (number, row.line) == (1, 2))
+        if Kind.NUMBER not in in_row:
+            is_all_missing = Kind.MISSING in in_row and Kind.TEXT not in in_row and len(row.cells) > numbers[-1]
+            return is_all_missing and not is_units(number)
         if may_be_header and not number and len(rows) > 1 and _has_numbers_as_headings(rows, len(kinds)):
             return False
         is_wide_enough = 2 * len(row.cells) > len(kinds)
-        return is_wide_enough and own[0] is not Kind.TEXT and own.count(Kind.NUMBER) >= own.count(Kind.TEXT)
+        return is_wide_enough and in_row[0] is not Kind.TEXT and in_row.count(Kind.NUMBER) >= in_row.count(Kind.TEXT)
 
     def is_metadata(number: int) -> bool:
         """Return whether a row is the values below a row of keys, with an empty line and a header after it."""
@@ -225,7 +255,10 @@ def _first_data_row(source: Source, rows: list[Row], typical: list[Column]) -> R
 
 
 def _has_numbers_as_headings(rows: list[Row], width: int) -> bool:
-    """As pandas writes them: any above an index, and otherwise 0, 1 and so on, unless whole numbers follow."""
+    """Return whether the first row is numbers that pandas wrote as headings.
+
+    Above an index, any numbers are. Otherwise they are 0, 1 and so on, and the next row is not all whole numbers.
+    """
     first = rows[0].cells
     has_index = not rows[0].cells[0]
     if width > 1 and [*filter(None, first)] == [*map(str, range(width - has_index))]:
@@ -234,6 +267,7 @@ def _has_numbers_as_headings(rows: list[Row], width: int) -> bool:
 
 
 def _type(cells: Sequence[str]) -> pl.DataType:
+    """Return the type that Polars can parse all these cells as."""
     text = " ".join(filter(None, cells)) + " "
     if _NANOSECONDS.fullmatch(text):
         return pl.Int64()

@@ -55,10 +55,18 @@ def find_header(above: list[Row], kinds: list[Kind]) -> Row | None:
         fits = words == len(distinct) and not any(row.cells[len(kinds) :]) and all(map(row.cell, numbers))
         names_time = any(is_time_heading(row.cell(column)) for column in times or [0])
         # A title may well have as many cells as a narrow table. What fills a wide one below its header is about it.
-        place = row.line if len(kinds) <= 3 else -row.line
+        tie_break = row.line if len(kinds) <= 3 else -row.line
         states_value = row.has_data or any(re.search(r"[:=]\s*-?\d", cell) for cell in row.cells)
-        is_own = not states_value, not row.is_units, names_time, not row.cells[0].startswith("#")
-        return is_wide_enough, fits and names_time and not row.is_units, len(distinct), words, fits, *is_own, place
+        header_signs = not states_value, not row.is_units, names_time, not row.cells[0].startswith("#")
+        return (
+            is_wide_enough,
+            fits and names_time and not row.is_units,
+            len(distinct),
+            words,
+            fits,
+            *header_signs,
+            tie_break,
+        )
 
     best = max(_below_values(last_block(above), numbers), key=merit, default=None)
     entries = [row for row in above if row.kind(0) is Kind.TEXT and row.kind(1) is Kind.NUMBER and not row.cell(2)]
@@ -72,10 +80,10 @@ def find_header(above: list[Row], kinds: list[Kind]) -> Row | None:
 def _below_values(block: list[Row], numbers: list[int]) -> list[Row]:
     """Return the rows below any values of metadata, if one of them names every column of numbers apart."""
     is_named = False
-    for place, row in reversed(list(enumerate(block))):
+    for number, row in reversed(list(enumerate(block))):
         kinds = [row.kind(column) for column in numbers]
-        if is_named and place and Kind.NUMBER in kinds:
-            return block[place + 1 :]
+        if is_named and number and Kind.NUMBER in kinds:
+            return block[number + 1 :]
         are_distinct = set(kinds) == {Kind.TEXT} and len(set(map(row.cell, numbers))) == len(numbers)
         is_named = is_named or (are_distinct and not row.is_units and not is_identifier(row.cells[0]))
     return block
@@ -127,6 +135,7 @@ def column_headings(header: Row, block: list[Row], kinds: list[Kind]) -> tuple[l
 
 
 def _may_be_level(row: Row, measured: list[int], kinds: list[Kind]) -> bool:
+    """Return whether a row could be one level of a header of several rows, and is no comment or row of units."""
     written = [row.cell(column) for column in measured if column and row.cell(column)]
     are_units = 2 * sum(is_unit(cell) and len(cell) > 1 for cell in written) >= len(written)
     return not are_units and not any(row.cells[len(kinds) :]) and not row.cells[0].startswith("#")
@@ -135,6 +144,6 @@ def _may_be_level(row: Row, measured: list[int], kinds: list[Kind]) -> bool:
 def _spread(row: Row, columns: list[int], is_lowest: bool) -> list[str]:
     """Return the row's cells in these columns. A heading above others also holds for empty cells to its right."""
     cells = [row.cell(column) for column in columns]
-    for place in range(1, 0 if is_lowest else len(cells)):
-        cells[place] = cells[place] or cells[place - 1]
+    for number in range(1, 0 if is_lowest else len(cells)):
+        cells[number] = cells[number] or cells[number - 1]
     return cells

@@ -33,7 +33,7 @@ class Metadata:
 
 def read_metadata(rows: Sequence[Sequence[str]]) -> Metadata:
     """Return what these rows state. Of two entries for one thing, the later holds, as it is nearer to the data."""
-    found = Metadata()
+    metadata = Metadata()
     date = ""
     has_offset = False
     for key, value in _entries(rows):
@@ -41,23 +41,23 @@ def read_metadata(rows: Sequence[Sequence[str]]) -> Metadata:
         if not value or kind_of(value) is Kind.MISSING:
             continue
         if re.fullmatch(rf"({_STEP}|{_RATE})( \w{{1,3}})?", words):
-            found.steps.update(filter(None, [_step(key, value, is_rate=bool(re.match(_RATE, words)))]))
+            metadata.steps.update(filter(None, [_step(key, value, is_rate=bool(re.match(_RATE, words)))]))
         elif words in ("date", "start date") and re.fullmatch(r"\d{4}[-/.]\d\d[-/.]\d\d", value):
             date = value
         elif words == "time" or re.fullmatch(_START, words):
             is_clock = re.match(r"\d\d:\d\d", value)
             if is_clock or words != "time":  # a lone "Time" with a date may be when the file was saved
-                found.start = _iso_time(f"{date} {value}" if is_clock else value) or found.start
+                metadata.start = _iso_time(f"{date} {value}" if is_clock else value) or metadata.start
         elif words == "utc offset seconds" and re.fullmatch(r"-?\d{1,5}", value):
-            found.zone = _zone(str(int(value) / 3600))
+            metadata.zone = _zone(str(int(value) / 3600))
             has_offset = True  # it is what the writer applied, whatever zone it names
         elif re.fullmatch(_ZONE, words) and not has_offset:
-            found.zone = _zone(value) or found.zone
+            metadata.zone = _zone(value) or metadata.zone
         elif re.fullmatch(_MISSING, headings.words_in(key)) and re.fullmatch(r"-?9{3,}([.,]\d*)?", value):
-            found.missing = value
+            metadata.missing = value
         elif headings.names_source(key) and " " not in key.strip().partition(" ")[2]:
-            found.labels[key.strip("#: ")] = value
-    return found
+            metadata.labels[key.strip("#: ")] = value
+    return metadata
 
 
 def _entries(rows: Sequence[Sequence[str]]) -> Iterator[tuple[str, str]]:
@@ -65,8 +65,8 @@ def _entries(rows: Sequence[Sequence[str]]) -> Iterator[tuple[str, str]]:
     for row, below in pairwise([*rows, []]):
         cells = [cell for cell in row[:_MOST_CELLS] if cell]
         for cell in cells:
-            if found := re.fullmatch(r"(.*?[^\d\s])\s*[:=\t,;]\s*(\S.*)", cell[:300]):
-                yield found[1], found[2]
+            if entry := re.fullmatch(r"(.*?[^\d\s])\s*[:=\t,;]\s*(\S.*)", cell[:300]):
+                yield entry[1], entry[2]
         are_keys = len(cells) > 2 and all(kind_of(cell) is Kind.TEXT for cell in cells)
         if are_keys:
             yield from zip(row[:_MOST_CELLS], below, strict=False)
@@ -78,11 +78,12 @@ def _entries(rows: Sequence[Sequence[str]]) -> Iterator[tuple[str, str]]:
 
 def _step(key: str, value: str, is_rate: bool) -> Fraction | None:
     """Return the seconds between samples, or None unless the number and its unit are beyond doubt."""
-    if not (found := _AMOUNT.fullmatch(value)) or re.fullmatch(r"[1-9]\d{0,2},\d{3}", found["number"]):
+    amount = _AMOUNT.fullmatch(value)
+    if not amount or re.fullmatch(r"[1-9]\d{0,2},\d{3}", amount["number"]):
         return None
-    number = Fraction(found["number"].replace(",", "."))
+    number = Fraction(amount["number"].replace(",", "."))
     in_key = re.search(r"[(\[](.*)[)\]]|[ _](\w?Hz|\w?s|sec|min|h)\W*$", key)
-    unit = found["unit"] or (in_key and (in_key[1] or in_key[2])) or ""
+    unit = amount["unit"] or (in_key and (in_key[1] or in_key[2])) or ""
     if number <= 0:
         return None
     if is_rate and (hertz := _HERTZ.fullmatch(unit or "Hz")):
@@ -90,14 +91,14 @@ def _step(key: str, value: str, is_rate: bool) -> Fraction | None:
     if unit.lower() in UNIT_WORDS:
         return number * UNIT_WORDS[unit.lower()] / SECOND
     # Instruments write seconds. A bare whole number could as well be minutes or milliseconds.
-    return None if unit or found["number"].isdecimal() else number
+    return None if unit or amount["number"].isdecimal() else number
 
 
 def _iso_time(text: str) -> str | None:
-    found = re.fullmatch(r"(\d{4})[-/.]([01]\d)[-/.]([0-3]\d)[ T](\d\d:\d\d(:\d\d([.,]\d+)?)?(Z|[-+][\d:]+)?)", text)
-    if not found:
+    match = re.fullmatch(r"(\d{4})[-/.]([01]\d)[-/.]([0-3]\d)[ T](\d\d:\d\d(:\d\d([.,]\d+)?)?(Z|[-+][\d:]+)?)", text)
+    if not match:
         return None
-    time = f"{found[1]}-{found[2]}-{found[3]}T{found[4]}"
+    time = f"{match[1]}-{match[2]}-{match[3]}T{match[4]}"
     try:
         nanoseconds(time)
     except InputError:

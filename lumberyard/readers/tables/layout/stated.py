@@ -26,7 +26,8 @@ def apply_metadata(source: Source, options: ReadOptions, roles: Roles, metadata:
     if metadata.missing:
         source.note(f"{metadata.missing} stands for no value, as the file says")
         options = replace(options, missing=[*options.missing, metadata.missing])
-    if metadata.zone and not options.zone and not any(headings.zone_in(f"{x.name} {x.units}") for x in roles.time):
+    is_zone_in_heading = any(headings.zone_in(f"{column.name} {column.units}") for column in roles.time)
+    if metadata.zone and not options.zone and not is_zone_in_heading:
         options = replace(options, zone=metadata.zone)
     if not metadata.steps or options.time_column or options.date_format:
         return Stated(options, roles)

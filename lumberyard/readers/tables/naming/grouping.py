@@ -22,41 +22,42 @@ class _Share(NamedTuple):
 
 
 def groups(keys: Sequence[Key], columns: list[Values], scratch: Scratch) -> Iterator[tuple[str, list[Values]]]:
-    """Each series' name, in sorted order, and its part of each column. Rows keep their order."""
+    """Yield each series' name, in sorted order, with its part of each column. Rows keep their order."""
     names = list(keys[0].codes)
     codes = end_to_end(keys[0].parts)
     for key in keys[1:]:
         names, codes = _combined(names, codes, key, scratch)
     order = sorted(range(len(names)), key=names.__getitem__)
-    names, ranks = sorted(names), np.argsort(order).astype(np.min_scalar_type(len(names)))  # 16 bits get a radix sort
+    names = sorted(names)
+    ranks = np.argsort(order).astype(np.min_scalar_type(len(names)))  # 16 bits get a radix sort
     counts = sum((np.bincount(chunk, minlength=len(names)) for chunk in chunks(codes)), np.zeros(1, np.int64))[order]
 
     buckets: dict[tuple[int, int], list[_Share]] = {bucket: [] for bucket in _buckets(counts)}
-    for own_codes, *rows in zip(*map(chunks, [codes, *columns]), strict=True):
-        own_ranks = ranks[own_codes]
-        by_rank = own_ranks.argsort(kind="stable")
-        own_counts = np.bincount(own_ranks, minlength=len(names))
-        edges = np.append(0, own_counts.cumsum())
+    for chunk_codes, *rows in zip(*map(chunks, [codes, *columns]), strict=True):
+        chunk_ranks = ranks[chunk_codes]
+        by_rank = chunk_ranks.argsort(kind="stable")
+        chunk_counts = np.bincount(chunk_ranks, minlength=len(names))
+        edges = np.append(0, chunk_counts.cumsum())
         for (first, stop), shares in buckets.items():
             if len(taken := by_rank[edges[first] : edges[stop]]):
-                series = first + np.flatnonzero(own_counts[first:stop])
-                shares.append(_Share(series, own_counts[series], [scratch.keep(column[taken]) for column in rows]))
+                series = first + np.flatnonzero(chunk_counts[first:stop])
+                shares.append(_Share(series, chunk_counts[series], [scratch.keep(column[taken]) for column in rows]))
     for (first, stop), shares in buckets.items():
         joined = _by_series(shares, scratch)
-        places = pairwise([0, *counts[first:stop].cumsum().tolist()])
-        for name, (start, end) in zip(names[first:stop], places, strict=True):
+        row_ranges = pairwise([0, *counts[first:stop].cumsum().tolist()])
+        for name, (start, end) in zip(names[first:stop], row_ranges, strict=True):
             yield name, [column[start:end] for column in joined]
 
 
 def _buckets(counts: Ints) -> Iterator[tuple[int, int]]:
-    """Runs of series whose rows fit in memory together. A series that does not has a bucket to itself."""
+    """Return the ranges of series whose rows fit in memory together. A series that does not fit has its own bucket."""
     is_large = counts > _BUCKET_ROWS
     opens = np.diff(counts.cumsum() // _BUCKET_ROWS, prepend=-1).astype(bool) | is_large | np.roll(is_large, 1)
     return pairwise([*np.flatnonzero(opens).tolist(), len(counts)])
 
 
 def _by_series(shares: list[_Share], scratch: Scratch) -> list[Values]:
-    """A bucket's columns, sorted by series."""
+    """Return a bucket's columns, sorted by series."""
     joined = [end_to_end(column) for column in zip(*(share.columns for share in shares), strict=True)]
     series = np.concatenate([share.series for share in shares])
     if (series[1:] >= series[:-1]).all():
@@ -66,6 +67,7 @@ def _by_series(shares: list[_Share], scratch: Scratch) -> list[Values]:
 
 
 def _combined(names: list[str], codes: Values, key: Key, scratch: Scratch) -> tuple[list[str], Values]:
+    """Return the names, such as a/b, and the rows' codes that result from adding one more key."""
     words = list(key.codes)
     known = dict[int, int]()
     parts = []

@@ -20,7 +20,7 @@ _SAMPLED_ROWS = 1 << 20
 
 @dataclass(eq=False)
 class Key:
-    """A column of text, with a number for each of its words."""
+    """A column of text that may name series. `codes` numbers its distinct words, and `parts` has each row's number."""
 
     column: Column
     is_chosen: bool
@@ -36,14 +36,14 @@ class Key:
         return not self.is_chosen and len(self.codes) > _MOST_NAMES * (64 if self.rank else 1)
 
     def marker_among_numbers(self) -> str | None:
-        """The word that made a column of numbers look like text in its first rows."""
+        """Return the word that made a column of numbers look like text in its first rows, if there is one."""
         if self.is_chosen or self.rank or len(self.codes) < 12:
             return None
         words = [word for word in islice(self.codes, 100) if kind_of(word) is Kind.TEXT]
         return words[0] if 0 < len(words) <= 3 and not is_identifier(self.column.name) else None
 
     def lookalikes(self) -> tuple[str, str] | None:
-        """Two words that differ only in case, width, spaces or a full stop."""
+        """Return two words that differ only in case, width, spaces or a full stop, if there are any."""
         seen: dict[str, str] = {}
         for word in self.codes:
             other = seen.setdefault("".join(unicodedata.normalize("NFKC", word).casefold().split()).rstrip("."), word)
@@ -64,14 +64,15 @@ class Key:
             self.parts.append(scratch.keep(cells.replace_strict(distinct, codes, return_dtype=pl.UInt32).to_numpy()))
 
 
-def telling_keys(keys: Sequence[Key], times: Values) -> list[Key]:
-    """The columns that tell apart the rows of one time. A few repeated times are no reason to split a table."""
+def distinguishing_keys(keys: Sequence[Key], times: Values) -> list[Key]:
+    """Return the keys that tell apart the rows of one time. A few repeated times are no reason to split a table."""
     varying = [key for key in keys if 1 < len(key.codes) <= len(times) * (0.9 if key.rank else 0.5)]
     varying = sorted((key for key in varying if not key.is_free_text), key=lambda key: (-key.rank, -len(key.codes)))
     if not varying:
         return []
-    # All the rows of some of the times.
-    share, spread = np.uint64(min(_SAMPLED_ROWS / len(times), 0.999) * 2**64), np.uint64(0x9E3779B97F4A7C15)
+    # The sample has all the rows of some of the times, which are picked by a hash.
+    share = np.uint64(min(_SAMPLED_ROWS / len(times), 0.999) * 2**64)
+    spread = np.uint64(0x9E3779B97F4A7C15)
     picks = [(chunk.view(np.uint64) * spread < share) | (len(times) <= _SAMPLED_ROWS) for chunk in chunks(times)]
     columns = [times, *(end_to_end(key.parts) for key in varying)]
     sample = pl.DataFrame([_picked(column, picks) for column in columns])
@@ -80,15 +81,18 @@ def telling_keys(keys: Sequence[Key], times: Values) -> list[Key]:
         return len(sample) - sample.select(pl.nth(0, *(1 + number for number in chosen))).n_unique()
 
     chosen = list[int]()
-    at_first = repeats([])
-    left = at_first
+    all_repeats = repeats([])
+    repeats_left = all_repeats
     for number in range(len(varying)):
-        if left and (fewer := repeats([*chosen, number])) <= left - max(at_first // 10, 1):
+        if not repeats_left:
+            break
+        fewer = repeats([*chosen, number])
+        if fewer <= repeats_left - max(all_repeats // 10, 1):
             chosen = [*chosen, number]
-            left = fewer
-    is_enough = bool(chosen) and (varying[chosen[0]].rank > 0 or at_first >= len(sample) // 5)
-    found = sorted((varying[number] for number in chosen), key=lambda key: key.column.number)
-    return found if is_enough and left <= at_first // 10 else []
+            repeats_left = fewer
+    is_enough = bool(chosen) and (varying[chosen[0]].rank > 0 or all_repeats >= len(sample) // 5)
+    chosen_keys = sorted((varying[number] for number in chosen), key=lambda key: key.column.number)
+    return chosen_keys if is_enough and repeats_left <= all_repeats // 10 else []
 
 
 def _picked(values: Values, picks: list[Array]) -> Array:

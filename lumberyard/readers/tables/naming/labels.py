@@ -38,12 +38,16 @@ def with_differing_labels(source: Source, keys: list[Key], evident: list[Key], f
         word = next(iter(key.codes))
         if key not in evident and (headings.is_circumstance(key.column.name) or [*key.codes] == [""]):
             continue
-        place = f"{series}: {key.column.name or key.column.label}"
-        if repeats := sum(one.column.name == key.column.name for one in keys[: keys.index(key)] if one.column.name):
-            place += f" ({repeats + 1})"
-        seen = reading.labels[place]
-        seen.add(NAMES_SERIES if key in evident else word if len(key.codes) == 1 else VARIES)
-        stored = reading.stored_labels.get(place)
+        label = f"{series}: {key.column.name or key.column.label}"
+        repeats = sum(earlier.column.name == key.column.name for earlier in keys[: keys.index(key)])
+        if repeats and key.column.name:
+            label += f" ({repeats + 1})"
+        seen = reading.labels[label]
+        if key in evident:
+            seen.add(NAMES_SERIES)
+        else:
+            seen.add(word if len(key.codes) == 1 else VARIES)
+        stored = reading.stored_labels.get(label)
         if stored is None:
             differs = settled_label(seen) == NAMES_SERIES
             if not differs:
@@ -60,7 +64,7 @@ def with_differing_labels(source: Source, keys: list[Key], evident: list[Key], f
             chosen.append(key)
             series = f"{word}/{series}"
         if stored in key.codes and stored != NAMES_SERIES:  # the build named these rows' series without it
-            key.codes = {LEFT_OUT if own == stored else own: code for own, code in key.codes.items()}
+            key.codes = {LEFT_OUT if text == stored else text: code for text, code in key.codes.items()}
     return chosen
 
 

@@ -9,7 +9,7 @@ from lumberyard.readers.tables import headings
 from lumberyard.readers.tables.cells import Kind
 from lumberyard.readers.tables.columns import Column
 from lumberyard.readers.tables.contents import Contents
-from lumberyard.readers.tables.naming.keys import Key, telling_keys
+from lumberyard.readers.tables.naming.keys import Key, distinguishing_keys
 from lumberyard.readers.tables.naming.labels import keys_of_metadata, with_differing_labels
 
 _NO_NAME = "(no name)"
@@ -17,7 +17,10 @@ _MOST_KEYS = 5  # that are tried in every combination
 
 
 def column_names(source: Source, values: list[Column], is_plain_text: bool) -> list[str]:
-    """The lone column of a text file without times is named after the file, as a .npy array is."""
+    """Return a distinct name for each column of values.
+
+    The lone column of a text file without times is named after the file, as a .npy array is.
+    """
     if len(values) == 1 and (not values[0].name or is_plain_text):
         name = values[0].name
         return [name if name and source.reading.is_stored(name) else source.name]
@@ -30,14 +33,22 @@ def column_names(source: Source, values: list[Column], is_plain_text: bool) -> l
     return names
 
 
+def lone_quantity(values: list[Column]) -> str:
+    """Return the heading of a table's only column of values, or "" if it has several or a heading such as "value"."""
+    if len(values) > 1 or headings.is_value_heading(values[0].name):
+        return ""
+    return " ".join(values[0].name.splitlines())
+
+
 def series_name(key: str | None, column: str, columns: int) -> str:
+    """Return the name of the series with this key in this column, of a table with so many `columns` of values."""
     if key is None:
         return column
     return (key or _NO_NAME) if columns == 1 else f"{key}/{column}"
 
 
 def key_in(name: str, column: str, columns: int) -> str:
-    """The key that `series_name` was given, or "" for none."""
+    """Return the key that `series_name` made this name from, or "" if it had none."""
     if columns == 1:
         return "" if name == _NO_NAME else name
     return name.removesuffix(column.strip()).removesuffix("/")
@@ -59,13 +70,13 @@ def choose_keys(
     if not options.series_column:
         has_labels = not (options.name_by_file or source.reading.whole)
         keys = keys_of_metadata(labels, len(contents.lines)) + keys if has_labels else keys
-        found = _stored_keys(source, keys, names)
-        if found is None:
-            found = _evident_keys(source, contents, values, names)
+        chosen = _stored_keys(source, keys, names)
+        if chosen is None:
+            chosen = _evident_keys(source, contents, values, names)
         if has_labels:
-            found = with_differing_labels(source, keys, found, names[0])
+            chosen = with_differing_labels(source, keys, chosen, names[0])
         learned = source.reading.key_columns[tuple(key.column[:2] for key in keys), *names]
-        learned.update(key.column.number for key in found)
+        learned.update(key.column.number for key in chosen)
         keys = [key for key in keys if key.column.number in learned and not key.is_free_text]
         count = len(learned)
         source.read_again_if(lambda: len(learned) > count)
@@ -77,7 +88,7 @@ def choose_keys(
 
 
 def _stored_keys(source: Source, keys: list[Key], names: list[str]) -> list[Key] | None:
-    """Those by which the first row belongs to a stored series, if any do."""
+    """Return the keys by which the first row belongs to a stored series, or None if there are no such keys."""
     likely = sorted(sorted(keys, key=lambda key: -key.rank)[:_MOST_KEYS], key=lambda key: key.column.number)
     for count in range(len(likely), 0, -1):
         for chosen in combinations(likely, count):
@@ -88,7 +99,7 @@ def _stored_keys(source: Source, keys: list[Key], names: list[str]) -> list[Key]
 
 
 def _evident_keys(source: Source, contents: Contents, values: list[Column], names: list[str]) -> list[Key]:
-    """Those that repeated times call for; or else those whose headings say so, since sensors need not be in step."""
+    """Return the keys that repeated times call for. Sensors need not be in step, so failing that, headings decide."""
     reading = source.reading
     keys = contents.keys
     is_new = reading.is_appending and not source.partition and not any(map(reading.is_stored, names))
@@ -97,8 +108,8 @@ def _evident_keys(source: Source, contents: Contents, values: list[Column], name
     headed = keys_by_heading(keys, values, len(contents.lines), reading.whole and not contents.has_times, is_new)
     if headed == keys or not contents.has_times:  # the times can add nothing
         return headed
-    if found := telling_keys(keys, contents.times) or headed:
-        return found
+    if chosen := distinguishing_keys(keys, contents.times) or headed:
+        return chosen
     if len(values) > 1 or not headings.is_value_heading(names[0]) or reading.is_stored(names[0]) or source.partition:
         return []
     # A heading such as "value" says nothing, so a sensor's id is the better name.
@@ -109,7 +120,7 @@ def _evident_keys(source: Source, contents: Contents, values: list[Column], name
 def keys_by_heading(
     keys: list[Key], values: list[Column], rows: int, may_be_matrix: bool = False, is_new: bool = False
 ) -> list[Key]:
-    """The one, if any, whose heading and words show that it names series.
+    """Return a list of at most one key, whose heading and words show that it names series.
 
     `is_new` says that an append would otherwise add series, named after the columns of values.
     """

@@ -40,12 +40,15 @@ TIDYING = {
 
 
 def shape_of(cell: str) -> str:
-    """The cell with every digit a 0. A column has few shapes, so what follows from them is worth remembering."""
+    """Return the cell with every digit a 0. A column has few such shapes, so results for them are worth caching."""
     return cell.translate(_ZEROS)
 
 
 def format_of(cell: str, order: str) -> str | None:
-    """`order` is "day-first" or "month-first", for dates that begin with neither a year nor a month's name."""
+    """Return the strptime format of a cell, or None if it is no time.
+
+    `order` is "day-first" or "month-first", for dates that begin with neither a year nor a month's name.
+    """
     return _format_of_shape(shape_of(cell), order)
 
 
@@ -58,16 +61,21 @@ def _format_of_shape(cell: str, order: str) -> str | None:
     first, second = ("%d", "%m") if order == "day-first" else ("%m", "%d")
     for alternatives in (_CLOCKS, _OFFSETS, _WEEKDAYS, _DATES):
         for pattern, directives in alternatives:
-            if found := re.search(pattern, cell):
-                parts = {name: text or "" for name, text in found.groupdict().items()}
-                digits = len(parts.get("fraction", "")) - 1
-                parts["fraction"] = "" if digits < 0 else f"%.{digits}f" if digits in (3, 6, 9) else "%.f"
-                parts["year"] = "%Y" if len(parts.get("year", "")) == 4 else "%y"
-                cell = (
-                    cell[: found.start()] + directives.format(**parts, first=first, second=second) + cell[found.end() :]
-                )
+            if match := re.search(pattern, cell):
+                written = _filled_in(directives, match, first, second)
+                cell = cell[: match.start()] + written + cell[match.end() :]
                 break
     return cell if re.search("%[mBM]", cell) and _WHOLE.fullmatch(cell) else None
+
+
+def _filled_in(directives: str, match: re.Match[str], first: str, second: str) -> str:
+    """Return the directives with the separators, the year and the fraction of a second that were matched."""
+    parts = {name: text or "" for name, text in match.groupdict().items()}
+    if fraction := parts.get("fraction"):
+        digits = len(fraction) - 1
+        parts["fraction"] = f"%.{digits}f" if digits in (3, 6, 9) else "%.f"
+    parts["year"] = "%Y" if len(parts.get("year", "")) == 4 else "%y"
+    return directives.format(**parts, first=first, second=second)
 
 
 def has_date(time_format: str) -> bool:
@@ -79,6 +87,6 @@ def has_clock(time_format: str) -> bool:
 
 
 def hours_east(time_format: str) -> int | None:
-    """Of the zone that the format names in letters."""
-    found = re.search(rf"(?<![%A-Y])({'|'.join(ZONE_LETTERS)})$|(?<=%[SM])Z$", time_format)
-    return ZONE_LETTERS[found[0]] if found else None
+    """Return the hours east of UTC of the zone that the format names in letters, or None if it names none."""
+    match = re.search(rf"(?<![%A-Y])({'|'.join(ZONE_LETTERS)})$|(?<=%[SM])Z$", time_format)
+    return ZONE_LETTERS[match[0]] if match else None

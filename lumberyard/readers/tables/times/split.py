@@ -9,12 +9,12 @@ from lumberyard.readers.tables.times.dates import has_date
 
 
 def side_by_side(batch: pl.DataFrame, columns: list[Column]) -> pl.Series:
-    """With a space between the cells, for a format that the user gave."""
+    """Return the columns' cells with a space between them, for a format that the user gave."""
     return pl.select(pl.concat_str([_as_text(batch, column) for column in columns], separator=" ")).to_series()
 
 
 def put_together(batch: pl.DataFrame, columns: list[Column]) -> pl.Series:
-    """The date, then the time of day. Either may be written, or come as numbers from the largest unit down."""
+    """Return the date and then the time of day, as text. Either may be written, or be numbers from the largest unit."""
     written = [column for column in columns if column.kind is Kind.TIME]
     dates = [_as_text(batch, column) for column in written if has_date(column.time_format)]
     clocks = [_as_text(batch, column) for column in written if not has_date(column.time_format)]
@@ -26,7 +26,7 @@ def put_together(batch: pl.DataFrame, columns: list[Column]) -> pl.Series:
     elif not numbers:
         return side_by_side(batch, columns)
     elif columns[0].is_compact_date:
-        digits, numbers = numbers[0], numbers[1:]
+        digits, *numbers = numbers
         date = _joined("-", [digits.str.head(4), *_pairs(digits, 4, min(_digits(columns[0]), 8))], "1")
         numbers = _pairs(digits, 8, _digits(columns[0])) or numbers
     elif len(columns) > 1 and is_day_of_year(columns[1].name):
@@ -48,7 +48,7 @@ def _pairs(digits: pl.Series, start: int, stop: int) -> list[pl.Series]:
 
 
 def _joined(separator: str, parts: list[pl.Series], default: str) -> pl.Series:
-    """Three parts, the last of which may be left out."""
+    """Return three parts as one text. `default` stands for any that are left out at the end."""
     return pl.select(pl.concat_str([*parts, *[pl.lit(default)] * (3 - len(parts))], separator=separator)).to_series()
 
 

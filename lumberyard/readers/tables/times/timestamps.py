@@ -28,7 +28,7 @@ class OtherOrderError(Exception):
 
 
 def is_scale_certain(options: ReadOptions, heading: str, low: float, high: float) -> bool:
-    """Whether a `TimeReader` takes numbers in this range for the same times, whichever of them it sees first."""
+    """Return whether a `TimeReader` takes numbers in this range for the same times, whichever of them it sees first."""
     is_whole = isinstance(low, int)
     low = float(low)
     high = float(high)
@@ -37,7 +37,16 @@ def is_scale_certain(options: ReadOptions, heading: str, low: float, high: float
         return False
     if unit := UNIT_WORDS.get(options.date_format or "") or headings.time_unit(heading):
         return low * unit > _DATED or max(-low, high) * unit <= _DATED or (is_whole and options.start is None)
-    return any(low * one > _DATED and high * one < _LIMIT for one in _EPOCH_UNITS)
+    return any(low * epoch_unit > _DATED and high * epoch_unit < _LIMIT for epoch_unit in _EPOCH_UNITS)
+
+
+def _order_in(date_format: str) -> str | None:
+    """Return the order of day and month that a `date_format` states, or None."""
+    if date_format in ORDERS:
+        return date_format
+    if "%d" not in date_format or "%m" not in date_format:
+        return None
+    return "month-first" if date_format.find("%m") < date_format.find("%d") else "day-first"
 
 
 class TimeReader:
@@ -57,14 +66,13 @@ class TimeReader:
         self.is_time_of_day = False
         self.has_unit = True
 
-        given = options.date_format or ""
-        self._formats = [re.sub(r"\.%f", "%.f", given)] if "%" in given else []
-        if given and not self._formats and given not in (*ORDERS, *UNIT_WORDS, "excel"):
+        date_format = options.date_format or ""
+        self._formats = [re.sub(r"\.%f", "%.f", date_format)] if "%" in date_format else []
+        if date_format and not self._formats and date_format not in (*ORDERS, *UNIT_WORDS, "excel"):
             raise source.error(
-                f"a date format is like %d/%m/%Y, day-first, month-first, s, ms or excel; not {given!r}."
+                f"a date format is like %d/%m/%Y, day-first, month-first, s, ms or excel; not {date_format!r}."
             )
-        stated = ORDERS[given.find("%m") < given.find("%d")] if "%d" in given and "%m" in given else None
-        stated = given if given in ORDERS else stated or headings.date_order_in(self.heading)
+        stated = _order_in(date_format) or headings.date_order_in(self.heading)
         self._may_swap = not (stated or order)
         self._order = stated or order or source.reading.date_order or ORDERS[0]
         self._is_proved = bool(stated)
@@ -72,7 +80,7 @@ class TimeReader:
         self._scale: tuple[int, int] | None = None  # of numbers: their unit and their zero
 
     def read(self, batch: pl.DataFrame) -> tuple[Ints, Array | None]:
-        """The times, and which rows have none, if any do not."""
+        """Return the rows' times, and a mask of the rows that have none, or None if all have one."""
         cells = self.cells(batch)
         lines = batch["line"]
         first = self._columns[0]
@@ -80,7 +88,8 @@ class TimeReader:
             self.has_date = False
             times = cells.dt.total_nanoseconds()
         elif len(self._columns) == 1 and first.is_elapsed:
-            self.has_date, times = False, self._from_elapsed(cells, lines)
+            self.has_date = False
+            times = self._from_elapsed(cells, lines)
         elif cells.dtype.is_temporal():
             self._note_zone(getattr(cells.dtype, "time_zone", None) is not None, lines[0])
             is_fine = getattr(cells.dtype, "time_unit", None) == "ns"
@@ -94,7 +103,7 @@ class TimeReader:
         return times.to_numpy(), None
 
     def cells(self, batch: pl.DataFrame) -> pl.Series:
-        """The time's columns as one."""
+        """Return the time's columns as one."""
         first = batch[str(self._columns[0].number)]
         columns = self._columns
         if len(columns) == 1 and first.dtype != pl.Time and not self._is_written_date(columns[0]):
@@ -102,6 +111,7 @@ class TimeReader:
         return (side_by_side if self._formats else put_together)(batch, columns)
 
     def finish(self) -> None:
+        """Pass on a proved order of day and month to other files, or refuse dates that could be read both ways."""
         reading = self._source.reading
         if self._is_proved:
             reading.date_order = reading.date_order or self._order
@@ -113,7 +123,7 @@ class TimeReader:
             )
 
     def _is_written_date(self, column: Column) -> bool:
-        """Whether numbers are years, or dates such as 20240131."""
+        """Return whether a column's numbers are years, or dates such as 20240131."""
         if column.kind is not Kind.NUMBER or (self._options.date_format and not self._formats):
             return False
         are_years = any(column.cells) and all(re.fullmatch(r"(\d{4}(\.0)?)?", cell) for cell in column.cells)
@@ -135,31 +145,33 @@ class TimeReader:
         if cells.dtype.is_integer():
             return self._checked(cells.cast(pl.Int64), unit, lines) + zero
         # A float holds seconds since 1970 to a microsecond, and a spreadsheet's days to a millisecond.
-        grain = min(10**6 if zero else 1000 if self.has_date else 1, unit)
+        precision = 1000 if self.has_date else 1
+        grain = min(10**6 if zero else precision, unit)
         return self._checked((cells.cast(pl.Float64).fill_nan(None) * (unit // grain)).round(), grain, lines) + zero
 
     def _scale_of(self, cells: pl.Series, line: int) -> tuple[int, int]:
+        """Return the unit of a column of numbers and the time that 0 stands for, both in nanoseconds."""
         sizes = cells.cast(pl.Float64).abs().fill_nan(None)
-        given = self._options.date_format or ""
+        date_format = self._options.date_format or ""
         size = sizes.median() or 0
         smallest = sizes.min() or 0
         assert isinstance(size, float | int) and isinstance(smallest, float | int)
-        unit = UNIT_WORDS.get(given) or headings.time_unit(self.heading)
-        if given == "excel" or (not unit and 20_000 < smallest <= size < 60_000):
-            if given == "excel" or re.search(r"(?i)dat(e|um)", self.heading):
+        unit = UNIT_WORDS.get(date_format) or headings.time_unit(self.heading)
+        if date_format == "excel" or (not unit and 20_000 < smallest <= size < 60_000):
+            if date_format == "excel" or re.search(r"(?i)dat(e|um)", self.heading):
                 return DAY, _EXCEL_EPOCH
             raise self._source.error(
                 f"{cells[0]} could be a spreadsheet's date, or seconds. Add --date-format excel or --date-format s.",
                 line,
             )
-        epochs = [one for one in _EPOCH_UNITS if _DATED < size * one < _LIMIT]
+        epochs = [epoch_unit for epoch_unit in _EPOCH_UNITS if _DATED < size * epoch_unit < _LIMIT]
         self.has_unit = bool(unit or epochs)
         unit = unit or (epochs or [SECOND])[0]
         self.has_date = self.has_zone = size * unit > _DATED
         return unit, 0
 
     def _from_text(self, cells: pl.Series, lines: pl.Series, tried: tuple[str, ...] = ()) -> pl.Series:
-        """The format of the first cell is tried on all, then that of the first cell left, and so on."""
+        """Return written times. The first cell's format is tried on all, then that of the first cell left, etc."""
         head = (cells.drop_nulls() if cells.has_nulls() else cells).head(1000)
         formats = chain(self._formats, (format_of(cell, self._order) for cell in head))
         time_format = next((one for one in formats if one and one not in tried), None)
@@ -177,7 +189,10 @@ class TimeReader:
         return times
 
     def _from_leftovers(self, cells: pl.Series, lines: pl.Series) -> pl.Series:
-        """Cells that no format reads may end a day with 24:00, or show that day and month are the other way round."""
+        """Return the times of cells that no format reads: null, unless they end a day with 24:00.
+
+        Raise `OtherOrderError` if they show that day and month are the other way round.
+        """
         times = pl.repeat(None, len(cells), dtype=pl.Int64, eager=True)
         is_end_of_day = cells.str.contains(r"[ T]24:00(:00)?$")
         if len(rows := is_end_of_day.arg_true()):
@@ -191,11 +206,14 @@ class TimeReader:
         return times
 
     def _parsed(self, cells: pl.Series, time_format: str, lines: pl.Series) -> pl.Series:
+        """Return the nanoseconds of the cells that have this format, and null for the others."""
         is_dated = has_date(time_format)
         east = hours_east(time_format)
-        text, full = (cells, time_format) if is_dated else ("1970-01-01 " + cells, "%Y-%m-%d " + time_format)
+        text = cells if is_dated else "1970-01-01 " + cells
+        full = time_format if is_dated else "%Y-%m-%d " + time_format
         if re.search("%[HI]", full) and "%M" not in full:  # Polars takes no hour without its minute
-            text, full = text + " 00", full + " %M"
+            text = text + " 00"
+            full += " %M"
         try:
             parse = pl.first().str.to_datetime(full, time_unit="us", strict=False, cache=False)
             parsed = text.to_frame().select(parse).to_series()
@@ -224,7 +242,10 @@ class TimeReader:
         return times - east * UNITS["h"] if east else times
 
     def _look_for_proof(self, cells: pl.Series, time_format: str, lines: pl.Series, parsed: pl.Series) -> None:
-        """Dates with points have the day first, wherever they are written."""
+        """Note whether these dates prove the order of day and month, and the first that could be read both ways.
+
+        A day above 12 is proof. So are points between the numbers, since such dates have the day first everywhere.
+        """
         pairs = cells.str.extract_groups(r"(\d+)[-/.](\d+)[-/.]").struct.unnest().cast(pl.Int8, strict=False)
         day, month = pairs.get_columns()[:: 1 if self._order == ORDERS[0] else -1]
         is_read = parsed.is_not_null()
@@ -240,14 +261,15 @@ class TimeReader:
         self.has_zone = has_zone
 
     def _checked(self, counts: pl.Series, unit: int, lines: pl.Series) -> pl.Series:
+        """Return counts of a unit as nanoseconds. Refuse any that 64 bits cannot hold."""
         if max(abs(float(end or 0)) for end in (counts.min(), counts.max())) * unit > _LIMIT:  # type: ignore[arg-type]
             line = lines[counts.cast(pl.Float64).abs().arg_max() or 0]
-            remedy = " If the column has a smaller unit, give it with --date-format." * bool(self._scale)
+            remedy = " If the column has a smaller unit, give it with --date-format." if self._scale else ""
             raise self._source.error(f"its time is outside the years 1678 to 2261. Mend or delete it.{remedy}", line)
         return counts.cast(pl.Int64) * unit
 
     def is_marker(self, batch: pl.DataFrame) -> Array:
-        """Which rows say that they have no time."""
+        """Return a mask of the rows whose time is written as a missing value."""
         markers = self._options.missing
         is_marker = is_missing(self.first_cells(batch), markers)
         if markers and len(self._columns) > 1:

@@ -17,6 +17,8 @@ from lumberyard.readers.tables.times.timestamps import TimeReader
 
 
 class Calendar:
+    """Moves the times that a `TimeReader` has read to UTC, by the options' zone or start."""
+
     def __init__(self, source: Source, options: ReadOptions, reader: TimeReader) -> None:
         self._source = source
         self._options = options
@@ -49,8 +51,9 @@ class Calendar:
         return _shifted(times, -(offset // timedelta(microseconds=1)) * 1000) if offset else times
 
     def _from_local(self, times: Values, lines: Values, columns: list[Values], zone: str) -> Values:
+        """Return local times in UTC, for a zone that may have daylight saving."""
         parts = []
-        twice = [np.empty((0, 3), np.int64)]
+        ambiguous = [np.empty((0, 3), np.int64)]
         first = 0
         for chunk in chunks(times):
             written = pl.Series(chunk).cast(pl.Datetime("ns"))
@@ -68,37 +71,44 @@ class Calendar:
                     item(lines, first + row),
                 )
             rows = (early != late).arg_true().to_numpy().astype(np.int64)
-            twice.append(np.column_stack([first + rows, chunk[rows], (late - early).to_numpy()[rows]]))
+            ambiguous.append(np.column_stack([first + rows, chunk[rows], (late - early).to_numpy()[rows]]))
             parts.append(self._source.reading.scratch.keep(early.to_numpy()))
             first += len(chunk)
-        rows, delays = self._second_passes(np.concatenate(twice), times, lines)
+        rows, delays = self._second_passes(np.concatenate(ambiguous), times, lines)
         earliest = end_to_end(parts)
 
         def read(start: int, stop: int) -> Ints:
-            own = np.array(earliest[start:stop])
+            utc = np.array(earliest[start:stop])
             inside = slice(*rows.searchsorted([start, stop]))
-            own[rows[inside] - start] += delays[inside]
-            return own
+            utc[rows[inside] - start] += delays[inside]
+            return utc
 
         return Lazy(read, earliest.shape, np.int64)
 
-    def _second_passes(self, twice: Ints, times: Values, lines: Values) -> tuple[Ints, Ints]:
-        """Of the rows whose time came twice that night, those that mean the second, and how much later that was."""
-        is_second = np.zeros(len(twice), np.bool_)
+    def _second_passes(self, ambiguous: Ints, times: Values, lines: Values) -> tuple[Ints, Ints]:
+        """Return the rows that mean the second pass through a repeated hour, and how much later than the first it was.
+
+        `ambiguous` has an entry for each row whose local time came twice: its number, that time, and the delay.
+        """
+        is_second = np.zeros(len(ambiguous), np.bool_)
         is_newest_first = item(times, 0) > item(times, -1)
-        for start, stop in union(twice[:, 1:2] + np.arange(2), bridge=DAY).tolist():
-            night = np.flatnonzero((twice[:, 1] >= start) & (twice[:, 1] < stop))[:: -1 if is_newest_first else 1]
-            steps = np.diff(twice[night, 1])
-            backs = np.flatnonzero(steps < 0 if (steps < 0).any() else steps == 0)
-            if len(backs) > 1:
+        for start, stop in union(ambiguous[:, 1:2] + np.arange(2), bridge=DAY).tolist():
+            night = np.flatnonzero((ambiguous[:, 1] >= start) & (ambiguous[:, 1] < stop))[
+                :: -1 if is_newest_first else 1
+            ]
+            steps = np.diff(ambiguous[night, 1])
+            steps_back = np.flatnonzero(steps < 0 if (steps < 0).any() else steps == 0)
+            if len(steps_back) > 1:
                 raise self._source.error(
                     f"{iso_text(start)[:-1]} came twice, as the clocks went back, and the order of rows does not show "
                     "which is which. Sort them as they were measured, or give a fixed --zone and --duplicates.",
-                    item(lines, int(twice[night[0], 0])),
+                    item(lines, int(ambiguous[night[0], 0])),
                 )
-            opens = twice[night[0], 0] in (0, len(times) - 1) and len(night) < len(times)
-            is_second[night[backs[0] + 1 if len(backs) else 0 if opens else len(night) :]] = True
-        return twice[is_second, 0], twice[is_second, 2]
+            if len(steps_back):
+                is_second[night[steps_back[0] + 1 :]] = True
+            elif ambiguous[night[0], 0] in (0, len(times) - 1) and len(night) < len(times):
+                is_second[night] = True  # the series begins in the repeated hour, and passes through it only once
+        return ambiguous[is_second, 0], ambiguous[is_second, 2]
 
 
 def _both_readings(written: pl.Series, zone: str) -> tuple[pl.Series, pl.Series]:
@@ -118,7 +128,7 @@ def _is_even(times: Values) -> bool:
 
 
 def _past_midnight(times: Ints) -> Ints:
-    """Times of day, with a day added each time they begin again. If that does not put them in order, they stay."""
+    """Return times of day with a day added whenever they begin again, or unchanged if that would not sort them."""
     steps = np.diff(times, prepend=times[0])
     for direction in (1, -1):
         days = direction * np.cumsum(direction * steps < -12 * UNITS["h"])

@@ -1,4 +1,4 @@
-"""What must be known of a workbook before calamine loads it, and what calamine does not say of an .ods file."""
+"""The extents of a workbook's sheets, which must be known before calamine loads them, and .ods files' merged cells."""
 
 import re
 from collections import defaultdict
@@ -54,7 +54,7 @@ def _xlsx_extent(sheet: IO[bytes]) -> Extent:
 
 
 def _column_number(letters: bytes) -> int:
-    return sum((letter - ord("A") + 1) * 26**place for place, letter in enumerate(reversed(letters.upper())))
+    return sum((letter - ord("A") + 1) * 26**power for power, letter in enumerate(reversed(letters.upper())))
 
 
 class OdsExtent:
