@@ -3,8 +3,6 @@
 This module imports NumPy only when options are made, so that `lumberyard --help` need not wait for it.
 """
 
-# ruff: noqa: RUF009 (`_option` only wraps `field`)
-
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field, fields
 from fractions import Fraction

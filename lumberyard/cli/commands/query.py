@@ -1,3 +1,5 @@
+"""The command that searches for one pattern."""
+
 from itertools import islice
 from typing import TYPE_CHECKING, Any
 
@@ -34,7 +36,7 @@ def query(
     reading: dict[str, Any],
     options: dict[str, Any],
 ) -> None:
-    """Find the places most like a pattern.
+    """Find the windows most like a pattern.
 
     PATTERN_FILE is any file that 'build' reads, with 4 samples or more of one series, or of one for each --channel.
 
