@@ -45,8 +45,8 @@ def changes_of_step(
         stop += CHUNK
         steps = steps_between(np.asarray(times[first:stop]))
         is_repeat = np.zeros(len(steps), np.bool_) if values is None else repeats_in(np.asarray(values[first:stop]))
-        found, step = _find_changes(steps, is_repeat, float(step), is_regular)
-        changes += [Change(first + int(row), new_step) for row, new_step in found.tolist()]
+        chunk_changes, step = _find_changes(steps, is_repeat, float(step), is_regular)
+        changes += [Change(first + int(row), new_step) for row, new_step in chunk_changes.tolist()]
         if len(changes) > _MOST_CHANGES:
             return []
         first = max(stop - CONTEXT, changes[-1].row if changes else 0)
@@ -65,33 +65,34 @@ def _find_changes(steps: Ints, is_repeat: Array, step: float, is_regular: bool) 
     count = 0
     judged = 0
     steadiness = 0.0  # the share of recent steps that were like `step`
-    run_row = run_length = 0
+    run_row = run_length = 0  # the current run of steps that are like its first
     run_first = run_sum = 0.0
     is_exact = was_steady = began_with_repeat = False
     for row in range(len(steps)):
-        own = float(steps[row])
+        row_step = float(steps[row])
         # A repeat shows how often a sender samples only if it comes sooner than any step that is known.
-        is_slower_than_run = run_length > 0 and not began_with_repeat and own > (1 + TOLERANCE) * run_first
-        if is_repeat[row] and (own >= (1 - TOLERANCE) * step or is_slower_than_run):
+        is_slower_than_run = run_length > 0 and not began_with_repeat and row_step > (1 + TOLERANCE) * run_first
+        if is_repeat[row] and (row_step >= (1 - TOLERANCE) * step or is_slower_than_run):
             continue
-        if run_length == 0 or abs(own - run_first) > TOLERANCE * run_first:
+        if run_length == 0 or abs(row_step - run_first) > TOLERANCE * run_first:
             run_row = row
             run_length = 0
-            run_first = own
+            run_first = row_step
             run_sum = 0.0
             is_exact = True
-            was_steady = is_regular or (judged >= PROOF and steadiness >= STEADY_SHARE) or own > GAP_STEPS * step
+            was_steady = is_regular or (judged >= PROOF and steadiness >= STEADY_SHARE) or row_step > GAP_STEPS * step
             began_with_repeat = is_repeat[row]
         run_length += 1
-        run_sum += own
-        is_exact &= own == run_first
+        run_sum += row_step
+        is_exact &= row_step == run_first
         judged += 1
-        steadiness += ((abs(own - step) <= TOLERANCE * step) - steadiness) / min(judged, 4 * PROOF)
+        steadiness += ((abs(row_step - step) <= TOLERANCE * step) - steadiness) / min(judged, 4 * PROOF)
         if run_length == PROOF and run_first > 0:
             mean = run_sum / PROOF
             is_other = max(mean, step) >= min(mean, step) * (1 + TOLERANCE if is_exact else _JITTERY_FACTOR)
             if step > 0 and is_other and was_steady:
-                changes[count, 0], changes[count, 1] = run_row, mean
+                changes[count, 0] = run_row
+                changes[count, 1] = mean
                 count += 1
             if step == 0 or (is_other and was_steady):
                 step = mean

@@ -26,9 +26,9 @@ def _fits_float(values: Values) -> bool:
 
 
 def stretches(values: Values, numbering: Numbering, bridged: int = 0) -> Iterator[tuple[int, Values]]:
-    """The first sample and the samples of each stretch between holes that are long, and longer than `bridged`.
+    """Yield the first sample's number and the samples of each stretch between long holes.
 
-    Among integers that a float would round, every hole counts as long.
+    A hole of up to `bridged` samples is never long. Among integers that a float would round, every other hole is.
     """
     if len(numbering.runs) == 1:
         yield int(numbering.runs[0, 1]), values
@@ -39,31 +39,33 @@ def stretches(values: Values, numbering: Numbering, bridged: int = 0) -> Iterato
     longest = max(LONGEST_STORED if _fits_float(values) else 0, bridged)
     borders = np.flatnonzero(starts[1:] - stops[:-1] > longest) + 1
     for first, stop in pairwise([0, *borders.tolist(), len(starts)]):
-        own = values[int(rows[first]) : int(rows[stop])]
-        held = np.column_stack([starts[first:stop], stops[first:stop]]) - starts[first]
-        yield int(starts[first]), own if stop - first == 1 else _spread(own, held, rows[first:stop] - rows[first])
+        stretch = values[int(rows[first]) : int(rows[stop])]
+        if stop - first > 1:
+            present = np.column_stack([starts[first:stop], stops[first:stop]]) - starts[first]
+            stretch = _spread(stretch, present, rows[first:stop] - rows[first])
+        yield int(starts[first]), stretch
 
 
-def _spread(values: Values, held: Ints, rows: Ints) -> Values:
-    """The values at the samples in `held`, whose intervals begin at these rows, with NaN between."""
+def _spread(values: Values, present: Ints, rows: Ints) -> Values:
+    """Return the values laid out in the `present` intervals, which begin at these rows, with NaN between them."""
     dtype = with_room_for_nan(values.dtype)
-    bounds = held[:, 1].copy()
+    stops = present[:, 1].copy()
 
     def read(start: int, stop: int) -> Array:
         samples = np.full(stop - start, np.nan, dtype)
-        first = int(bounds.searchsorted(start, "right"))
-        parts, _ = overlaps(np.array([[start, stop]]), held[first : bounds.searchsorted(stop) + 1])
+        first = int(stops.searchsorted(start, "right"))
+        parts, _ = overlaps(np.array([[start, stop]]), present[first : stops.searchsorted(stop) + 1])
         if len(parts):
-            places = count_up(parts[:, 0] - start, parts[:, 1] - parts[:, 0])
-            row = int(rows[first] + parts[0, 0] - held[first, 0])
-            samples[places] = values[row : row + len(places)]
+            samples_present = count_up(parts[:, 0] - start, parts[:, 1] - parts[:, 0])
+            row = int(rows[first] + parts[0, 0] - present[first, 0])
+            samples[samples_present] = values[row : row + len(samples_present)]
         return samples
 
-    return Lazy(read, (int(bounds[-1]),), dtype)
+    return Lazy(read, (int(stops[-1]),), dtype)
 
 
 def filled(values: Values, longest: int, breaks: Ints) -> Values:
-    """With a straight line through each hole of up to `longest` samples that has a sample on both sides.
+    """Return the values with a straight line through each inner hole of up to `longest` samples.
 
     `breaks` are the rows that follow a gap. No line crosses one.
     """
@@ -76,7 +78,8 @@ def filled(values: Values, longest: int, breaks: Ints) -> Values:
         holes = runs(~np.isfinite(samples))
         is_short = (holes[:, 1] - holes[:, 0] <= longest) & (holes[:, 0] > 0) & (holes[:, 1] < len(samples))
         is_unbroken = breaks.searchsorted(holes[:, 0] + first) == breaks.searchsorted(holes[:, 1] + first, "right")
-        if len(holes := holes[is_short & is_unbroken]):
+        holes = holes[is_short & is_unbroken]
+        if len(holes):
             missing = count_up(holes[:, 0], holes[:, 1] - holes[:, 0])
             ends = np.unique(holes - np.array([1, 0]))
             samples[missing] = np.interp(missing, ends, samples[ends])

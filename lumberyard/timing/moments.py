@@ -62,7 +62,8 @@ def plain(moment: Moment) -> int | str:
             f"{moment!r} is neither a time nor a sample's number. Write it like 2026-03-01T07:30 or sample:1200."
         )
     text = moment.strip()
-    if not (found := _SAMPLE.fullmatch(text)) or found[1]:
+    sample = _SAMPLE.fullmatch(text)
+    if not sample or sample[1]:
         return text
     with suppress(ValueError):
         if len(text) == len("YYYYMMDD") and _COMPACT_DATE.fullmatch(text):  # as text, this is ISO 8601
@@ -72,12 +73,13 @@ def plain(moment: Moment) -> int | str:
 
 def sample_number(moment: Moment) -> int | None:
     """Return the number if the moment names a sample, and None if it is a time."""
-    given = plain(moment)
-    if isinstance(given, str):
-        if not (found := _SAMPLE.fullmatch(given)):
+    number = plain(moment)
+    if isinstance(number, str):
+        sample = _SAMPLE.fullmatch(number)
+        if not sample:
             return None
-        given = int(found[2])
-    return min(max(given, -BEYOND), BEYOND)
+        number = int(sample[2])
+    return min(max(number, -BEYOND), BEYOND)
 
 
 def skipped_note(names: Sequence[str]) -> str:
@@ -115,19 +117,19 @@ class Calendar:
         """Return the number of a series' first sample at or after a moment. Refuse one that does not apply to it."""
         if (number := sample_number(moment)) is not None:
             return number
-        (found,) = self._samples_at(plain(moment), [axis], is_removal=False)
-        assert found is not None  # or it would have been refused
-        return found
+        (sample,) = self._samples_at(plain(moment), [axis], is_removal=False)
+        assert sample is not None  # or it would have been refused
+        return sample
 
-    def stretch(self, axis: Axis, held: range, start: Moment | None, stop: Moment | None) -> range:
+    def stretch(self, axis: Axis, stored: range, start: Moment | None, stop: Moment | None) -> range:
         """Return the samples from `start` up to `stop`, which may be a length such as "+256" or "+6s".
 
-        The defaults are the ends of `held`.
+        The defaults are the ends of `stored`.
         """
-        first = held.start if start is None else self.sample_at(start, axis)
+        first = stored.start if start is None else self.sample_at(start, axis)
         if isinstance(stop, str) and stop.startswith("+"):
             return range(first, _sample_after(first, stop[1:], axis))
-        return range(first, held.stop if stop is None else self.sample_at(stop, axis))
+        return range(first, stored.stop if stop is None else self.sample_at(stop, axis))
 
     def between(
         self, axes: Sequence[Axis], since: Moment | None, until: Moment | None, is_removal: bool = False
@@ -141,13 +143,14 @@ class Calendar:
         ranges: list[range | None] = []
         for first, stop in zip(firsts, stops, strict=True):
             ranges.append(None if first is None or stop is None else range(max(first, 0), max(stop, 0)))
-        if axes and all(one is None for one in ranges):
+        if axes and all(samples is None for samples in ranges):
             raise InputError(f"One of {since} and {until} is a date, and the other is not. Write them alike.")
-        if any(one is not None and one.start > one.stop for one in ranges):
+        if any(samples is not None and samples.start > samples.stop for samples in ranges):
             raise InputError(f"since ({since}) is later than until ({until}). Swap them.")
         return ranges
 
     def _samples_at(self, moment: int | str, axes: Sequence[Axis], is_removal: bool) -> list[int | None]:
+        """Return each series' first sample at or after the moment, or None where the moment does not apply."""
         if isinstance(moment, int):
             self._refuse_if_ambiguous(moment, axes, is_removal)
         if (number := sample_number(moment)) is not None:
@@ -165,8 +168,11 @@ class Calendar:
         ]
 
     def _refuse_if_ambiguous(self, number: int, axes: Sequence[Axis], is_removal: bool) -> None:
-        dated = [axis for axis in axes if self.has_dates(axis)] if number >= 1900 else []
-        if dated and (time := next(_times_spelled_by(number, dated, is_removal), None)):
+        if number < 1900:  # too small even for a year
+            return
+        dated = [axis for axis in axes if self.has_dates(axis)]
+        time = next(_times_spelled_by(number, dated, is_removal), None) if dated else None
+        if time:
             raise InputError(
                 f"{number} could be a time or a sample's number. Write {time} for the time, "
                 f"or sample:{number} for the sample."
@@ -180,8 +186,8 @@ def _times_spelled_by(number: int, axes: Sequence[Axis], is_removal: bool) -> It
     def is_near(time: int, margin: int) -> bool:
         return any(axis.start_time - margin <= time <= axis.end_time + margin for axis in axes)
 
-    if found := _COMPACT_DATE.fullmatch(str(number)):
-        fields = [int(digits) for digits in found.groups() if digits]
+    if compact_date := _COMPACT_DATE.fullmatch(str(number)):
+        fields = [int(digits) for digits in compact_date.groups() if digits]
         year, month, day, hour, minute, second = fields + [0, 1, 1, 0, 0, 0][len(fields) :]
         with suppress(ValueError):
             written = datetime(year, month, day, hour, minute, second).isoformat().removesuffix("T00:00:00")
@@ -213,8 +219,8 @@ def _check_elapsed(text: str, time: int, axes: Sequence[Axis], dated: Sequence[b
 
 
 def _time(text: str, zone: str | None) -> int:
-    if found := _ELAPSED.fullmatch(text):
-        return int((int(found[1]) * 3600 + int(found[2]) * 60 + Fraction(found[3])) * SECOND)
+    if elapsed := _ELAPSED.fullmatch(text):
+        return int((int(elapsed[1]) * 3600 + int(elapsed[2]) * 60 + Fraction(elapsed[3])) * SECOND)
     return nanoseconds(text, zone_named(zone) if zone else None)
 
 

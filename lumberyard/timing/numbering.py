@@ -7,16 +7,18 @@ import numpy as np
 from lumberyard._util.arrays import Ints
 from lumberyard._util.lazy import Scratch, Values, chunks
 from lumberyard.compiled.jit import kernel
-from lumberyard.timing.clock import Clock, Position, time_after
+from lumberyard.timing.clock import Clock, StepParts, TimedSample, time_after
 
 _NONE = np.empty(0, np.int64)
 _MOST_STEPS = 2.0**61  # more than any series may have, and few enough to add up
 
 
 class Numbering(NamedTuple):
+    """The sample numbers that some rows got."""
+
     runs: Ints  # the first row and the first sample of each run of consecutive samples
     rows: int
-    anchors: list[Values]
+    anchors: list[Values]  # chunks of rows of (sample, time)
     breaks: Ints  # the samples of an irregular series that follow a gap, and those that begin an era
     restored: Values | None = None  # the rows' values, if repeats were put back among those that came
 
@@ -31,7 +33,7 @@ class Numbering(NamedTuple):
 
     @property
     def departures(self) -> int:
-        """How often the rows leave their clock, by a hole or by a mark."""
+        """How often the rows leave their clock, by a hole or by a time anchor."""
         return len(self.runs) - 1 + sum(map(len, self.anchors))
 
     def followed_by(self, later: "Numbering") -> "Numbering":
@@ -42,8 +44,11 @@ class Numbering(NamedTuple):
         )
 
 
-def number_rows(times: Values, clock: Clock, scratch: Scratch, after: Position | None = None) -> Numbering:
-    """In a regular series each skipped step is a missing sample. In any other, rows are consecutive samples."""
+def number_rows(times: Values, clock: Clock, scratch: Scratch, after: TimedSample | None = None) -> Numbering:
+    """Number rows after a stored sample, or else from 0.
+
+    In a regular series, each skipped step is a missing sample. In an irregular one, rows are consecutive samples.
+    """
     state = np.array(after or (-1, 0, 0, clock.origin))
     runs = [np.empty((0, 2), np.int64)]
     anchors = []
@@ -52,44 +57,49 @@ def number_rows(times: Values, clock: Clock, scratch: Scratch, after: Position |
     max_gap = -1 if clock.max_gap is None else clock.max_gap
     for chunk in chunks(times):
         chunk = chunk.astype(np.int64)  # a copy, since a strided or read-only array would compile the kernel again
-        own_runs, own_anchors, own_breaks = _number(chunk, rows, state, clock.pace, clock.precision, max_gap)
-        runs.append(own_runs.copy())
-        breaks.append(own_breaks.copy())
-        if len(own_anchors):
-            anchors.append(scratch.keep(own_anchors))
+        new_runs, new_anchors, new_breaks = _number(chunk, rows, state, clock.pace, clock.precision, max_gap)
+        runs.append(new_runs.copy())
+        breaks.append(new_breaks.copy())
+        if len(new_anchors):
+            anchors.append(scratch.keep(new_anchors))
         rows += len(chunk)
     return Numbering(np.concatenate(runs), rows, anchors, np.concatenate(breaks))
 
 
 @kernel
 def _number(
-    times: Ints, first_row: int, state: Ints, pace: tuple[int, int, int, int], slack: int, max_gap: int
+    times: Ints, first_row: int, state: Ints, step_parts: StepParts, slack: int, max_gap: int
 ) -> tuple[Ints, Ints, Ints]:
-    """The runs, marks and breaks. `state` is a `Position`, and moves on. A regular series has a `max_gap` of -1."""
-    sample, last, anchor_sample, anchor_time = state[0], state[1], state[2], state[3]
-    step = pace[0] + pace[1] / pace[2]
-    runs, anchors = np.empty((len(times), 2), np.int64), np.empty((len(times), 2), np.int64)
+    """Return the runs, anchors and breaks of some rows.
+
+    `state` holds the last `TimedSample`, and is updated. A regular series has a `max_gap` of -1.
+    """
+    sample, last_time, anchor_sample, anchor_time = state[0], state[1], state[2], state[3]
+    step = step_parts[0] + step_parts[1] / step_parts[2]
+    runs = np.empty((len(times), 2), np.int64)
+    anchors = np.empty((len(times), 2), np.int64)
     breaks = np.empty(len(times), np.int64)
     run_count = anchor_count = break_count = 0
     for row, time in enumerate(times, first_row):
         steps = 1
-        elapsed = np.uint64(time) - np.uint64(last)  # over 292 years do not fit an int64
+        elapsed = np.uint64(time) - np.uint64(last_time)  # over 292 years do not fit an int64
         if sample >= 0 and max_gap < 0 and elapsed >= 1.5 * step:
             steps = int(min(elapsed / step + 0.5, _MOST_STEPS))
         elif sample >= 0 and max_gap >= 0 and elapsed > np.uint64(max_gap):
             breaks[break_count] = sample + 1
             break_count += 1
         sample = sample + steps
-        last = time
+        last_time = time
         if steps > 1 or row == 0:
             runs[run_count, 0], runs[run_count, 1] = row, sample
             run_count += 1
-        expected = time_after(anchor_time, sample - anchor_sample, pace)
+        expected = time_after(anchor_time, sample - anchor_sample, step_parts)
         if not time - slack <= expected <= time + slack:  # their difference could overflow
-            anchors[anchor_count, 0], anchors[anchor_count, 1] = anchor_sample, anchor_time = sample, time
+            anchors[anchor_count, 0] = anchor_sample = sample
+            anchors[anchor_count, 1] = anchor_time = time
             anchor_count += 1
     state[0] = sample
-    state[1] = last
+    state[1] = last_time
     state[2] = anchor_sample
     state[3] = anchor_time
     return runs[:run_count], anchors[:anchor_count], breaks[:break_count]

@@ -23,8 +23,8 @@ IDLE_STEP = (1 - TOLERANCE) * _TCOLLECTOR  # a series whose step is this long ma
 
 _SLOWEST_POLL = 60 * SECOND  # that is assumed while the step is unknown
 _SHORTEST_GUESS = 5 * SECOND
-_FEW = 4  # steps, which are believed only if they are a round length
-_BLOCK_ROWS = 1 << 11  # each may become 600
+_FEW = 4  # fewer steps are believed only if their length is a round one
+_BLOCK_ROWS = 1 << 11  # few, since each row may become 600
 
 
 class Restored(NamedTuple):
@@ -36,10 +36,10 @@ class Restored(NamedTuple):
 def restored_from_start(
     times: Values, values: Values, scratch: Scratch, stored: int = 0, holds: bool = False
 ) -> Restored:
-    """Return all rows of a series, with the repeats put back. The first `stored` rows have been restored before."""
-    head_times, head_values = np.asarray(times[:CHUNK]), np.asarray(values[:CHUNK])
+    """Return all rows of a series, with the repeats put back. The first `stored` rows were restored before."""
+    head_times = np.asarray(times[:CHUNK])
     steps = steps_between(head_times)
-    is_repeat = repeats_in(head_values)
+    is_repeat = repeats_in(np.asarray(values[:CHUNK]))
     has_heartbeat = bool(heartbeats(steps, is_repeat).any())
     step = _sending_step(head_times, steps, is_repeat, holds or has_heartbeat)
     if step is None:
@@ -55,6 +55,7 @@ def heartbeats(steps: Ints, is_repeat: Array, step: Array | float = _SLOWEST_POL
 
 
 def _short_repeats(steps: Ints, is_repeat: Array, step: Array | float) -> Array:
+    """Return whether each step leads to an unchanged value, no later than tcollector would send one."""
     return is_repeat & (steps <= _TCOLLECTOR + step + SECOND)
 
 
@@ -87,26 +88,27 @@ def restored(
     parts: list[tuple[Values, Values]] = []
     done = 0
     for first in range(changes[0].row, len(times) - 1, _BLOCK_ROWS):
-        own_times, own_values = (np.asarray(column[first : first + _BLOCK_ROWS + 1]) for column in (times, values))
-        steps = steps_between(own_times)
-        is_repeat = repeats_in(own_values)
+        block_times = np.asarray(times[first : first + _BLOCK_ROWS + 1])
+        block_values = np.asarray(values[first : first + _BLOCK_ROWS + 1])
+        steps = steps_between(block_times)
+        is_repeat = repeats_in(block_values)
         rows = first + np.arange(len(steps))
         step = change_steps[change_rows.searchsorted(rows, "right") - 1]
 
         is_short = _short_repeats(steps, is_repeat, step)
         is_heartbeat = heartbeats(steps, is_repeat, step) & (step < IDLE_STEP)
-        # A heartbeat shows that the sender holds its values, and a repeat that it sent any sooner that it does not.
-        is_telling = is_heartbeat | (is_short & (rows + 1 >= stored))
-        latest = np.maximum.accumulate(np.where(is_telling, np.arange(len(steps)), -1))
-        is_held = np.where(latest < 0, holds, is_heartbeat[latest])
-        holds = bool(is_held[-1])
+        # A heartbeat shows that the sender holds its values. A repeat that came any sooner shows that it does not.
+        is_evidence = is_heartbeat | (is_short & (rows + 1 >= stored))
+        latest = np.maximum.accumulate(np.where(is_evidence, np.arange(len(steps)), -1))
+        sender_holds = np.where(latest < 0, holds, is_heartbeat[latest])
+        holds = bool(sender_holds[-1])
 
-        is_flat = (is_short | (is_held & (steps <= _TELEGRAF + step))) & (step >= (1 - TOLERANCE) * SECOND)
+        is_flat = (is_short | (sender_holds & (steps <= _TELEGRAF + step))) & (step >= (1 - TOLERANCE) * SECOND)
         counts = np.where(is_flat, np.floor(steps / step + 0.5), 1).clip(1).astype(np.int64)
         if counts.max() > 1:
             offsets = count_up(np.zeros_like(counts), counts) * step.astype(np.int64).repeat(counts)
-            new_times = own_times[:-1].repeat(counts) + offsets
-            new_values = own_values[:-1].repeat(counts)
+            new_times = block_times[:-1].repeat(counts) + offsets
+            new_values = block_values[:-1].repeat(counts)
             parts += [(times[done:first], values[done:first]), (scratch.keep(new_times), scratch.keep(new_values))]
             done = first + len(steps)
     if not parts:

@@ -1,4 +1,4 @@
-"""Finding the clock behind a column of times."""
+"""Inferring a clock from a column of times."""
 
 import math
 from fractions import Fraction
@@ -13,7 +13,7 @@ from lumberyard.timing.clock import Clock, time_after
 SETTLED = 32  # samples. A shorter series may yet get another clock, so it keeps its times unrounded.
 GAP_STEPS = 10  # median steps: an irregular series' `max_gap`, unless it is given one
 
-_REGULAR_SHARE = 0.9
+_REGULAR_SHARE = 0.9  # of the steps must be equal in a regular series
 _MICROSECOND = 1000
 _LONGEST = 2**63 - 1  # nanoseconds, which is 292 years
 
@@ -26,7 +26,7 @@ def steps_between(times: Ints) -> Ints:
 
 
 def clock_for(times: Values, rate: Fraction | None = None, max_gap: int | None = None) -> Clock:
-    """The clock of times that never fall. If their source states a `rate`, they are regular."""
+    """Return the clock of times that never fall. If their source states a `rate`, they count as regular."""
     first = item(times, 0)
     if rate is not None:
         return Clock.of(rate, first)
@@ -39,8 +39,8 @@ def clock_for(times: Values, rate: Fraction | None = None, max_gap: int | None =
     is_equal = _equal_steps(steps, middle, unit)
     equal = steps[is_equal]
     if len(equal) < _REGULAR_SHARE * len(steps):
-        limit = max_gap or min(GAP_STEPS * (lower + middle) // 2, 2**62)
-        return Clock.of(_rate_of(middle), first)._replace(max_gap=limit)
+        longest_step = max_gap or min(GAP_STEPS * (lower + middle) // 2, 2**62)
+        return Clock.of(_rate_of(middle), first)._replace(max_gap=longest_step)
     if not np.count_nonzero(equal != middle):
         return Clock.of(_rate_of(middle), first)
     # The rounding errors in a run of steps cancel, but for one unit.
@@ -52,7 +52,7 @@ def clock_for(times: Values, rate: Fraction | None = None, max_gap: int | None =
 
 
 def _sampled_steps(times: Values) -> Ints:
-    """All of them or, beyond a million, runs from all over."""
+    """Return all the steps or, of over a million times, runs of steps from all parts."""
     if len(times) <= CHUNK:
         return steps_between(np.asarray(times))
     run = max(CHUNK // math.ceil(len(times) / CHUNK), 1000)
@@ -61,13 +61,13 @@ def _sampled_steps(times: Values) -> Ints:
 
 
 def _middle_two(steps: Ints) -> list[int]:
-    """Their mean is the median. Of an odd number, they are the same."""
-    places = [(len(steps) - 1) // 2, len(steps) // 2]
-    return np.sort(steps)[places].tolist()
+    """Return the two steps whose mean is the median."""
+    rows = [(len(steps) - 1) // 2, len(steps) // 2]
+    return np.sort(steps)[rows].tolist()
 
 
 def _unit_written(steps: Ints, first: int, typical: int) -> int:
-    """The last digit's unit, up to a second. Below a microsecond, digits are mostly the noise of floats."""
+    """Return the unit of the times' last digit, up to a second. Below a microsecond, digits are mostly float noise."""
     common = math.gcd(int(np.gcd.reduce(steps[:10_000])), first, SECOND)
     unit = 1
     while common % (10 * unit) == 0 or 10 * unit <= min(_MICROSECOND, typical // 100):
@@ -76,7 +76,10 @@ def _unit_written(steps: Ints, first: int, typical: int) -> int:
 
 
 def _equal_steps(steps: Ints, typical: int, unit: int) -> Array:
-    """A step that was rounded takes two neighbouring values. A step of one unit cannot have been."""
+    """Return whether each step equals the typical one, allowing for times that were rounded to `unit`.
+
+    A rounded step takes two neighbouring values. A step of one unit cannot have been rounded.
+    """
     if typical < 2 * unit:
         return steps == typical
     lower, upper = ((steps >= low) & (steps - unit <= low) for low in (typical - unit, typical))
@@ -84,7 +87,7 @@ def _equal_steps(steps: Ints, typical: int, unit: int) -> Array:
 
 
 def _simplest(step: Fraction, error: Fraction) -> Fraction:
-    """A simple fraction of a second that is this near."""
+    """Return a simple fraction of a second that lies within `error` of the step."""
     for denominator in (2**power for power in range(30)):
         near = (step / SECOND).limit_denominator(denominator) * SECOND
         if abs(near - step) < error:
@@ -98,7 +101,7 @@ def _rate_of(step: Fraction | int) -> Fraction:
 
 
 def started_at(clock: Clock, times: Values) -> Clock:
-    """The clock with the start that, once rounded like these times, gives them back."""
+    """Return the clock with an origin from which, once rounded as these times were, it gives them back."""
     head = np.asarray(times[:1000])
     unit = clock.precision or 1
     on_its_grid = clock.origin + int(round((int(head[0]) - clock.origin) / clock.step) * clock.step)

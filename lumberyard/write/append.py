@@ -1,4 +1,4 @@
-"""Adding samples. They go into new segments, which absorb the small ones before them."""
+"""Writing planned samples into new segments, which absorb the small segments before them."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
@@ -28,7 +28,7 @@ Planned = tuple[list[Piece], tuple[int, ...]]  # a segment's pieces, and the win
 
 @dataclass
 class Builder:
-    """Writes segments, with this process's threads."""
+    """Writes segments with this process's threads. Spark has a subclass that uses its executors."""
 
     store: Store
     settings: Settings
@@ -46,65 +46,76 @@ def append(
     builder: Builder | None = None,
     on_progress: ProgressCallback | None = None,
 ) -> Manifest:
-    store, settings, manifest = snapshot.store, snapshot.settings, snapshot.manifest
-    builder = builder or Builder(store, settings)
-    kept = _making_way(store, snapshot, series_writes)
+    """Write the blobs for these series, and return the manifest that names them. The caller publishes it."""
+    settings = snapshot.settings
+    builder = builder or Builder(snapshot.store, settings)
+    kept = _without_replaced_samples(snapshot, series_writes)
+    new_pieces = [piece for write in series_writes for piece in write.pieces]
     planned: list[Planned] = []
-    for pieces in plan_segments((piece for series_write in series_writes for piece in series_write.pieces), settings):
-        # Only the first of a dtype may absorb, or it would jump over the samples between.
-        is_first = all(earlier[0].dtype != pieces[0].dtype for earlier, _ in planned)
-        for segment in _absorbed(kept, pieces, settings) if is_first else ():
-            kept.remove(segment)
-            pieces += builder.pieces_of(snapshot.passing(segment))
-        is_tail = manifest.next_id > 0 and size_of(pieces) < settings.tail_samples
+    for pieces in plan_segments(new_pieces, settings):
+        # Only the first new segment of a dtype may absorb old ones, or it would jump over the samples between.
+        if all(earlier[0].dtype != pieces[0].dtype for earlier, _ in planned):
+            for segment in _segments_to_absorb(kept, pieces, settings):
+                kept.remove(segment)
+                pieces += builder.pieces_of(snapshot.passing(segment))
+        # A small appended segment is quick to scan and is soon absorbed, so it gets no trees.
+        is_tail = snapshot.manifest.next_id > 0 and size_of(pieces) < settings.tail_samples
         planned.append((pieces, () if is_tail else settings.windows))
 
     progress = Progress(sum(work_of(size_of(pieces), windows) for pieces, windows in planned), on_progress)
     segments = (*(segment.record for segment in kept), *builder.write(planned, progress))
-    return replace(_with_listings(store, snapshot, series_writes), segments=segments)
+    return replace(_write_catalogue_and_anchors(snapshot, series_writes), segments=segments)
 
 
 def difference(before: Snapshot, after: Snapshot, series_writes: Sequence[SeriesWrite]) -> Difference:
-    rows, skipped = sum(one.rows for one in series_writes), sum(one.extension.skipped for one in series_writes)
+    """Return what an append added and skipped, for its caller."""
+    rows = sum(write.rows for write in series_writes)
+    skipped = sum(write.extension.skipped for write in series_writes)
     return Difference(rows - skipped, range(before.manifest.next_id, after.manifest.next_id), skipped)
 
 
-def _with_listings(store: Store, snapshot: Snapshot, series_writes: Sequence[SeriesWrite]) -> Manifest:
-    """The manifest with all that the arrivals change but their samples."""
-    added = [series_write.final_listing() for series_write in series_writes if series_write.is_new]
-    extended = {
-        listing.first_id: [listing]
-        for listing in (series_write.final_listing() for series_write in series_writes if not series_write.is_new)
-        if listing != snapshot.catalogue.listing_of(listing.first_id)
-    }
-    extensions = {series_write.listing.first_id: series_write.extension for series_write in series_writes}
-    anchors = [(key, one.numbered.numbering.anchors, one.numbered.numbering.breaks) for key, one in extensions.items()]
-    renumbered = {key: one.renumbered_from for key, one in extensions.items() if one.renumbered_from is not None}
+def _write_catalogue_and_anchors(snapshot: Snapshot, series_writes: Sequence[SeriesWrite]) -> Manifest:
+    """Return the manifest with the series' new listings and time anchors. Its segments are still the old ones."""
+    added = []
+    changed = {}
+    anchors = []
+    renumbered_from = {}
+    for write in series_writes:
+        listing = write.final_listing()
+        if write.is_new:
+            added.append(listing)
+        elif listing != snapshot.catalogue.listing_of(listing.first_id):
+            changed[listing.first_id] = [listing]
+        numbering = write.extension.numbered.numbering
+        anchors.append((listing.first_id, numbering.anchors, numbering.breaks))
+        if write.extension.renumbered_from is not None:
+            renumbered_from[listing.first_id] = write.extension.renumbered_from
     return replace(
         snapshot.manifest,
         next_id=snapshot.manifest.next_id + sum(listing.rows for listing in added),
-        catalogue=write_catalogue(store, snapshot, extended, added),
-        marks=write_anchors(store, snapshot, anchors, renumbered),
+        catalogue=write_catalogue(snapshot.store, snapshot, changed, added),
+        marks=write_anchors(snapshot.store, snapshot, anchors, renumbered_from),  # the format's name for anchors
     )
 
 
-def _making_way(store: Store, snapshot: Snapshot, series_writes: Sequence[SeriesWrite]) -> list[Segment]:
-    """The segments, less the samples that late ones replace."""
+def _without_replaced_samples(snapshot: Snapshot, series_writes: Sequence[SeriesWrite]) -> list[Segment]:
+    """Return the stored segments, less the samples that these writes replace."""
     global_ranges = [
-        one.extension.replaced.clip(0, snapshot.series_spacing) + one.listing.first_id * snapshot.series_spacing
-        for one in series_writes
-        if len(one.extension.replaced)
+        write.extension.replaced.clip(0, snapshot.series_spacing) + write.listing.first_id * snapshot.series_spacing
+        for write in series_writes
+        if len(write.extension.replaced)
     ]
     if not global_ranges:
         return list(snapshot.segments)
-    records = without_ranges(store, snapshot, np.concatenate(global_ranges))
-    return Snapshot(store, replace(snapshot.manifest, segments=records), snapshot).segments
+    records = without_ranges(snapshot.store, snapshot, np.concatenate(global_ranges))
+    return Snapshot(snapshot.store, replace(snapshot.manifest, segments=records), snapshot).segments
 
 
-def _absorbed(segments: list[Segment], pieces: list[Piece], settings: Settings) -> list[Segment]:
+def _segments_to_absorb(segments: list[Segment], pieces: list[Piece], settings: Settings) -> list[Segment]:
+    """Return the last segments of the pieces' dtype that are small enough to be written again with them."""
     size = size_of(pieces)
     absorbed = []
-    for segment in reversed([one for one in segments if one.record.dtype == pieces[0].dtype.str]):
+    for segment in reversed([segment for segment in segments if segment.record.dtype == pieces[0].dtype.str]):
         length = segment.record.length
         if length >= max(_TIER_RATIO * size, settings.tail_samples) or size + length > capacity(settings):
             break

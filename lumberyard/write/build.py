@@ -1,4 +1,4 @@
-"""Making a new index: an append to an empty one."""
+"""Making a new index, which is an append to an empty one."""
 
 from collections.abc import Callable, Iterable
 from dataclasses import replace
@@ -26,39 +26,49 @@ _REMOTE_PAGE_BYTES = 1 << 12
 def choose_settings(
     surveyed: Survey, windows: Iterable[int] | None, whole: bool, basis: str, bandpass: Band | None = None
 ) -> Settings:
-    numberer = surveyed.options.numberer()
+    """Check a build's options against its data, and return the settings that the index keeps for life."""
     if basis not in get_args(BasisKind):
         raise InputError(f"The basis is 'fitted' or 'paa', not {basis!r}.")
     if whole:
-        lengths = sorted({numberer.as_new(one, whole).numbering.stop for one in surveyed.series})
-        if len(lengths) > 1:
-            raise InputError(
-                f"Whole series must have one length, but these have from {lengths[0]} to {lengths[-1]} samples. "
-                "Resample them, or index their windows instead."
-            )
-        if windows is not None and check_windows(windows) != tuple(lengths):
-            raise InputError("Whole series are compared at their own length. Leave out the windows.")
-        windows = lengths
+        windows = _whole_lengths(surveyed, windows)
     lengths_with_trees = check_windows(DEFAULT_WINDOWS if windows is None else windows)
     rate = None if surveyed.options.rate is None else exact_rate(surveyed.options.rate)
-    if bandpass is not None and (clock := numberer.as_new(surveyed.series[0]).clock) and clock.is_regular:
-        rate = clock.rate
-    is_dated = any(one.is_dated for one in surveyed.series)
-    rate_text = None if rate is None else str(rate)
+    if bandpass is not None:
+        clock = surveyed.options.numberer().as_new(surveyed.series[0]).clock
+        if clock and clock.is_regular:
+            rate = clock.rate
     return Settings(
         lengths_with_trees,
         bool(whole),
         basis,
-        rate_text,
-        is_dated,
+        None if rate is None else str(rate),
+        any(series.is_dated for series in surveyed.series),
         _check_band(bandpass, rate),
         surveyed.options.zone,
         surveyed.labels,
     )
 
 
+def _whole_lengths(surveyed: Survey, windows: Iterable[int] | None) -> list[int]:
+    """Return a list of the one length that whole series must share. Any `windows` must say the same."""
+    numberer = surveyed.options.numberer()
+    lengths = sorted({numberer.as_new(series, whole=True).numbering.stop for series in surveyed.series})
+    if len(lengths) > 1:
+        raise InputError(
+            f"Whole series must have one length, but these have from {lengths[0]} to {lengths[-1]} samples. "
+            "Resample them, or index their windows instead."
+        )
+    if windows is not None and check_windows(windows) != tuple(lengths):
+        raise InputError("Whole series are compared at their own length. Leave out the windows.")
+    return lengths
+
+
 def fitted_to(store: Store, settings: Settings) -> Settings:
-    """Over a network, each of a window search's many candidates costs a page. Whole series have few."""
+    """Return the settings with a page size that suits the store.
+
+    Over a network, each of a window search's many candidates costs a page, so pages are small. Whole series have few
+    candidates.
+    """
     return replace(settings, page_bytes=_REMOTE_PAGE_BYTES) if store.is_remote and not settings.whole else settings
 
 
@@ -77,6 +87,7 @@ def _check_band(band: Band | None, rate: Rate | None) -> Band | None:
 
 
 def check_vacant(store: Store, overwrite: bool) -> None:
+    """Refuse a location that holds other data, or an index that may not be overwritten."""
     if store.read_manifest() is not None:
         if not overwrite:
             raise LocationError(
@@ -96,19 +107,24 @@ def build_index(
     on_progress: ProgressCallback | None = None,
     attach: Callable[[], Attachment] | None = None,
 ) -> None:
-    """`attach` writes an application's own blobs, which are published in the same step as the series."""
+    """Store the surveyed series as a new index.
+
+    `attach` writes an application's own blobs, which are published in the same step as the series.
+    """
     empty = Snapshot(store, Manifest(settings))
     # Refuse what can be refused before the lease puts anything there.
     series_writes = plan_writes(empty, surveyed)
 
     def write() -> Manifest:
-        return replace(append(empty, series_writes, on_progress=on_progress), attachment=attach() if attach else None)
+        manifest = append(empty, series_writes, on_progress=on_progress)
+        return replace(manifest, attachment=attach() if attach else None)
 
     publish_new(store, overwrite, write)
 
 
 def publish_new(store: Store, overwrite: bool, write: Callable[[], Manifest]) -> None:
+    """Take the lease on a vacant location, and publish the manifest that `write` returns."""
     check_vacant(store, overwrite)
     with transaction(store):
-        check_vacant(store, overwrite)
+        check_vacant(store, overwrite)  # again, since another writer may have had the lease first
         store.publish(write().to_bytes())

@@ -1,4 +1,4 @@
-"""Which lengths have trees: checking them, and adding or dropping one later."""
+"""Checking the window lengths that get trees, and adding or dropping some later."""
 
 from collections.abc import Iterable
 from dataclasses import replace
@@ -16,6 +16,7 @@ from lumberyard.write.blobs.trees import with_trees
 
 
 def check_windows(windows: Iterable[int] | int) -> tuple[int, ...]:
+    """Return the lengths in order and without repeats. Refuse any that cannot have a tree."""
     lengths = list(windows) if isinstance(windows, Iterable) else [windows]
     for length in lengths:
         if not isinstance(length, int | np.integer) or not MIN_LENGTH <= length <= MAX_WINDOW:
@@ -32,6 +33,7 @@ def change_windows(
     drop: Iterable[int],
     on_progress: ProgressCallback | None = None,
 ) -> Manifest:
+    """Write trees for the added lengths, and return a manifest that has them and lacks the dropped ones."""
     settings = snapshot.settings
     added = set(check_windows(add))
     dropped = set(check_windows(drop))
@@ -41,7 +43,7 @@ def change_windows(
         raise InputError(f"There is no window of {min(absent)} to drop. The index has {list(settings.windows)}.")
     new = sorted(added - (set(settings.windows) - dropped))
     settings = replace(settings, windows=tuple(sorted(set(settings.windows) - dropped | added)))
-    progress = Progress(len(new) * sum(one.record.length for one in snapshot.segments), on_progress)
+    progress = Progress(len(new) * sum(segment.record.length for segment in snapshot.segments), on_progress)
     records = []
     for segment in snapshot.segments:
         record = with_trees(store, settings, snapshot.passing(segment), new, progress)

@@ -29,7 +29,7 @@ def find_damage(store: Store, on_progress: ProgressCallback | None = None) -> li
 
 
 def _faults_of(store: Store, manifest: Manifest, on_progress: ProgressCallback | None) -> list[str] | None:
-    """Return None if a writer deleted some of this manifest's blobs before they could be opened."""
+    """Return the faults of one state, or None if a writer deleted some of its blobs before they were opened."""
     try:
         return list(_inconsistencies(store, Snapshot(store, manifest), on_progress))
     except DamagedIndexError as error:
@@ -54,7 +54,9 @@ def _inconsistencies(store: Store, snapshot: Snapshot, on_progress: ProgressCall
         store.open(blob).require_all()
     if fault := _catalogue_fault(snapshot):
         yield f"{store.manifest_name}: {fault}. Build the index again."
-    progress = Progress(sum(one.record.length * (1 + len(one.trees)) for one in snapshot.segments), on_progress)
+    progress = Progress(
+        sum(segment.record.length * (1 + len(segment.trees)) for segment in snapshot.segments), on_progress
+    )
     for segment in map(snapshot.passing, snapshot.segments):
         record = segment.record
         parallel_map(lambda pages: pages.require_all(), segment.blobs)
@@ -67,7 +69,7 @@ def _inconsistencies(store: Store, snapshot: Snapshot, on_progress: ProgressCall
 
 
 def _catalogue_fault(snapshot: Snapshot) -> str | None:
-    """Each listed series holds samples up to its length, each once, and no others exist."""
+    """Return a fault unless the segments hold exactly the samples of the listed series, each once."""
     listed = 0
     for listing in snapshot.catalogue:
         for series_id in {listing.ids[0], listing.ids[-1]}:

@@ -15,10 +15,14 @@ from lumberyard.write.blobs.trees import with_trees
 
 
 def compact(store: Store, snapshot: Snapshot, on_progress: ProgressCallback | None = None) -> Manifest:
-    settings, catalogue = snapshot.settings, snapshot.catalogue
+    """Rewrite the segments, catalogue and anchors that can shrink, and return the manifest that names them."""
+    settings = snapshot.settings
+    catalogue = snapshot.catalogue
     groups = _neighbours(snapshot)
     stale = [len(group) > 1 or group[0].record.remaining is not None for group in groups]
-    samples = sum(one.live_size for group, is_stale in zip(groups, stale, strict=True) if is_stale for one in group)
+    samples = sum(
+        segment.live_size for group, is_stale in zip(groups, stale, strict=True) if is_stale for segment in group
+    )
     progress = Progress(work_of(samples, settings.windows), on_progress)
     records = []
     for group, is_stale in zip(groups, stale, strict=True):
@@ -38,6 +42,7 @@ def compact(store: Store, snapshot: Snapshot, on_progress: ProgressCallback | No
 
 
 def _neighbours(snapshot: Snapshot) -> list[list[Segment]]:
+    """Return the segments in groups of one dtype, each of which fits into one segment."""
     groups: list[list[Segment]] = []
     growing: dict[str, tuple[list[Segment], int]] = {}  # by dtype: the last group, and its size
     for segment in snapshot.segments:

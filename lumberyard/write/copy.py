@@ -1,7 +1,5 @@
 """Copying an index to another store, page for page."""
 
-from contextlib import suppress
-
 from lumberyard._util.progress import Progress, ProgressCallback
 from lumberyard.errors import DamagedIndexError
 from lumberyard.snapshot.snapshot import Snapshot
@@ -14,8 +12,11 @@ def copy_index(source: Store, target: Store, overwrite: bool, on_progress: Progr
     """Copy the state that the source has now, whatever writers do meanwhile. Every page is verified on its way."""
 
     def check_target() -> None:
-        with suppress(*[DamagedIndexError] if overwrite else []):  # a restore replaces an index that lost its manifest
+        try:
             check_vacant(target, overwrite)
+        except DamagedIndexError:
+            if not overwrite:  # a restore may replace an index that lost its manifest
+                raise
 
     with source.pinned():
         snapshot = Snapshot.newest(source)

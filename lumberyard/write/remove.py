@@ -1,4 +1,4 @@
-"""Removing series, or ranges of their samples. Segments keep the bytes until they are compacted or wholly dead."""
+"""Removing series, or ranges of their samples. A segment keeps the bytes until it is compacted or has none left."""
 
 from collections import defaultdict
 from collections.abc import Sequence
@@ -65,7 +65,7 @@ def plan_removal(
     """Work out what a removal takes from the series that fit the globs, or from all. Nothing is written."""
     snapshot.manifest.check_changeable()
     catalogue = snapshot.catalogue
-    listings = list(catalogue) if globs is None else [one for glob in globs for one in catalogue.matching(glob)]
+    listings = list(catalogue) if globs is None else [listing for glob in globs for listing in catalogue.matching(glob)]
     plan = RemovalPlan()
     if since is None and until is None:
         for listing in listings:
@@ -96,7 +96,8 @@ def _check_sample_numbers(listings: Sequence[Listing], since: Moment | None, unt
     if since is not None and (sample_number(since) or 0) < 0:
         raise InputError(f"Samples are numbered from 0, not from the end, so since cannot be {since}.")
     longest = max((listing.length for listing in listings), default=0)
-    if until is not None and listings and isinstance(number := plain(until), int) and number > longest:
+    number = None if until is None else plain(until)
+    if listings and isinstance(number, int) and number > longest:
         raise InputError(
             f"{number} is taken as a sample's number, and these series end at {longest:,}. Write a time like "
             f"2010-09-01, or sample:{number} if you mean all their samples."
@@ -104,13 +105,14 @@ def _check_sample_numbers(listings: Sequence[Listing], since: Moment | None, unt
 
 
 def _plan_range(plan: RemovalPlan, snapshot: Snapshot, listing: Listing, wanted: range, since: Moment | None) -> None:
+    """Add the removal of some samples of one series to the plan."""
     series_id = listing.first_id
-    held = snapshot.held_by(series_id)
-    if not np.diff(held.clip(wanted.start, wanted.stop)).any():
+    stored = snapshot.held_by(series_id)
+    if not np.diff(stored.clip(wanted.start, wanted.stop)).any():
         return
     # Trimming keeps a series' numbering even if it leaves nothing. A range with a start takes the end back.
-    if since is not None and wanted.stop >= held[-1, 1]:
-        earlier = held[held[:, 0] < wanted.start]
+    if since is not None and wanted.stop >= stored[-1, 1]:
+        earlier = stored[stored[:, 0] < wanted.start]
         if len(earlier):
             length = min(wanted.start, int(earlier[-1, 1]))
             if length < earlier[-1, 1] and sample_number(since) is None:
@@ -120,12 +122,13 @@ def _plan_range(plan: RemovalPlan, snapshot: Snapshot, listing: Listing, wanted:
         else:
             plan.dropped[series_id] = listing.name
     plan.ranges[series_id] = range(wanted.start, min(wanted.stop, snapshot.series_spacing))
-    plan.counts[listing.name] = int(np.diff(held.clip(wanted.start, wanted.stop)).sum())
+    plan.counts[listing.name] = int(np.diff(stored.clip(wanted.start, wanted.stop)).sum())
 
 
 def _padding_before(snapshot: Snapshot, listing: Listing, samples: range) -> int:
     """Count the NaNs at the end of these samples that only stand for the skipped steps before a removed sample."""
-    if not (listing.clock and listing.clock.is_regular and snapshot.calendar.has_dates(snapshot.axis_of(listing))):
+    clock = listing.clock and listing.clock.up_to(samples.stop)
+    if not (clock and clock.is_regular and snapshot.calendar.has_dates(snapshot.axis_of(listing))):
         return 0
     last = samples[-LONGEST_STORED - 1 :]
     is_present = ~np.isnan(read_stretch(snapshot, listing.first_id, last.start, last.stop))
@@ -133,7 +136,7 @@ def _padding_before(snapshot: Snapshot, listing: Listing, samples: range) -> int
 
 
 def remove(store: Store, snapshot: Snapshot, plan: RemovalPlan) -> Manifest:
-    """Carry out a plan. The samples that stay keep their numbers and times."""
+    """Carry out a plan, and return the new manifest. The samples that stay keep their numbers and times."""
     catalogue = snapshot.catalogue
     by_listing = defaultdict(list)
     for series_id in plan.dropped:
@@ -149,7 +152,7 @@ def remove(store: Store, snapshot: Snapshot, plan: RemovalPlan) -> Manifest:
         ]
 
     ranges = plan.ranges | dict.fromkeys(plan.dropped, range(snapshot.series_spacing))
-    rows = np.array([(series_id, one.start, one.stop) for series_id, one in ranges.items()], np.int64).reshape(-1, 3)
+    rows = np.array([(series_id, gone.start, gone.stop) for series_id, gone in ranges.items()], np.int64).reshape(-1, 3)
     return replace(
         snapshot.manifest,
         segments=without_ranges(store, snapshot, rows[:, :1] * snapshot.series_spacing + rows[:, 1:]),
@@ -159,12 +162,14 @@ def remove(store: Store, snapshot: Snapshot, plan: RemovalPlan) -> Manifest:
 
 
 def _without(listing: Listing, ids: list[int]) -> list[Listing]:
+    """Return the listings that remain of one that covers several series, once these ids are gone."""
     others = intervals.complement(np.array(ids)[:, None] + np.arange(2))
     runs, _ = intervals.overlaps(np.array([[listing.ids.start, listing.ids.stop]]), others)
     return [listing.part(range(start, stop)) for start, stop in runs.tolist()]
 
 
 def without_ranges(store: Store, snapshot: Snapshot, global_ranges: Ints) -> tuple[SegmentRecord, ...]:
+    """Return the segments' records without these ranges of global offsets. Only lists of spans are written."""
     others = intervals.complement(global_ranges)
     records = []
     for segment in snapshot.segments:

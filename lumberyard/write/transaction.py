@@ -1,4 +1,4 @@
-"""A change happens entirely or not at all."""
+"""Committing a change under the writer's lease, so that it happens entirely or not at all."""
 
 import secrets
 from collections.abc import Callable, Iterator
@@ -16,12 +16,13 @@ Change = Callable[[Store, Snapshot], Manifest]  # writes blobs, and returns the 
 
 
 def new_key(kind: str) -> str:
+    """Return an unused key for a blob of this kind."""
     return f"{kind}-{secrets.token_hex(8)}"
 
 
 @interruptible
 def commit(store: Store, change: Change, known: Snapshot) -> tuple[Snapshot, Snapshot]:
-    """Apply a change to the newest state, which may be later than the `known` one. Returns that state and the next."""
+    """Apply a change to the newest state, which may be later than `known`. Returns the states before and after."""
     read_manifest(store)  # or the lease would create a location that has been deleted
     with transaction(store):
         before = Snapshot.newest(store, known)
@@ -48,6 +49,5 @@ def _discard_leftovers(store: Store) -> None:
     # Failing here loses nothing, and the next writer tries again. An unreadable manifest keeps all its blobs.
     with suppress(LumberyardError):
         content = store.read_manifest()
-        store.discard_all_but(
-            set() if content is None else {blob.key for blob in Manifest.from_bytes(content, store).blobs()}
-        )
+        in_use = () if content is None else Manifest.from_bytes(content, store).blobs()
+        store.discard_all_but({blob.key for blob in in_use})

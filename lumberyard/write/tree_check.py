@@ -1,4 +1,4 @@
-"""A stored tree's invariants, against the samples."""
+"""Checking a stored tree against its own invariants and against the samples."""
 
 from itertools import pairwise
 
@@ -21,12 +21,14 @@ _LEAVES_A_TASK = 64
 
 
 def tree_fault(segment: Segment, tree: Tree, settings: Settings, progress: Progress) -> str | None:
+    """Return a description of the tree's first fault, or None if it is sound."""
     leaf_directory = tree.leaf_directory(Traffic())
     nodes = tree.nodes()
-    directory, sizes = leaf_directory.directory, leaf_directory.leaf_sizes
+    directory = leaf_directory.directory
+    sizes = leaf_directory.leaf_sizes
     leaf_nodes = np.flatnonzero(nodes.letters == LEAF)
-    own_sizes = (nodes.stops - nodes.starts)[leaf_nodes]
-    is_listed_alike = np.array_equal(nodes.letters, directory.letters) and np.array_equal(own_sizes, sizes)
+    node_sizes = (nodes.stops - nodes.starts)[leaf_nodes]
+    is_listed_alike = np.array_equal(nodes.letters, directory.letters) and np.array_equal(node_sizes, sizes)
     if not is_listed_alike or not _nodes_nest(nodes, directory.second_children.astype(np.int64)):
         return "its nodes do not divide their entries and words between their children"
     leaf_lows, leaf_highs = (from_groups(directory.boxes[:, side]) for side in (0, 1))
@@ -58,7 +60,10 @@ def tree_fault(segment: Segment, tree: Tree, settings: Settings, progress: Progr
 def _encoding_fault(
     segment: Segment, basis: Basis, positions: Ints, codes: Codes, nodes: Nodes, leaves: Ints
 ) -> str | None:
-    """Allows for another processor's rounding, which may put a value on the other side of a border."""
+    """Return a fault if a code or a leaf's word does not fit its window.
+
+    This allows for another processor's rounding, which may put a value on the other side of a border.
+    """
     points = project(segment.samples, positions, basis.vectors, basis.breakpoints)[0]
     if (np.abs((points / (basis.steps * UNIT)).clip(-MAX_CODE, MAX_CODE) - codes) > 0.501).any():
         return "a code does not describe its window"
@@ -70,6 +75,7 @@ def _encoding_fault(
 
 
 def _nodes_nest(nodes: Nodes, second_children: Ints) -> bool:
+    """Return whether each node's two children share out its entries and refine its word."""
     parents = np.flatnonzero(nodes.letters != LEAF)
     first = parents + 1
     second = second_children[parents].clip(max=len(nodes.starts) - 1)

@@ -111,3 +111,27 @@ def test_archives_with_shifted_years_and_forecasts_are_no_strays(build, rows):
     assert index.append_points(points_of(days[53:]))[1] == {}
     index.append(days[49:53])
     assert index.read("a").tolist() == days.tolist()
+
+
+def test_a_clock_that_sticks_at_one_wrong_date_twice_loses_nothing(tmp_path):
+    def row(time, value):
+        return pd.Series([float(value)], pd.to_datetime([time]), name="a")
+
+    times = pd.date_range("2024-01-01", periods=102, freq="min")
+    index = lumberyard.build(tmp_path, pd.Series(np.arange(100.0), times[:100], name="a"), [16])
+    for number in (100, 101):
+        index.append(row("2106-02-07", -number))
+        assert index.append(row(times[number], number)).samples == 1
+    stored = [index.read(series.name).tolist() for series in index.series()]
+    assert stored == [list(range(102)), [-100], [-101]]
+
+
+def test_a_stray_that_is_sent_again_is_moved_to_the_same_series(tmp_path, rows):
+    stray = timed([STRAY], [42.0])
+    index = lumberyard.build(tmp_path, pd.concat([rows[:100], stray]), [16])
+    index.append(pd.concat([rows[:200], stray]))
+    index.append(rows)
+    assert {series.name: index.read(series.name).tolist() for series in index.series()} == {
+        "a": rows.tolist(),
+        ASIDE: [42],
+    }

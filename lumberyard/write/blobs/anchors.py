@@ -1,4 +1,4 @@
-"""Changing the books of marks. As with segments, a new one absorbs the small ones before it."""
+"""Writing the tables of time anchors. As with segments, a new table absorbs the small ones before it."""
 
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from itertools import chain
@@ -16,7 +16,9 @@ from lumberyard.write.transaction import new_key
 
 _TABLE_PAGES = 1024  # about the most, which bounds the memory of a change
 _TIER_RATIO = 4
-_NO_ANCHORS, _NO_BREAKS = np.empty((0, 3), np.int64), np.empty((0, 2), np.int64)
+_BLOB_KIND = "marks"  # the stored format's word for time anchors, as in `Manifest.marks` and `Settings.page_marks`
+_NO_ANCHORS = np.empty((0, 3), np.int64)  # rows of (series, sample, time)
+_NO_BREAKS = np.empty((0, 2), np.int64)  # rows of (series, sample)
 
 
 def write_anchors(
@@ -25,9 +27,13 @@ def write_anchors(
     added: Sequence[tuple[int, Sequence[Values], Ints]] = (),
     dropped_from: Mapping[int, int] | None = None,
 ) -> tuple[Blob, ...]:
-    """`added` has series' ids, marks and breaks. `dropped_from` has the sample from which a series loses the old."""
+    """Write the tables that change, and return the blobs of all tables.
+
+    `added` holds series' ids, each with its new anchors and breaks. `dropped_from` maps a series' id to the sample from
+    which it loses its old ones.
+    """
     size = snapshot.settings.page_marks
-    kept = {one: (0, stop) for one, stop in (dropped_from or {}).items()}
+    kept = {series: (0, stop) for series, stop in (dropped_from or {}).items()}
     breaks = np.concatenate([_NO_BREAKS, *(_with_id(series, samples) for series, _, samples in added if len(samples))])
     new = [(series, part) for series, parts, _ in added for part in parts]
     tables = list(zip(snapshot.manifest.marks, snapshot.anchor_tables, strict=True))
@@ -40,19 +46,20 @@ def write_anchors(
     blobs = [blob for old, table in tables for blob in _trimmed(store, old, table, kept, size)]
     old_anchors = (_within(anchors, kept) for table in absorbed for anchors in table)
     breaks = np.concatenate([*(_within(table.directory.breaks, kept) for table in absorbed), breaks])
-    return (*blobs, *_write_tables(store, chain(old_anchors, (_with_id(*one) for one in new)), breaks, size))
+    new_anchors = (_with_id(series, part) for series, part in new)
+    return (*blobs, *_write_tables(store, chain(old_anchors, new_anchors), breaks, size))
 
 
 def without_stale_anchors(store: Store, snapshot: Snapshot) -> tuple[Blob, ...]:
-    """Return the books without the marks that time only trimmed samples."""
+    """Return the blobs of all tables, without the anchors that only trimmed samples needed."""
+    if not snapshot.anchor_tables:
+        return ()
     kept = {}
-    for listing in snapshot.catalogue if snapshot.anchor_tables else ():
-        if (
-            listing.clock
-            and listing.clock.has_anchors
-            and len(oldest := snapshot.oldest_needed_anchor(listing.first_id))
-        ):
-            kept[listing.first_id] = (int(oldest[0, SAMPLE]), listing.length)
+    for listing in snapshot.catalogue:
+        if listing.clock and listing.clock.has_anchors:
+            oldest = snapshot.oldest_needed_anchor(listing.first_id)
+            if len(oldest):
+                kept[listing.first_id] = (int(oldest[0, SAMPLE]), listing.length)
     tables = zip(snapshot.manifest.marks, snapshot.anchor_tables, strict=True)
     size = snapshot.settings.page_marks
     return tuple(blob for old, table in tables for blob in _trimmed(store, old, table, kept, size))
@@ -63,37 +70,41 @@ def _with_id(series: int, rows: Values) -> Ints:
 
 
 def _within(rows: Ints, kept: Mapping[int, tuple[int, int]]) -> Ints:
-    """The rows of (series, sample, ...) that are in their series' range of samples, if it has one."""
+    """Return the rows of (series, sample, ...) that lie in their series' `kept` range, if it has one."""
     ids, owners = np.unique(rows[:, 0], return_inverse=True)
-    starts, stops = np.array([kept.get(one, (0, 2**62)) for one in ids.tolist()], np.int64).reshape(-1, 2)[owners].T
+    ranges = np.array([kept.get(series, (0, 2**62)) for series in ids.tolist()], np.int64).reshape(-1, 2)
+    starts, stops = ranges[owners].T
     return rows[(starts <= rows[:, 1]) & (rows[:, 1] < stops)]
 
 
 def _trimmed(
     store: Store, blob: Blob, table: AnchorTable, kept: Mapping[int, tuple[int, int]], size: int
 ) -> list[Blob]:
+    """Return the blobs that hold a table's `kept` rows. It is written again only if it loses any."""
     if not kept or kept.keys().isdisjoint(table.directory.series.tolist()):
         return [blob]
     anchors = np.concatenate([_NO_ANCHORS, *table])
     breaks = table.directory.breaks
-    left = _within(anchors, kept), _within(breaks, kept)
-    is_same = (len(left[0]), len(left[1])) == (len(anchors), len(breaks))
-    return [blob] if is_same else list(_write_tables(store, left[:1], left[1], size))
+    kept_anchors = _within(anchors, kept)
+    kept_breaks = _within(breaks, kept)
+    if len(kept_anchors) == len(anchors) and len(kept_breaks) == len(breaks):
+        return [blob]
+    return list(_write_tables(store, [kept_anchors], kept_breaks, size))
 
 
 def _write_tables(store: Store, parts: Iterable[Ints], breaks: Ints, size: int) -> Iterator[Blob]:
-    """Each series' marks must come in order."""
+    """Write anchors, `size` to a page, and yield each table's blob. Each series' anchors must come in order."""
     waiting = [_NO_ANCHORS]
     count = 0
     for part in parts:
         waiting.append(part)
         count += len(part)
         if count >= size * _TABLE_PAGES:
-            yield store.write(new_key("marks"), _table_pages(np.concatenate(waiting), _NO_BREAKS, size))
+            yield store.write(new_key(_BLOB_KIND), _table_pages(np.concatenate(waiting), _NO_BREAKS, size))
             waiting = [_NO_ANCHORS]
             count = 0
     if count or len(breaks):
-        yield store.write(new_key("marks"), _table_pages(np.concatenate(waiting), breaks, size))
+        yield store.write(new_key(_BLOB_KIND), _table_pages(np.concatenate(waiting), breaks, size))
 
 
 def _table_pages(anchors: Ints, breaks: Ints, size: int) -> Iterator[Bytes]:

@@ -1,4 +1,4 @@
-"""Changing the list of series. Only the pages that change are written again."""
+"""Writing the catalogue, which lists the series. Only the pages that change are written again."""
 
 from collections.abc import Iterable, Mapping, Sequence
 
@@ -12,7 +12,10 @@ from lumberyard.write.transaction import new_key
 def write_catalogue(
     store: Store, snapshot: Snapshot, replaced: Mapping[int, Sequence[Listing]], added: Iterable[Listing] = ()
 ) -> tuple[CataloguePage, ...]:
-    """`replaced` maps a listing's first id to those that take its place. `added` have new ids."""
+    """Write the pages that change, and return all pages.
+
+    `replaced` maps a listing's first id to the listings that replace it. The `added` listings have new ids.
+    """
     catalogue = snapshot.catalogue
     size = snapshot.settings.catalogue_page_entries
     new = list(added)

@@ -26,23 +26,23 @@ class Piece(NamedTuple):
     def dtype(self) -> np.dtype[Any]:
         return np.dtype(np.float64) if self.bandpass else _as_stored(self.values.dtype)
 
-    def place(self, row: int) -> tuple[int, int]:
-        """The series and start of one of its samples or rows."""
+    def series_and_start(self, row: int) -> tuple[int, int]:
+        """Return the series' id and the sample's number at which one of the piece's samples or rows begins."""
         return (self.series + row, 0) if self.values.ndim == 2 else (self.series, self.start + row)
 
     def skip(self, count: int) -> "Piece":
-        """The piece without its first samples or rows."""
-        return Piece(*self.place(count), self.values[count:], self.bandpass)
+        """Return the piece without its first samples or rows."""
+        return Piece(*self.series_and_start(count), self.values[count:], self.bandpass)
 
 
 @cache
 def _as_stored(dtype: np.dtype[Any]) -> np.dtype[Any]:
-    """In native byte order. The two that kernels cannot read are widened, without loss."""
+    """Return the dtype in native byte order. Kernels cannot read bool or float16, so those are widened."""
     return np.dtype({"b1": "u1", "f2": "f4"}.get(dtype.str[1:], dtype.newbyteorder("=")))
 
 
 def pieces_of(segment: Segment, settings: Settings) -> list[Piece]:
-    """What has not been removed from a segment."""
+    """Return the pieces that have not been removed from a segment."""
     spans = segment.spans(Traffic())
     traffic = Traffic()
     segment.notice_changes()
@@ -55,9 +55,13 @@ def pieces_of(segment: Segment, settings: Settings) -> list[Piece]:
 
 
 def capacity(settings: Settings) -> int:
-    """The most samples in a segment. It bounds a build's memory, which follows the number of entries."""
-    cap, length = settings.segment_samples, settings.whole_length
-    return max(min(cap // 16, cap * 16 // length), 1) * length if length else cap
+    """Return the most samples in a segment. This bounds a build's memory, which follows the number of entries."""
+    most = settings.segment_samples
+    length = settings.whole_length
+    if not length:
+        return most
+    rows = min(most // 16, most * 16 // length)
+    return max(rows, 1) * length
 
 
 def plan_segments(pieces: Iterable[Piece], settings: Settings) -> Iterator[list[Piece]]:

@@ -1,4 +1,4 @@
-"""Writing one segment."""
+"""Writing one segment: its samples, then their summaries, then its trees."""
 
 from collections.abc import Iterator
 from dataclasses import replace
@@ -23,11 +23,13 @@ from lumberyard.write.transaction import new_key
 
 
 def work_of(samples: int, windows: tuple[int, ...]) -> int:
-    """What `write_segment` reports to its `progress` in all."""
+    """Return the total that `write_segment` reports to its `progress`."""
     return samples * (1 + len(windows))
 
 
 class Summary(NamedTuple):
+    """What a segment stores about its samples, so that a scan can pass over most of them."""
+
     levels: Floats
     shapes: Singles
     extremes: Floats
@@ -36,7 +38,7 @@ class Summary(NamedTuple):
 
     @classmethod
     def of(cls, samples: Samples, values: Array, settings: Settings) -> "Summary":
-        """`samples` and `values` are the same."""
+        """Summarise a segment's samples, which are given both in the kernels' form and as an array."""
         levels, shapes = summarize(samples, len(values), settings.whole_length)
         if settings.whole:  # a row is never cut
             return cls(levels, shapes, np.empty(0), *np.empty((2, 0, 2), np.int64))
@@ -44,7 +46,7 @@ class Summary(NamedTuple):
         return cls(levels, shapes, block_extremes(values), *stretches)
 
     def pages(self, page_bytes: int) -> list[Iterator[Bytes]]:
-        """Of the levels, the shapes and the extremes. Each begins a page."""
+        """Return the pages of the levels, of the shapes and of the extremes. Each column begins a page."""
         padded: list[list[Array]] = [
             [column, np.zeros(-column.nbytes % page_bytes, np.uint8)] for column in (self.levels, self.shapes)
         ]
@@ -55,7 +57,7 @@ def write_segment(
     store: Store, settings: Settings, pieces: list[Piece], windows: tuple[int, ...], progress: Progress
 ) -> SegmentRecord:
     """Store pieces of one dtype, with a tree for each of `windows`."""
-    (pieces, spans) = lay_out(pieces)
+    pieces, spans = lay_out(pieces)
     page_bytes = settings.page_bytes
     content = chain(converted(pieces, progress), [np.zeros(PADDING, np.uint8)])
     samples = store.write(new_key("samples"), paginate(content, page_bytes))
@@ -76,25 +78,27 @@ def contents_page(spans: Spans, flat: Ints, missing: Ints) -> Bytes:
 
 def record_of(pieces: list[Piece], settings: Settings, samples: Blob, summaries: Blob) -> SegmentRecord:
     ids = (pieces[0].series, pieces[-1].series + (len(pieces[-1].values) if settings.whole else 1))
-    reach = max(piece.start + piece.values.shape[-1] for piece in pieces)
-    return SegmentRecord(pieces[0].dtype.str, size_of(pieces), ids, reach, samples, summaries, {})
+    max_length = max(piece.start + piece.values.shape[-1] for piece in pieces)
+    return SegmentRecord(pieces[0].dtype.str, size_of(pieces), ids, max_length, samples, summaries, {})
 
 
 def lay_out(pieces: list[Piece]) -> tuple[list[Piece], Spans]:
-    """The pieces in order, and their spans. A piece that continues the one before it joins its span."""
+    """Return the pieces in order, and their spans. A piece that continues the one before it joins its span."""
     pieces = sorted(pieces, key=lambda piece: piece[:2])
     rows: list[list[int]] = []
-    position, end = 0, None
+    position = 0
+    end = None
     for piece in pieces:
         if piece[:2] != end:
             rows.append([piece.series, piece.start, position, 0])
         rows[-1][3] += piece.values.size
-        position = position + piece.values.size
-        end = piece.place(len(piece.values))
+        position += piece.values.size
+        end = piece.series_and_start(len(piece.values))
     return pieces, Spans(*np.array(rows).T.copy())
 
 
 def converted(pieces: list[Piece], progress: Progress) -> Iterator[Array]:
+    """Yield the pieces' samples in chunks, as they are stored: band-passed, or in their stored dtype."""
     for piece in pieces:
         for chunk in chunks(piece.values):
             progress.advance(chunk.size)

@@ -1,4 +1,4 @@
-"""Indexing window lengths over a segment's samples."""
+"""Writing a segment's trees, one for each window length."""
 
 from collections.abc import Iterable, Sequence
 from dataclasses import replace
@@ -21,14 +21,15 @@ from lumberyard.tree.layout import Shape
 from lumberyard.tree.regions import tree_pages
 from lumberyard.write.transaction import new_key
 
-_FITTED_WINDOWS, _FITTED_SAMPLES = 4096, 1 << 22  # a basis is fitted to no more than either
+_FITTED_WINDOWS = 4096  # a basis is fitted to no more windows than this...
+_FITTED_SAMPLES = 1 << 22  # ...and to no more samples than this
 _ENTRIES_A_TASK = 4096
 
 
 def write_trees(
     store: Store, settings: Settings, windows: Iterable[int], column: Column, spans: Spans, progress: Progress
 ) -> dict[int, Blob]:
-    """A length gets no tree if the segment holds no usable window of it."""
+    """Write the trees, and return their blobs by length. A length without a usable window gets no tree."""
     trees = {window: _write_tree(store, settings, window, column, spans, progress) for window in windows}
     return {window: blob for window, blob in trees.items() if blob}
 
@@ -36,7 +37,7 @@ def write_trees(
 def with_trees(
     store: Store, settings: Settings, segment: Segment, windows: Sequence[int], progress: Progress
 ) -> SegmentRecord:
-    """A stored segment's record, with trees for these lengths too."""
+    """Write trees of these lengths for a stored segment, and return its record with them."""
     if not windows:
         return segment.record
     segment.notice_changes()
@@ -46,7 +47,10 @@ def with_trees(
 
 
 def entry_positions(spans: Spans, shape: Shape, whole: bool) -> Ints:
-    """Each multiple of the stride, or each row's start, from which an entry's samples lie inside one span."""
+    """Return the positions that a tree indexes.
+
+    These are the multiples of the stride, or the starts of whole series, from which an entry lies inside one span.
+    """
     step = shape.length if whole else shape.stride
     firsts = -(-spans.positions // step) * step
     lasts = spans.positions + spans.lengths - shape.length
@@ -54,6 +58,7 @@ def entry_positions(spans: Spans, shape: Shape, whole: bool) -> Ints:
 
 
 def basis_for(column: Column, positions: Ints, window: int, settings: Settings) -> Basis:
+    """Return a basis that is fitted to a random sample of the entries at these positions."""
     shape = Shape.of(window, settings.whole)
     count = min(_FITTED_WINDOWS, _FITTED_SAMPLES // window, len(positions))
     chosen = np.sort(np.random.default_rng(0).choice(positions, count, replace=False))
@@ -63,7 +68,7 @@ def basis_for(column: Column, positions: Ints, window: int, settings: Settings) 
 
 
 def encoded(column: Column, positions: Ints, basis: Basis, progress: Progress) -> tuple[Entries, Ints]:
-    """The entries at these positions, and the rows of those without a missing sample."""
+    """Return the entries at these positions, and the rows of those entries that have no missing sample."""
     samples = as_samples(column.pages.data, column.values.dtype)
     entries = Entries.empty(positions, len(basis.steps) // TIER)
 

@@ -1,4 +1,4 @@
-"""Giving incoming series their ids, clocks and filters, or the place where they join a stored one."""
+"""Planning how each incoming series is stored: its id, its clock, its band-pass and the pieces to write."""
 
 import logging
 from collections.abc import Callable
@@ -28,6 +28,8 @@ _FILTER_STATES = 8  # are kept, so that the filter can go on exactly if the last
 
 
 class SeriesWrite(NamedTuple):
+    """The plan for one incoming series."""
+
     listing: Listing  # as it will be, but for the filter's state, which writing the pieces advances
     pieces: list[Piece]
     extension: Extension
@@ -35,7 +37,8 @@ class SeriesWrite(NamedTuple):
     rows: int  # the samples that came
 
     def final_listing(self) -> Listing:
-        ends = [(one.start + len(one.values), one.bandpass.state) for one in self.pieces if one.bandpass]
+        """Return the listing with the band-pass's last states. Call this after the pieces have been written."""
+        ends = [(piece.start + len(piece.values), piece.bandpass.state) for piece in self.pieces if piece.bandpass]
         if not ends or self.pieces[-1].values.ndim == 2:  # whole series never go on
             return self.listing
         history = [*self.listing.filter_history, *ends][-_FILTER_STATES:]
@@ -43,48 +46,65 @@ class SeriesWrite(NamedTuple):
 
 
 def as_for_append(snapshot: Snapshot, options: ReadOptions) -> ReadOptions:
-    """Local times that were read as UTC by oversight would land hours off, and look fine."""
+    """Return the reading options for an append, whose zone is the index's unless another is given.
+
+    Local times that were read as UTC by oversight would land hours off, and look fine.
+    """
     snapshot.manifest.check_changeable()  # before a long read
     return replace(options, zone=options.zone or snapshot.settings.zone)
 
 
 def plan_writes(snapshot: Snapshot, surveyed: Survey, refused: list[RefusedRows] | None = None) -> list[SeriesWrite]:
-    """Return how each series joins the index.
+    """Return how each series joins the index. Nothing is written.
 
     Rows that cannot be stored raise an error, unless `refused` is given. Then they are listed there, and the other
-    rows are admitted. In that case every series must have `times`.
+    rows are planned. In that case every series must have `times`.
     """
     snapshot.manifest.check_changeable()
     numberer = surveyed.options.numberer()
+    is_resampled = surveyed.options.resample is not None
+    is_live = refused is not None
     next_id = snapshot.manifest.next_id
     longest = max(snapshot.max_length, 1)
-    series_writes, undated = [], []
 
     def plan_write(series: Series) -> SeriesWrite:
-        series_write = _series_write(
-            snapshot, series, next_id, numberer, surveyed.options.resample is not None, refused is not None
-        )
-        if (next_id + series_write.is_new * series.count) * 3 * max(longest, series_write.listing.length) > 2**61:
-            raise InputError("So many series of so many steps cannot be numbered. Check the times, or use --resample.")
-        return series_write
+        write = _series_write(snapshot, series, next_id, numberer, is_resampled, is_live)
+        series_count = next_id + write.is_new * series.count
+        if series_count * 3 * max(longest, write.listing.length) > 2**61:
+            raise InputError(
+                f"With {series.name!r}, the count of series times the longest one's steps is too large, so the samples "
+                "cannot be numbered. Check the times, or use --resample."
+            )
+        return write
 
-    for one in surveyed.series:
-        series_write = plan_write(one) if refused is None else _without_refused_rows(plan_write, one, refused)
-        if series_write is None:
+    writes = []
+    undated = []
+    for series in surveyed.series:
+        write = plan_write(series) if refused is None else _without_refused_rows(plan_write, series, refused)
+        if write is None:
             continue
-        series_writes.append(series_write)
-        longest = max(longest, series_write.listing.length)
-        if series_write.is_new:
-            next_id += one.count
-            undated += [one.name] if snapshot.settings.is_dated and not one.is_dated else []
-    regular = (one for one in series_writes if one.listing.clock and len(one.extension.numbered.numbering.runs) > 1)
-    if numberer.max_gap and (holed := next(regular, None)):
-        _log.warning("--max-gap is for irregular series. %r is regular, so see --fill.", holed.listing.name)
+        writes.append(write)
+        longest = max(longest, write.listing.length)
+        if write.is_new:
+            next_id += series.count
+            if snapshot.settings.is_dated and not series.is_dated:
+                undated.append(series.name)
+
+    if numberer.max_gap:
+        _warn_if_regular(writes)
     if undated:
         if surveyed.options.rate is not None:
             raise InputError("The other series are dated, so a new one needs its --start (start=) too.")
         _log.warning("Series without a start, such as %r, get no times among dated ones.", undated[0])
-    return series_writes
+    return writes
+
+
+def _warn_if_regular(writes: list[SeriesWrite]) -> None:
+    """Warn once that `max_gap` does not close the holes of regular series."""
+    for write in writes:
+        if write.listing.clock and len(write.extension.numbered.numbering.runs) > 1:
+            _log.warning("--max-gap is for irregular series. %r is regular, so see --fill.", write.listing.name)
+            return
 
 
 def _series_write(
@@ -98,13 +118,14 @@ def _series_write(
         _check_years(series.name, series.times)
     if series.start is not None and series.rate is None:
         series = replace(series, rate=_known_rate(settings, stored))
-    # An append may be meant, and later rows can undo it. But a filter's state could not be had back.
+    # In a plain append a far date may be meant, and later rows can move it aside. A band-pass could not undo it.
     if (is_live or (stored and settings.bandpass)) and series.is_dated and len(series.values):
         refuse_strays(snapshot, series, is_live)
     listing = stored or _new_listing(snapshot, series, next_id)
-    extension = (
-        extend(snapshot, stored, series, numberer, is_resampled) if stored else _begin(settings, series, numberer)
-    )
+    if stored:
+        extension = extend(snapshot, stored, series, numberer, is_resampled)
+    else:
+        extension = _begin(settings, series, numberer)
     clock = extension.numbered.clock
     length = extension.numbered.numbering.stop
     pieces = _pieces(settings, listing, extension)
@@ -117,7 +138,7 @@ def _series_write(
 def _without_refused_rows(
     plan_write: Callable[[Series], SeriesWrite], series: Series, refused: list[RefusedRows]
 ) -> SeriesWrite | None:
-    """Admit the rows that no error blames, and list the others in `refused`. Returns None if no row is left."""
+    """Plan the rows that no error blames, and list the others in `refused`. Returns None if no row is left."""
     while len(series.values):
         try:
             return plan_write(series)
@@ -132,14 +153,15 @@ def _without_refused_rows(
 
 def _check_years(name: str, times: Values) -> None:
     if item(times, 0) <= -LATEST or item(times, -1) >= LATEST:
-        every = np.asarray(times)
+        all_times = np.asarray(times)
         raise RefusedRowsError(
             f"Series {name!r} has times outside the years 1678 to 2261. Check their unit, or leave those rows out.",
-            every[(every <= -LATEST) | (every >= LATEST)],
+            all_times[(all_times <= -LATEST) | (all_times >= LATEST)],
         )
 
 
 def _known_rate(settings: Settings, stored: Listing | None) -> Fraction:
+    """Return the rate for data that has only a start: its stored series' rate, or else the index's."""
     if stored and stored.clock:
         return stored.clock.rate
     if settings.rate is None:
@@ -148,13 +170,15 @@ def _known_rate(settings: Settings, stored: Listing | None) -> Fraction:
 
 
 def _begin(settings: Settings, series: Series, numberer: Numberer) -> Extension:
+    """Return the numbering and the stretches of a series that is not stored yet."""
     if not series.is_dated:
         # Among dated series, one dated 1970 would silently fall to the next removal of old data.
         rate = series.rate or (Fraction(settings.rate) if settings.rate else None)
         _check_filtered_rate(settings, series.name, rate)
         series = replace(series, rate=None if settings.is_dated else rate)
     numbered = numberer.as_new(series, settings.whole)
-    if series.is_dated and (clock := numbered.clock):
+    clock = numbered.clock
+    if series.is_dated and clock:
         _check_filtered_rate(settings, series.name, clock.rate if clock.is_regular and not clock.earlier else None)
     if not settings.whole:
         return Extension(numbered, list(numberer.stretches(series.values, numbered)))
@@ -196,8 +220,13 @@ def _new_listing(snapshot: Snapshot, series: Series, first_id: int) -> Listing:
     if series.values.ndim == 1:
         return Listing(first_id, series.name, 0)
     # Rows without a prefix are named by their ids. Others are numbered on from the last with that prefix.
-    last = snapshot.catalogue.runs.get(series.name, [Listing(0, "", 0, first_row=0, rows=0)])[-1]
-    first_row = (last.first_row or 0) + last.rows if series.name else first_id
+    earlier = snapshot.catalogue.runs.get(series.name)
+    if not series.name:
+        first_row = first_id
+    elif earlier:
+        first_row = (earlier[-1].first_row or 0) + earlier[-1].rows
+    else:
+        first_row = 0
     for name in snapshot.catalogue.singles:
         prefix, row = split_row_name(name)
         if prefix == series.name and row is not None and first_row <= row < first_row + series.count:

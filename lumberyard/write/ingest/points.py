@@ -25,18 +25,18 @@ class Point(NamedTuple):
 def plan_point_writes(
     snapshot: Snapshot, points: Sequence[Point]
 ) -> tuple[Snapshot, list[SeriesWrite], dict[int, str]]:
-    """Return the snapshot to append to, what can be stored, and why each other point is refused, by its position.
+    """Return the snapshot to append to, what can be stored, and why each other point is refused, by its number.
 
     Of several values for one time, the first counts, as it would if they came in separate appends.
     """
     values_of = defaultdict[str, dict[int, float]](dict)
     reasons = {}
-    for position, (name, time, value) in enumerate(points):
+    for number, (name, time, value) in enumerate(points):
         first = values_of[name].setdefault(time, value)
         if math.isnan(first):
             values_of[name][time] = value
         elif value != first and not math.isnan(value):
-            reasons[position] = f"Series {name!r} was sent two values for {iso_text(time)}: {first}, and then {value}."
+            reasons[number] = f"Series {name!r} was sent two values for {iso_text(time)}: {first}, and then {value}."
 
     refused = list[RefusedRows]()
     series = [_in_time_order(name, values) for name, values in values_of.items()]
@@ -44,9 +44,9 @@ def plan_point_writes(
     series_writes = plan_writes(snapshot, surveyed, refused)
 
     reason_at = {(rows.name, time): rows.reason for rows in refused for time in rows.times.tolist()}
-    for position, (name, time, _) in enumerate(points):
+    for number, (name, time, _) in enumerate(points):
         if (name, time) in reason_at:
-            reasons.setdefault(position, reason_at[name, time])
+            reasons.setdefault(number, reason_at[name, time])
     return snapshot, series_writes, reasons
 
 
