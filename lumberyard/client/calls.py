@@ -32,6 +32,8 @@ def _as_samples(response: urllib3.BaseHTTPResponse) -> tuple[Array, int | None]:
 
 
 class Service:
+    """The connections to one service, with its token."""
+
     def __init__(self, location: str, token: str | None) -> None:
         try:
             url = urllib3.util.parse_url(location)
@@ -41,14 +43,16 @@ class Service:
         except ValueError:  # its text may hold the token
             raise LocationError("That is no service's address. Write it like http://localhost:8642.") from None
         token = token or unquote((url.auth or "").partition(":")[2]) or os.environ.get("LUMBERYARD_TOKEN")
-        self._headers = {"Content-Type": "application/json", **({"Authorization": f"Bearer {token}"} if token else {})}
+        self._headers = {"Content-Type": "application/json"}
+        if token:
+            self._headers["Authorization"] = f"Bearer {token}"
 
     def close(self) -> None:
         self._pools = {}  # a pool closes its connections once no request is using it
 
     def get(self, path: str, decode: _Decoder = _as_json, **query: Any) -> Any:
-        given = {name: one for name, one in query.items() if one is not None}
-        return self._call(self._pool(), f"{path}?{urlencode(given)}", None, decode, _ONCE_MORE)
+        parameters = {name: value for name, value in query.items() if value is not None}
+        return self._call(self._pool(), f"{path}?{urlencode(parameters)}", None, decode, _ONCE_MORE)
 
     def get_samples(self, **query: Any) -> tuple[Array, int | None]:
         """Return as many samples as one answer holds, and the start of the rest."""

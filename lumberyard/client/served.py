@@ -33,7 +33,7 @@ _MATCHES_A_CALL = 500
 
 
 class ServedIndex(Index):
-    """It always answers from the service's newest state. Changes other than appends need the index's own location."""
+    """An index that is reached over HTTP. It answers from the service's newest state, and takes only appends."""
 
     def __init__(self, location: str, token: str | None = None) -> None:
         self._connect(Service(location, token))
@@ -52,17 +52,18 @@ class ServedIndex(Index):
         location, self._version = state
         self._connect(Service(location, None))
 
-    def _search(self, given: list[Pattern], options: Options) -> list[Matches]:
+    def _search(self, patterns: list[Pattern], options: Options) -> list[Matches]:
         keywords = _keywords(options)
+        if len(patterns) == 1:
+            reply = self._service.post("/search", _pattern(patterns[0]) | keywords)
+            return [self._matches(reply, patterns[0], options)]
         answers = []
-        if len(given) == 1:
-            return [self._matches(self._service.post("/search", _pattern(given[0]) | keywords), given[0], options)]
-        longest = max((one.values.size for one in given), default=1)
+        longest = max((pattern.values.size for pattern in patterns), default=1)
         size = max(min(_PATTERNS_A_CALL, _SAMPLES_A_CALL // longest, _MATCHES_A_CALL // (options.k or DEFAULT_K)), 1)
-        for part in (given[first : first + size] for first in range(0, len(given), size)):
-            body = {"patterns": [_pattern(one) for one in part], **keywords}
-            found = self._service.post("/search/batch", body)["answers"]
-            answers += [self._matches(answer, one, options) for answer, one in zip(found, part, strict=True)]
+        for part in (patterns[first : first + size] for first in range(0, len(patterns), size)):
+            body = {"patterns": [_pattern(pattern) for pattern in part], **keywords}
+            replies = self._service.post("/search/batch", body)["answers"]
+            answers += [self._matches(answer, pattern, options) for answer, pattern in zip(replies, part, strict=True)]
         return answers
 
     def _search_like(self, name: str, start: Moment, stop: Moment, options: Options) -> Matches:
@@ -79,8 +80,8 @@ class ServedIndex(Index):
 
     def _stretch(self, name: str, start: Moment | None, stop: Moment | None) -> tuple[range, int]:
         """Return the numbers of a stretch's samples, and how many of them lie in long holes."""
-        found = self._service.get("/stretch", series=name, start=_moment(start), stop=_moment(stop))
-        return range(found["start"], found["stop"]), found["absent"]
+        reply = self._service.get("/stretch", series=name, start=_moment(start), stop=_moment(stop))
+        return range(reply["start"], reply["stop"]), reply["absent"]
 
     def read(self, name: str, start: Moment | None = None, stop: Moment | None = None) -> Array:
         values, first = self._service.get_samples(series=name, start=_moment(start), stop=_moment(stop))
@@ -97,15 +98,15 @@ class ServedIndex(Index):
     def envelope(
         self, name: str, start: Moment | None = None, stop: Moment | None = None, columns: int = 1000
     ) -> Envelope:
-        found = self._service.get("/envelope", series=name, start=_moment(start), stop=_moment(stop), columns=columns)
-        times = None if found["times"] is None else np.rint(np.array(found["times"]) * 1e6).astype("datetime64[ns]")
-        lows, highs = (np.array(found[name], float) for name in ("lows", "highs"))
-        return Envelope(np.array(found["edges"]), lows, highs, times)
+        reply = self._service.get("/envelope", series=name, start=_moment(start), stop=_moment(stop), columns=columns)
+        times = None if reply["times"] is None else np.rint(np.array(reply["times"]) * 1e6).astype("datetime64[ns]")
+        lows, highs = (np.array(reply[name], float) for name in ("lows", "highs"))
+        return Envelope(np.array(reply["edges"]), lows, highs, times)
 
     def info(self) -> Info:
-        found = self._service.get("/info")
-        found |= {"windows": tuple(found["windows"]), "bandpass": found["bandpass"] and tuple(found["bandpass"])}
-        return Info(**{field.name: found[field.name] for field in fields(Info)})
+        reply = self._service.get("/info")
+        reply |= {"windows": tuple(reply["windows"]), "bandpass": reply["bandpass"] and tuple(reply["bandpass"])}
+        return Info(**{field.name: reply[field.name] for field in fields(Info)})
 
     @property
     def version(self) -> str:
@@ -114,9 +115,9 @@ class ServedIndex(Index):
     def series(self, first_id: int = 0) -> Iterator[SeriesInfo]:
         next_id: int | None = first_id
         while next_id is not None:
-            found = self._service.get("/series", first_id=next_id)
-            yield from map(self._series_info, found["series"])
-            next_id = found["next"]
+            reply = self._service.get("/series", first_id=next_id)
+            yield from map(self._series_info, reply["series"])
+            next_id = reply["next"]
 
     def series_info(self, name: str) -> SeriesInfo:
         return self._series_info(self._service.get("/series", name=name)["series"][0])
@@ -128,10 +129,11 @@ class ServedIndex(Index):
 
     def append(self, data: Data, *, progress: ProgressCallback | None = None, **reading: Any) -> Difference:
         surveyed = data if isinstance(data, Survey) else self.survey(data, **reading)
-        series = {one.name: _new_samples(one) for one in surveyed.series}
-        holes = {name: str(one) for name in ("fill", "max_gap") if (one := getattr(surveyed.options, name)) is not None}
-        found = self._service.post("/append", {"series": series, **holes}, is_repeatable=False)
-        return Difference(found["samples"], range(*found["new_ids"]), found["skipped"])
+        series = {incoming.name: _new_samples(incoming) for incoming in surveyed.series}
+        hole_options = {"fill": surveyed.options.fill, "max_gap": surveyed.options.max_gap}
+        holes = {name: str(value) for name, value in hole_options.items() if value is not None}
+        reply = self._service.post("/append", {"series": series, **holes}, is_repeatable=False)
+        return Difference(reply["samples"], range(*reply["new_ids"]), reply["skipped"])
 
     def refresh(self) -> bool:
         known = self._version
@@ -141,19 +143,21 @@ class ServedIndex(Index):
     def close(self) -> None:
         self._service.close()
 
-    def _series_info(self, one: dict[str, Any]) -> SeriesInfo:
+    def _series_info(self, entry: dict[str, Any]) -> SeriesInfo:
         def anchors_near(column: int, low: int, high: int) -> Array:
-            found = self._service.get("/anchors", series=one["name"], column=column, low=low, high=high)
-            return np.array(found["anchors"], np.int64).reshape(-1, 2)
+            reply = self._service.get("/anchors", series=entry["name"], column=column, low=low, high=high)
+            return np.array(reply["anchors"], np.int64).reshape(-1, 2)
 
-        timeline = one["clock"] and Timeline(
-            Clock.from_json([one["clock"][name] for name in Clock._fields]), anchors_near
-        )
-        return SeriesInfo(one["name"], one["id"], range(one["start"], one["stop"]), timeline)
+        timeline = None
+        if entry["clock"]:
+            clock = Clock.from_json([entry["clock"][name] for name in Clock._fields])
+            timeline = Timeline(clock, anchors_near)
+        return SeriesInfo(entry["name"], entry["id"], range(entry["start"], entry["stop"]), timeline)
 
-    def _matches(self, answer: dict[str, Any], given: Pattern | None, options: Options) -> Matches:
+    def _matches(self, answer: dict[str, Any], asked: Pattern | None, options: Options) -> Matches:
+        """Return a reply as `Matches`. The reply has the pattern only where it is not the one that was `asked`."""
         rows = answer["matches"]
-        pattern = np.array(answer["pattern"]) if "pattern" in answer or given is None else given.values
+        pattern = np.array(answer["pattern"]) if "pattern" in answer or asked is None else asked.values
         names = [row["series"] for row in rows]
         times = np.array([row["time"] and row["time"].removesuffix("Z") for row in rows], "datetime64[ns]")
         ids, starts = (np.array([row[name] for row in rows], np.int64) for name in ("id", "start"))
@@ -166,7 +170,8 @@ class ServedIndex(Index):
                 return np.array(sent[series_id, start])
             return self.read(name_of[series_id], start, start + length)
 
-        unseen, factor = answer.get("unseen_bound"), answer.get("factor", 1.0)
+        unseen = answer.get("unseen_bound")
+        factor = answer.get("factor", 1.0)
         lengths = np.array([row.get("length", len(pattern)) for row in rows], np.int64)
         return Matches(
             ids, starts, distances, correlations, pattern, options.normalize, answer["exact"],
@@ -176,6 +181,8 @@ class ServedIndex(Index):
 
 
 class _StoredNames:
+    """The names of an index's series. Each is looked up when it is asked for."""
+
     def __init__(self, index: Index) -> None:
         self._index = index
 
@@ -185,13 +192,16 @@ class _StoredNames:
         return False
 
 
-def _pattern(given: Pattern) -> dict[str, Any]:
-    extras: dict[str, Any] = {
-        "step": given.step and float(given.step / SECOND),
-        "headings": len(given.headings) > 1 and given.headings,
-    }
-    extras["pattern_lags"] = given.lags
-    return {"pattern": np.ascontiguousarray(given.values), **{name: one for name, one in extras.items() if one}}
+def _pattern(pattern: Pattern) -> dict[str, Any]:
+    """Return the fields that describe a pattern in a request."""
+    body: dict[str, Any] = {"pattern": np.ascontiguousarray(pattern.values)}
+    if pattern.step:
+        body["step"] = float(pattern.step / SECOND)
+    if len(pattern.headings) > 1:
+        body["headings"] = pattern.headings
+    if pattern.lags:
+        body["pattern_lags"] = pattern.lags
+    return body
 
 
 def _new_samples(series: Series) -> dict[str, Any]:
@@ -207,7 +217,7 @@ def _new_samples(series: Series) -> dict[str, Any]:
 
 
 def _keywords(options: Options) -> dict[str, Any]:
-    """JSON has no infinity. An open end of a range is null, and any other limit is just very large."""
+    """Return the options for a request. JSON has no infinity, so an infinite limit is sent as a very large one."""
     return {name: 1e300 if value == math.inf else value for name, value in options.given().items()}
 
 

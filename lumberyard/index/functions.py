@@ -42,7 +42,7 @@ def build(
         reading: How to read the data, such as `rate` and `start` for arrays, or `zone`. See `ReadOptions`.
     """
     store = store_at(location)
-    check_vacant(store, overwrite)
+    check_vacant(store, overwrite)  # before a long read
     surveyed = data if isinstance(data, Survey) else survey(data, whole=whole, **reading)
     settings = fitted_to(store, choose_settings(surveyed, windows, whole, basis, bandpass))
     build_index(store, surveyed, settings, overwrite, progress)

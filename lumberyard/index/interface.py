@@ -186,7 +186,7 @@ class Index(ABC):
     def _needs_the_store(self) -> NoReturn:
         raise InputError(f"{self._location} is a service, which cannot do this. Use the index's own location.")
 
-    # Its life
+    # Refreshing and closing
 
     @abstractmethod
     def refresh(self) -> bool:

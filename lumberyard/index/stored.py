@@ -3,7 +3,6 @@
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import suppress
 from functools import partial
-from itertools import chain
 from typing import Any
 
 import xxhash
@@ -49,7 +48,7 @@ from lumberyard.write.transaction import Change, commit
 
 
 class StoredIndex(Index):
-    """The public methods are described in `Index`."""
+    """An index that reads and writes its store itself. The public methods are described in `Index`."""
 
     def __init__(self, location: Location) -> None:
         self._store = store_at(location)
@@ -121,7 +120,7 @@ class StoredIndex(Index):
         return difference(*self._commit(read_and_append), series_writes)
 
     def append_points(self, points: Sequence[Point]) -> tuple[Difference, dict[int, str]]:
-        """Store the points that can be stored, in one commit. Also returns why each other was refused, by its position.
+        """Store the points that can be stored, in one commit. Also returns why each other was refused, by its number.
 
         This serves the service's /api/put, and is no part of the stable interface.
         """
@@ -147,8 +146,7 @@ class StoredIndex(Index):
         older_than: Duration | None = None,
         dry_run: bool = False,
     ) -> Removal:
-        lists = (name if isinstance(name, Iterable) and not isinstance(name, str) else [name] for name in names)
-        globs = [str(one) for one in chain.from_iterable(lists)] if names else None
+        globs = list(_each_name(names)) if names else None
         until = upper_limit(until, before, older_than)
         if globs is None and since is None and until is None:
             raise InputError("Name the series to remove, or give a limit such as --before or --older-than.")
@@ -218,6 +216,7 @@ class StoredIndex(Index):
         return is_newer
 
     def _commit(self, change: Change) -> tuple[Snapshot, Snapshot]:
+        """Publish a change, and move to the state after it. Returns the states before and after."""
         with self._writing.held():
             known = self.snapshot
             before, after = commit(self._store, change, known)
@@ -233,7 +232,16 @@ class StoredIndex(Index):
         return searcher
 
 
+def _each_name(names: Iterable[str | Iterable[str]]) -> Iterator[str]:
+    for name in names:
+        if isinstance(name, Iterable) and not isinstance(name, str):
+            yield from map(str, name)
+        else:
+            yield str(name)
+
+
 def _read_for(snapshot: Snapshot, data: Data, options: ReadOptions) -> Survey:
+    """Read data for an append, with the zone, the names and the labels that the index has."""
     return read_series(
         data,
         snapshot.settings.whole,

@@ -27,6 +27,7 @@ _log = logging.getLogger("lumberyard")
 @cache
 @interruptible
 def ensure_compiled() -> None:
+    """Compile the kernels, unless this machine's cache holds them already."""
     folder = warmup_folder(__name__)
     if folder is None:
         _log.warning("Compiling as needed, in every run. Set NUMBA_CACHE_DIR to a writable folder to do it once.")
@@ -41,6 +42,7 @@ def ensure_compiled() -> None:
 
 
 def run_every_kernel(location: str) -> None:
+    """Build and search two small indexes at this location, with data that calls each kernel once."""
     store = store_at(location)
     walk = np.random.default_rng(0).standard_normal(20_000).cumsum()
     ramp = np.arange(20_000) + 1e-3 * walk  # too even for float32

@@ -1,4 +1,8 @@
-"""Building and searching with Spark. Needs the `spark` extra here, and the same Lumberyard on every executor."""
+"""Building and searching with Spark. It needs the `spark` extra here, and the same Lumberyard on every executor.
+
+`jobs.py` follows the steps that `lumberyard.write` lists. `inputs.py` reads (long tables through `parquet.py` and
+`frames.py`), `planning.py` plans, and `segments.py` and `trees.py` write. Arrays pass between them by `staging.py`.
+"""
 
 from lumberyard.spark.jobs import accelerate, append, build, search_many
 from lumberyard.spark.tasks import session

@@ -15,7 +15,7 @@ from lumberyard.readers.tables import headings
 from lumberyard.readers.tables.cells import Kind, kind_of, to_numbers
 from lumberyard.readers.tables.times.timestamps import is_scale_certain
 
-PLACE = "place"  # a column that puts rows back in their first order
+ROW_NUMBER = "row_number"  # a column that puts rows back in their first order
 
 _log = logging.getLogger("lumberyard")
 _ROLES = {"series_column": "series", "time_column": "time", "value_column": "value"}
@@ -26,13 +26,15 @@ _NUMBERS = ("tinyint", "smallint", "int", "bigint", "float", "double", "decimal"
 
 @dataclass(frozen=True)
 class LongFrame:
-    frame: Any  # has the `numbered` columns, and `PLACE` if the order of rows matters
+    """A Spark DataFrame with a row for each time of each key, and how to read it."""
+
+    frame: Any  # has the `numbered` columns, and `ROW_NUMBER` if the order of rows matters
     options: ReadOptions  # they name every column's role, so that no task guesses
     rows: int
-    timeless: int  # of the rows
+    timeless: int  # how many of the rows have no time
     types: Mapping[str, Any] = field(default_factory=dict)  # in Arrow, of the columns that Spark holds as another
     key_order: Sequence[str] = ()  # if it is not alphabetical
-    splits_series: bool = True
+    splits_series: bool = True  # whether one series' rows may go to several tasks
 
 
 def key_names(options: ReadOptions) -> list[str]:
@@ -40,7 +42,7 @@ def key_names(options: ReadOptions) -> list[str]:
 
 
 def numbered(options: ReadOptions) -> dict[str, str]:
-    """The keys, times and values, by names that have no dots for Spark to parse."""
+    """Return the headings of the keys, times and values, by aliases that have no dots for Spark to parse."""
     names = [*key_names(options), *options.time_column, *options.value_column]
     return {f"column{number}": name for number, name in enumerate(names)}
 
@@ -50,11 +52,12 @@ def chosen_columns(frame: Any, options: ReadOptions) -> list[Any]:
 
 
 def heeds_order(options: ReadOptions) -> bool:
+    """Return whether the order of rows with one time affects what is stored."""
     return options.duplicates is not None or options.resample is not None
 
 
 def has_daylight_saving(options: ReadOptions, heading: str) -> bool:
-    """Then only the order of a series' rows tells the two passes through an hour apart."""
+    """Return whether local times may pass through an hour twice, which only the rows' order tells apart."""
     name = options.zone or headings.zone_in(heading)
     return name is not None and name != "UTC" and isinstance(zone_named(name), ZoneInfo)
 
@@ -63,24 +66,27 @@ def is_calendar_format(options: ReadOptions) -> bool:
     return options.date_format == "excel" or "%" in (options.date_format or "")
 
 
-def from_dataframe(data: Any, given: ReadOptions) -> LongFrame:
+def from_dataframe(data: Any, user_options: ReadOptions) -> LongFrame:
+    """Choose a DataFrame's columns, and settle what must be decided for all its rows at once."""
     from pyspark.sql import functions as sql
 
-    options = _with_roles(data.columns, given)
+    options = _with_roles(data.columns, user_options)
     frame = data.select(*chosen_columns(data, options))
     kinds = {name: kind.partition("(")[0] for name, kind in frame.dtypes}
-    time, values = frame.columns[len(key_names(options))], frame.columns[-len(options.value_column) :]
-    whole = [name for name in values if kinds[name] in _WHOLE]
+    time = frame.columns[len(key_names(options))]
+    values = frame.columns[-len(options.value_column) :]
+    integer_columns = [name for name in values if kinds[name] in _WHOLE]
     markers = to_numbers(pl.Series(options.missing, dtype=pl.String), options.decimal or ".", ())[0].tolist()
     times = sql.nanvl(time, sql.lit(None)) if kinds[time] in ("float", "double") else frame[time]
-    rows, timed, low, high, *holes = frame.agg(
-        sql.count("*"),
-        *(summary(times) for summary in (sql.count, sql.min, sql.max)),
-        *(sql.struct(sql.bool_or(sql.isnull(x)), sql.bool_or(frame[x].cast("double").isin(markers))) for x in whole),
-    ).head()
+    hole_tests = [
+        sql.struct(sql.bool_or(sql.isnull(name)), sql.bool_or(frame[name].cast("double").isin(markers)))
+        for name in integer_columns
+    ]
+    totals = frame.agg(sql.count("*"), sql.count(times), sql.min(times), sql.max(times), *hole_tests)
+    rows, timed, low, high, *holes = totals.head()
 
     # A hole turns a whole column into floats, and not only the rows of the task that meets it.
-    for name, (has_nulls, has_markers) in zip(whole, holes, strict=True):
+    for name, (has_nulls, has_markers) in zip(integer_columns, holes, strict=True):
         if has_nulls or has_markers:
             is_narrow = has_nulls and kinds[name] in _WHOLE[:3]
             frame = frame.withColumn(name, frame[name].cast("float" if is_narrow else "double"))
@@ -93,14 +99,17 @@ def from_dataframe(data: Any, given: ReadOptions) -> LongFrame:
     is_dated = kinds[time] in ("date", "timestamp_ntz") and not has_daylight_saving(options, heading)
     splits = is_one_column and (is_number or is_dated or kinds[time].split()[0] in ("timestamp", "interval"))
     if heeds_order(options) or not splits:
-        frame = frame.withColumn(PLACE, sql.monotonically_increasing_id())
+        frame = frame.withColumn(ROW_NUMBER, sql.monotonically_increasing_id())
     return LongFrame(frame, options, rows, rows - timed, splits_series=splits)
 
 
-def _with_roles(columns: Sequence[str], given: ReadOptions) -> ReadOptions:
-    roles: dict[str, Any] = {role: getattr(given, role) or [name] * (name in columns) for role, name in _ROLES.items()}
+def _with_roles(columns: Sequence[str], user_options: ReadOptions) -> ReadOptions:
+    """Return the options with each column's role named. By default the columns are series, time and value."""
+    roles: dict[str, Any] = {
+        role: getattr(user_options, role) or [name] * (name in columns) for role, name in _ROLES.items()
+    }
     roles["series_column"] = roles["series_column"] or ["none"]
-    options = replace(given, **roles)
+    options = replace(user_options, **roles)
     names = set(numbered(options).values())
     remedy = "with series_column, time_column and value_column."
     if not (options.time_column and options.value_column and names <= set(columns)):
@@ -108,7 +117,8 @@ def _with_roles(columns: Sequence[str], given: ReadOptions) -> ReadOptions:
             f"A Spark DataFrame needs columns named series, time and value, and this has {columns}. "
             f"Name its own {remedy}"
         )
-    if (others := [name for name in columns if name not in names]) and not all(getattr(given, x) for x in _ROLES):
+    others = [name for name in columns if name not in names]
+    if others and not all(getattr(user_options, role) for role in _ROLES):
         raise InputError(
             f"The DataFrame's columns {others} could name series or hold values. "
             f"Drop them, or name all that count {remedy}"
@@ -128,7 +138,7 @@ def _check_unit(options: ReadOptions, low: Any, high: Any, is_number: bool) -> N
 
 
 def map_rows(spark: Any, long: LongFrame, read: Callable[[pl.DataFrame], Any]) -> list[Any]:
-    """Each task gets a range of series and times, which may be a part of one huge series."""
+    """Return what `read` makes of each task's rows: a range of series and times, or a part of one huge series."""
     from pyspark import cloudpickle
     from pyspark.sql import functions as sql
 
@@ -140,17 +150,17 @@ def map_rows(spark: Any, long: LongFrame, read: Callable[[pl.DataFrame], Any]) -
     def read_partition(batches: Iterator[Any]) -> Iterator[Any]:
         import pyarrow
 
-        if own := list(batches):
-            table = pyarrow.Table.from_batches(own)
-            table = table.sort_by(PLACE) if PLACE in table.column_names else table
-            columns = {name: table[x].cast(types.get(name, table[x].type)) for x, name in names.items()}
+        if all_batches := list(batches):
+            table = pyarrow.Table.from_batches(all_batches)
+            table = table.sort_by(ROW_NUMBER) if ROW_NUMBER in table.column_names else table
+            columns = {name: table[alias].cast(types.get(name, table[alias].type)) for alias, name in names.items()}
             yield pyarrow.record_batch({"parts": [cloudpickle.dumps(read(pl.DataFrame(pyarrow.table(columns))))]})
 
     if long.timeless:  # they would be sorted together, and tell their task nothing about the times
         _log.warning("Passed over %s rows with no time.", f"{long.timeless:,}")
         frame = frame.dropna(subset=frame.columns[keys])
     # Spaces around a name do not make another series.
-    order = [sql.trim(sql.coalesce(frame[x].cast("string"), sql.lit(""))) for x in frame.columns[:keys]]
+    order = [sql.trim(sql.coalesce(frame[alias].cast("string"), sql.lit(""))) for alias in frame.columns[:keys]]
     order += [frame.columns[keys]] if long.splits_series else []
     count = max(-(-long.rows // _ROWS_A_TASK), spark.sparkContext.defaultParallelism)
     shared = frame.repartitionByRange(count, *order) if order else frame.repartition(1)

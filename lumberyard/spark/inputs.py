@@ -2,7 +2,6 @@
 
 from collections import defaultdict
 from collections.abc import Hashable, Iterator, Sequence
-from contextlib import suppress
 from dataclasses import dataclass, replace
 from functools import partial
 from itertools import chain, cycle
@@ -49,8 +48,8 @@ class Assignment:
 
 
 @dataclass(frozen=True)
-class Lessons:
-    """What some files have proved, as `Reading` keeps it."""
+class Inferences:
+    """What some files have shown about how to read all of them, as `Reading` keeps it."""
 
     date_order: str | None
     decimal: str | None
@@ -58,31 +57,40 @@ class Lessons:
     labels: dict[str, set[str]]
 
     @classmethod
-    def of_all(cls, each: Sequence["Lessons"]) -> "Lessons":
-        keys = defaultdict[Hashable, set[int]](set)
-        for headings, columns in chain.from_iterable(one.key_columns.items() for one in each):
-            keys[headings] |= columns
+    def of_all(cls, shares: Sequence["Inferences"]) -> "Inferences":
+        """Return what several tasks have inferred between them."""
+        date_order = decimal = None
+        key_columns = defaultdict[Hashable, set[int]](set)
         labels = defaultdict[str, set[str]](set)
-        for place, words in chain.from_iterable(one.labels.items() for one in each):
-            labels[place] |= words
-        orders, anchors = [one.date_order for one in each], [one.decimal for one in each]
-        return cls(next(filter(None, orders), None), next(filter(None, anchors), None), dict(keys), dict(labels))
+        for share in shares:
+            date_order = date_order or share.date_order
+            decimal = decimal or share.decimal
+            for headings, columns in share.key_columns.items():
+                key_columns[headings] |= columns
+            for key, words in share.labels.items():
+                labels[key] |= words
+        return cls(date_order, decimal, dict(key_columns), dict(labels))
 
-    def lacks(self, known: "Lessons") -> bool:
-        """Only tables, which all have an entry in `key_columns`, can be read in another way."""
-        differs = self.date_order not in (None, known.date_order) or self.decimal != known.decimal
-        differs = differs or any(settled_label(own) != settled_label(known.labels[x]) for x, own in self.labels.items())
-        return any(differs or own != known.key_columns[headings] for headings, own in self.key_columns.items())
+    def lacks(self, known: "Inferences") -> bool:
+        """Return whether these files could be read in another way, given what is `known` from all files."""
+        if not self.key_columns:  # only tables can be read in another way, and each has an entry there
+            return False
+        return (
+            self.date_order not in (None, known.date_order)
+            or self.decimal != known.decimal
+            or any(settled_label(words) != settled_label(known.labels[key]) for key, words in self.labels.items())
+            or any(columns != known.key_columns[headings] for headings, columns in self.key_columns.items())
+        )
 
-    def teach(self, reading: Reading) -> None:
+    def apply_to(self, reading: Reading) -> None:
         reading.date_order = self.date_order
         reading.decimal = self.decimal
-        reading.key_columns.update({headings: set(own) for headings, own in self.key_columns.items()})
-        reading.labels.update({place: set(own) for place, own in self.labels.items()})
+        reading.key_columns.update({headings: set(columns) for headings, columns in self.key_columns.items()})
+        reading.labels.update({key: set(words) for key, words in self.labels.items()})
 
 
 def read_on_cluster(spark: Any, data: Any, assignment: Assignment) -> tuple[Survey, list[Outline]]:
-    """The intake's samples are staged, or are still in the .npy files that they came in."""
+    """Return the survey of some data, and its outlines. The samples are staged, or are still in their .npy files."""
     from lumberyard.spark import frames, parquet
 
     labels: dict[str, str] = {}
@@ -105,12 +113,14 @@ def read_on_cluster(spark: Any, data: Any, assignment: Assignment) -> tuple[Surv
         by_name[part[0].name].append(part)
     groups = [(assignment, [*chain.from_iterable(share)]) for share in in_shares(spark, list(by_name.values()))]
     joined = tasks.without_notes(tasks.spread(spark, groups).map(tasks.as_task(tasks.with_notes(_join))).collect())
-    series = [one for own, _ in joined for one in own]
+    series = list(chain.from_iterable(share for share, _ in joined))
+    outlines = list(chain.from_iterable(share for _, share in joined))
     check_series(series, assignment.stored is not None)
-    return Survey(series, assignment.options, labels), [one for _, own in joined for one in own]
+    return Survey(series, assignment.options, labels), outlines
 
 
 def in_shares(spark: Any, items: Sequence[Any]) -> list[Sequence[Any]]:
+    """Cut the items into a few consecutive shares for each core."""
     size = -(-len(items) // (_TASKS_A_CORE * spark.sparkContext.defaultParallelism)) or 1
     return [items[first : first + size] for first in range(0, len(items), size)]
 
@@ -123,34 +133,42 @@ def _read_shares(
     What one file proves holds for the others, so a share is read again if other tasks found out more.
     """
 
-    def read(numbers: Sequence[int], known: Lessons | None) -> dict[int, Any]:
+    def read(numbers: Sequence[int], known: Inferences | None) -> dict[int, Any]:
         work = [(assignment, shares[number], len(shares) == 1, known) for number in numbers]
-        found = tasks.spread(spark, work).map(tasks.as_task(tasks.with_notes(_read_files))).collect() if work else []
-        return dict(zip(numbers, found, strict=True))
+        answers = tasks.spread(spark, work).map(tasks.as_task(tasks.with_notes(_read_files))).collect() if work else []
+        return dict(zip(numbers, answers, strict=True))
 
     results = read(range(len(shares)), None)
-    known = Lessons.of_all([lessons for (_, lessons), _ in results.values()])
-    results |= read([x for x, ((parts, own), _) in results.items() if parts is None or own.lacks(known)], known)
-    labels = Lessons.of_all([lessons for (_, lessons), _ in results.values()]).labels
+    known = Inferences.of_all([inferred for (_, inferred), _ in results.values()])
+    outdated = [number for number, ((parts, inferred), _) in results.items() if parts is None or inferred.lacks(known)]
+    results |= read(outdated, known)
+    labels = Inferences.of_all([inferred for (_, inferred), _ in results.values()]).labels
     parts = [part for parts, _ in tasks.without_notes(list(results.values())) for part in parts]
     return parts, settled_labels(labels)
 
 
 def _read_files(
-    assignment: Assignment, files: list[Found], are_all: bool, known: Lessons | None
-) -> tuple[list[Labelled] | None, Lessons]:
-    """There are no parts if a file is ambiguous, and other tasks have yet to be heard."""
+    assignment: Assignment, files: list[Found], are_all: bool, known: Inferences | None
+) -> tuple[list[Labelled] | None, Inferences]:
+    """Return the files' staged parts, and what was inferred from them.
+
+    The parts are None if a file is ambiguous and other tasks' files may yet settle it.
+    """
     reading = assignment.reading()
     parts = None
     if known:
-        known.teach(reading)
-    with suppress(*() if known or are_all else (AmbiguousError,)):
+        known.apply_to(reading)
+    try:
         parts = _staged(assignment, read_files(files, reading, are_all))
+    except AmbiguousError:
+        if known or are_all:
+            raise
     reading.log_notes()
-    return parts, Lessons(reading.date_order, reading.decimal, dict(reading.key_columns), dict(reading.labels))
+    return parts, Inferences(reading.date_order, reading.decimal, dict(reading.key_columns), dict(reading.labels))
 
 
 def _staged(assignment: Assignment, parts: Sequence[Part]) -> list[Labelled]:
+    """Return the parts with their arrays in the store. An array that several parts share is staged once."""
     stage = Stage(assignment.address)
     known = dict[int, Values]()
 
@@ -180,14 +198,15 @@ def _join(assignment: Assignment, parts: list[Labelled]) -> tuple[list[Series], 
 
 
 def _read_frame(spark: Any, long: "LongFrame", assignment: Assignment) -> list[Labelled]:
-    """The parts are in the order that gives them a local build's ids."""
+    """Return a long table's staged parts, in the order that gives them a local build's ids."""
     from lumberyard.spark.frames import map_rows
 
     read = tasks.as_task(tasks.with_notes(partial(_read_rows, replace(assignment, options=long.options))))
-    found = chain.from_iterable(tasks.without_notes(map_rows(spark, long, lambda rows: read([rows]))))
+    keyed_parts = chain.from_iterable(tasks.without_notes(map_rows(spark, long, lambda rows: read([rows]))))
     ranks = {key: rank for rank, key in enumerate(long.key_order)}
-    parts = [part for _, part in sorted(found, key=lambda one: (ranks.get(one[0], 0), one[0]))]
-    if (name := assignment.options.name) is None:
+    parts = [part for _, part in sorted(keyed_parts, key=lambda keyed: (ranks.get(keyed[0], 0), keyed[0]))]
+    name = assignment.options.name
+    if name is None:
         return parts
     distinct = {series.name: series for series, _ in parts}
     renamed = as_parts(Source(_ROWS, str(name), Reading(assignment.options)), distinct.values(), after_source=True)
@@ -196,11 +215,12 @@ def _read_frame(spark: Any, long: "LongFrame", assignment: Assignment) -> list[L
 
 
 def _read_rows(assignment: Assignment, rows: Any) -> list[tuple[str, Labelled]]:
-    """Each part comes with the key that named it."""
+    """Return the staged parts of one task's rows, each after the key that named it."""
     from lumberyard.readers.formats.frames import read_frame
     from lumberyard.readers.tables.naming.names import key_in
 
-    source = Source(_ROWS, "series", reading := assignment.reading())
+    reading = assignment.reading()
+    source = Source(_ROWS, "series", reading)
     columns = assignment.options.value_column
     parts = [Part(series, source) for series in read_frame(source, rows)]
     in_order = _staged(assignment, [Part(series, source) for series in join(parts, reading)])

@@ -1,4 +1,4 @@
-"""The jobs. The driver holds the lease and publishes once, and the executors do all else."""
+"""Spark's build, append, search and accelerate. The driver holds the lease and publishes, and executors do the rest."""
 
 import math
 from collections.abc import Callable, Iterable, Sequence
@@ -37,7 +37,8 @@ from lumberyard.write.transaction import commit
 
 OnRead = Callable[[list[Outline]], None]
 
-_MOST_PATTERNS, _REGIONS_A_TASK = 256, 8
+_MOST_PATTERNS = 256  # in one task
+_REGIONS_A_TASK = 8
 
 
 def build(
@@ -114,12 +115,12 @@ def search_many(
     location: Location, patterns: Iterable[Any], k: int | None = None, *, spark: Any = None, **options: Any
 ) -> list[Matches]:
     """`Index.search_many`, on a cluster, and always exact. A task searches one segment, and has no scan limit."""
-    chosen = replace(Options(k, **options), scan_limit=math.inf)
-    given = [as_pattern(pattern) for pattern in patterns]
-    if not chosen.exact or chosen.epsilon or chosen.time_budget is not None:
+    checked = replace(Options(k, **options), scan_limit=math.inf)
+    all_patterns = [as_pattern(pattern) for pattern in patterns]
+    if not checked.exact or checked.epsilon or checked.time_budget is not None:
         raise InputError("A search on the cluster is exact. Leave out --approximate, --epsilon and --time-budget.")
     searcher = Searcher(Snapshot.newest(store_at(location)), partial(_search_on_cluster, _ready(spark)))
-    return list(map(NoteLogger().logged, searcher.search(given, chosen)))
+    return list(map(NoteLogger().logged, searcher.search(all_patterns, checked)))
 
 
 def _search_on_cluster(spark: Any, selector: Selector, requests: Sequence[Request], deadline: float) -> list[Matches]:
@@ -127,15 +128,16 @@ def _search_on_cluster(spark: Any, selector: Selector, requests: Sequence[Reques
     address = snapshot.store.address
     manifest = snapshot.manifest.to_bytes()
     segments = max(len(snapshot.segments), 1)
-    size = min(-(-len(requests) * segments // spark.sparkContext.defaultParallelism) or 1, _MOST_PATTERNS)
+    searches_a_core = math.ceil(len(requests) * segments / spark.sparkContext.defaultParallelism)
+    size = min(searches_a_core or 1, _MOST_PATTERNS)
     shares = [
         (segment, first, requests[first : first + size])
         for segment in range(segments)
         for first in range(0, len(requests), size)
     ]
 
-    def search(segment: int, first: int, own: Sequence[Request]) -> list[tuple[int, ShareResult]]:
-        return list(enumerate(search_share(_selector_in_task(address, manifest), own, segment), first))
+    def search(segment: int, first: int, batch: Sequence[Request]) -> list[tuple[int, ShareResult]]:
+        return list(enumerate(search_share(_selector_in_task(address, manifest), batch, segment), first))
 
     with tasks.reporting():
         results = tasks.spread(spark, shares).flatMap(tasks.as_task(search)).reduceByKey(ShareResult.joined)
@@ -158,7 +160,7 @@ def accelerate(location: Location, *, spark: Any = None) -> list[Verdict]:
             return number, (regions.start, job.train(tasks.store_in_task(address), subjects[number], regions))
 
         def judge(number: int, parts: list[tuple[int, list[job.Trained]]]) -> tuple[int, job.Judged]:
-            trained = [pages for _, own in sorted(parts, key=lambda part: part[0]) for pages in own]
+            trained = [pages for _, share in sorted(parts, key=lambda part: part[0]) for pages in share]
             tasks.check_complete(len(trained), subjects[number].regions)
             return number, job.judge(tasks.store_in_task(address), subjects[number], trained)
 
@@ -187,5 +189,6 @@ def _selector_in_task(address: str, manifest: bytes) -> Selector:
 
 
 def _ready(spark: Any) -> Any:
+    """Return the given session or else the running one, once the kernels are compiled."""
     ensure_compiled()
     return spark or tasks.session()

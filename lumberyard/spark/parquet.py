@@ -1,5 +1,6 @@
 """Long Parquet files as one table, which Spark can split and sort, if that gives what reading each file would."""
 
+import re
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 from itertools import accumulate, chain
@@ -28,6 +29,7 @@ _WHOLE |= {"uint8": "short", "uint16": "int", "uint32": "long", "uint64": "decim
 _NUMBERS = _WHOLE | {"float": "float", "double": "double"}
 _TIMES = {"timestamp": "long", "duration": "long", "date32": "int"}
 _ROWS_A_KEY = 4
+_GLOB_CHARACTER = re.compile(r"[\\*?\[\]{}]")  # Hadoop takes each path for a glob
 
 
 class Layout(NamedTuple):
@@ -40,7 +42,7 @@ class Layout(NamedTuple):
 
 
 @dataclass
-class Survey:
+class Findings:
     """What one task found in its files."""
 
     layouts: set[Layout] = field(default_factory=set)
@@ -52,25 +54,25 @@ class Survey:
 
 
 def as_long_frame(spark: Any, shares: list[Sequence[Found]], options: ReadOptions) -> frames.LongFrame | None:
-    """None if the files must be read one by one."""
+    """Return the files as one table, or None if they must be read one by one."""
     is_named = options.name_by_file or options.name is not None
     if is_named or options.input_format not in (None, "parquet"):
         return None
     if not all(_suits_spark(file, options) for file in chain(*shares)):
         return None
-    found = tasks.spread(spark, [(share, options) for share in shares]).map(tasks.as_task(_survey)).collect()
-    layouts = {layout for one in found if one for layout in one.layouts}
-    if not all(found) or len(layouts) != 1 or not any(one.are_keys_evident for one in found):
+    all_findings = tasks.spread(spark, [(share, options) for share in shares]).map(tasks.as_task(_inspect)).collect()
+    layouts = {layout for findings in all_findings if findings for layout in findings.layouts}
+    if not all(all_findings) or len(layouts) != 1 or not any(findings.are_keys_evident for findings in all_findings):
         return None
     (layout,) = layouts
-    ends = [end for one in found for end in one.time_ends]
+    ends = [end for findings in all_findings for end in findings.time_ends]
     if ends and not is_scale_certain(options, layout.options.time_column[0], min(ends), max(ends)):
         return None
-    rows = {path: count for one in found for path, count in one.rows.items()}
-    keys = list(dict.fromkeys(key for one in found for key in one.keys))
+    rows = {path: count for findings in all_findings for path, count in findings.rows.items()}
+    keys = list(dict.fromkeys(key for findings in all_findings for key in findings.keys))
     frame = _opened(spark, layout, rows)
     count = sum(rows.values())
-    timed = sum(sum(one.timed) for one in found)
+    timed = sum(sum(findings.timed) for findings in all_findings)
     return frames.LongFrame(frame, layout.options, count, count - timed, dict(layout.arrow_types), keys)
 
 
@@ -85,12 +87,14 @@ def _suits_spark(file: Found, options: ReadOptions) -> bool:
 
 
 def _opened(spark: Any, layout: Layout, rows: dict[Path, int]) -> Any:
+    """Return the files as one DataFrame, with each row's number among them all if their order matters."""
     from pyspark.sql import functions as sql
 
     names = frames.numbered(layout.options).values()
     paths = [path.resolve() for path in rows]
-    schema = ", ".join(f"`{x.replace('`', '``')}` {kind}" for x, kind in zip(names, layout.spark_types, strict=True))
-    escaped = ["file:" + "".join("\\" * (x in "\\*?[]{}") + x for x in str(path)) for path in paths]
+    columns_and_types = zip(names, layout.spark_types, strict=True)
+    schema = ", ".join(f"`{name.replace('`', '``')}` {kind}" for name, kind in columns_and_types)
+    escaped = ["file:" + _GLOB_CHARACTER.sub(r"\\\g<0>", str(path)) for path in paths]
     frame = spark.read.schema(schema).option("recursiveFileLookup", True).parquet(*escaped)
     columns = frames.chosen_columns(frame, layout.options)
     if not frames.heeds_order(layout.options):
@@ -99,31 +103,32 @@ def _opened(spark: Any, layout: Layout, rows: dict[Path, int]) -> Any:
     firsts = dict(zip(map(str, paths), accumulate(rows.values(), initial=0), strict=False))
     addresses = [address for (address,) in frame.select("file_path").distinct().collect()]
     files = spark.createDataFrame(
-        [(x, firsts[unquote(urlsplit(x).path)]) for x in addresses], "file_path string, first long"
+        [(address, firsts[unquote(urlsplit(address).path)]) for address in addresses], "file_path string, first long"
     )
-    place = (sql.col("first") + sql.col("row_index")).alias(frames.PLACE)
-    return frame.join(sql.broadcast(files), "file_path").select(*frames.numbered(layout.options), place)
+    row_number = (sql.col("first") + sql.col("row_index")).alias(frames.ROW_NUMBER)
+    return frame.join(sql.broadcast(files), "file_path").select(*frames.numbered(layout.options), row_number)
 
 
-def _survey(files: Sequence[Found], options: ReadOptions) -> Survey | None:
-    """A file that cannot be read is left to the usual reader, which says why."""
-    survey = Survey()
+def _inspect(files: Sequence[Found], options: ReadOptions) -> Findings | None:
+    """Return what some files hold, or None if Spark cannot read one. The usual reader then says what is wrong."""
+    findings = Findings()
     try:
         for file in files:
             if rows := scan_parquet(source_of(file, Reading(options))).select(pl.len()).collect().item():
-                if not _add_file(survey, file, options):
+                if not _add_file(findings, file, options):
                     return None
-                survey.rows[file.path] = rows
+                findings.rows[file.path] = rows
     except (InputError, pl.exceptions.PolarsError, OSError, ValueError):
         return None
-    return survey
+    return findings
 
 
-def _add_file(survey: Survey, file: Found, options: ReadOptions) -> bool:
-    """Add a file to the survey. Return False if Spark's reader will not do for it."""
+def _add_file(findings: Findings, file: Found, options: ReadOptions) -> bool:
+    """Add a file to the findings. Return False if Spark's reader will not do for it."""
     source = source_of(file, Reading(options))
     roles = assign_roles(source, options, parquet_table(source).columns, has_header=True)
-    if not (layout := _layout(file.path, roles, options)):
+    layout = _layout(file.path, roles, options)
+    if not layout:
         return False
     scan = scan_parquet(source)
     (time,) = layout.options.time_column
@@ -132,27 +137,30 @@ def _add_file(survey: Survey, file: Found, options: ReadOptions) -> bool:
     if day_of(file.partition) and schema[time] not in (pl.Datetime, pl.Date):
         return False  # these could be times of day, which count from the partition's date
     # A hole makes floats of the integers of its own file.
-    whole = scan.select(pl.nth(one.number) for one in roles.values if schema[one.name].is_integer())
-    if len(whole.collect_schema()) and (options.missing or any(whole.null_count().collect(engine="streaming").row(0))):
-        return False
+    integers = scan.select(pl.nth(column.number) for column in roles.values if schema[column.name].is_integer())
+    if len(integers.collect_schema()):
+        if options.missing:
+            return False
+        if any(integers.null_count().collect(engine="streaming").row(0)):
+            return False
     times = pl.nth(roles.time[0].number)
     scan = scan.filter(times.is_not_nan() if schema[time].is_float() else times.is_not_null())
     if schema[time].is_numeric():
         ends = scan.select(low=times.min(), high=times.max()).collect(engine="streaming").row(0)
-        survey.time_ends.extend(end for end in ends if end is not None)
+        findings.time_ends.extend(end for end in ends if end is not None)
 
     named = scan.select(
-        pl.nth(one.number).cast(pl.String).fill_null("").alias(f"key{one.number}") for one in roles.keys
+        pl.nth(column.number).cast(pl.String).fill_null("").alias(f"key{column.number}") for column in roles.keys
     )
     counts = named.group_by(pl.all()).len().collect(engine="streaming")
     words = counts.drop("len")
     if not words.equals(words.select(pl.all().str.strip_chars().str.normalize("NFC"))):
         return False  # Spark would part two spellings of one name
-    survey.layouts.add(layout)
-    survey.timed.append(int(counts["len"].sum()))
-    survey.keys.update(dict.fromkeys(sorted(map("/".join, words.rows()))))
-    if not survey.are_keys_evident:
-        survey.are_keys_evident = bool(options.series_column) or _keys_name_series(counts, layout.options)
+    findings.layouts.add(layout)
+    findings.timed.append(int(counts["len"].sum()))
+    findings.keys.update(dict.fromkeys(sorted(map("/".join, words.rows()))))
+    if not findings.are_keys_evident:
+        findings.are_keys_evident = bool(options.series_column) or _keys_name_series(counts, layout.options)
     return True
 
 
@@ -166,41 +174,43 @@ def _keys_name_series(counts: pl.DataFrame, roles: ReadOptions) -> bool:
     keys.columns = list(roles.series_column)
     times = pl.Series(roles.time_column[0], np.arange(len(keys)).astype("M8[ms]"))
     table = keys.with_columns(times, *(pl.lit(0.5).alias(name) for name in roles.value_column))
-    given = ReadOptions(time_column=roles.time_column, value_column=roles.value_column)
+    without_keys = ReadOptions(time_column=roles.time_column, value_column=roles.value_column)
 
     def names(options: ReadOptions) -> list[str]:
         return [series.name for series in read_frame(Source("", "series", Reading(options)), table)]
 
-    return names(given) == names(replace(given, series_column=roles.series_column))
+    return names(without_keys) == names(replace(without_keys, series_column=roles.series_column))
 
 
-def _layout(path: Path, roles: Roles, given: ReadOptions) -> Layout | None:
+def _layout(path: Path, roles: Roles, user_options: ReadOptions) -> Layout | None:
+    """Return a file's layout, or None if Spark would not read its columns as the local reader does."""
     import pyarrow.parquet
 
     metadata = pyarrow.parquet.read_metadata(path)
     schema = metadata.schema.to_arrow_schema()
     columns = [*roles.keys, *roles.time, *roles.values]
-    if not (roles.keys and len(roles.time) == 1 and roles.values) or len({x.number for x in columns}) < len(columns):
+    has_two_roles = len({column.number for column in columns}) < len(columns)
+    if has_two_roles or not (roles.keys and len(roles.time) == 1 and roles.values):
         return None
     # Spark ignores the case of headings, and the readers ignore their spaces.
-    names = [one.name for one in columns]
+    names = [column.name for column in columns]
     if len({name.casefold() for name in schema.names}) < len(schema) or not set(names) <= set(schema.names) - {"none"}:
         return None
 
-    keys, (time,), values = ([one.name for one in own] for own in (roles.keys, roles.time, roles.values))
+    keys, (time,), values = ([column.name for column in role] for role in (roles.keys, roles.time, roles.values))
     types = {name: schema.field(name).type for name in names}
     allowed = dict.fromkeys(keys, _TEXT | _WHOLE) | dict.fromkeys(values, _NUMBERS) | {time: _TIMES | _NUMBERS}
     kinds = {name: str(kind).partition("[")[0].partition("<")[0] for name, kind in types.items()}
     spark_types = {name: allowed[name].get(kinds[name], "") for name in names}
-    if any(one.path == time and one.physical_type == "INT96" for one in metadata.schema):
+    if any(column.path == time and column.physical_type == "INT96" for column in metadata.schema):
         # Spark's own way to write times. Other writers put nanoseconds in it, which Spark would drop.
         spark_types[time] = "timestamp" if b"org.apache.spark.version" in (metadata.metadata or {}) else ""
     is_local = kinds[time] in ("timestamp", "date32") and not getattr(types[time], "tz", None)
-    if not all(spark_types.values()) or (is_local and frames.has_daylight_saving(given, time)):
+    if not all(spark_types.values()) or (is_local and frames.has_daylight_saving(user_options, time)):
         return None
-    if kinds[time] in _NUMBERS and frames.is_calendar_format(given):
+    if kinds[time] in _NUMBERS and frames.is_calendar_format(user_options):
         return None
-    options = replace(given, series_column=keys, time_column=[time], value_column=values)
+    options = replace(user_options, series_column=keys, time_column=[time], value_column=values)
     if getattr(types[time], "tz", None):  # Polars refuses some of Arrow's zones
         types[time] = pyarrow.timestamp(types[time].unit, "UTC")
     restored = tuple((name, kind) for name, kind in types.items() if kinds[name] not in _TEXT)

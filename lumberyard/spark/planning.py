@@ -1,4 +1,4 @@
-"""Placing staged series on the executors, so that the driver gets pieces that any task can read."""
+"""Planning series writes on the executors, so that the driver gets pieces that any task can read."""
 
 from dataclasses import replace
 from typing import Any
@@ -15,17 +15,20 @@ from lumberyard.write.ingest.planning import SeriesWrite, plan_writes
 
 
 def plan_writes_on_cluster(spark: Any, snapshot: Snapshot, surveyed: Survey) -> list[SeriesWrite]:
+    """Return what `plan_writes` would. Each task is told the first id that its new series get."""
     shares = []
     next_id = snapshot.manifest.next_id
-    for series in in_shares(spark, surveyed.series):
+    for share in in_shares(spark, surveyed.series):
         manifest = replace(snapshot.manifest, next_id=next_id)
-        shares.append((snapshot.store.address, manifest, Survey(list(series), surveyed.options)))
-        next_id += sum(one.count for one in series if one.values.ndim == 2 or not snapshot.catalogue.find(one.name))
-    found = tasks.spread(spark, shares).map(tasks.as_task(tasks.with_notes(_plan_writes))).collect()
-    return [series_write for series_writes in tasks.without_notes(found) for series_write in series_writes]
+        shares.append((snapshot.store.address, manifest, Survey(list(share), surveyed.options)))
+        new = [series for series in share if series.values.ndim == 2 or not snapshot.catalogue.find(series.name)]
+        next_id += sum(series.count for series in new)
+    results = tasks.spread(spark, shares).map(tasks.as_task(tasks.with_notes(_plan_writes))).collect()
+    return [series_write for series_writes in tasks.without_notes(results) for series_write in series_writes]
 
 
 def _plan_writes(address: str, manifest: Manifest, surveyed: Survey) -> list[SeriesWrite]:
+    """Plan one task's series, and stage or drop their arrays, so that little goes back to the driver."""
     stage = Stage(address)
     series_writes = []
     for series_write in plan_writes(tasks.snapshot_in_task(address, manifest), surveyed):
@@ -45,7 +48,10 @@ def _plan_writes(address: str, manifest: Manifest, surveyed: Survey) -> list[Ser
 
 
 def _portable(piece: Piece, is_as_read: bool, stage: Stage) -> Piece:
-    """A filter runs from a series' start to its end, so it cannot wait for the tasks that share the series."""
+    """Return the piece in a form that any task can read.
+
+    A band-pass is applied now, since it must run from a series' start to its end, and later tasks share the series.
+    """
     if piece.bandpass and piece.values.size:
         filtered = [stage.keep(piece.bandpass.apply(chunk)) for chunk in chunks(piece.values)]
         return Piece(piece.series, piece.start, end_to_end(filtered))

@@ -15,7 +15,7 @@ from lumberyard.compiled.samples import PADDING, copy_as_samples
 from lumberyard.encoding.summaries import EXTREMES_BLOCK, summary_pages
 from lumberyard.snapshot.segment import Segment, Spans
 from lumberyard.spark import tasks
-from lumberyard.spark.staging import Shelf
+from lumberyard.spark.staging import StagedBytes
 from lumberyard.spark.trees import write_trees_on_cluster
 from lumberyard.store import Blob, Traffic
 from lumberyard.store.base import Part
@@ -53,16 +53,16 @@ class ClusterBuilder(Builder):
         record = segment.record
         settings = self.settings
         spans = segment.spans(Traffic())
-        shelf = Shelf(self.store.address, settings.page_bytes, record.samples)
+        stored = StagedBytes(self.store.address, settings.page_bytes, record.samples)
         dtype = np.dtype(record.dtype)
         row = settings.whole_length
         return [
-            Piece(series, start, shelf.array(position * dtype.itemsize, (size // row, row) if row else (size,), dtype))
+            Piece(series, start, stored.array(position * dtype.itemsize, (size // row, row) if row else (size,), dtype))
             for series, start, position, size in np.column_stack(spans).tolist()
         ]
 
     def write(self, planned: Sequence[Planned], progress: Progress) -> list[SegmentRecord]:
-        """A few segments at a time, which bounds the driver's memory and the size of a shuffle."""
+        """Write a few segments at a time, which bounds the driver's memory and the size of a shuffle."""
         size = max(self.spark.sparkContext.defaultParallelism, 4)
         waves = (planned[first : first + size] for first in range(0, len(planned), size))
         return [record for wave in waves for record in self._write_wave(wave, progress)]
@@ -78,7 +78,7 @@ class ClusterBuilder(Builder):
             targets.append(_Target(number, size_of(pieces), new_key("samples"), new_key("summaries")))
             groups = list(in_groups(pieces, self._slab_rows(pieces)))
             borders.append([0, *accumulate(map(size_of, groups))])
-            slabs += [(address, settings, targets[-1], *one) for one in zip(borders[-1], groups, strict=False)]
+            slabs += [(address, settings, targets[-1], *slab) for slab in zip(borders[-1], groups, strict=False)]
 
         def join(number: int, written: list[_Written]) -> tuple[int, tuple[Blob, Blob]]:
             tasks.check_complete(len(written), len(borders[number]) - 1)
@@ -90,14 +90,16 @@ class ClusterBuilder(Builder):
         records = [record_of(pieces, settings, *blobs[number]) for number, (pieces, _) in enumerate(laid_out)]
         progress.advance(sum(record.length for record in records))
 
-        windows = [own for _, own in planned]
+        windows = [lengths for _, lengths in planned]
         trees = write_trees_on_cluster(self.spark, address, settings, [*zip(records, windows, borders, strict=True)])
-        progress.advance(sum(work_of(one.length, own) - one.length for one, own in zip(records, windows, strict=True)))
-        return [replace(record, trees=own) for record, own in zip(records, trees, strict=True)]
+        work = sum(work_of(record.length, lengths) for record, lengths in zip(records, windows, strict=True))
+        progress.advance(work - sum(record.length for record in records))
+        return [replace(record, trees=by_window) for record, by_window in zip(records, trees, strict=True)]
 
     def _slab_rows(self, pieces: list[Piece]) -> int:
-        """So that the slab's samples and summaries each end with a page."""
-        page_bytes, length = self.settings.page_bytes, self.settings.whole_length
+        """Return a slab's size in samples or whole series, such that its samples and summaries fill whole pages."""
+        page_bytes = self.settings.page_bytes
+        length = self.settings.whole_length
         if length:
             unit = page_bytes // math.gcd(16, length * pieces[0].dtype.itemsize)
         else:

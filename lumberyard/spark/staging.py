@@ -18,12 +18,13 @@ from lumberyard.store import Blob, Traffic
 from lumberyard.store.packing import paginate
 from lumberyard.write.transaction import new_key
 
-_PAGE_BYTES, _BLOB_BYTES = 1 << 18, 1 << 26
+_PAGE_BYTES = 1 << 18
+_BLOB_BYTES = 1 << 26
 
 
 @dataclass
-class Shelf:
-    """Bytes in a blob, or on their way there."""
+class StagedBytes:
+    """Bytes that are in a blob, or are waiting in memory to be written to one."""
 
     address: str
     page_bytes: int = _PAGE_BYTES
@@ -31,6 +32,7 @@ class Shelf:
     waiting: bytearray = field(default_factory=bytearray)
 
     def array(self, offset: int, shape: tuple[int, ...], dtype: np.dtype[Any]) -> Values:
+        """Return a lazy array of the bytes from `offset` on."""
         return Lazy(partial(self._read, offset, shape[1:], dtype), shape, dtype)
 
     def _read(self, offset: int, row_shape: tuple[int, ...], dtype: np.dtype[Any], start: int, stop: int) -> Array:
@@ -44,29 +46,29 @@ class Shelf:
 
 
 class Stage(Scratch):
-    """What it keeps can be read on any machine, once it has been flushed."""
+    """A scratch space in the store. The arrays that it keeps can be read on any machine once it is flushed."""
 
     def __init__(self, address: str) -> None:
-        self._shelf = Shelf(address)
+        self._staged = StagedBytes(address)
 
     def keep(self, values: Array) -> Values:
         if values.dtype == np.int64 and values.ndim == 1 and len(values) > 1:
             first, step = int(values[0]), int(values[1] - values[0])
             if (np.diff(values) == step).all():  # as regular times are
                 return Lazy(partial(_progression, first, step), values.shape, np.int64)
-        kept = self._shelf.array(len(self._shelf.waiting), values.shape, values.dtype)
-        self._shelf.waiting += np.ascontiguousarray(values).reshape(-1).view(np.uint8).data
-        if len(self._shelf.waiting) >= _BLOB_BYTES:
+        kept = self._staged.array(len(self._staged.waiting), values.shape, values.dtype)
+        self._staged.waiting += np.ascontiguousarray(values).reshape(-1).view(np.uint8).data
+        if len(self._staged.waiting) >= _BLOB_BYTES:
             self.flush()
         return kept
 
     def flush(self) -> None:
-        shelf = self._shelf
-        self._shelf = Shelf(self._shelf.address)
-        if shelf.waiting:
-            pages = paginate([np.frombuffer(shelf.waiting, np.uint8)], shelf.page_bytes)
-            shelf.blob = store_in_task(shelf.address).write(new_key("staged"), pages)
-            shelf.waiting = bytearray()
+        staged = self._staged
+        self._staged = StagedBytes(self._staged.address)
+        if staged.waiting:
+            pages = paginate([np.frombuffer(staged.waiting, np.uint8)], staged.page_bytes)
+            staged.blob = store_in_task(staged.address).write(new_key("staged"), pages)
+            staged.waiting = bytearray()
 
 
 def _progression(first: int, step: int, start: int, stop: int) -> Array:

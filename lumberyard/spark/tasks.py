@@ -27,9 +27,10 @@ _MOST_NOTES = 40
 
 
 def session(master: str | None = None) -> Any:
-    """The running SparkSession, or a new one. Without a `master`, it is the one that spark-submit was given.
+    """Return the running SparkSession, or a new one.
 
-    The jobs give an empty one, which also keeps Spark's log to its warnings.
+    Without a `master`, it is the one that spark-submit was given. An empty `master` means the same, and also keeps
+    Spark's log to its warnings.
     """
     builder = import_extra("pyspark.sql", "spark").SparkSession.builder.appName("lumberyard")
     if not (shutil.which("java") or os.environ.get("JAVA_HOME")):
@@ -59,14 +60,15 @@ def _is_submitted_with(setting: str) -> bool:
 
 @contextmanager
 def reporting() -> Iterator[None]:
-    """Spark wraps a task's error in pages of Java's stack. This raises it as what it was."""
+    """Raise a task's error as what it was, without the pages of Java's stack that Spark wraps it in."""
     try:
         yield
     except Exception as error:
         if type(error).__module__.partition(".")[0] not in ("py4j", "pyspark"):
             raise
-        if ours := re.findall(r"lumberyard\.[\w.]*?(\w+Error): (.*)", str(error)):
-            raise getattr(errors, ours[-1][0], errors.InputError)(ours[-1][1]) from error
+        if library_errors := re.findall(r"lumberyard\.[\w.]*?(\w+Error): (.*)", str(error)):
+            kind, message = library_errors[-1]
+            raise getattr(errors, kind, errors.InputError)(message) from error
         causes = re.findall(r"(?:Exception|Error): (.*)", str(error)) or [str(error)]
         raise errors.LumberyardError(
             f"Spark failed: {causes[-1][:400]} Check the master's address, and that every executor has this Lumberyard."
@@ -74,7 +76,7 @@ def reporting() -> Iterator[None]:
 
 
 def as_task(work: Callable[..., Result]) -> Callable[[Sequence[Any]], Result]:
-    """It takes its arguments as one, and the one core that Spark gave it."""
+    """Return a function that calls `work` with a tuple of arguments, on the one core that Spark gave it."""
 
     def task(arguments: Sequence[Any]) -> Result:
         with one_core():
@@ -84,16 +86,16 @@ def as_task(work: Callable[..., Result]) -> Callable[[Sequence[Any]], Result]:
 
 
 def spread(spark: Any, tasks: Sequence[Any]) -> Any:
-    """An RDD with a partition for each."""
+    """Return an RDD that has a partition for each task."""
     return spark.sparkContext.parallelize(tasks, max(len(tasks), 1))
 
 
 def gathered(pairs: Any, partitions: int, partition_of: Callable[[int], int] = int) -> Any:
     """Shuffle an RDD of (number, value) into (number, values)."""
 
-    def group(own: Iterable[tuple[int, Any]]) -> Iterable[tuple[int, list[Any]]]:
+    def group(partition: Iterable[tuple[int, Any]]) -> Iterable[tuple[int, list[Any]]]:
         groups = defaultdict(list)
-        for number, value in own:
+        for number, value in partition:
             groups[number].append(value)
         return groups.items()
 
@@ -101,7 +103,7 @@ def gathered(pairs: Any, partitions: int, partition_of: Callable[[int], int] = i
 
 
 def check_complete(count: int, expected: int) -> None:
-    """Call this before writing what a shuffle brought.
+    """Fail unless a shuffle brought all its inputs. Call this before writing them.
 
     When an executor dies, its Python workers take the broken connection for the end of their input, and go on. What
     they then wrote could replace the rows of the task's next attempt.
@@ -111,7 +113,7 @@ def check_complete(count: int, expected: int) -> None:
 
 
 def with_notes(work: Callable[..., Result]) -> Callable[..., tuple[Result, list[tuple[int, str]]]]:
-    """For a task whose log messages the user should see. `without_notes` logs them on the driver."""
+    """Return a function that returns the result of `work` with the messages that it logged."""
 
     def noting(*arguments: Any) -> tuple[Result, list[tuple[int, str]]]:
         notes = BufferingHandler(sys.maxsize)
@@ -126,6 +128,7 @@ def with_notes(work: Callable[..., Result]) -> Callable[..., tuple[Result, list[
 
 
 def without_notes(results: Sequence[tuple[Result, list[tuple[int, str]]]]) -> list[Result]:
+    """Log the tasks' messages on the driver, each once, and return the tasks' bare results."""
     distinct = dict.fromkeys(note for _, notes in results for note in notes)
     for level, text in sorted(distinct, key=lambda note: -note[0])[:_MOST_NOTES]:
         _log.log(level, "%s", text)
@@ -134,7 +137,7 @@ def without_notes(results: Sequence[tuple[Result, list[tuple[int, str]]]]) -> li
 
 @lru_cache(maxsize=4)
 def store_in_task(address: str) -> Store:
-    """Tasks connect for themselves, and a worker's later tasks use the same connections."""
+    """Return this worker's own connection to a store, which its later tasks use again."""
     return store_at(address)
 
 

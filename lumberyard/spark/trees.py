@@ -24,8 +24,10 @@ from lumberyard.tree.regions import Plan, Region, Router, build_region, last_pag
 from lumberyard.write.blobs.trees import basis_for, encoded, entry_positions
 from lumberyard.write.transaction import new_key
 
-_SAMPLED_A_REGION, _REGIONS_A_TASK = 256, 12
-_TREE = 1 << 16  # a shuffle's key is its tree's number times this, plus its region's; or, for sizes, -1 less the tree's
+_SAMPLED_A_REGION = 256
+_REGIONS_A_TASK = 12
+# In the shuffle, entries have the key `tree * _TREE + region`, and the sizes of a tree's roots have `-1 - tree`.
+_TREE = 1 << 16
 
 _Share = tuple[int, Array, Entries]  # a slab's position, and the roots and entries that it has for one region
 
@@ -48,7 +50,7 @@ class _Tree(NamedTuple):
 def write_trees_on_cluster(
     spark: Any, address: str, settings: Settings, segments: Sequence[tuple[SegmentRecord, tuple[int, ...], list[int]]]
 ) -> list[dict[int, Blob]]:
-    """Each segment comes with its windows and the borders of its slabs."""
+    """Return each segment's trees by window. A segment is given with its windows and the borders of its slabs."""
     wanted = [(number, window) for number, (_, windows, _) in enumerate(segments) for window in windows]
     trees = [
         _Tree(address, settings, segments[number][0], window, new_key(f"tree{window}")) for number, window in wanted
@@ -57,7 +59,8 @@ def write_trees_on_cluster(
     slabs = [
         (number, trees[number], *fit, *slab)
         for number, fit in enumerate(fits)
-        for slab in pairwise(segments[wanted[number][0]][2] if fit else ())
+        if fit
+        for slab in pairwise(segments[wanted[number][0]][2])
     ]
     regions = sum(len(router.plan.borders) - 1 for _, router in filter(None, fits))
     partitions = max(min(max(regions // _REGIONS_A_TASK, spark.sparkContext.defaultParallelism), regions), 1)
@@ -65,7 +68,7 @@ def write_trees_on_cluster(
     shuffled = tasks.gathered(codes, partitions + 1, lambda key: partitions if key < 0 else key % partitions)
     # The roots' sizes have a partition of their own, which is read first. The next job finds the shuffle done.
     sizes = spark.sparkContext.runJob(shuffled, _root_sizes, [partitions])
-    plans = {number: fits[number][1].with_sizes(own) for number, own in sizes}
+    plans = {number: fits[number][1].with_sizes(root_sizes) for number, root_sizes in sizes}
 
     def build(key: int, shares: list[_Share]) -> list[tuple[int, tuple[int, Region, Part]]]:
         if key < 0:
@@ -75,15 +78,16 @@ def write_trees_on_cluster(
 
     def finish(number: int, built: list[tuple[int, Region, Part]]) -> tuple[int, Blob]:
         tasks.check_complete(len(built), len(plans[number].borders) - 1)
-        _, regions, parts = zip(*sorted(built, key=lambda one: one[0]), strict=True)
+        _, regions, parts = zip(*sorted(built, key=lambda item: item[0]), strict=True)
         rest = last_pages(plans[number], regions, fits[number][0])
         return number, tasks.store_in_task(address).join(trees[number].key, parts, rest)
 
     blobs = tasks.gathered(shuffled.flatMap(tasks.as_task(build)), len(trees)).map(tasks.as_task(finish)).collect()
-    found: list[dict[int, Blob]] = [{} for _ in segments]
+    by_segment: list[dict[int, Blob]] = [{} for _ in segments]
     for number, blob in sorted(blobs):
-        found[wanted[number][0]][wanted[number][1]] = blob
-    return found
+        segment, window = wanted[number]
+        by_segment[segment][window] = blob
+    return by_segment
 
 
 def _root_sizes(shuffled: Iterable[tuple[int, list[Ints]]]) -> list[tuple[int, Ints]]:
@@ -91,6 +95,7 @@ def _root_sizes(shuffled: Iterable[tuple[int, list[Ints]]]) -> list[tuple[int, I
 
 
 def _fit(tree: _Tree) -> tuple[Basis, Router] | None:
+    """Return a tree's basis and the router to its regions, both fitted to a sample. None means it has no entries."""
     segment = tree.segment()
     settings = tree.settings
     positions = entry_positions(segment.spans(Traffic()), tree.shape, settings.whole)
@@ -110,13 +115,13 @@ def _fit(tree: _Tree) -> tuple[Basis, Router] | None:
 def _encode(
     number: int, tree: _Tree, basis: Basis, router: Router, first: int, stop: int
 ) -> list[tuple[int, _Share | Ints]]:
-    """The entries that start in one slab, by region; and how many each root gets."""
+    """Return the entries that start in one slab, by region, and then how many entries each root gets."""
     segment = tree.segment()
     end = min(stop + tree.shape.length - 1, tree.record.length)
     spans = segment.spans(Traffic())
     starts, stops = (ends.clip(first, end) for ends in (spans.positions, spans.positions + spans.lengths))
-    own_spans = spans._replace(positions=starts, lengths=stops - starts)
-    positions = entry_positions(own_spans, tree.shape, tree.settings.whole)
+    slab_spans = spans._replace(positions=starts, lengths=stops - starts)
+    positions = entry_positions(slab_spans, tree.shape, tree.settings.whole)
     segment.column.require(first, stop if tree.settings.whole else end, Traffic())
     entries, kept = encoded(segment.column, positions, basis, Progress())
     roots = router.roots_of(entries)[kept].astype(np.min_scalar_type(router.plan.borders[-1]))
@@ -134,7 +139,7 @@ def _by_region(plan: Plan, first: int, roots: Array, entries: Entries, kept: Int
 
 
 def _build(tree: _Tree, basis: Basis, plan: Plan, number: int, shares: list[_Share]) -> tuple[Region, Part]:
-    """The shares are put in order first, so that a task that runs twice writes the same bytes."""
+    """Build and write one region. Its shares are sorted first, so that a task that runs twice writes the same bytes."""
     tasks.check_complete(sum(len(roots) for _, roots, _ in shares), int(np.diff(plan.region_edges)[number]))
     _, roots, parts = zip(*sorted(shares, key=lambda share: share[0]), strict=True)
     entries = Entries._make(map(np.concatenate, zip(*parts, strict=True)))

@@ -1,6 +1,6 @@
 """Telling which samples of a changing index are new.
 
-A series is known by its name, and a place in it by its time, if it has times. Ids and sample numbers do not survive a
+A series is known by its name, and a sample in it by its time, if it has times. Ids and sample numbers do not survive a
 rebuild, a restore or late rows.
 """
 
@@ -25,8 +25,8 @@ def is_chosen(name: str, globs: Collection[str]) -> bool:
     return not globs or any(name == glob or fnmatch.fnmatchcase(name, glob) for glob in globs)
 
 
-class _Anchor(NamedTuple):
-    """A sample, in terms that outlast its number."""
+class _SampleTime(NamedTuple):
+    """A sample, named by its time, which outlasts its number."""
 
     time: int
     rank: int  # among the samples that have this time, from 1
@@ -37,7 +37,7 @@ class Bookmark(NamedTuple):
 
     series: SeriesInfo  # as it was then
     stop: int  # the samples before this have been seen
-    anchor: _Anchor | None  # the last of them, if working that out later would need marks that may have changed
+    last_seen: _SampleTime | None  # kept only if working it out later would need time anchors, which may change
     fingerprint: tuple[int, Array] | None  # for a series without dates: a sample's number, and the values from there
 
 
@@ -70,7 +70,7 @@ class Follower:
         self._globs = globs
         self._window = window
         self._fingerprints = 0
-        # Those of series that have gone are kept, since a restore may bring them back.
+        # The bookmarks of series that have gone are kept, since a restore may bring them back.
         self.bookmarks: dict[str, Bookmark] = {}
         now = time.time_ns()
         for series in self._chosen_series():
@@ -98,7 +98,7 @@ class Follower:
         self.bookmarks[change.series.name] = change.bookmark
 
     def _chosen_series(self) -> Iterator[SeriesInfo]:
-        return (one for one in self._index.series() if is_chosen(one.name, self._globs))
+        return (series for series in self._index.series() if is_chosen(series.name, self._globs))
 
     def _change(self, old: Bookmark, series: SeriesInfo) -> Change:
         seen = _renumbered_stop(old, series)
@@ -111,7 +111,7 @@ class Follower:
 
     def _bookmark(self, series: SeriesInfo, stop: int, fingerprint: tuple[int, Array] | None) -> Bookmark:
         has_anchors = series.timeline and series.timeline.clock.has_anchors
-        return Bookmark(series, stop, _anchor(series, stop) if has_anchors else None, fingerprint)
+        return Bookmark(series, stop, _last_seen(series, stop) if has_anchors else None, fingerprint)
 
     def _fingerprint(self, series: SeriesInfo) -> tuple[int, Array] | None:
         if self._fingerprints >= _MOST_FINGERPRINTS or (series.timeline and series.timeline.clock.origin):
@@ -157,7 +157,8 @@ class Follower:
         if timeline.clock.has_anchors:
             last = np.arange(max(samples.stop - window, samples.start - 1, series.samples.start), samples.stop)
             longest_step = timeline.clock.max_gap or int(window * timeline.clock.step)
-            if len(gaps := np.flatnonzero(np.diff(timeline.times_of(last)) > longest_step)):
+            gaps = np.flatnonzero(np.diff(timeline.times_of(last)) > longest_step)
+            if len(gaps):
                 return int(last[gaps[0]]) + 1
         earlier = samples[:-window]
         if len(earlier) < window or self._last_part_with_data(series, earlier[-window:]):
@@ -178,14 +179,16 @@ def _as_moments(samples: range) -> tuple[str, str]:
 
 
 def _summary(series: SeriesInfo) -> tuple[object, ...]:
+    """Return values of which one changes whenever a series grows, loses its end or is numbered again."""
     return series.id, series.samples.stop, series.timeline and series.timeline.clock
 
 
-def _anchor(series: SeriesInfo, stop: int) -> _Anchor | None:
+def _last_seen(series: SeriesInfo, stop: int) -> _SampleTime | None:
+    """Return the time of the sample before `stop`, or None if there is no such sample or it has no time."""
     if not series.timeline or stop <= series.samples.start:
         return None
     times = series.timeline.times_of(np.array([stop - 1]))
-    return _Anchor(int(times[0]), stop - int(series.timeline.samples_at(times)[0]))
+    return _SampleTime(int(times[0]), stop - int(series.timeline.samples_at(times)[0]))
 
 
 def _renumbered_stop(old: Bookmark, series: SeriesInfo) -> int:
@@ -194,8 +197,8 @@ def _renumbered_stop(old: Bookmark, series: SeriesInfo) -> int:
     now = series.timeline
     if not before or not now or (before.clock == now.clock and not now.clock.has_anchors):
         return old.stop
-    anchor = old.anchor if before.clock.has_anchors else _anchor(old.series, old.stop)
-    if anchor is None:
+    last_seen = old.last_seen if before.clock.has_anchors else _last_seen(old.series, old.stop)
+    if last_seen is None:
         return old.stop
-    first, after = now.samples_at(np.array([anchor.time, anchor.time + 1])).tolist()
-    return min(first + anchor.rank, after)
+    first, after = now.samples_at(np.array([last_seen.time, last_seen.time + 1])).tolist()
+    return min(first + last_seen.rank, after)

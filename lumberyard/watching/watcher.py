@@ -1,4 +1,4 @@
-"""Matches in data as it arrives."""
+"""Searching the new samples of a growing index for one pattern."""
 
 import logging
 import math
@@ -56,10 +56,12 @@ class _History:
         return True
 
 
-class _Found(NamedTuple):
+class _Sighting(NamedTuple):
+    """A match that has yet to be reported."""
+
     match: Match
     length: int  # the pattern may have been brought to the series' step
-    when: float
+    when: float  # by the monotonic clock
 
 
 class Watcher:
@@ -76,14 +78,15 @@ class Watcher:
         if self._pattern.values.ndim > 1 or {checked.k, checked.since, checked.until, checked.every} != {None}:
             raise InputError("A watch takes a pattern of one channel, and none of -k, --since, --until and --every.")
         length = len(self._pattern.values)
-        if (info := index.info()).whole and info.windows != (length,):
+        info = index.info()
+        if info.whole and info.windows != (length,):
             raise InputError(f"This index compares whole series of {info.windows[0]} samples, not {length}.")
         self._index = index
-        self._keywords = {name: one for name, one in options.items() if one is not None}
+        self._keywords = {name: value for name, value in options.items() if value is not None}
         self._searched_version = index.version
         self._follower = Follower(index, tuple(checked.series or ()), length)
         self._histories = defaultdict[str, _History](_History)
-        self._held: dict[str, _Found] = {}  # matches at a series' very end, which the next sample may improve on
+        self._waiting: dict[str, _Sighting] = {}  # matches at a series' very end, which the next sample may improve on
         self._skipped: dict[str, Fraction] = {}  # by series: a step that the pattern cannot be resampled to
 
     def poll(self) -> list[Match]:
@@ -94,9 +97,9 @@ class Watcher:
         if version != self._searched_version:
             final = self._search_new_samples()
             self._searched_version = version
-        overdue = [name for name, held in self._held.items() if time.monotonic() - held.when >= _PATIENCE]
-        final += map(self._held.pop, overdue)
-        final.sort(key=lambda found: (found.match.id, found.match.start))
+        overdue = [name for name, waiting in self._waiting.items() if time.monotonic() - waiting.when >= _PATIENCE]
+        final += map(self._waiting.pop, overdue)
+        final.sort(key=lambda sighting: (sighting.match.id, sighting.match.start))
         return [
             match
             for match, length, _ in final
@@ -104,24 +107,25 @@ class Watcher:
         ]
 
     def follow(self, interval: float = 0.2) -> Iterator[Match]:
+        """Yield new matches for ever, polling every `interval` seconds."""
         return keep_polling(self.poll, interval)
 
-    def _search_new_samples(self) -> list[_Found]:
+    def _search_new_samples(self) -> list[_Sighting]:
         """Return the new matches that are final. Nothing moves on until all searches end, so a failure loses none."""
         changes = {change.series.name: change for change in self._follower.changes()[0]}
-        found = list(self._search(changes.values()))
-        ends = {name: self._accept(change) for name, change in changes.items()}
+        sightings = list(self._search(changes.values()))
+        new_stops = {name: self._accept(change) for name, change in changes.items()}
         final = []
-        for one in found:
-            match = one.match
-            stop = one.match.start + one.length
-            if stop not in ends[match.series]:
+        for sighting in sightings:
+            match = sighting.match
+            stop = sighting.match.start + sighting.length
+            if stop not in new_stops[match.series]:
                 continue
-            may_improve = match.start and match.distance and self._options.exclusion_for(one.length)
-            if may_improve and stop == ends[match.series][-1]:
-                self._held[match.series] = one
+            may_improve = match.start and match.distance and self._options.exclusion_for(sighting.length)
+            if may_improve and stop == new_stops[match.series][-1]:
+                self._waiting[match.series] = sighting
             else:
-                final.append(one)
+                final.append(sighting)
         return final
 
     def _accept(self, change: Change) -> range:
@@ -133,18 +137,19 @@ class Watcher:
             self._histories.pop(name, None)
         elif name in self._histories:
             self._histories[name].next_start = self._next_start(change)
-        held = self._held.pop(name, None)
-        if held is None or change.shift is None:
+        waiting = self._waiting.pop(name, None)
+        if waiting is None or change.shift is None:
             return range(new.start + 1, new.stop + 1)
         if not new:
-            self._held[name] = held._replace(match=held.match._replace(start=held.match.start + change.shift))
-        return range(new.start, new.stop + 1)  # the held match is judged again
+            moved = waiting.match._replace(start=waiting.match.start + change.shift)
+            self._waiting[name] = waiting._replace(match=moved)
+        return range(new.start, new.stop + 1)  # the waiting match is judged again
 
     def _next_start(self, change: Change) -> int:
         history = self._histories.get(change.series.name)
         return history.next_start + change.shift if history and change.shift is not None else 0
 
-    def _search(self, changes: Iterable[Change]) -> Iterator[_Found]:
+    def _search(self, changes: Iterable[Change]) -> Iterator[_Sighting]:
         """Yield the matches in and just before the new samples. An old match rules out its new neighbours."""
         groups = defaultdict(list)  # the names of series that are searched from one sample, and at one step
         for change in changes:
@@ -161,23 +166,24 @@ class Watcher:
             for done in range(0, len(names), _NAMES_A_SEARCH):
                 yield from self._search_group(names[done : done + _NAMES_A_SEARCH], first, step)
 
-    def _search_group(self, names: list[str], first: int, step: Fraction | None) -> Iterator[_Found]:
+    def _search_group(self, names: list[str], first: int, step: Fraction | None) -> Iterator[_Sighting]:
         """Yield the matches from one sample on. Series whose step does not suit the pattern are skipped."""
-        keywords = self._keywords | {"series": names, "since": f"sample:{first}"}
+        keywords: dict[str, Any] = self._keywords | {"series": names, "since": f"sample:{first}"}
         try:
             matches = self._index.search(self._pattern, **keywords)
         except InputError as error:
             if step is None:
                 raise
             # A fault of the pattern or the options is raised again here. Otherwise the step was the cause.
-            self._index.search(self._pattern, **keywords | {"resample_pattern": False})
+            keywords["resample_pattern"] = False
+            self._index.search(self._pattern, **keywords)
             for name in names:
                 _log.warning("Skipping the series %r while it has this step. %s", name, error)
                 self._skipped[name] = step
             return
         for match, length in zip(matches, matches.lengths.tolist(), strict=True):
             if match.series in names:  # a name may also be a shell pattern that fits others
-                yield _Found(match, length, time.monotonic())
+                yield _Sighting(match, length, time.monotonic())
 
     def _lengths_at(self, step: Fraction | None) -> tuple[int, int]:
         """Return the least and the most samples that a match may have in a series with this step."""
