@@ -196,7 +196,7 @@ class Snapshot:
             if clock and clock.has_anchors:
                 anchored[series_id, sample // _NEAR].append(row)
             elif clock:
-                times[row] = time_after(clock.origin, sample, clock.pace)
+                times[row] = time_after(clock.origin, sample, clock.step_parts)
         for (series_id, _), rows in sorted(anchored.items()):
             if timeline := self.timeline_of(listings[series_id]):
                 times[rows] = timeline.times_of(samples[rows])

@@ -77,7 +77,7 @@ class Clock(NamedTuple):
         return self.max_gap is None
 
     @property
-    def pace(self) -> StepParts:
+    def step_parts(self) -> StepParts:
         """The step as integers, in the form that `time_after` takes."""
         return *divmod(self.seconds * SECOND, self.samples), self.samples, self.precision or 1
 
@@ -157,7 +157,7 @@ class Timeline:
         """Return the part of these samples in each era that has any, with a timeline that has only that era's step."""
         return [(part, Timeline(clock, self._anchors_near)) for part, clock in self.clock.eras(samples)]
 
-    def position(self, sample: int) -> TimedSample:
+    def timed_sample(self, sample: int) -> TimedSample:
         """Return one sample with its time and anchor."""
         anchor_sample = 0
         anchor_time = self.clock.origin
@@ -165,13 +165,13 @@ class Timeline:
             anchors = self._anchors_near(SAMPLE, sample, sample)
             if count := anchors[:, SAMPLE].searchsorted(sample, "right"):
                 anchor_sample, anchor_time = anchors[count - 1].tolist()
-        step_parts = (self.clock.up_to(sample + 1) if self.clock.earlier else self.clock).pace
+        step_parts = (self.clock.up_to(sample + 1) if self.clock.earlier else self.clock).step_parts
         return TimedSample(
             sample, time_after(anchor_time, sample - anchor_sample, step_parts), anchor_sample, anchor_time
         )
 
     def time_of(self, sample: int) -> np.datetime64:
-        return np.datetime64(min(max(self.position(int(sample)).time, -LATEST), LATEST), "ns")
+        return np.datetime64(min(max(self.timed_sample(int(sample)).time, -LATEST), LATEST), "ns")
 
     def times_of(self, samples: Ints) -> Ints:
         if self.clock.earlier:
@@ -182,7 +182,7 @@ class Timeline:
             return times
         anchors = self.anchors(SAMPLE, samples)
         firsts, times = anchors[(anchors[:, SAMPLE].searchsorted(samples, "right") - 1).clip(0)].T
-        return time_after(times, samples - firsts, self.clock.pace)
+        return time_after(times, samples - firsts, self.clock.step_parts)
 
     def samples_at(self, times: Ints) -> Ints:
         """Return the number of the first sample that was taken at or after each time."""
@@ -193,7 +193,7 @@ class Timeline:
             for era, rows, timeline in self._by_era(eras):
                 samples[rows] = timeline.samples_at(times[rows]).clip(borders[era], borders[era + 1])
             return samples
-        step_parts = self.clock.pace
+        step_parts = self.clock.step_parts
         unit = step_parts[3]
         step = float(self.clock.step)
         anchors = self.anchors(TIME, np.concatenate([times - unit - 1, times + unit]))

@@ -46,7 +46,7 @@ class Axis(NamedTuple):
 
     @property
     def end_time(self) -> int:
-        return self.timeline.position(self.length).time if self.timeline else 0
+        return self.timeline.timed_sample(self.length).time if self.timeline else 0
 
 
 def plain(moment: Moment) -> int | str:
@@ -232,7 +232,7 @@ def _sample_after(first: int, length: str, axis: Axis) -> int:
         raise InputError(f"Series {axis.name!r} has no times. Give the length in samples, or build it with a rate.")
     if length[-1:].isdigit():
         raise InputError(f"'+{length}' is no length. Give a whole number of samples, or a time such as +1.5s.")
-    time = _clipped(axis.timeline.position(first).time + int(duration_of(length)))
+    time = _clipped(axis.timeline.timed_sample(first).time + int(duration_of(length)))
     return int(axis.timeline.samples_at(np.array([time]))[0])
 
 

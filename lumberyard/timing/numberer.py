@@ -29,7 +29,9 @@ def times_of(series: Series) -> Values:
     assert series.rate and series.start is not None
     clock = Clock.of(series.rate, series.start)
     clock.check_range(len(series.values))
-    return Lazy(lambda *rows: time_after(clock.origin, np.arange(*rows), clock.pace), series.values.shape, np.int64)
+    return Lazy(
+        lambda *rows: time_after(clock.origin, np.arange(*rows), clock.step_parts), series.values.shape, np.int64
+    )
 
 
 class Numberer:

@@ -57,7 +57,7 @@ def number_rows(times: Values, clock: Clock, scratch: Scratch, after: TimedSampl
     max_gap = -1 if clock.max_gap is None else clock.max_gap
     for chunk in chunks(times):
         chunk = chunk.astype(np.int64)  # a copy, since a strided or read-only array would compile the kernel again
-        new_runs, new_anchors, new_breaks = _number(chunk, rows, state, clock.pace, clock.precision, max_gap)
+        new_runs, new_anchors, new_breaks = _number(chunk, rows, state, clock.step_parts, clock.precision, max_gap)
         runs.append(new_runs.copy())
         breaks.append(new_breaks.copy())
         if len(new_anchors):

@@ -105,8 +105,8 @@ def started_at(clock: Clock, times: Values) -> Clock:
     head = np.asarray(times[:1000])
     unit = clock.precision or 1
     on_its_grid = clock.origin + int(round((int(head[0]) - clock.origin) / clock.step) * clock.step)
-    if on_its_grid != head[0] and time_after(on_its_grid, 0, clock.pace) == head[0]:
+    if on_its_grid != head[0] and time_after(on_its_grid, 0, clock.step_parts) == head[0]:
         return clock._replace(origin=on_its_grid, has_anchors=False)
-    errors = head - time_after(head[0], np.arange(len(head)), clock._replace(precision=0).pace)
+    errors = head - time_after(head[0], np.arange(len(head)), clock._replace(precision=0).step_parts)
     shift = int(np.clip(errors[np.abs(errors) < unit].mean(), -((unit - 1) // 2), (unit - 1) // 2))
     return clock._replace(origin=int(head[0]) + shift, has_anchors=False)

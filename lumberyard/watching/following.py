@@ -75,7 +75,7 @@ class Follower:
         now = time.time_ns()
         for series in self._chosen_series():
             stop = series.samples.stop
-            if series.timeline and series.timeline.position(stop - 1).time > now:
+            if series.timeline and series.timeline.timed_sample(stop - 1).time > now:
                 stop = self._end_without_strays(series, series.samples.start)
             self.bookmarks[series.name] = self._bookmark(series, stop, self._fingerprint(series))
 

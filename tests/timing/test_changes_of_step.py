@@ -48,7 +48,7 @@ def check(index, times, values, borders):
     np.testing.assert_array_equal(info.timeline.times_of(samples), times)
     np.testing.assert_array_equal(info.timeline.samples_at(times), samples)
     np.testing.assert_array_equal(info.timeline.samples_at(times + 1), samples + 1)
-    assert [info.timeline.position(sample).time for sample in samples.tolist()] == times.tolist()
+    assert [info.timeline.timed_sample(sample).time for sample in samples.tolist()] == times.tolist()
     distances, correlations = naive.profile(values, values[-16:])
     for border in borders:
         distances[border - 15 : border] = np.inf

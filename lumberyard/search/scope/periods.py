@@ -59,7 +59,7 @@ def _starts_by_time(
     zone = calendar.zone_of(axis)
     origin_sample = None if origin is None else sample_number(origin)
     if origin_sample is not None:
-        first_tick = timeline.position(origin_sample).time
+        first_tick = timeline.timed_sample(origin_sample).time
     else:
         first_tick = calendar.time_of("1970-01-01" if origin is None else origin, axis)
     if abs(first_tick) > LATEST:

@@ -78,7 +78,7 @@ def continuation(
         kept = min(kept, changes[0].row)
     changes = [change._replace(row=change.row - kept) for change in changes]
     if kept < len(samples):
-        after = stored.timeline.position(int(samples[kept - 1]))
+        after = stored.timeline.timed_sample(int(samples[kept - 1]))
         return Continuation(after, times[kept:], values[kept:], clock, changes, was_idle)
     if len(values) - kept == len(rows.values):
         return Continuation(end, times_of(rows), rows.values, clock, changes, was_idle)  # in their own dtype

@@ -60,7 +60,7 @@ def extend(snapshot: Snapshot, listing: Listing, series: Series, numberer: Numbe
         numbered = Numbered(listing.clock, Numbering.consecutive(listing.length, len(series.values)))
         extension = Extension(numbered, list(numberer.stretches(series.values, numbered)))
         if timeline:
-            end = timeline.position(listing.length)
+            end = timeline.timed_sample(listing.length)
             timeline.clock.check_range(numbered.numbering.stop, (end.anchor_sample, end.anchor_time))
     longest = numberer.longest_filled(listing.clock)
     if longest and extension.renumbered_from is None and not snapshot.settings.bandpass:
@@ -103,7 +103,7 @@ def _check_step(listing: Listing, clock: Clock, series: Series) -> None:
 def _extend_by_time(stored: StoredSeries, series: Series, numberer: Numberer, is_resampled: bool) -> Extension:
     snapshot, listing, timeline = stored
     times = times_of(series)
-    end = timeline.position(listing.length - 1) if listing.length else None
+    end = timeline.timed_sample(listing.length - 1) if listing.length else None
     if snapshot.settings.bandpass and end and item(times, 0) <= end.time:
         raise RefusedRowsError(
             f"Series {listing.name!r} is stored filtered up to {iso_text(end.time)}, so earlier samples can be neither "
@@ -190,7 +190,7 @@ def _renumbered(
         changes = changes_of_step(times, float(clock.step), clock.is_regular or had_changes)
     if not first:
         clock = started_at(clock._replace(earlier=()), times)
-    numbered = numberer.after(timeline.position(first - 1) if first else None, times, clock, changes)
+    numbered = numberer.after(timeline.timed_sample(first - 1) if first else None, times, clock, changes)
     stretches = list(numberer.stretches(values, numbered))
     return Extension(numbered, stretches, np.array([[first, listing.length]]), first, late.skipped)
 

@@ -55,8 +55,8 @@ def new_among_late(stored: StoredSeries, rows: Series, is_resampled: bool) -> La
     clock = timeline.clock
     all_times = times_of(rows)
     precision, jitter = _tolerances(stored, all_times)
-    first_time = timeline.position(stored.samples.start).time
-    last_time = timeline.position(listing.length - 1).time
+    first_time = timeline.timed_sample(stored.samples.start).time
+    last_time = timeline.timed_sample(listing.length - 1).time
     new_rows = []
     conflicts = []
     for first in range(0, len(all_times), CHUNK):
@@ -149,7 +149,7 @@ def _may_be_restored(stored: StoredSeries, samples: Ints) -> Array:
 def _jitter(listing: Listing, clock: Clock) -> int:
     """Return how near two times must be to count as the same."""
     has_step = clock.is_regular and listing.length >= SETTLED
-    return max(clock.pace[0] // _JITTER if has_step else 0, clock.precision)
+    return max(clock.step_parts[0] // _JITTER if has_step else 0, clock.precision)
 
 
 def _refuse_interleaved(stored: StoredSeries, times: Ints) -> None:

@@ -46,7 +46,7 @@ def refuse_strays(snapshot: Snapshot, series: Series, is_live: bool) -> None:
     stored = snapshot.catalogue.find(series.name)
     timeline = stored and snapshot.timeline_of(stored)
     if stored and timeline:
-        earlier.append(timeline.position(stored.length - 1).time)
+        earlier.append(timeline.timed_sample(stored.length - 1).time)
     if not earlier or max(earlier) > horizon:
         return
     step = timeline.clock.step if timeline else 0
@@ -88,7 +88,7 @@ def set_strays_aside(snapshot: Snapshot, surveyed: Survey) -> tuple[Snapshot, Su
 def _strays_of(snapshot: Snapshot, listing: Listing, incoming: Series, horizon: int) -> Series | None:
     """Return the strays at a stored series' end as a new series, if the incoming rows go on before them."""
     timeline = snapshot.timeline_of(listing)
-    if timeline is None or timeline.position(listing.length - 1).time <= horizon:
+    if timeline is None or timeline.timed_sample(listing.length - 1).time <= horizon:
         return None
     first = int(timeline.samples_at(np.array([horizon]))[0])
     stored = StoredSeries(snapshot, listing, timeline)
@@ -104,7 +104,7 @@ def _strays_of(snapshot: Snapshot, listing: Listing, incoming: Series, horizon: 
         return None
     if len(real):
         newest = item(new_times, count - 1)
-        advance = newest - timeline.position(int(real[-1])).time
+        advance = newest - timeline.timed_sample(int(real[-1])).time
         if advance <= 0 or int(times[0]) - newest <= _JUMP_STEPS * min(timeline.clock.step, advance):
             return None
     name = _name_aside(snapshot, listing.name, times, values)
