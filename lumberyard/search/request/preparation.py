@@ -22,9 +22,11 @@ from lumberyard.search.scope.steps import Sampling
 from lumberyard.series import MIN_LENGTH
 from lumberyard.snapshot.snapshot import Snapshot
 
+FILTERED_REMARK = "so it was filtered as the series were."  # ends the note about a pattern that was filtered by default
+
 _REMOTE_BATCH = 32  # patterns between two looks at the size of the page cache
 _MAX_UPSAMPLING = 100  # more suggests a wrong unit of time, and makes up nearly all of the pattern
-_MIN_OTHER_LENGTH = 16  # a shorter version matches so well by chance that it would crowd out the longer ones
+_MIN_RESAMPLED_LENGTH = 16  # a shorter version matches so well by chance that it would crowd out the longer ones
 
 
 class Request(NamedTuple):
@@ -49,8 +51,9 @@ def prepare(
     requests = [request]
     if pattern.step and options.resample_pattern:
         requests = _at_each_step(request, pattern.step, selector, is_stored)
-    if options.filter_pattern or (options.filter_pattern is None and snapshot.settings.bandpass):
-        requests = [one if pattern.source is not None else _filtered(one, snapshot, is_stored) for one in requests]
+    may_filter = options.filter_pattern or (options.filter_pattern is None and snapshot.settings.bandpass)
+    if may_filter and pattern.source is None:
+        requests = [_filtered(version, snapshot, is_stored) for version in requests]
     return requests
 
 
@@ -73,7 +76,10 @@ def _paired(pattern: Pattern, options: Options, snapshot: Snapshot) -> Request:
     channels = options.channels
     lags = pattern.lags
     notes: tuple[str, ...] = ()
-    if len(pattern.headings) > 1 and (channels := channels or default_channels(pattern.headings, snapshot.catalogue)):
+    has_headings = len(pattern.headings) > 1
+    if has_headings and not channels:
+        channels = default_channels(pattern.headings, snapshot.catalogue)
+    if has_headings and channels:
         columns = columns_for(channels, pattern.headings)
         values = values[:, columns] if len(columns) > 1 else values[:, columns[0]]
         lags = tuple(lags[column] for column in columns) if lags else ()
@@ -114,53 +120,71 @@ def _at_each_step(
     request: Request, step: Fraction, selector: Selector, is_stored: Callable[[Request], bool]
 ) -> list[Request]:
     """Return a version of the request for each step that the series have. The one nearest the pattern's is first."""
-    length = len(request.values)
     whole_length = selector.snapshot.settings.whole_length
+    if len(request.values) == whole_length:
+        return [request]
     samplings = selector.samplings(request.filters)
-    others = [sampling for sampling in samplings if not sampling.fits(step)]
-    if not others or length == whole_length:
+    unfitting = {sampling for sampling in samplings if not sampling.fits(step)}
+    if not unfitting:
         return [request]
     # The step of a piece of an irregular series may be far from that of the whole.
-    if request.source is None and not all(sampling.is_regular for sampling in others) and is_stored(request):
-        others = [sampling for sampling in others if sampling.is_regular]
+    if request.source is None and not all(sampling.is_regular for sampling in unfitting) and is_stored(request):
+        unfitting = {sampling for sampling in unfitting if sampling.is_regular}
 
-    by_step: dict[Fraction, list[Sampling]] = defaultdict(list)
-    for sampling in sorted(samplings, key=lambda one: abs(math.log((one.step or step) / step))):
-        own = next(filter(sampling.fits, by_step), sampling.step or step) if sampling in others else step
-        by_step[own].append(sampling)
+    by_step = _group_by_step(samplings, unfitting, step)
+    lengths = {new_step: signal.resampled_length(len(request.values), step / new_step) for new_step in by_step}
 
-    versions: list[Request] = []
-    left_out = []
-    for own, group in by_step.items():
-        own_length = signal.resampled_length(length, step / own)
-        lengths = range(_MIN_OTHER_LENGTH if versions else MIN_LENGTH, MAX_LENGTH + 1)
-        is_usable = own_length == whole_length if whole_length else own_length in lengths
-        if own == step or (is_usable and step / own <= _MAX_UPSAMPLING):
-            chosen = frozenset(group) if len(by_step) > 1 else None
-            versions.append(_resampled(request, step, own, chosen, versions[0] if versions else None))
-        else:
-            left_out.append(f"{duration_text(own)}, where it would have {own_length:,} samples")
-    if not left_out:
-        return versions
+    def usable_steps(min_length: int) -> list[Fraction]:
+        allowed = [whole_length] if whole_length else range(min_length, MAX_LENGTH + 1)
+        return [
+            new_step
+            for new_step, length in lengths.items()
+            if new_step == step or (length in allowed and step / new_step <= _MAX_UPSAMPLING)
+        ]
+
+    usable = usable_steps(_MIN_RESAMPLED_LENGTH) or usable_steps(MIN_LENGTH)[:1]
+    left_out = [
+        f"{duration_text(new_step)}, where it would have {length:,} samples"
+        for new_step, length in lengths.items()
+        if new_step not in usable
+    ]
     cause = f"The pattern has a step of {duration_text(step)}, and cannot be brought to that of"
-    if not versions:
+    if not usable:
         raise InputError(
             f"{cause} the series, {left_out[0]}. Check its times, or compare it sample for sample with "
             "--no-resample-pattern (resample_pattern=False)."
         )
-    note = f"{cause} some series, which were left out: {'; '.join(left_out[:3])}."
-    return [versions[0]._replace(notes=(*versions[0].notes, note)), *versions[1:]]
+    versions: list[Request] = []
+    for new_step in usable:
+        filters = request.filters._replace(samplings=frozenset(by_step[new_step]) if len(by_step) > 1 else None)
+        version = request._replace(filters=filters)
+        if new_step != step:
+            version = _resampled(version, step, new_step, versions[0] if versions else None)
+        versions.append(version)
+    if left_out:
+        note = f"{cause} some series, which were left out: {'; '.join(left_out[:3])}."
+        versions[0] = versions[0]._replace(notes=(*versions[0].notes, note))
+    return versions
 
 
-def _resampled(
-    request: Request, step: Fraction, new_step: Fraction, samplings: frozenset[Sampling] | None, first: Request | None
-) -> Request:
+def _group_by_step(
+    samplings: Sequence[Sampling], unfitting: set[Sampling], step: Fraction
+) -> dict[Fraction, list[Sampling]]:
+    """Return the steps to compare a pattern at, nearest to its own first, each with the samplings that it serves."""
+    fitting = [sampling for sampling in samplings if sampling not in unfitting]
+    by_step = {step: fitting} if fitting else {}
+    others = [(sampling.step, sampling) for sampling in samplings if sampling.step and sampling in unfitting]
+    for other_step, sampling in sorted(others, key=lambda pair: abs(math.log(pair[0] / step))):
+        new_step = next(filter(sampling.fits, by_step), other_step)
+        by_step.setdefault(new_step, []).append(sampling)
+    return by_step
+
+
+def _resampled(request: Request, step: Fraction, new_step: Fraction, first: Request | None) -> Request:
     """Return the request for the series with another step. Options count the samples of the `first` version."""
     options = request.options
-    filters = request.filters._replace(samplings=samplings)
-    if new_step == step and first is None:
-        return request._replace(filters=filters)
-    values = request.values if new_step == step else signal.resampled(request.values, step / new_step)
+    filters = request.filters
+    values = signal.resampled(request.values, step / new_step)
     scale = len(values) / len(first.values) if first else 1
     if first:
         options = replace(
@@ -175,7 +199,7 @@ def _resampled(
         f"The pattern has a step of {duration_text(step)}, so it was resampled to {len(values):,} samples "
         f"for series with a step of {duration_text(new_step)}."
     )
-    return Request(values, options, filters, None, (*request.notes, note))
+    return Request(values, options, filters, request.source, (*request.notes, note))
 
 
 def _filtered(request: Request, snapshot: Snapshot, is_stored: Callable[[Request], bool]) -> Request:
@@ -191,7 +215,7 @@ def _filtered(request: Request, snapshot: Snapshot, is_stored: Callable[[Request
             return request
         notes += (
             f"The pattern's energy lies mostly outside the index's band of {band[0]:g} to {band[1]:g} Hz, "
-            "so it was filtered as the series were.",
+            + FILTERED_REMARK,
         )
     filtered = Bandpass(band, rate).apply(np.atleast_2d(request.values.T))
     return request._replace(values=filtered.T.reshape(request.values.shape), notes=notes)
