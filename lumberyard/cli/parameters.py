@@ -74,7 +74,7 @@ def search_option(name: str) -> Callable[[Any], Any]:
 _CLICK_SETTINGS: dict[type, dict[str, Any]] = {
     kinds.Whole: {"type": int},
     kinds.Number: {"type": float},
-    kinds.Limits: {"type": float, "nargs": 2},
+    kinds.Interval: {"type": float, "nargs": 2},
     kinds.Names: {"multiple": True},
     kinds.Wholes: {"type": int, "multiple": True},
     kinds.Point: {"type": as_moment},

@@ -13,6 +13,7 @@ from lumberyard.index import Index
 from lumberyard.matches import Match
 from lumberyard.search.request.options import Options
 from lumberyard.search.request.pattern import as_pattern
+from lumberyard.search.request.preparation import FILTERED_REMARK
 from lumberyard.watching.following import Change, Follower
 
 Report = TypeVar("Report")
@@ -181,6 +182,8 @@ class Watcher:
                 _log.warning("Skipping the series %r while it has this step. %s", name, error)
                 self._skipped[name] = step
             return
+        # Deciding whether to filter the pattern may take a search of the whole index, so the first decision stands.
+        self._keywords.setdefault("filter_pattern", any(note.endswith(FILTERED_REMARK) for note in matches.notes))
         for match, length in zip(matches, matches.lengths.tolist(), strict=True):
             if match.series in names:  # a name may also be a shell pattern that fits others
                 yield _Sighting(match, length, time.monotonic())

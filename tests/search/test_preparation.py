@@ -14,6 +14,7 @@ from lumberyard.search.scope.steps import Sampling, sampled_as, samplings_of
 from lumberyard.snapshot.snapshot import Snapshot
 from lumberyard.store import FolderStore
 from lumberyard.timing.clock import Clock
+from lumberyard.watching import Watcher
 
 START = pd.Timestamp("2026-03-01")
 
@@ -99,3 +100,13 @@ def test_the_look_for_a_stored_copy_counts_in_the_stats(tmp_path, random):
         for choice in (True, None)
     )
     assert by_default.stats.bytes_fetched >= asked.stats.bytes_fetched > 0
+
+
+def test_a_watch_goes_on_filtering_a_raw_pattern(tmp_path, random):
+    raw = random.standard_normal(9000) + 8 * np.sin(np.arange(9000) / 80)
+    raw[4000:4600] = raw[7000:7600] = pattern = raw[1000:1600].copy()
+    index = lumberyard.build(tmp_path / "index", {"a": raw[:3000]}, rate=100, bandpass=(2, 15))
+    watcher = Watcher(index, pattern, min_correlation=0.8)
+    for first in (3000, 6000):
+        index.append({"a": raw[first : first + 3000]})
+        assert [match.start for match in watcher.poll()] == [first + 1000]

@@ -36,7 +36,7 @@ class Switch:
         return bool(value)
 
 
-class Limits:
+class Interval:
     """A lowest and a highest value. None leaves an end open."""
 
     def checked(self, name: str, value: Any) -> tuple[float, float]:

@@ -9,7 +9,7 @@ from collections.abc import Iterable, Sequence
 from dataclasses import KW_ONLY, dataclass, field, fields
 from typing import TYPE_CHECKING, Any, NamedTuple
 
-from lumberyard.search.request.kinds import Kind, Limits, Names, Number, Period, Point, Switch, Whole, Wholes
+from lumberyard.search.request.kinds import Interval, Kind, Names, Number, Period, Point, Switch, Whole, Wholes
 
 if TYPE_CHECKING:
     from lumberyard._util.times import Duration, Moment
@@ -50,8 +50,8 @@ class Options:
     normalize: bool = _option(
         Switch(), "--normalize/--raw", "Z-normalise each window, or compare values as they are.", default=True
     )
-    level: Range | None = _option(Limits(), "--level LO HI", "The lowest and highest mean of a match.")
-    amplitude: Range | None = _option(Limits(), "--amplitude LO HI", "Its lowest and highest standard deviation.")
+    level: Range | None = _option(Interval(), "--level LO HI", "The lowest and highest mean of a match.")
+    amplitude: Range | None = _option(Interval(), "--amplitude LO HI", "Its lowest and highest standard deviation.")
     series: str | Iterable[str] | None = _option(
         Names(), "--series GLOB", "Search only the series that fit these names or shell patterns."
     )

@@ -40,7 +40,7 @@ def _json_type(kind: kinds.Kind) -> Any:
 
 _JSON_TYPES: dict[type, Any] = {
     kinds.Switch: bool,
-    kinds.Limits: Range,
+    kinds.Interval: Range,
     kinds.Names: str | Names,
     kinds.Wholes: list[Whole],
     kinds.Point: Moment,
