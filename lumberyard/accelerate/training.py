@@ -33,7 +33,7 @@ def train_regions(window_set: WindowSet, tree: Tree, regions: Sequence[int]) -> 
     validation, validation_regions = _query_words(window_set, tree, queries.VALIDATION, count)
     for region in regions:
         positions, leaves = _entries_of(tree, region)
-        window_set.segment.column.require_each(positions, tree.shape.length, Traffic())
+        window_set.segment.column.require_each(positions, tree.entry_spec.length, Traffic())
         points, words = queries.projected(tree, window_set.samples, positions)
         non_keys = training[training_regions == region]
         held_out = validation[validation_regions == region]
@@ -48,7 +48,7 @@ def _query_words(window_set: WindowSet, tree: Tree, part: tuple[float, float], c
     """Return the words of synthetic queries, and the region that each falls in."""
     leaf_directory = tree.leaf_directory(Traffic())
     words = queries.words_of(tree, queries.synthesize(window_set, part, count))
-    return words, leaf_directory.region_leaves.searchsorted(leaf_directory.routes.leaves_of(words), "right") - 1
+    return words, leaf_directory.regions_of(leaf_directory.routes.leaves_of(words))
 
 
 def _entries_of(tree: Tree, region: int) -> tuple[Ints, Ints]:

@@ -108,7 +108,7 @@ class _GroundTruth:
             for engine in engines:
                 screen_and_verify(engine)
         leaf_directory = self._tree.leaf_directory(Traffic())
-        stride = self._tree.shape.stride
+        stride = self._tree.entry_spec.stride
         positions = -(-self._window_set.starts_of(query.top_k.matches()[1]) // stride) * stride
         return leaf_directory.routes.leaves_of(queries.projected(self._tree, self._window_set.samples, positions)[1])
 

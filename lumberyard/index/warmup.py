@@ -52,6 +52,7 @@ def run_every_kernel(location: str) -> None:
     searcher = Searcher(Snapshot.newest(store))
     searcher.search([*map(Pattern, (walk[:32], walk[:8], walk[:400], np.zeros(8)))], Options(k=1))
     searcher.search([Pattern(ramp[:100])], Options(radius=1))
+    searcher.bucket(Pattern(walk[:32]), bits=3, k=1)
     for options in (Options(k=1, normalize=False), Options(k=1, dtw=2)):
         searcher.search([Pattern(walk[:400])], options)
     noise = np.random.default_rng(0).standard_normal((10_000, 128))

@@ -16,7 +16,7 @@ from lumberyard.store import Pages, Store, Traffic
 from lumberyard.store.manifest import SegmentRecord, Settings
 from lumberyard.store.packing import unpack
 from lumberyard.store.pages import LAST_PAGE, Want
-from lumberyard.tree.layout import Shape
+from lumberyard.tree.layout import EntrySpec
 
 _MAX_PATTERN_FACTOR = 1.15  # a tree is quicker than a scan for patterns up to this many times its window
 
@@ -50,7 +50,7 @@ class Segment:
         self._summaries = store.open(record.summaries)
         sizes = summary_sizes(record.length, settings.whole_length)
         first_pages = accumulate(summary_pages(record.length, settings.whole_length, page_bytes), initial=0)
-        self.levels, self.shapes, self.extremes = (
+        self.means, self.residuals, self.extremes = (
             Column(self._summaries, column_dtype, size, page_bytes, first)
             for column_dtype, size, first in zip(SUMMARY_DTYPES, sizes, first_pages, strict=False)
         )
@@ -58,7 +58,7 @@ class Segment:
         self.trees: dict[int, Tree] = {}
         for window, blob in record.trees.items():
             learned = {kind: store.open(model_blob) for kind, model_blob in record.accelerators.get(window, {}).items()}
-            self.trees[window] = Tree(store.open(blob), Shape.of(window, settings.whole), Accelerators(learned))
+            self.trees[window] = Tree(store.open(blob), EntrySpec.of(window, settings.whole), Accelerators(learned))
         self._remaining = store.open(record.remaining) if record.remaining else None
         self._contents: Contents | None = None
         self._spans: Spans | None = None

@@ -10,7 +10,7 @@ from lumberyard.snapshot.accelerators import Accelerators
 from lumberyard.store import Pages, Traffic
 from lumberyard.store.packing import unpack
 from lumberyard.store.pages import LAST_PAGE, Want
-from lumberyard.tree.layout import GROUP, GROUP_BYTES, Directory, Nodes, Shape
+from lumberyard.tree.layout import GROUP, GROUP_BYTES, Directory, EntrySpec, Nodes
 from lumberyard.tree.leaves import unpack_leaf
 from lumberyard.tree.nodes import from_records
 from lumberyard.tree.routes import Routes
@@ -27,9 +27,6 @@ class LeafDirectory(NamedTuple):
     grid: Array  # (tiers, 2, group) int16: the step of each byte, and the most that rounding adds to its gap
     region_leaves: Ints  # region i has the leaves from region_leaves[i] up to region_leaves[i + 1]
 
-    def region_of(self, leaf: int) -> int:
-        return int(self.region_leaves.searchsorted(leaf, "right")) - 1
-
     def regions_of(self, leaves: Ints) -> Ints:
         return self.region_leaves.searchsorted(leaves, "right") - 1
 
@@ -37,9 +34,9 @@ class LeafDirectory(NamedTuple):
 class Tree:
     """One segment's iSAX tree for one window length. Its directory is read on first use."""
 
-    def __init__(self, pages: Pages, shape: Shape, accelerators: Accelerators) -> None:
+    def __init__(self, pages: Pages, entry_spec: EntrySpec, accelerators: Accelerators) -> None:
         self.pages = pages
-        self.shape = shape
+        self.entry_spec = entry_spec
         self.accelerators = accelerators
         self.data = pages.data.view(np.int8)
         self._leaf_directory: LeafDirectory | None = None
@@ -62,7 +59,7 @@ class Tree:
         """Return the positions and codes of a leaf's entries, and the low and high corners of their blocks' boxes."""
         leaf_directory = self.leaf_directory(traffic)
         page = self.pages.page(leaf_directory.leaf_pages[number], traffic)
-        return unpack_leaf(page, leaf_directory.leaf_sizes[number], self.shape.tiers)
+        return unpack_leaf(page, leaf_directory.leaf_sizes[number], self.entry_spec.tiers)
 
     def overview(self) -> list[Want]:
         """Return the pages that a search reads before any leaf."""

@@ -19,7 +19,7 @@ from lumberyard.spark import tasks
 from lumberyard.store import Blob, Traffic
 from lumberyard.store.base import Part
 from lumberyard.store.manifest import SegmentRecord, Settings
-from lumberyard.tree.layout import Shape
+from lumberyard.tree.layout import EntrySpec
 from lumberyard.tree.regions import Plan, Region, Router, build_region, last_pages, plan_tree
 from lumberyard.write.blobs.trees import basis_for, encoded, entry_positions
 from lumberyard.write.transaction import new_key
@@ -40,8 +40,8 @@ class _Tree(NamedTuple):
     key: str
 
     @property
-    def shape(self) -> Shape:
-        return Shape.of(self.window, self.settings.whole)
+    def entry_spec(self) -> EntrySpec:
+        return EntrySpec.of(self.window, self.settings.whole)
 
     def segment(self) -> Segment:
         return Segment(tasks.store_in_task(self.address), self.record, self.settings)
@@ -98,13 +98,13 @@ def _fit(tree: _Tree) -> tuple[Basis, Router] | None:
     """Return a tree's basis and the router to its regions, both fitted to a sample. None means it has no entries."""
     segment = tree.segment()
     settings = tree.settings
-    positions = entry_positions(segment.spans(Traffic()), tree.shape, settings.whole)
+    positions = entry_positions(segment.spans(Traffic()), tree.entry_spec, settings.whole)
     if not len(positions):
         return None
     basis = basis_for(segment.column, positions, tree.window, settings)
     count = min(-(-len(positions) // settings.region_entries) * _SAMPLED_A_REGION, len(positions))
     sampled = np.sort(np.random.default_rng(1).choice(positions, count, replace=False))
-    segment.column.require_each(sampled, tree.shape.length, Traffic())
+    segment.column.require_each(sampled, tree.entry_spec.length, Traffic())
     entries, kept = encoded(segment.column, sampled, basis, Progress())
     order = kept if len(kept) else np.arange(1)  # with nothing to go by, all goes to one root
     share = count / len(positions)
@@ -117,11 +117,11 @@ def _encode(
 ) -> list[tuple[int, _Share | Ints]]:
     """Return the entries that start in one slab, by region, and then how many entries each root gets."""
     segment = tree.segment()
-    end = min(stop + tree.shape.length - 1, tree.record.length)
+    end = min(stop + tree.entry_spec.length - 1, tree.record.length)
     spans = segment.spans(Traffic())
     starts, stops = (ends.clip(first, end) for ends in (spans.positions, spans.positions + spans.lengths))
     slab_spans = spans._replace(positions=starts, lengths=stops - starts)
-    positions = entry_positions(slab_spans, tree.shape, tree.settings.whole)
+    positions = entry_positions(slab_spans, tree.entry_spec, tree.settings.whole)
     segment.column.require(first, stop if tree.settings.whole else end, Traffic())
     entries, kept = encoded(segment.column, positions, basis, Progress())
     roots = router.roots_of(entries)[kept].astype(np.min_scalar_type(router.plan.borders[-1]))

@@ -26,7 +26,7 @@ MAX_STRIDE = 8
 MAX_WINDOW = 1 << 18
 
 
-class Shape(NamedTuple):
+class EntrySpec(NamedTuple):
     """Which subsequences a tree indexes, and how many tiers their codes have.
 
     Only every `stride`-th subsequence is an entry. Entries have `length` samples, a little fewer than a window, so that
@@ -38,7 +38,7 @@ class Shape(NamedTuple):
     tiers: int
 
     @classmethod
-    def of(cls, window: int, whole: bool) -> "Shape":
+    def of(cls, window: int, whole: bool) -> "EntrySpec":
         if whole:
             return cls(window, 1, 5)
         stride = min(MAX_STRIDE, window // 4)

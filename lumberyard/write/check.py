@@ -85,8 +85,8 @@ def _summaries_agree(segment: Segment, settings: Settings) -> bool:
     contents = segment.contents(Traffic())
     floor = 1e-6 if settings.whole else 0  # another processor may round a coordinate near zero differently
     return (
-        np.allclose(summary.levels, segment.levels.values, 1e-6, 0, equal_nan=True)
-        and np.allclose(summary.shapes, segment.shapes.values, 1e-6, floor)
+        np.allclose(summary.means, segment.means.values, 1e-6, 0, equal_nan=True)
+        and np.allclose(summary.residuals, segment.residuals.values, 1e-6, floor)
         and np.array_equal(summary.extremes, segment.extremes.values, equal_nan=True)
         and np.array_equal(summary.missing, contents.missing)
     )

@@ -32,7 +32,7 @@ def tree_fault(segment: Segment, tree: Tree, settings: Settings, progress: Progr
     if not is_listed_alike or not _nodes_nest(nodes, directory.second_children.astype(np.int64)):
         return "its nodes do not divide their entries and words between their children"
     leaf_lows, leaf_highs = (from_groups(directory.boxes[:, side]) for side in (0, 1))
-    expected = entry_positions(segment.contents(Traffic()).spans, tree.shape, settings.whole)
+    expected = entry_positions(segment.contents(Traffic()).spans, tree.entry_spec, settings.whole)
     is_listed = np.zeros(len(expected), np.bool_)
 
     def leaf_fault(leaves: range) -> str | None:
@@ -53,7 +53,7 @@ def tree_fault(segment: Segment, tree: Tree, settings: Settings, progress: Progr
     tasks = [range(*ends) for ends in pairwise([*range(0, len(sizes), _LEAVES_A_TASK), len(sizes)])]
     if fault := next(filter(None, parallel_map(leaf_fault, tasks)), None):
         return fault
-    usable = encode(segment.samples, directory.basis, Entries.empty(expected[~is_listed], tree.shape.tiers))
+    usable = encode(segment.samples, directory.basis, Entries.empty(expected[~is_listed], tree.entry_spec.tiers))
     return "a window is missing from it, or is in it twice" if len(usable) or is_listed.sum() != sizes.sum() else None
 
 

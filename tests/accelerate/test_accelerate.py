@@ -17,7 +17,7 @@ def naive_bucket(index, values, pattern, bits):
     """The starts of the windows whose indexed stretch has the word of the pattern's same stretch."""
     (segment,) = index.snapshot.segments
     tree = segment.trees[len(pattern)]
-    basis, (length, stride, _) = tree.leaf_directory(Traffic()).directory.basis, tree.shape
+    basis, (length, stride, _) = tree.leaf_directory(Traffic()).directory.basis, tree.entry_spec
 
     def words(rows):
         coordinates = naive.znormalize(rows) / np.sqrt(length) @ basis.vectors[:, :16]

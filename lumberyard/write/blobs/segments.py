@@ -30,8 +30,8 @@ def work_of(samples: int, windows: tuple[int, ...]) -> int:
 class Summary(NamedTuple):
     """What a segment stores about its samples, so that a scan can pass over most of them."""
 
-    levels: Floats
-    shapes: Singles
+    means: Floats
+    residuals: Singles
     extremes: Floats
     flat: Ints
     missing: Ints
@@ -39,16 +39,16 @@ class Summary(NamedTuple):
     @classmethod
     def of(cls, samples: Samples, values: Array, settings: Settings) -> "Summary":
         """Summarise a segment's samples, which are given both in the kernels' form and as an array."""
-        levels, shapes = summarize(samples, len(values), settings.whole_length)
+        means, residuals = summarize(samples, len(values), settings.whole_length)
         if settings.whole:  # a row is never cut
-            return cls(levels, shapes, np.empty(0), *np.empty((2, 0, 2), np.int64))
-        stretches = flat_stretches(values, levels, shapes), missing_stretches(values, levels)
-        return cls(levels, shapes, block_extremes(values), *stretches)
+            return cls(means, residuals, np.empty(0), *np.empty((2, 0, 2), np.int64))
+        stretches = flat_stretches(values, means, residuals), missing_stretches(values, means)
+        return cls(means, residuals, block_extremes(values), *stretches)
 
     def pages(self, page_bytes: int) -> list[Iterator[Bytes]]:
-        """Return the pages of the levels, of the shapes and of the extremes. Each column begins a page."""
+        """Return the pages of the means, of the residuals and of the extremes. Each column begins a page."""
         padded: list[list[Array]] = [
-            [column, np.zeros(-column.nbytes % page_bytes, np.uint8)] for column in (self.levels, self.shapes)
+            [column, np.zeros(-column.nbytes % page_bytes, np.uint8)] for column in (self.means, self.residuals)
         ]
         return [paginate(chunks, page_bytes) for chunks in (*padded, [self.extremes])]
 

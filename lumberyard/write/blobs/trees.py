@@ -17,7 +17,7 @@ from lumberyard.snapshot.column import Column
 from lumberyard.snapshot.segment import Segment, Spans
 from lumberyard.store import Blob, Store, Traffic
 from lumberyard.store.manifest import SegmentRecord, Settings
-from lumberyard.tree.layout import Shape
+from lumberyard.tree.layout import EntrySpec
 from lumberyard.tree.regions import tree_pages
 from lumberyard.write.transaction import new_key
 
@@ -46,25 +46,25 @@ def with_trees(
     return replace(segment.record, trees=segment.record.trees | added)
 
 
-def entry_positions(spans: Spans, shape: Shape, whole: bool) -> Ints:
+def entry_positions(spans: Spans, entry_spec: EntrySpec, whole: bool) -> Ints:
     """Return the positions that a tree indexes.
 
     These are the multiples of the stride, or the starts of whole series, from which an entry lies inside one span.
     """
-    step = shape.length if whole else shape.stride
+    step = entry_spec.length if whole else entry_spec.stride
     firsts = -(-spans.positions // step) * step
-    lasts = spans.positions + spans.lengths - shape.length
+    lasts = spans.positions + spans.lengths - entry_spec.length
     return count_up(firsts, np.maximum((lasts - firsts) // step + 1, 0), step)
 
 
 def basis_for(column: Column, positions: Ints, window: int, settings: Settings) -> Basis:
     """Return a basis that is fitted to a random sample of the entries at these positions."""
-    shape = Shape.of(window, settings.whole)
+    entry_spec = EntrySpec.of(window, settings.whole)
     count = min(_FITTED_WINDOWS, _FITTED_SAMPLES // window, len(positions))
     chosen = np.sort(np.random.default_rng(0).choice(positions, count, replace=False))
-    column.require_each(chosen, shape.length, Traffic())
-    examples = np.lib.stride_tricks.sliding_window_view(column.values, shape.length)[chosen]
-    return fit_basis(examples, cast(BasisKind, settings.basis), shape.tiers)
+    column.require_each(chosen, entry_spec.length, Traffic())
+    examples = np.lib.stride_tricks.sliding_window_view(column.values, entry_spec.length)[chosen]
+    return fit_basis(examples, cast(BasisKind, settings.basis), entry_spec.tiers)
 
 
 def encoded(column: Column, positions: Ints, basis: Basis, progress: Progress) -> tuple[Entries, Ints]:
@@ -84,7 +84,7 @@ def encoded(column: Column, positions: Ints, basis: Basis, progress: Progress) -
 def _write_tree(
     store: Store, settings: Settings, window: int, column: Column, spans: Spans, progress: Progress
 ) -> Blob | None:
-    positions = entry_positions(spans, Shape.of(window, settings.whole), settings.whole)
+    positions = entry_positions(spans, EntrySpec.of(window, settings.whole), settings.whole)
     if not len(positions):
         progress.advance(len(column.values))
         return None

@@ -34,7 +34,7 @@ def _summary_pages(window_set: WindowSet) -> Iterator[Want]:
     segment = window_set.segment
     assert segment
     ends = window_set.ranges[0, 0], window_set.ranges[-1, 1] + window_set.length - 1
-    for column in (segment.levels, segment.shapes):
+    for column in (segment.means, segment.residuals):
         first, stop = (int(end) * len(column.values) // segment.record.length for end in ends)
         if stop > first:
             yield column.pages_of(np.array([first]), np.array([stop - first]))

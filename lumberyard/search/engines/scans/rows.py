@@ -49,32 +49,32 @@ class RowScan(Scan):
         segment = self.window_set.segment
         assert segment is not None  # whole series have no seams
         first, stop = (-(-position // window_set.length) for position in chunk)
-        segment.levels.require(2 * first, 2 * stop, queries[0].stats)
-        segment.shapes.require(TIER * first, TIER * stop, queries[0].stats)
-        levels = segment.levels.values[2 * first : 2 * stop]
-        shapes = segment.shapes.values[TIER * first : TIER * stop]
+        segment.means.require(2 * first, 2 * stop, queries[0].stats)
+        segment.residuals.require(TIER * first, TIER * stop, queries[0].stats)
+        means = segment.means.values[2 * first : 2 * stop]
+        residuals = segment.residuals.values[TIER * first : TIER * stop]
         noisy = [query for query in queries if query in self._noisy]
-        correlations = dict(zip(noisy, self._correlate(noisy, levels, first), strict=True)) if noisy else {}
+        correlations = dict(zip(noisy, self._correlate(noisy, means, first), strict=True)) if noisy else {}
         for query in queries:
             query.collector.engines.add("summary")
-            query.stats.bytes_read += levels.nbytes + shapes.nbytes
+            query.stats.bytes_read += means.nbytes + residuals.nbytes
             metric = query.metric
-            rows = (levels, shapes, correlations.get(query, _UNCORRELATED))
+            rows = (means, residuals, correlations.get(query, _UNCORRELATED))
             bounds, starts = screen_rows(*rows, first, window_set.ranges, metric, self._corridors[query], query.cutoff)
             is_limited = query.top_k.k and query.is_limited
             if is_limited and len(starts) > _MAX_SURVIVING * (stop - first) and metric.norm and not metric.band:
                 self._noisy.add(query)
             yield query, bounds, starts
 
-    def _correlate(self, queries: list[Query], levels: Floats, first: int) -> Singles:
+    def _correlate(self, queries: list[Query], means: Floats, first: int) -> Singles:
         """Return a row for each query, with upper bounds on its correlations with the series of a chunk."""
         window_set = self.window_set
-        count = len(levels) // 2
+        count = len(means) // 2
         window_set.require(first * window_set.length, (first + count - 1) * window_set.length + 1, queries[0].stats)
         for query in queries:
             query.stats.bytes_read += count * window_set.length * window_set.sample_bytes
         units = np.array([query.metric.normalized / math.sqrt(window_set.length) for query in queries], np.float32)
-        return correlate_rows(window_set.samples, levels, first, units)
+        return correlate_rows(window_set.samples, means, first, units)
 
 
 def _corridor(query: Query, basis: Floats) -> Floats:
@@ -88,8 +88,8 @@ def _corridor(query: Query, basis: Floats) -> Floats:
 
 @kernel
 def screen_rows(
-    levels: Floats,
-    shapes: Singles,
+    means: Floats,
+    residuals: Singles,
     correlations: Singles,
     first: int,
     ranges: Ints,
@@ -99,18 +99,18 @@ def screen_rows(
 ) -> tuple[Singles, Ints]:
     """Return the bounds and the starts of the candidates among the rows from number `first` on.
 
-    The bounds come from the `correlations` if there are any, and otherwise from the `shapes`.
+    The bounds come from the `correlations` if there are any, and otherwise from the `residuals`.
     """
-    bounds = np.empty(len(levels) // 2, np.float32)
-    starts = np.empty(len(levels) // 2, np.int64)
+    bounds = np.empty(len(means) // 2, np.float32)
+    starts = np.empty(len(means) // 2, np.int64)
     count = 0
     length = len(metric.raw) - LANES
     constant = load(corridor, 0, TIER)
     lows = load(corridor, TIER, TIER)
     highs = load(corridor, 2 * TIER, TIER)
-    for row in range(len(levels) // 2):
-        level = levels[2 * row]
-        norm = levels[2 * row + 1]
+    for row in range(len(means) // 2):
+        level = means[2 * row]
+        norm = means[2 * row + 1]
         row_norm = 1.0  # this and the gap are in the units of bounds
         level_gap = 0.0
         error = 1e-6
@@ -123,7 +123,7 @@ def screen_rows(
             squares = length * level_gap * level_gap + (row_norm - pattern_norm) ** 2
             squares += 2.0 * row_norm * pattern_norm * (1.0 - correlations[row])
         else:
-            point = astype(load(shapes, row * TIER, TIER), np.float64) * row_norm + constant * level_gap
+            point = astype(load(residuals, row * TIER, TIER), np.float64) * row_norm + constant * level_gap
             gaps = point - minimum(maximum(point, lows), highs)
             squares = total(gaps * gaps)
         if squares > (cutoff + error) ** 2 or math.isnan(norm):
@@ -140,19 +140,19 @@ def screen_rows(
 
 
 @kernel
-def correlate_rows(samples: Samples, levels: Floats, first: int, units: Singles) -> Singles:
+def correlate_rows(samples: Samples, means: Floats, first: int, units: Singles) -> Singles:
     """Return an upper bound on the correlation of each pattern with each row from number `first` on.
 
     `units` has the patterns, centred, scaled to norm 1 and padded. A row that is flat, or too extreme, gets 1.
     """
     length = units.shape[1] - LANES
-    count = len(levels) // 2
+    count = len(means) // 2
     correlations = np.empty((len(units), count), np.float32)
     unit = np.zeros(length + LANES, np.float32)
     for row in range(count):
         start = (first + row) * length
-        level = levels[2 * row]
-        norm = levels[2 * row + 1]
+        level = means[2 * row]
+        norm = means[2 * row + 1]
         prefetch_samples(samples, start + 2 * length, min(length, 256))
         fits = 1e-150 < norm < 1e150 and abs(level) * math.sqrt(length) < 1e8 * norm
         for at in range(0, length, LANES):

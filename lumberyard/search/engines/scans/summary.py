@@ -65,10 +65,10 @@ class SummaryScan(FftScan):
         assert segment
         first = -(-chunk[0] // BLOCK)
         stop = -(-(chunk[1] - 1) // BLOCK) + (query.length - BLOCK + 1) // BLOCK
-        segment.levels.require(first, stop, query.stats)
-        segment.shapes.require(first, stop, query.stats)
-        means = segment.levels.values[first:stop]
-        residuals = segment.shapes.values[first:stop]
+        segment.means.require(first, stop, query.stats)
+        segment.residuals.require(first, stop, query.stats)
+        means = segment.means.values[first:stop]
+        residuals = segment.residuals.values[first:stop]
         query.collector.engines.add("summary")
         query.stats.bytes_read += means.nbytes + residuals.nbytes
         summary = self._summaries[query]

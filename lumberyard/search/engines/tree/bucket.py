@@ -32,7 +32,7 @@ class BucketEngine:
     def screen(self) -> Iterator[Round]:
         window_set = self._window_set
         # Each phase of the stride has a word of its own.
-        words = self._words_at(self._query.metric.samples, np.arange(self._tree.shape.stride))
+        words = self._words_at(self._query.metric.samples, np.arange(self._tree.entry_spec.stride))
         positions, phases = self._entries_near(words)
         is_window = window_set.holds(positions - phases)
         positions = positions[is_window]

@@ -57,10 +57,10 @@ class TreeCursor:
             self._ranges = window_set.ranges_without(*window_set.exclusion_zone(query.source, query.top_k.exclusion))
 
         directory = self._leaf_directory.directory
-        shape = tree.shape
+        entry_spec = tree.entry_spec
         basis = directory.basis
-        self._first_sample = _most_energetic_stretch(query.normalized, shape.length + shape.stride - 1)
-        phases = np.arange(self._first_sample, self._first_sample + shape.stride)
+        self._first_sample = _most_energetic_stretch(query.normalized, entry_spec.length + entry_spec.stride - 1)
+        phases = np.arange(self._first_sample, self._first_sample + entry_spec.stride)
         projected = project(query.metric.samples, phases, basis.vectors, basis.breakpoints)
         points, energy_fractions, self._bounds, self._centroid_distances = rank_leaves(
             projected,
@@ -196,7 +196,7 @@ class TreeCursor:
         self._bounds[leaves] = horizon
 
     def _split_among_threads(self, leaves: Ints, quota: int) -> list[Visit]:
-        threads = min(free_cores(), len(leaves) * self._tree.shape.stride // _WORK_PER_THREAD)
+        threads = min(free_cores(), len(leaves) * self._tree.entry_spec.stride // _WORK_PER_THREAD)
         if threads < 2:
             return [(leaves, quota)]
         return [(leaves[thread::threads].copy(), quota) for thread in range(threads)]

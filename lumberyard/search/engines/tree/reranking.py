@@ -33,7 +33,7 @@ def rerank_leaves(
     kinds = set[str]()
     if weight:
         leaves = centroid_distances.argsort()[:_RERANKED]
-        regions = leaf_directory.region_leaves.searchsorted(leaves, "right") - 1
+        regions = leaf_directory.regions_of(leaves)
         scores = np.empty(len(leaves))
         for region in np.unique(regions).tolist():
             lsh, arrays = accelerators.of(LSH, region, traffic)
@@ -43,7 +43,7 @@ def rerank_leaves(
         centroid_distances[leaves[costs.argsort()]] = np.linspace(0, centroid_distances[leaves[-1]], len(leaves))
         kinds.add(LSH)
     if skips_empty:
-        pairs = zip(map(leaf_directory.region_of, home_leaves), words, strict=True)
+        pairs = zip(leaf_directory.regions_of(home_leaves).tolist(), words, strict=True)
         home_leaves = home_leaves[[not is_absent(tree, region, word, traffic) for region, word in pairs]]
         kinds.add(BLOOM)
     centroid_distances[home_leaves] = -1
