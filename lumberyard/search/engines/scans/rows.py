@@ -82,7 +82,7 @@ def _corridor(query: Query, basis: Floats) -> Floats:
     target, lows, highs = query.warper.envelope[:, : len(basis)]
     corridor = np.array([np.ones(len(basis)), lows, highs]) @ basis
     residual = np.linalg.norm(target - basis @ (target @ basis))
-    corridor[1:, -1] = (-np.inf, np.inf) if query.metric.band else residual  # residuals say nothing under DTW
+    corridor[1:, -1] = (-np.inf, np.inf) if query.metric.band else residual  # this norm says nothing under DTW
     return corridor
 
 
