@@ -128,7 +128,7 @@ def test_build_says_what_it_understood(run, tmp_path):
     assert dry.stdout in run("build", "index", "a.csv", "--zone", "Europe/Berlin").stderr
     assert "Skipped 23 samples" in run("append", "index", "a.csv", "--zone", "Europe/Berlin").stderr
     (tmp_path / "p.csv").write_text("time;x\n" + "".join(f"10:0{minute}:00;{minute},5\n" for minute in range(5)))
-    assert "step of 1min" in run("query", "index", "p.csv").stderr
+    assert "step of 1min" in run("query", "index", "p.csv", fails=True).stderr
 
 
 @pytest.mark.parametrize("pack", [bytes, gzip.compress])
@@ -225,7 +225,7 @@ def test_elapsed_times_can_be_typed_back_and_drawn(run, values, tmp_path):
 def test_channels_from_a_file_of_columns(run, values, tmp_path):
     np.save("other.npy", values[::-1])
     run("append", "index", "other.npy")
-    assert "'sensor' or 'other'" in run("query", "index", "--like", "70:50", fails=True).stderr
+    assert "'sensor', 'other'" in run("query", "index", "--like", "70:50", fails=True).stderr
     np.savetxt("two.csv", np.column_stack([values[70:120], values[::-1][75:125]]), delimiter=",", header="x,y")
     flags = ["--channel", "sensor", "--channel", "other", "--lag", 0, "--lag", 5]
     best = run("query", "index", "two.csv", *flags, "--plot", "a.svg").stdout.splitlines()[2].split()
