@@ -1,6 +1,8 @@
+import math
 import os
 import shutil
 import sys
+from collections import defaultdict
 from dataclasses import replace
 from itertools import count
 
@@ -20,6 +22,42 @@ from lumberyard.store import FolderStore
 from lumberyard.write.build import build_index, choose_settings
 
 pytest.register_assert_rewrite("naive")
+
+# A test gets a marker if it uses one of these fixtures.
+MARKER_OF_FIXTURE = {"hbase": "hbase", "spark": "spark", "site": "browser", "shared_data": "slow"}
+QUICK_CASES = 3
+
+
+def pytest_addoption(parser):
+    parser.addoption(
+        "--quick",
+        action="store_true",
+        help=f"leave out HBase, Spark, the browser and slow tests, and run {QUICK_CASES} cases of each other test",
+    )
+
+
+@pytest.hookimpl(tryfirst=True)  # before -m selects by the markers
+def pytest_collection_modifyitems(config, items):
+    for item in items:
+        for fixture in MARKER_OF_FIXTURE.keys() & item.fixturenames:
+            item.add_marker(MARKER_OF_FIXTURE[fixture])
+        # A fixture that is parametrised by store starts HBase only for the parameter "hbase".
+        parameters = item.callspec.params.values() if hasattr(item, "callspec") else ()
+        if any(isinstance(value, str) and value == "hbase" for value in parameters):
+            item.add_marker("hbase")
+    if config.getoption("quick"):
+        chosen = quick_selection(items)
+        config.hook.pytest_deselected(items=[item for item in items if item not in chosen])
+        items[:] = [item for item in items if item in chosen]
+
+
+def quick_selection(items):
+    """Return the tests that need no server and are not slow. Of a test's cases, a few are taken at even steps."""
+    cases_by_test = defaultdict(list)
+    for item in items:
+        if not any(item.get_closest_marker(marker) for marker in MARKER_OF_FIXTURE.values()):
+            cases_by_test[item.path, item.originalname].append(item)
+    return {case for cases in cases_by_test.values() for case in cases[:: math.ceil(len(cases) / QUICK_CASES)]}
 
 
 @pytest.fixture(scope="session", autouse=True)

@@ -318,11 +318,11 @@ def test_samples_are_read_as_they_were_given(index):
     for name, values in DATA.items():
         assert index.stretch(name) == range(len(values))
         np.testing.assert_array_equal(index.read(name), values, strict=True)
-    np.testing.assert_array_equal(index.read("fan_out", 2990, 9999), DATA["fan_out"][2990:], strict=True)
+    np.testing.assert_array_equal(index.read("fan_out", 2990), DATA["fan_out"][2990:], strict=True)
     assert len(index.read("fan_out", 5, 5)) == 0
 
 
-@pytest.mark.parametrize("columns", [40, 20_000])
+@pytest.mark.parametrize("columns", [40, 10_000])
 def test_an_envelope_has_the_extremes_and_times_of_its_columns(make, random, columns):
     values = signals.walk(random, 40_000)
     values[3000:5000] = np.nan
@@ -372,6 +372,7 @@ MISTAKES = {
     "too few channels": (lambda index: index.search(np.ones((9, 2)), channels=["fan_in"]), "channel"),
     "no time": (lambda index: index.stretch("fan_in", "soon"), "soon"),
     "negative sample": (lambda index: index.read("fan_in", -5), "-5"),
+    "past the end": (lambda index: index.read("fan_in", 2990, 9999), "It has 0 up to 3000"),
     "no columns": (lambda index: index.envelope("fan_in", columns=0), "column"),
     "bucket without a tree": (lambda index: index.bucket(PATTERN[:50]), "only the index's windows"),
     "too many bits": (lambda index: index.bucket(PATTERN, bits=9), "bits"),
@@ -419,9 +420,9 @@ def test_appended_times_are_in_the_zone_of_the_index_and_repeats_are_skipped(ind
 
 
 def test_an_append_takes_the_keywords_for_reading(make):
-    index = make({"a": timed([0.0, 1.0, 2.0], "1min")})
-    index.append({"a": timed([5.0, 6.0], "1min", "2026-03-01T01:05")}, zone="Europe/Paris", fill=2)
-    assert index.read("a").tolist() == [0, 1, 2, 3, 4, 5, 6]
+    index = make({"a": timed(np.arange(50.0), "1min")})
+    index.append({"a": timed([52.0, 53.0], "1min", "2026-03-01T01:52")}, zone="Europe/Paris", fill=2)
+    assert index.read("a").tolist() == list(range(54))
 
 
 def test_samples_of_any_dtype_are_appended_unchanged(index):
@@ -496,6 +497,7 @@ def test_changing_windows_changes_trees_and_no_answer(index, refused_by_a_servic
     naive.check(index.search(PATTERN[:32]), BY_ID, PATTERN[:32])
 
 
+@pytest.mark.slow
 def test_accelerators_change_no_answer(make, refused_by_a_service, random):
     values = signals.walk(random, 100_000)
     index = make(values)
@@ -551,9 +553,11 @@ def test_a_pickle_is_small_and_opens_the_newest_state(index):
 def test_a_closed_index_says_so(index):
     with index as entered:
         assert entered is index
+        matches = index.search(PATTERN)
     index.close()  # a second time does no harm
     with pytest.raises(LumberyardError, match="was closed"):
         index.search(PATTERN)
+    np.testing.assert_array_equal(matches.samples(0), DATA["pump_in"][500:564])
 
 
 # This suite's own completeness

@@ -215,6 +215,7 @@ def submit(job, *arguments, **options):
     )
 
 
+@pytest.mark.spark
 def test_the_jobs_and_a_driver_that_is_killed_before_it_publishes(hbase, tmp_path, random):
     values, location = signals.walk(random, 3_000_000), hbase.location(tmp_path, lease=2)
     np.save(tmp_path / "old.npy", values[:9000])
