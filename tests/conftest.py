@@ -1,8 +1,6 @@
-import math
 import os
 import shutil
 import sys
-from collections import defaultdict
 from dataclasses import replace
 from itertools import count
 
@@ -25,14 +23,13 @@ pytest.register_assert_rewrite("naive")
 
 # A test gets a marker if it uses one of these fixtures.
 MARKER_OF_FIXTURE = {"hbase": "hbase", "spark": "spark", "site": "browser", "shared_data": "slow"}
-QUICK_CASES = 3
 
 
 def pytest_addoption(parser):
     parser.addoption(
         "--quick",
         action="store_true",
-        help=f"leave out HBase, Spark, the browser and slow tests, and run {QUICK_CASES} cases of each other test",
+        help="leave out HBase, Spark, the browser and slow tests, and run one case of each other test",
     )
 
 
@@ -52,12 +49,12 @@ def pytest_collection_modifyitems(config, items):
 
 
 def quick_selection(items):
-    """Return the tests that need no server and are not slow. Of a test's cases, a few are taken at even steps."""
-    cases_by_test = defaultdict(list)
+    """Return the first case of each test that needs no server and is not slow."""
+    first_cases = {}
     for item in items:
         if not any(item.get_closest_marker(marker) for marker in MARKER_OF_FIXTURE.values()):
-            cases_by_test[item.path, item.originalname].append(item)
-    return {case for cases in cases_by_test.values() for case in cases[:: math.ceil(len(cases) / QUICK_CASES)]}
+            first_cases.setdefault((item.path, item.originalname), item)
+    return set(first_cases.values())
 
 
 @pytest.fixture(scope="session", autouse=True)
