@@ -5,6 +5,7 @@ import math
 from collections.abc import Iterator
 from contextlib import suppress
 from dataclasses import fields
+from datetime import timedelta
 from typing import Any
 
 import numpy as np
@@ -12,9 +13,9 @@ import orjson
 
 from lumberyard._util.arrays import Array
 from lumberyard._util.progress import ProgressCallback
-from lumberyard._util.times import SECOND, Moment, iso_text
+from lumberyard._util.times import SECOND, Duration, Moment, duration_of, iso_text
 from lumberyard.client.calls import Service
-from lumberyard.errors import InputError
+from lumberyard.errors import InputError, LumberyardError
 from lumberyard.index import Index
 from lumberyard.matches import KnownLabels, Matches, Stats
 from lumberyard.readers import Data, ReadOptions, Survey, read_series
@@ -41,11 +42,18 @@ class ServedIndex(Index):
 
     def _connect(self, service: Service) -> None:
         super().__init__(service.location)
-        self._service = service
+        self._open_service: Service | None = service
+
+    @property
+    def _service(self) -> Service:
+        service = self._open_service
+        if service is None:
+            raise LumberyardError(f"The index at {self._location} was closed. Open it again.")
+        return service
 
     def __reduce__(self) -> tuple[Any, ...]:
         """A pickle holds the address but not the token, which its reader takes from LUMBERYARD_TOKEN."""
-        return object.__new__, (ServedIndex,), (self._service.location, self._version)
+        return object.__new__, (ServedIndex,), (self._location, self._version)
 
     def __setstate__(self, state: tuple[str, str]) -> None:
         """This calls nothing, because an error while a task is unpickled would hang a pool of processes."""
@@ -76,30 +84,16 @@ class ServedIndex(Index):
         return self._matches(self._service.post("/bucket", body), pattern, options)
 
     def stretch(self, name: str, start: Moment | None = None, stop: Moment | None = None) -> range:
-        return self._stretch(name, start, stop)[0]
-
-    def _stretch(self, name: str, start: Moment | None, stop: Moment | None) -> tuple[range, int]:
-        """Return the numbers of a stretch's samples, and how many of them lie in long holes."""
-        reply = self._service.get("/stretch", series=name, start=_moment(start), stop=_moment(stop))
-        return range(reply["start"], reply["stop"]), reply["absent"]
+        return _stretch(self._service, name, start, stop)[0]
 
     def read(self, name: str, start: Moment | None = None, stop: Moment | None = None) -> Array:
-        values, first = self._service.get_samples(series=name, start=_moment(start), stop=_moment(stop))
-        if first is None:
-            return values
-        wanted, absent = self._stretch(name, first - len(values), stop)  # `stop` may be a length from the start
-        check_holes(len(wanted), len(wanted) - absent)
-        parts = [values]
-        while first is not None:
-            values, first = self._service.get_samples(series=name, start=first, stop=wanted.stop)
-            parts.append(values)
-        return np.concatenate(parts)
+        return _read(self._service, name, start, stop)
 
     def envelope(
         self, name: str, start: Moment | None = None, stop: Moment | None = None, columns: int = 1000
     ) -> Envelope:
         reply = self._service.get("/envelope", series=name, start=_moment(start), stop=_moment(stop), columns=columns)
-        times = None if reply["times"] is None else np.rint(np.array(reply["times"]) * 1e6).astype("datetime64[ns]")
+        times = None if reply["times"] is None else np.array(reply["nanoseconds"], "datetime64[ns]")
         lows, highs = (np.array(reply[name], float) for name in ("lows", "highs"))
         return Envelope(np.array(reply["edges"]), lows, highs, times)
 
@@ -130,9 +124,13 @@ class ServedIndex(Index):
     def append(self, data: Data, *, progress: ProgressCallback | None = None, **reading: Any) -> Difference:
         surveyed = data if isinstance(data, Survey) else self.survey(data, **reading)
         series = {incoming.name: _new_samples(incoming) for incoming in surveyed.series}
-        hole_options = {"fill": surveyed.options.fill, "max_gap": surveyed.options.max_gap}
-        holes = {name: str(value) for name, value in hole_options.items() if value is not None}
-        reply = self._service.post("/append", {"series": series, **holes}, is_repeatable=False)
+        options = surveyed.options
+        timing = {"fill": options.fill, "max_gap": options.max_gap, "resampled_to": options.resample}
+        timing_texts = {name: _duration(value) for name, value in timing.items() if value is not None}
+        reply = self._service.post("/append", {"series": series, **timing_texts}, is_repeatable=False)
+        self._version = reply["version"]
+        if progress:
+            progress(1.0)
         return Difference(reply["samples"], range(*reply["new_ids"]), reply["skipped"])
 
     def refresh(self) -> bool:
@@ -141,11 +139,16 @@ class ServedIndex(Index):
         return known != self._version
 
     def close(self) -> None:
-        self._service.close()
+        service = self._open_service
+        self._open_service = None
+        if service:
+            service.close()
 
     def _series_info(self, entry: dict[str, Any]) -> SeriesInfo:
+        service = self._service
+
         def anchors_near(column: int, low: int, high: int) -> Array:
-            reply = self._service.get("/anchors", series=entry["name"], column=column, low=low, high=high)
+            reply = service.get("/anchors", series=entry["name"], column=column, low=low, high=high)
             return np.array(reply["anchors"], np.int64).reshape(-1, 2)
 
         timeline = None
@@ -164,11 +167,12 @@ class ServedIndex(Index):
         distances, correlations = (np.array([row[name] for row in rows], float) for name in ("distance", "correlation"))
         sent = {(row["id"], row["start"]): row["samples"] for row in rows if "samples" in row}
         name_of = dict(zip(ids.tolist(), names, strict=True))
+        service = self._service  # matches keep their samples after the index is closed
 
         def read(series_id: int, start: int, length: int) -> Array:
             if sent:
                 return np.array(sent[series_id, start])
-            return self.read(name_of[series_id], start, start + length)
+            return _read(service, name_of[series_id], start, start + length)
 
         unseen = answer.get("unseen_bound")
         factor = answer.get("factor", 1.0)
@@ -192,6 +196,26 @@ class _StoredNames:
         return False
 
 
+def _stretch(service: Service, name: str, start: Moment | None, stop: Moment | None) -> tuple[range, int]:
+    """Return the numbers of a stretch's samples, and how many of them lie in long holes."""
+    reply = service.get("/stretch", series=name, start=_moment(start), stop=_moment(stop))
+    return range(reply["start"], reply["stop"]), reply["absent"]
+
+
+def _read(service: Service, name: str, start: Moment | None, stop: Moment | None) -> Array:
+    """Return the samples of a stretch, in as many requests as it takes."""
+    values, first = service.get_samples(series=name, start=_moment(start), stop=_moment(stop))
+    if first is None:
+        return values
+    wanted, absent = _stretch(service, name, first - len(values), stop)  # `stop` may be a length from the start
+    check_holes(len(wanted), len(wanted) - absent)
+    parts = [values]
+    while first is not None:
+        values, first = service.get_samples(series=name, start=first, stop=wanted.stop)
+        parts.append(values)
+    return np.concatenate(parts)
+
+
 def _pattern(pattern: Pattern) -> dict[str, Any]:
     """Return the fields that describe a pattern in a request."""
     body: dict[str, Any] = {"pattern": np.ascontiguousarray(pattern.values)}
@@ -213,12 +237,18 @@ def _new_samples(series: Series) -> dict[str, Any]:
         "times": None if series.times is None else np.asarray(series.times).tolist(),
         "rate": series.rate and str(series.rate),
         "start": None if series.start is None else iso_text(series.start),
+        "omits_repeats": series.omits_repeats,
+        "begins_mid_step": series.begins_mid_step,
     }
 
 
 def _keywords(options: Options) -> dict[str, Any]:
     """Return the options for a request. JSON has no infinity, so an infinite limit is sent as a very large one."""
     return {name: 1e300 if value == math.inf else value for name, value in options.given().items()}
+
+
+def _duration(duration: Duration) -> str:
+    return f"{duration_of(duration)}ns" if isinstance(duration, timedelta | np.timedelta64) else str(duration)
 
 
 def _moment(moment: Moment | None) -> int | str | None:

@@ -56,9 +56,13 @@ def read_series(
 
 
 def from_series(series: list[Series], options: ReadOptions) -> Survey:
-    """Return the survey of series that are already in memory, for an append. Series of one name are joined."""
-    reading = Reading(options)
-    return put_in_order([Part(one, Source("The data", one.name, reading)) for one in series], reading)
+    """Return the survey of series that are already in memory, for an append. Series of one name are joined.
+
+    `options.resample` is the step that the series have been resampled to already.
+    """
+    reading = Reading(replace(options, resample=None))
+    surveyed = put_in_order([Part(one, Source("The data", one.name, reading)) for one in series], reading)
+    return replace(surveyed, options=options)
 
 
 def as_paths(data: Any) -> list[FilePath]:

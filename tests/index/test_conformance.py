@@ -5,6 +5,7 @@ import logging
 import pickle
 import time
 from contextlib import ExitStack
+from datetime import timedelta
 from pathlib import Path
 
 import naive
@@ -12,6 +13,7 @@ import numpy as np
 import pandas as pd
 import pytest
 import signals
+from collectors import tcollector
 from scipy.signal import butter, sosfilt, sosfilt_zi
 from serving import serving
 
@@ -272,6 +274,7 @@ def test_each_series_is_searched_at_its_own_step(make):
     assert index.search_like("slow", 1000, "+100")[0][:2] == ("fast", 4000)
 
 
+@pytest.mark.slow
 def test_a_band_pass_filters_series_appends_and_raw_patterns(make, random):
     raw = random.standard_normal(9000) + 8 * np.sin(np.arange(9000) / 80) + 500
     index = make({"a": raw[:6000]}, rate=100, bandpass=(2, 15))
@@ -423,6 +426,30 @@ def test_an_append_takes_the_keywords_for_reading(make):
     index = make({"a": timed(np.arange(50.0), "1min")})
     index.append({"a": timed([52.0, 53.0], "1min", "2026-03-01T01:52")}, zone="Europe/Paris", fill=2)
     assert index.read("a").tolist() == list(range(54))
+
+
+def test_resampled_appends_may_overlap_and_complete_a_step(make):
+    rows = timed(np.arange(600.0), "10s")
+    index = make({"a": rows[:303]}, resample="1min")
+    index.append({"a": rows[243:]}, resample="1min")
+    np.testing.assert_array_equal(index.read("a"), rows.resample("1min").mean())
+
+
+@pytest.mark.parametrize("duration", ["2min", timedelta(minutes=2), np.timedelta64(2, "m")], ids=repr)
+def test_a_duration_for_reading_may_have_any_type(make, duration):
+    index = make({"a": timed(np.arange(50.0), "2min")})
+    later = timed([51.0, 52.0], "2min", "2026-03-01T01:42")
+    index.append({"a": later}, fill=duration, max_gap=duration, resample=duration)
+    assert index.read("a").tolist() == list(range(53))
+
+
+def test_the_repeats_that_a_collector_left_out_come_back(index, tmp_path):
+    values = np.concatenate([np.arange(100), np.full(25, 99), np.arange(100)])
+    points = tcollector(zip(range(1_700_000_000, 1_700_002_250, 10), values, strict=True))
+    assert len(points) < len(values)
+    (tmp_path / "points.txt").write_text("".join(f"put cpu {second} {value}\n" for second, value in points))
+    index.append(tmp_path / "points.txt")
+    np.testing.assert_array_equal(index.read("cpu"), values)
 
 
 def test_samples_of_any_dtype_are_appended_unchanged(index):

@@ -82,7 +82,10 @@ class _Table:
         rate = rates.pop() if len(rates) == 1 else None
         for column, values in zip(self._columns, joined[1:], strict=True):
             omits_repeats = all(part.series.omits_repeats for part in column)
-            yield Series(column[0].series.name, values, joined[0], rate, omits_repeats=omits_repeats)
+            first = column[0].series
+            yield Series(
+                first.name, values, joined[0], rate, omits_repeats=omits_repeats, begins_mid_step=first.begins_mid_step
+            )
 
     def _merged(self, tables: dict[int, Rows]) -> Rows:
         """Return the rows of all the tables in time order, with repeated times settled. The keys are parts' numbers."""

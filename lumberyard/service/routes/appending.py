@@ -30,8 +30,10 @@ def add_append_routes(router: APIRouter, index: StoredIndex, writer: Writer) -> 
         writer.check_writable()
         zone = zone_named(index.snapshot.settings.zone or "UTC")
         series = [_series(name, one, zone) for name, one in body.series.items()]
-        samples, new_ids, skipped = await writer.append(series, ReadOptions(fill=body.fill, max_gap=body.max_gap))
-        return json_reply({"samples": samples, "new_ids": [new_ids.start, new_ids.stop], "skipped": skipped})
+        options = ReadOptions(fill=body.fill, max_gap=body.max_gap, resample=body.resampled_to)
+        samples, new_ids, skipped = await writer.append(series, options)
+        difference = {"samples": samples, "new_ids": [new_ids.start, new_ids.stop], "skipped": skipped}
+        return json_reply({**difference, "version": index.version})
 
     @router.post("/api/put", status_code=204)
     async def put(request: Request, body: list[Point | Any] | Point | dict[str, Any]) -> Response:
@@ -79,7 +81,10 @@ def _series(name: str, samples: NewSamples | Samples, zone: tzinfo) -> Series:
     if times is not None and times.shape != values.shape:
         raise InputError(f"Series {name!r} has {len(values)} values and {len(times)} times. Give a time for each.")
     rate = None if samples.rate is None else exact_rate(samples.rate)
-    return Series(name, values, times, rate, None if samples.start is None else nanoseconds(samples.start, zone))
+    start = None if samples.start is None else nanoseconds(samples.start, zone)
+    return Series(
+        name, values, times, rate, start, omits_repeats=samples.omits_repeats, begins_mid_step=samples.begins_mid_step
+    )
 
 
 def _as_nanoseconds(times: list[int | str], zone: tzinfo) -> Ints:

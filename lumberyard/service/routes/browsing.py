@@ -107,13 +107,17 @@ def add_browsing_routes(router: APIRouter, index: StoredIndex, scheduler: Schedu
     async def envelope(
         series: str, start: Moment = None, stop: Moment = None, columns: Annotated[int, Query(ge=1, le=10_000)] = 1000
     ) -> Response:
-        """The lowest and highest sample between each two `edges`, whose `times` are in milliseconds since 1970."""
+        """The lowest and highest sample between each two `edges`.
+
+        The edges' `times` are in milliseconds since 1970, and their `nanoseconds` are the same without rounding.
+        """
 
         def reduce() -> Response:
             wanted = stretch(series, start, stop)
             extremes = index.envelope(series, wanted.start, wanted.stop, columns)
-            times = None if extremes.times is None else extremes.times.astype(np.int64) / 1e6
-            return json_reply({**extremes._asdict(), "times": times})
+            nanoseconds = None if extremes.times is None else extremes.times.astype(np.int64)
+            times = None if nanoseconds is None else nanoseconds / 1e6
+            return json_reply({**extremes._asdict(), "times": times, "nanoseconds": nanoseconds})
 
         return await scheduler.run(reduce)
 

@@ -97,12 +97,15 @@ class NewSamples(_Strict):
     )
     rate: float | str | None = None
     start: str | None = None
+    omits_repeats: bool = Field(False, description="They come from a collector that leaves out unchanged values")
+    begins_mid_step: bool = Field(False, description="They were resampled, and the first step lacked some rows")
 
 
 class AppendRequest(_Strict):
     series: dict[Annotated[str, Field(min_length=1)], Samples | NewSamples]
     fill: Count | str | None = None
     max_gap: float | str | None = None
+    resampled_to: str | None = Field(None, description="The step, if the values are already means of such steps")
 
 
 class Point(BaseModel):
