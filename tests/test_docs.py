@@ -30,6 +30,7 @@ PAGES = ["README.md", *sorted(f"docs/{path.name}" for path in (ROOT / "docs").gl
 PAGES_WITH_PYTHON = [page for page in PAGES if blocks(page, "python") and page != "docs/jobs.md"]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("page", PAGES_WITH_PYTHON)
 def test_python_examples(page, tmp_path, monkeypatch):
     """A page's examples run in order, and need nothing from another page."""
@@ -96,6 +97,7 @@ def files(run, random):
     Path("logs/2026-03.csv").write_text("time,flow\n2026-03-01 10:00,1\n2026-03-01 10:05,2\n")
 
 
+@pytest.mark.slow
 def test_the_readmes_commands(run, files):
     lines = [line for line in lines_of_page("README.md") if line != ["demo"]]
     assert len(lines) >= 4
@@ -148,6 +150,7 @@ def write_swings(random):
     lumberyard.build("grid.index", swing, rate=30, start="2026-03-02")
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("page", "write"),
     [

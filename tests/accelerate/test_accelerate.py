@@ -39,6 +39,7 @@ def keeps_all(monkeypatch):
     monkeypatch.setattr(trials, "_QUERIES", 20)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("kind", [signals.walk, repeating])
 def test_a_bucket_is_the_same_with_and_without_accelerators(build, random, keeps_all, store_type, kind):
     values = kind(random, 40_000)
@@ -66,6 +67,7 @@ def test_a_window_is_in_its_own_bucket_at_any_scale(build, random, period, windo
         assert start in index.bucket(0.3 * values[start : start + window] + 7).starts
 
 
+@pytest.mark.slow
 def test_exact_answers_stay_through_every_change(build, random, keeps_all, tmp_path):
     data = {"a": signals.walk(random, 30_000), "b": signals.missing(random, 9000)}
     index = build(data, [32, 64], **SIZES)
@@ -94,6 +96,7 @@ def test_exact_answers_stay_through_every_change(build, random, keeps_all, tmp_p
     check("")
 
 
+@pytest.mark.slow
 def test_only_what_helps_is_kept(run, random, tmp_path):
     rows = random.standard_normal((30_000, 32)).cumsum(axis=1)
     np.save("row.npy", rows[7])

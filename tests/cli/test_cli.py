@@ -57,6 +57,7 @@ def test_info_shows_the_tree(run, values):
     assert lines[0].split()[1:] == ["2,485"] + ["0/1"] * 16
 
 
+@pytest.mark.slow
 def test_whole_series_and_their_plot(run, random, tmp_path):
     rows = signals.walk(random, 6000).reshape(-1, 60)
     np.save("rows.npy", rows)
@@ -146,6 +147,7 @@ def test_wrong_places(run, values):
     assert "Cannot write the picture" in run("query", "index", "pattern.txt", "--plot", "no/a.png", fails=True).stderr
 
 
+@pytest.mark.slow
 def test_the_demo_says_that_it_is_synthetic_and_finds_the_odd_beats(run):
     result = run("demo")
     starts = np.array([int(line.split()[2]) for line in result.stdout.splitlines()[2:]])
@@ -154,6 +156,7 @@ def test_the_demo_says_that_it_is_synthetic_and_finds_the_odd_beats(run):
     assert np.abs(starts[:, None] - synthetic_heartbeat()[2]).min(axis=1).max() <= 3
 
 
+@pytest.mark.slow
 def test_the_demo_takes_a_file(run, values):
     result = run("demo", "sensor.npy")
     assert "synthetic" not in result.stderr
@@ -179,6 +182,7 @@ def test_every_question_can_be_asked(run, values, flags, options):
     assert {**found, "stats": None} == {**expected, "stats": None}
 
 
+@pytest.mark.slow
 def test_times_go_in_and_come_out(run, values):
     run(
         "build",
@@ -201,6 +205,7 @@ def test_times_go_in_and_come_out(run, values):
     assert "either" in run("query", "index", fails=True).stderr
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("rate", "shown"), [(1, "01:23:20"), (360, "00:00:13.888"), (7_000_000, "00:00:00.000714")], ids=str
 )
@@ -211,6 +216,7 @@ def test_series_without_a_start_show_elapsed_times(run, values, rate, shown):
     assert answer(run, "pattern.txt")["matches"][0]["time"].startswith(f"1970-01-01T{shown}")
 
 
+@pytest.mark.slow
 def test_elapsed_times_can_be_typed_back_and_drawn(run, values, tmp_path):
     run("build", "index", "sensor.npy", "--overwrite", "--rate", 360, "--name", "100")
     expected = answer(run, "--like", "5000:180", "--since", 7200, "--until", 18_000)["matches"]
@@ -233,6 +239,7 @@ def test_channels_from_a_file_of_columns(run, values, tmp_path):
     assert "channel 2" in (tmp_path / "a.svg").read_text()
 
 
+@pytest.mark.slow
 def test_the_life_of_an_index(run, values, tmp_path):
     assert "128 samples to existing series" in run("append", "index", "pattern.txt", "--name", "sensor").stderr
     assert "1 new series: pattern" in run("append", "index", "pattern.txt").stderr
@@ -247,6 +254,7 @@ def test_the_life_of_an_index(run, values, tmp_path):
     assert path.name in run("check", "index", fails=True).stdout
 
 
+@pytest.mark.slow
 def test_a_band_passed_index_filters_the_pattern(run, values):
     run("build", "index", "sensor.npy", "--overwrite", "--rate", 100, "--bandpass", 2, 15)
     assert "2 to 15 Hz" in run("info", "index").stdout

@@ -28,6 +28,7 @@ def total(values):
 """
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("place", ["__del__", "_raw_object_cache_notify"], ids=["finaliser", "callback"])
 def test_an_interrupt_where_python_would_ignore_it(tmp_path, place):
     (tmp_path / "summing.py").write_text(KERNEL)

@@ -1,5 +1,6 @@
 """What a new process pays before its first answer."""
 
+import pytest
 from helpers import python
 
 from lumberyard.compiled.cache import kernel_folder, kernel_sources
@@ -9,6 +10,7 @@ def test_help_imports_nothing_heavy():
     assert python("import sys, lumberyard.cli; print('numpy' in sys.modules)").stdout == "False\n"
 
 
+@pytest.mark.slow
 def test_the_warmup_compiles_every_kernel_with_every_signature_in_use(tmp_path):
     script = """
 import gc, sys, numba, lumberyard.index.warmup, lumberyard.index
@@ -42,6 +44,7 @@ def test_machine_code_goes_to_the_first_writable_place(tmp_path):
     assert python(script, **places).stdout.startswith(str(tmp_path / "user" / "lumberyard"))
 
 
+@pytest.mark.slow
 def test_an_interrupt_arrives_as_one(tmp_path):
     script = """
 import signal, sys, numpy as np, lumberyard

@@ -66,6 +66,7 @@ def small_pages(monkeypatch):
     monkeypatch.setattr(scan, "_CHUNK", 100)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("alphabet", ["ACGT", AMINO_ACIDS])
 @pytest.mark.parametrize("seeds_share", [0, 2, 1000])
 def test_answers_are_the_naive_ones(tmp_path, random, monkeypatch, small_pages, alphabet, seeds_share):
@@ -95,6 +96,7 @@ def test_answers_are_the_naive_ones(tmp_path, random, monkeypatch, small_pages, 
     assert opened.search_many(queries * 6, 2) == [opened.search(query, 2) for query in queries] * 6
 
 
+@pytest.mark.slow
 def test_seeds_prove_edits_that_spoil_every_piece_but_one(tmp_path, random, monkeypatch, no_scan):
     monkeypatch.setattr(exact, "_SEEDS_SHARE", 100)
     text = letters(random, 20_000)
@@ -184,6 +186,7 @@ def test_every_store_keeps_a_genome_through_copies_and_changes(tmp_path, random,
         genome.Genome(target)
 
 
+@pytest.mark.slow
 def test_a_remote_batch_takes_two_trips_and_a_few_pages(tmp_path, random, no_scan):
     text, store = letters(random, 400_000), CopyingStore(tmp_path)
     opened = genome.build(store, {"a": text})

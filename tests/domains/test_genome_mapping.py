@@ -43,6 +43,7 @@ def most_edits_by_the_manual(query, size, alphabet, strands):
     return edits
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(("alphabet", "strands"), [("ACGT", "+-"), (AMINO_ACIDS, "+")])
 @pytest.mark.parametrize("seeds_share", [0, 1000])
 def test_matches_and_qualities_are_the_naive_ones(tmp_path, random, monkeypatch, alphabet, strands, seeds_share):
@@ -81,6 +82,7 @@ def test_seeds_alone_find_a_query_with_codes_in_every_seed(tmp_path, random, mon
             assert opened.search(asked)[0][:6] == ("a", start, start + 90, strand, 0, "90=")
 
 
+@pytest.mark.slow
 def test_the_quality_of_a_short_read_needs_no_scan(tmp_path, random, monkeypatch):
     text = letters(random, 2_000_000)
     opened = genome.build(tmp_path, {"a": text})

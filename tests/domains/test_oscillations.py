@@ -52,6 +52,7 @@ def test_since_keeps_the_ambient_level_of_the_samples_before(random):
     assert find(values, since="sample:6500") == []
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("octave", [0, 2])
 def test_hits_are_the_windows_that_least_squares_finds(random, octave):
     scale, time = 2**octave, np.arange(90 * 2**octave)
@@ -200,6 +201,7 @@ def test_mistakes_are_named(options, message):
         find_oscillations({"f": np.arange(99.0)}, **{"rate": RATE} | options)
 
 
+@pytest.mark.slow
 def test_the_command(run, random, monkeypatch):
     np.save("f", eventful(random))
     table = run("oscillations", "f.npy", "--rate", RATE, "--plot", "f.png").stdout

@@ -66,6 +66,7 @@ def assert_holds(outcomes):
 KINDS = pytest.mark.parametrize("kind", ["useless", "identical", "rare", "treacherous"])
 
 
+@pytest.mark.slow
 @KINDS
 def test_guarantees_hold_whatever_the_embedding(kind, random):
     points, is_match = population(kind, random)
@@ -280,6 +281,7 @@ def test_labels_that_may_belong_to_other_rows_are_not_kept(tmp_path, spoil):
     assert tasti.labels == {row: row for row in range(12)}
 
 
+@pytest.mark.slow
 def test_labels_outlive_a_killed_process(tmp_path):
     script = """
 import os, signal, sys, numpy as np
@@ -358,6 +360,7 @@ def program(script):
     return shlex.join([sys.executable, "-S", "-c", f"import sys\nfor line in sys.stdin:\n {script}"])
 
 
+@pytest.mark.slow
 def test_the_commands(run, random):
     np.save("points.npy", np.sort(random.random(300)))
     judge = program("print(int(line), int(int(line) < 60))")

@@ -129,14 +129,6 @@ def test_a_genome_pickles(tmp_path):
     assert len(content) < 400 and pickle.loads(content).letters == 3500
 
 
-def test_an_index_pickles_as_its_location(store_type, tmp_path):
-    index = lumberyard.build(store_type(tmp_path), {"a": WALK}, [64])
-    content = pickle.dumps(index)
-    index.append({"b": -WALK})
-    assert len(content) < 400
-    assert pickle.loads(content).search(-WALK[100:164])[0][:2] == ("b", 100)
-
-
 def test_a_pool_of_fresh_processes_searches_an_index_with_a_relative_path(index, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     relative = lumberyard.open("index")

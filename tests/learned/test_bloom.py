@@ -177,6 +177,7 @@ def test_a_saved_filter_answers_alike(bloom, rows, tmp_path):
     assert repr(loaded) == repr(bloom)
 
 
+@pytest.mark.slow
 def test_another_processor_without_the_extra_answers_alike(rows, tmp_path):
     bloom, asked = LearnedBloom(*rows[:2], model_bytes=500), np.concatenate(rows)
     bloom.save(tmp_path / "filter.npz")
@@ -198,6 +199,7 @@ def test_training_without_the_extra_says_what_to_install(rows, monkeypatch):
         LearnedBloom(*rows[:2])
 
 
+@pytest.mark.slow
 def test_a_damaged_file_is_refused_or_harmless(tmp_path):
     path, keys = tmp_path / "filter.npz", list(range(50))
     LearnedBloom(keys).save(path)

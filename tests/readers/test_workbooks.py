@@ -52,6 +52,7 @@ def test_a_public_ods_file(shared_data):
     assert np.asarray(series.values).tolist() == [15, 16, 17, 18]
 
 
+@pytest.mark.slow
 def test_a_stray_cell_far_from_the_data(tmp_path):
     def write_xlsx(stray):
         with xlsxwriter.Workbook(tmp_path / "a.xlsx") as book:

@@ -18,6 +18,7 @@ def test_distances_are_true_and_nothing_unseen_beats_the_bound(build, random, ki
         assert np.delete(distances, matches.starts).min() >= min(matches.unseen_bound, matches.distances[-1]) - 1e-5
 
 
+@pytest.mark.slow
 def test_it_reads_two_percent_and_finds_most(build, random):
     index = build({"a": signals.smooth(random, 2_000_000)}, [64])
     patterns = [signals.smooth(random, 64) for _ in range(20)]
@@ -26,6 +27,7 @@ def test_it_reads_two_percent_and_finds_most(build, random):
     assert np.mean([np.isin(b.starts, a.starts).mean() for a, b in zip(rough, exact, strict=True)]) > 0.8
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("basis", ["fitted", "paa"])
 def test_it_reads_the_patterns_own_bucket(build, random, basis):
     rows = signals.noise(random, 3000 * 50).reshape(-1, 50)
@@ -33,6 +35,7 @@ def test_it_reads_the_patterns_own_bucket(build, random, basis):
     assert [matches.ids[0] for matches in index.search_many(rows, 1, exact=False)] == list(range(3000))
 
 
+@pytest.mark.slow
 def test_it_gives_k_matches_whenever_there_are_k(build, random):
     index = build({"a": signals.walk(random, 30_000)}, [256])
     assert len(index.search(signals.walk(random, 256), k=12, exact=False, exclusion=1000)) == 12

@@ -19,6 +19,7 @@ def check(matches, data, pattern, allowed, **choice):
     naive.check_choice(matches, profiles, len(pattern), 1, **choice)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("period", [1, 2, 7, 48, 5000, 10**30])
 @pytest.mark.parametrize("kind", [signals.walk, signals.missing, signals.flat_stretches])
 def test_periods_of_samples(build, random, kind, period):

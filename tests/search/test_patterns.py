@@ -112,6 +112,7 @@ def test_an_unfiltered_pattern_is_filtered(build, random, nuisance):
     np.testing.assert_array_equal(as_given.pattern, raw[5000:5600])
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("band", [(2, 15), (1, 1.2), (20, 45)])
 def test_a_filtered_pattern_is_left_alone(build, random, band):
     # Even filtered, this has most of its energy below the band.

@@ -53,6 +53,7 @@ def test_windows(build, random, kind):
         naive.check(index.search(pattern, series=series, **question), chosen, pattern, **question)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("question", [{"dtw": 4}, {"normalize": False}, {"dtw": 3, "normalize": False}])
 @pytest.mark.parametrize("kind", [signals.walk, signals.noise, signals.missing, signals.full_int16])
 def test_many_chunks_and_batches(build, random, kind, question):
@@ -76,6 +77,7 @@ def test_dtw_by_hand(build):
     assert distances == [2, 0, 0]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("kind", ORDINARY)
 def test_whole_series(build, random, kind):
     length = int(random.choice([6, 20, 41]))
@@ -108,6 +110,7 @@ def test_channels_scanned_together(build, random, kind, monkeypatch):
     check_channels(partial(build, store_type=FolderStore), random, kind, plain_question)
 
 
+@pytest.mark.slow
 def test_few_windows_are_measured_in_unrelated_channels(build, random):
     data = {name: signals.walk(random, 150_000) for name in "abcd"}
     pattern = signals.walk(random, 160).reshape(4, 40).T
@@ -153,6 +156,7 @@ def test_channels_line_up_by_time(build, random):
         index.search(np.ones((9, 2)), channels=["early", "slow"])
 
 
+@pytest.mark.slow
 def test_channels_of_whole_series(build, random):
     x, y = signals.walk(random, 2 * 1800 * 12).reshape(2, 1800, 12)
     pattern = signals.walk(random, 24).reshape(12, 2)
@@ -211,6 +215,7 @@ def test_zones_that_cover_the_data(build, random, monkeypatch, kind, question):
         assert matches.exact
 
 
+@pytest.mark.slow
 def test_the_best_match_of_each_series_does_not_measure_every_window(build, random):
     index = build({str(number): signals.walk(random, 50_000) for number in range(20)})
     matches = index.search(signals.walk(random, 256), k=50, exclusion=10**9)
@@ -239,6 +244,7 @@ def test_times_choose_samples_without_drift(build, random, since):
     assert [len(index.read("series", match.time)) for match in matches] == [9000 - start for start in matches.starts]
 
 
+@pytest.mark.slow
 def test_a_filter_reads_less_the_more_it_excludes(build, random):
     index, pattern = build(signals.noise(random, 1_000_000)), signals.noise(random, 100)
     read = [index.search(pattern, until=until).stats.bytes_read for until in (None, 200_000, 20_000)]

@@ -38,6 +38,7 @@ def random_options(random, length):
     return {**options, "exclusion": [None, None, 0, int(random.integers(3 * length))][random.integers(4)]}
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("basis", ["fitted", "paa"])
 @pytest.mark.parametrize("kind", signals.KINDS)
 def test_windows_across_every_border(build, random, kind, basis):
@@ -47,6 +48,7 @@ def test_windows_across_every_border(build, random, kind, basis):
         check(index, data, signals.pattern_for(random, data["a"], length), **random_options(random, length))
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("kind", signals.KINDS)
 def test_windows_over_many_chunks(build, random, kind):
     data = {"a": kind(random, 90_000)}
@@ -55,6 +57,7 @@ def test_windows_over_many_chunks(build, random, kind):
         check(index, data, signals.pattern_for(random, data["a"], length), k=int(random.integers(1, 30)))
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("kind", signals.KINDS)
 def test_a_wide_radius_over_chunks_and_seams(build, random, kind):
     data = {"a": kind(random, 80_000), "b": kind(random, 900)}
@@ -94,6 +97,7 @@ def test_whole_series(build, random, kind, basis):
         assert [match.series for match in matches] == [str(row) for row in matches.ids]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("normalize", [True, False])
 @pytest.mark.parametrize("kind", signals.KINDS)
 def test_whole_series_among_noise(build, random, kind, normalize):
@@ -116,6 +120,7 @@ def test_each_engine_finds_the_first_and_last_window(build, random, length, engi
         assert (matches[0].start, matches[0].distance, matches.stats.engine) == (start, 0, engine)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("length", [32, 20, 200])
 def test_every_window_is_found_from_its_own_samples(build, random, length):
     values = signals.smooth(random, 4000)
@@ -124,6 +129,7 @@ def test_every_window_is_found_from_its_own_samples(build, random, length):
     assert [matches[0].start for matches in index.search_many(windows, radius=1e-6)] == list(range(len(windows)))
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("kind", [signals.walk, signals.flat_stretches, signals.missing, signals.steps])
 def test_flat_patterns(build, random, kind):
     data = {"a": kind(random, 4000), "b": kind(random, 3000)}
@@ -209,6 +215,7 @@ def test_a_batch_equals_its_single_searches(build, random, options):
     assert index.search_many([]) == []
 
 
+@pytest.mark.slow
 def test_eight_threads_share_one_index(build, random):
     values = signals.walk(random, 300_000)
     patterns = [signals.walk(random, length) for length in [128, 30, 400, 128] * 20]
@@ -218,6 +225,7 @@ def test_eight_threads_share_one_index(build, random):
         assert list(threads.map(lambda pattern: list(index.search(pattern)), patterns)) == expected
 
 
+@pytest.mark.slow
 @pytest.mark.filterwarnings("ignore:.*fork.*:DeprecationWarning")
 def test_a_forked_process_can_search(tmp_path, random):
     values = signals.walk(random, 200_000)

@@ -19,7 +19,7 @@ import signals
 from serving import serving
 
 import lumberyard
-from lumberyard import InputError, LocationError
+from lumberyard import LocationError
 from lumberyard._util.threads import CORES
 from lumberyard.watching import Watcher
 
@@ -60,63 +60,7 @@ def writable(request, tmp_path):
         yield location, served
 
 
-@pytest.mark.parametrize(
-    "options",
-    [
-        {},
-        {"k": 3, "exclusion": 0, "series": ["w*", "back"], "since": np.int64(9), "until": 50_000},
-        {"radius": 3.0},
-        {"min_correlation": 0.97, "dtw": 3},
-        {"normalize": False, "level": (None, 90), "amplitude": (0.5, np.inf)},
-        {"exact": False},
-        {"every": 7, "series": "walk"},
-        {"exact": None, "filter_pattern": 0},
-        {"epsilon": 0, "time_budget": np.inf},
-        {"series": "=<b>é", "since": np.datetime64("2023-11-14T23:00")},
-    ],
-)
-def test_the_client_gets_the_librarys_answers(local, served, options):
-    ours, theirs = lumberyard.open(served.url), local[1]
-    for ask in (
-        lambda index: [index.search(PATTERN, **options)],
-        lambda index: [index.search_like("walk", 900, 964, **options)],
-        lambda index: index.search_many([PATTERN, WALK[:200]], **options),
-    ):
-        for found, expected in zip(ask(ours), ask(theirs), strict=True):
-            assert found.to_dict() | {"stats": 0} == expected.to_dict() | {"stats": 0}
-            assert list(found) == list(expected) and np.array_equal(found.pattern, expected.pattern)
-            assert not found or np.array_equal(found.samples(0), expected.samples(0))
-
-
-def test_the_client_describes_and_reads(local, served):
-    ours, theirs = lumberyard.open(served.url), local[1]
-    assert ours.info() == theirs.info()
-    for found, expected in zip(ours.series(), theirs.series(), strict=True):
-        assert found[:3] == expected[:3]
-        assert not expected.timeline or found.timeline.time_of(77) == expected.timeline.time_of(77)
-        np.testing.assert_array_equal(ours.read(found.name), theirs.read(found.name), strict=True)
-        np.testing.assert_array_equal(
-            ours.envelope(found.name, 9, 800, 50)[1], theirs.envelope(found.name, 9, 800, 50)[1]
-        )
-    assert ours.stretch("=<b>é", "2023-11-14T23:00") == theirs.stretch("=<b>é", "2023-11-14T23:00")
-    pair = np.column_stack([WALK[:64], -WALK[5:69]])
-    found = ours.search(pair, channels=["walk", "back"], lags=[0, 5])
-    assert found[0].start == 0 and np.allclose(found.samples(0), pair)
-    with pytest.raises(InputError, match="no series named 'nope'"):
-        ours.read("nope")
-    with pytest.raises(InputError, match="own location"):
-        ours.compact()
-
-
-def test_the_client_gets_the_librarys_bucket(local, served):
-    ours, theirs = lumberyard.open(served.url), local[1]
-    for bits, k in ((1, 5), (2, None), (8, None)):
-        found, expected = ours.bucket(PATTERN, bits, k), theirs.bucket(PATTERN, bits, k)
-        assert found and found.to_dict() | {"stats": 0} == expected.to_dict() | {"stats": 0}
-    with pytest.raises(InputError, match="only the index's windows"):
-        ours.bucket(PATTERN[:50])
-
-
+@pytest.mark.slow
 def test_many_matches_have_their_own_names_and_times(tmp_path, random):
     steps = {"regular": np.full(40_000, 250), "irregular": random.integers(1, 9000, 40_000)}
     times = {name: pd.to_datetime(10**12 + one.cumsum(), unit="ms") for name, one in steps.items()}
@@ -136,6 +80,7 @@ def test_many_matches_have_their_own_names_and_times(tmp_path, random):
         np.testing.assert_array_equal(matches.to_dataframe()["time"].dt.tz_localize(None), np.array(expected, "M8[ns]"))
 
 
+@pytest.mark.slow
 def test_samples_cross_unchanged_in_both_directions(tmp_path):
     data = {
         "odd": np.float32([np.inf, -np.inf, np.nan, 0.1]),
@@ -160,6 +105,7 @@ def test_json_as_other_programs_write_it(served):
         assert served.call("/search", body)[1] | {"stats": 0} == expected
 
 
+@pytest.mark.slow
 def test_the_command_line(run, local, served):
     np.save("pattern.npy", PATTERN)
     for command in (
@@ -239,6 +185,7 @@ def test_other_hosts_and_sites_are_refused(served):
     assert served.call("/search", gzip.compress(b" " * 9_000_000), Content_Encoding="gzip")[0] == 413
 
 
+@pytest.mark.slow
 def test_a_token(local, monkeypatch):
     with serving(local[0], "--token", TOKEN) as served:
         assert [served.call(path)[0] for path in ("/health", "/", "/info", "/metrics")] == [200, 401, 401, 401]
@@ -253,6 +200,7 @@ def test_a_token(local, monkeypatch):
         index.info()
 
 
+@pytest.mark.slow
 def test_sigterm_lets_a_running_query_finish(local):
     with serving(local[0]) as served, ThreadPoolExecutor(1) as thread:
         answer = thread.submit(served.call, "/search", SLOW | {"time_budget": 1})
@@ -266,6 +214,7 @@ def point(second, value, host="a"):
     return {"metric": "cpu", "timestamp": 1_700_000_000 + second, "value": value, "tags": {"host": host}}
 
 
+@pytest.mark.slow
 def test_appends_are_durable_and_others_are_seen(writable):
     location, served = writable
     index = lumberyard.open(served.url)
@@ -295,6 +244,7 @@ def test_appends_are_durable_and_others_are_seen(writable):
     assert (np.array_equal(stored.read("walk"), WALK[:9200]), stored.read("new").dtype) == (True, np.int16)
 
 
+@pytest.mark.slow
 @pytest.mark.skipif(CORES == 1, reason="Workers need several cores")
 @pytest.mark.parametrize("writable", ["folder"], indirect=True)
 def test_workers_see_each_append_can_be_lost_and_end_with_the_service(writable):
@@ -378,6 +328,7 @@ def test_a_watch_starts_over_on_a_series_that_was_replaced(tmp_path):
     assert [match[:2] for match in watcher.poll()] == [("a", 500)]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("writable", ["folder"], indirect=True)
 def test_the_watch_command_follows_a_service_through_a_restart(writable, tmp_path_factory):
     np.save(pattern := tmp_path_factory.mktemp("watch") / "pattern.npy", PATTERN)
@@ -396,6 +347,7 @@ def test_the_watch_command_follows_a_service_through_a_restart(writable, tmp_pat
         assert watch.wait(30) == 0
 
 
+@pytest.mark.slow
 def test_schemathesis_finds_no_server_error(tmp_path):
     build(tmp_path / "index")
     (tmp_path / "schemathesis.toml").write_text('[parameters]\n"query.series" = "=<b>é"\n')

@@ -19,6 +19,7 @@ from serving import serving
 import lumberyard
 from lumberyard._util.threads import CORES
 
+pytestmark = pytest.mark.slow
 WALK = signals.walk(np.random.default_rng(0), 20_000)
 SEARCH = {"pattern": WALK[500:564].tolist()}
 HEAD = b"POST /search HTTP/1.1\r\nHost: localhost\r\n"

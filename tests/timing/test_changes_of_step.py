@@ -59,6 +59,7 @@ def check(index, times, values, borders):
     assert index.check() == []
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("size", [1, 7, 50, 1000])
 @pytest.mark.parametrize("steps", [(60, 15, 60), (15, 60, 15), (1, 3600, 10), (60, 45, 100)])
 def test_any_batches_give_the_same_series(build, random, steps, size):
@@ -79,6 +80,7 @@ def test_a_file_that_is_read_in_chunks(build, random, small_batches):
     check(index, times, values, [50, 90])
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("size", [1, 40, 1000])
 def test_a_jittery_series_changes_its_step(build, random, size):
     times = times_of((1, 60), (60, 40), (15, 40), pause=2) + random.integers(0, 30, 140) * 10**6
@@ -96,6 +98,7 @@ def test_a_step_that_is_written_coarsely(build, random):
     check(index, times, values, [100])
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("size", [11, 10_000])
 def test_lost_rows_and_events_are_no_change(build, random, size):
     lossy = START + np.cumsum([1] * 200 + [4] * 15 + [1] * 200) * SECOND
@@ -156,6 +159,7 @@ def test_a_band_pass_needs_one_step(build, random):
     assert index.append(rows[200:], resample="10ms").samples == 100
 
 
+@pytest.mark.slow
 def test_a_watch_reports_each_match_once_across_changes(tmp_path, random):
     times, values = times_of((15, 60), (60, 60), (15, 60)), signals.walk(random, 180)
     pattern = signals.walk(random, 20)

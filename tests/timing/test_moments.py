@@ -211,6 +211,7 @@ def test_a_read_of_several_answers_keeps_its_length(tokyo):
     )
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     "ask",
     [

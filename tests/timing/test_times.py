@@ -261,6 +261,7 @@ def test_removing_a_series_removes_its_times(build, tmp_path, random):
     assert not list(tmp_path.glob("*/marks*"))
 
 
+@pytest.mark.slow
 def test_an_envelope_has_each_columns_extremes(build, random, small_batches):
     times = START + (np.arange(9000) + np.cumsum(random.choice([0, 9, 99], 9000, p=[0.998, 0.001, 0.001]))) * SECOND
     index = build(timed(times, signals.walk(random, 9000)), segment_samples=4999, **TINY)

@@ -71,6 +71,7 @@ def test_regions_are_even_on_skewed_data_too(build, random, kind):
     assert weights.max() < 1.3 * weights.mean()
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("kind", [signals.walk, signals.noise, signals.steps])
 def test_one_window_costs_under_six_bytes_a_sample(build, random, kind):
     assert build({"a": kind(random, 1_000_000)}).info().index_bytes < 6_000_000

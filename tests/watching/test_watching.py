@@ -94,6 +94,7 @@ def test_a_stray_point_does_not_blind_a_watch(tmp_path, data, when, is_stored_at
     assert found == STARTS[1:]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("data", ["regular"], indirect=True)
 @pytest.mark.parametrize("step", ["5s", "20s"])
 def test_a_pattern_with_another_step(tmp_path, data, step):

@@ -148,6 +148,7 @@ def limited(kind, most):
         resource.setrlimit(kind, limits)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(("shape", "whole"), [((50_000,), False), ((50_000, 1), False), ((500, 100), True)])
 def test_many_files_are_neither_held_open_nor_copied(tmp_path, shape, whole):
     paths = [tmp_path / f"{number}.npy" for number in range(300)]
@@ -172,6 +173,7 @@ def test_a_refused_write_leaves_the_old_index_and_nothing_else(tmp_path, random)
     assert names(lumberyard.open(tmp_path)) == ["old"]
 
 
+@pytest.mark.slow
 def test_a_killed_build_does_not_open_and_can_be_repeated(tmp_path):
     script = (
         "import os, sys, numpy, lumberyard\n"

@@ -14,6 +14,7 @@ def folder_size(folder):
     return sum(path.stat().st_size for path in folder.iterdir())
 
 
+@pytest.mark.slow
 def test_an_append_leaves_large_segments_alone_and_small_ones_merge(build, tmp_path, random):
     values = signals.walk(random, 140_000)
     index = build({"a": values[:100_000]}, [32], tail_samples=500)
@@ -26,6 +27,7 @@ def test_an_append_leaves_large_segments_alone_and_small_ones_merge(build, tmp_p
     assert [matches.starts[0] for matches in index.search_many(windows[::7], k=1)] == list(range(99_900, 119_969, 7))
 
 
+@pytest.mark.slow
 def test_compaction_reclaims_space_and_keeps_numbers_and_times(tmp_path, random):
     values = signals.walk(random, 100_000)
     index = lumberyard.build(tmp_path, {"a": values, "secret": values}, rate=1, start="2026-01-01")

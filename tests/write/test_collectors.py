@@ -61,6 +61,7 @@ def flat(count, value=0):
     return np.full(count, float(value))
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(("send", "step"), [(tcollector, 15), (telegraf_dedup, 10), (everything, 15)])
 @pytest.mark.parametrize("first", ["busy", "idle", "long idle"])
 def test_a_spike_between_flat_stretches_is_found(deliver, random, send, step, first):
@@ -85,6 +86,7 @@ def test_level_shifts_refine_the_step_that_telegraf_seemed_to_have(deliver):
     check(deliver(telegraf_dedup(readings)), readings)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("send", [tcollector, everything])
 def test_an_outage_stays_a_hole(deliver, random, send):
     short, middling, long = flat(5, np.nan), flat(30, np.nan), flat(240, np.nan)
@@ -98,6 +100,7 @@ def test_an_outage_longer_than_telegrafs_silence_stays_a_hole(deliver, random):
     check(deliver(telegraf_dedup(readings_of(values, 10))), readings_of(values, 10))
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("send", [tcollector, everything])
 @pytest.mark.parametrize("steps", [(15, 60), (60, 15)])
 def test_a_change_of_step_among_repeats(deliver, random, send, steps):
@@ -116,6 +119,7 @@ def test_a_collector_that_drifts(deliver, random):
     np.testing.assert_array_equal(deliver(tcollector(readings)).read("a"), values)
 
 
+@pytest.mark.slow
 def test_events_with_equal_values_get_no_others(deliver, random):
     readings = [(time, 1.0) for time in (START + random.integers(1, 90, 80).cumsum()).tolist()]
     check(deliver(readings), readings)
@@ -143,6 +147,7 @@ def test_other_files_keep_their_holes(tmp_path):
     assert np.isnan(lumberyard.build(tmp_path / "index", tmp_path / "a.csv").read("a")[41])
 
 
+@pytest.mark.slow
 def test_over_http(tmp_path, random):
     values = [*flat(900), *random.random(30), *flat(70), 9, *flat(41), 1]
     readings = readings_of(values)

@@ -18,7 +18,7 @@ from lumberyard import LocationError
 from lumberyard.store import FolderStore, store_at
 from lumberyard.write import transaction
 
-pytestmark = pytest.mark.filterwarnings("ignore:.*fork.*:DeprecationWarning")
+pytestmark = [pytest.mark.slow, pytest.mark.filterwarnings("ignore:.*fork.*:DeprecationWarning")]
 FORK = multiprocessing.get_context("fork")
 TRUTH = signals.walk(np.random.default_rng(0), 2_000_000)
 

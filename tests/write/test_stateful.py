@@ -28,6 +28,7 @@ import lumberyard
 from lumberyard.readers import ReadOptions, read_series
 from lumberyard.write.build import build_index, choose_settings
 
+pytestmark = pytest.mark.slow
 NAMES = st.sampled_from("abcd")
 SEEDS = st.integers(0, 2**32)
 SIZES = st.sampled_from([0, 1, 7, 60, 350, 2500])
