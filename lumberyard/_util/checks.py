@@ -1,6 +1,7 @@
 """Checks of the numbers that users give as settings."""
 
 import math
+from contextlib import suppress
 from numbers import Integral, Real
 from typing import Any
 
@@ -28,7 +29,8 @@ def whole_number(name: str, value: Any, least: int = 1, most: int | None = None)
 
 def real_number(name: str, value: Any, least: float, most: float) -> float:
     """Return the value as a plain float, or raise an `InputError` that names the setting and its limits."""
-    if is_number(value) and least <= float(value) <= most:
-        return float(value)
+    with suppress(OverflowError):  # an int may be too large for a float
+        if is_number(value) and least <= float(value) <= most:
+            return float(value)
     limits = f", {least:g} or more" if most == math.inf else f" from {least:g} to {most:g}"
     raise InputError(f"{name} must be a number{limits}, not {value!r}.")

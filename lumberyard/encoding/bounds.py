@@ -22,8 +22,8 @@ def bound_from_misfit(misfit: Vector) -> Vector:
 
 
 @helper
-def least_part_correlation(cutoff: float, share: float) -> float:
+def least_part_correlation(cutoff: float, energy_fraction: float) -> float:
     """Return the least correlation of a part that leaves its window's bound within the cutoff; -1 if any will do."""
     correlation = 1.0 - cutoff * cutoff / 2.0
     misfit = 1.0 - correlation * correlation + 2e-6
-    return math.sqrt(1.0 - misfit / share) if correlation > 0.0 and misfit < share else -1.0
+    return math.sqrt(1.0 - misfit / energy_fraction) if correlation > 0.0 and misfit < energy_fraction else -1.0

@@ -68,7 +68,9 @@ def plan_one_pass(queries: Sequence[PatternQuery], scope: Scope) -> Stages:
 
         trees = _trees_for(window_sets, searching[0])
         tree_engines = {
-            query: TreeEngine(query, trees, _may_probe(query)) for query in searching if trees and _suits_trees(query)
+            query: TreeEngine(query, trees, _is_approximate(query))
+            for query in searching
+            if trees and _suits_trees(query)
         }
         yield list(tree_engines.values())
         finished = {(query, window_set) for query, engine in tree_engines.items() for window_set in engine.finished}
@@ -113,8 +115,8 @@ def _suits_trees(query: Query) -> bool:
     return not query.is_flat and not (query.metric.is_raw and query.metric.band)
 
 
-def _may_probe(query: Query) -> bool:
-    """Whether the nearest leaves make a good approximate answer. They do not if levels or amplitudes matter."""
+def _is_approximate(query: Query) -> bool:
+    """Whether only the nearest leaves are read. They make a poor answer if levels or amplitudes matter."""
     return not query.options.exact and not (query.metric.is_raw or query.metric.filters_mean_std)
 
 

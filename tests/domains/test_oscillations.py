@@ -220,7 +220,7 @@ def test_the_command(run, random, monkeypatch):
             raise KeyboardInterrupt
         lumberyard.open("grid").append({"f": series_writes.pop()})
 
-    monkeypatch.setattr("lumberyard.watching.time.sleep", append_or_interrupt)
+    monkeypatch.setattr("lumberyard.watching.watcher.time.sleep", append_or_interrupt)
     lines = run("oscillations", "grid", "--follow", "--format", "json").stdout.splitlines()
     assert [one["kind"] for one in map(json.loads, lines) if one["start"] > 9000] == ["growing"]
 

@@ -137,7 +137,7 @@ def test_whole_series_and_even_regions(spark, small, tmp_path, random, kind):
 
 def test_a_tasks_error_comes_back_as_what_it_was(spark, tmp_path):
     (tmp_path / "a.csv").write_text("1\n2\nthree\n4\n")
-    with pytest.raises(InputError, match=r"^\S+a\.csv, line 3: cannot read 'three'.*value-column\.$"):
+    with pytest.raises(InputError, match=r"^\S+a\.csv, line 3: cannot read 'three'.*--missing.*\.$"):
         cluster.build(tmp_path / "index", tmp_path / "a.csv")
     assert not list(tmp_path.glob("index/*.lumber"))
 

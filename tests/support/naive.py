@@ -40,7 +40,9 @@ def profile(values, pattern, dtw=None, normalize=True, level=None, amplitude=Non
     with np.errstate(all="ignore"):
         distances = np.sqrt(warped_squares(compared, target, dtw) if dtw else ((compared - target) ** 2).sum(axis=1))
         if level:
-            distances[(windows.mean(axis=1) < level[0]) | (windows.mean(axis=1) > level[1])] = np.inf
+            means = windows.mean(axis=1)
+            rounding = 1e-15 * np.abs(means)  # inclusive limits allow for it
+            distances[(means + rounding < level[0]) | (means - rounding > level[1])] = np.inf
         if amplitude:
             deviations = (windows - windows[:, :1]).std(axis=1)
             distances[(deviations < amplitude[0]) | (deviations > amplitude[1])] = np.inf

@@ -68,7 +68,7 @@ def remove(location: str, names: tuple[str, ...], dry_run: bool, **limits: Any) 
     keep their numbers.
 
     \b
-      lumberyard remove plant.index pump 'fan_*' --dry-run
+      lumberyard remove plant.index pump 'fan*' --dry-run
       lumberyard remove plant.index --older-than 30d
       lumberyard remove plant.index pump --since 2026-03-01T02:00 --until 2026-03-01T03:00
     """

@@ -187,7 +187,7 @@ def _make_scope(cache: _Cache, filters: Filters) -> Scope:
 
 
 def _fetch_overviews(snapshot: Snapshot, length: int, is_filtered: bool, traffic: Traffic) -> None:
-    """Fetch in one trip all that comes before any leaf. Of many segments few may be searched, so their trees wait."""
+    """Fetch in one trip all that comes before any leaf. With many segments, tree directories come on demand."""
     wants = [*snapshot.catalogue.overview(is_filtered), *((table.pages, LAST_PAGE) for table in snapshot.anchor_tables)]
     for segment in snapshot.segments:
         wants += segment.overview()

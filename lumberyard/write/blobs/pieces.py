@@ -60,8 +60,9 @@ def capacity(settings: Settings) -> int:
     length = settings.whole_length
     if not length:
         return most
-    rows = min(most // 16, most * 16 // length)
-    return max(rows, 1) * length
+    most_rows = most // 16  # each whole series is one entry, with a longer code than a window's
+    most_samples = most * 16
+    return max(min(most_rows, most_samples // length), 1) * length
 
 
 def plan_segments(pieces: Iterable[Piece], settings: Settings) -> Iterator[list[Piece]]:

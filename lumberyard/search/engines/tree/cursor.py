@@ -38,6 +38,7 @@ _PROBED_IN_FULL = 1 << 20  # entries. In a larger tree, near neighbours lie in a
 _FEWEST_PROBED = 3  # leaves
 _WORK_PER_THREAD = 1000  # leaves times phases; less is done before another thread wakes
 _WINDOWS_PER_CANDIDATE = 400  # a scan screens about this many windows in the time that one candidate takes
+_SCAN_START_COST = 840  # even the shortest scan takes as long as verifying this many candidates
 _MAX_CUTOFF = 1.1  # beyond this, a large tree prunes too little
 _MAX_RAW_CUTOFF = 0.85
 _HOPELESS = 0.6  # a horizon below this fraction of the cutoff means that a great many candidates are left
@@ -85,7 +86,7 @@ class TreeCursor:
     def candidate_budget(self) -> int:
         """Verifying more candidates than this takes longer than a scan."""
         windows = self.window_set.count * (16 if self.window_set.holds_whole_series else 1)
-        return windows // _WINDOWS_PER_CANDIDATE + 840 + 16 * self._query.expected_matches
+        return windows // _WINDOWS_PER_CANDIDATE + _SCAN_START_COST + 16 * self._query.expected_matches
 
     @property
     def is_promising(self) -> bool:
@@ -191,6 +192,7 @@ class TreeCursor:
         return from_normalized_bounds(query.metric, bounds), starts, horizon
 
     def _visit(self, leaves: Ints, quota: int) -> Task:
+        """Yield the leaves' best candidates. Once those are verified, raise the leaves' bounds to the horizon."""
         bounds, starts, horizon = self.shortlist(leaves, quota, is_counted=True)
         yield Candidates(self._query, self.window_set, starts, bounds)
         self._bounds[leaves] = horizon

@@ -57,20 +57,20 @@ class Parts(NamedTuple):
 
 @kernel
 def rank_leaves(
-    projected: Projected, pattern_length: int, quanta: Ints, boxes: Codes, centres: Codes, leaves: int
+    projected: Projected, pattern_length: int, quantization_steps: Ints, boxes: Codes, centres: Codes, leaves: int
 ) -> tuple[Array, Floats, Singles, Array]:
     """Return the two fields of `Parts`, then each leaf's bound, then its squared centroid distance.
 
-    The last two are the lowest over all phases. `quanta` has, for each byte of a code, how many units one count is.
+    The last two are the lowest over all phases. `quantization_steps` has one for each byte of a code, in `UNIT`s.
     """
     exact_points, _, norms, _ = projected
     phases = len(norms)
-    tiers = len(quanta) // TIER
+    tiers = len(quantization_steps) // TIER
     points = np.empty((phases, tiers, GROUP_BYTES), np.int16)
     energy_fractions = np.empty(phases)
     for phase in range(phases):
         energy_fractions[phase] = min(norms[phase] ** 2 / pattern_length, 1.0)
-        for column, quantum in enumerate(quanta):
+        for column, quantum in enumerate(quantization_steps):
             # Codes saturate. Clamping both sides alike can only shrink a gap.
             value = np.rint(min(max(exact_points[phase, column] / UNIT, -MAX_CODE * quantum), MAX_CODE * quantum))
             for member in range(GROUP):
@@ -140,14 +140,14 @@ def screen_leaves(
 ) -> tuple[Shortlisted, int, int]:
     """Return the shortlist of these leaves' candidates, the number of codes in the leaves, and the bytes read.
 
-    Phase p lines an entry up with the pattern from `first_sample + p` on. A leaf takes three turns: `_pick_blocks`,
-    `_pick_groups` and `_pick_codes`. Each turn works on three leaves, one in each state, so that the memory which one
-    turn prefetches has arrived by the next.
+    Phase p lines an entry up with the pattern from `first_sample + p` on. The loop is a software pipeline: iteration
+    i filters the blocks of leaf i, the groups of leaf i - 1 and the codes of leaf i - 2. So the memory that one
+    iteration prefetches has arrived by the next.
     """
     phases = len(parts.energy_fractions)
     tiers = parts.points.shape[1]
     shortlist = new_shortlist(quota, cutoff)
-    radii = np.empty((2, phases), np.int32)
+    squared_radii = np.empty((2, phases), np.int32)
     picks = np.empty((_IN_FLIGHT, phases), np.int64)  # a bit for each of a leaf's blocks, then for each group
     applied = math.inf  # the cutoff that the radii are for
     codes = 0
@@ -155,34 +155,38 @@ def screen_leaves(
     for turn in range(len(leaves) + _IN_FLIGHT - 1):
         if shortlist.cutoff[0] < 0.99 * applied:
             applied = shortlist.cutoff[0]
-            _set_radii(radii, applied, parts.energy_fractions)
+            _set_squared_radii(squared_radii, applied, parts.energy_fractions)
         if turn + 2 < len(leaves):
             _prefetch(data, offsets[leaves[turn + 2]], BOXES_BYTES)
         if turn < len(leaves):
             codes += sizes[leaves[turn]]
-            groups_read += 2 + 2 * _pick_blocks(data, offsets[leaves[turn]], parts, radii, picks[turn % _IN_FLIGHT])
+            groups_read += 2 + 2 * _pick_blocks(
+                data, offsets[leaves[turn]], parts, squared_radii, picks[turn % _IN_FLIGHT]
+            )
         if 0 <= turn - 1 < len(leaves):
             leaf = leaves[turn - 1]
             picked = picks[(turn - 1) % _IN_FLIGHT]
-            groups_read += (tiers - 1) * _pick_groups(data, offsets[leaf], sizes[leaf], parts, radii, picked)
+            groups_read += (tiers - 1) * _pick_groups(data, offsets[leaf], sizes[leaf], parts, squared_radii, picked)
         if turn >= 2:
             leaf = leaves[turn - 2]
             picked = picks[(turn - 2) % _IN_FLIGHT]
-            _pick_codes(data, offsets[leaf], sizes[leaf], grid, parts, radii, picked, first_sample, ranges, shortlist)
+            _pick_codes(
+                data, offsets[leaf], sizes[leaf], grid, parts, squared_radii, picked, first_sample, ranges, shortlist
+            )
     count = shortlist.size[0]
     return (shortlist.bounds[:count], shortlist.starts[:count], horizon(shortlist)), codes, groups_read * GROUP_BYTES
 
 
 @helper
-def _set_radii(radii: Array, cutoff: float, energy_fractions: Floats) -> None:
+def _set_squared_radii(squared_radii: Array, cutoff: float, energy_fractions: Floats) -> None:
     """Set, for each phase, the squared distance from its point within which an entry may match.
 
     Row 0 is for gaps from which the rounding has been taken, and row 1 for gaps that still include it.
     """
     for phase, energy_fraction in enumerate(energy_fractions):
         radius = math.sqrt(2.0 - 2.0 * least_part_correlation(cutoff, energy_fraction)) / UNIT
-        radii[0, phase] = radius**2 + 1.0
-        radii[1, phase] = (radius + _ROUNDING * math.sqrt(TIER)) ** 2 + 1.0
+        squared_radii[0, phase] = radius**2 + 1.0
+        squared_radii[1, phase] = (radius + _ROUNDING * math.sqrt(TIER)) ** 2 + 1.0
 
 
 @helper
@@ -192,12 +196,12 @@ def _prefetch(data: Codes, offset: int, size: int) -> None:
 
 
 @helper
-def _pick_blocks(data: Codes, leaf_offset: int, parts: Parts, radii: Array, picked: Ints) -> int:
+def _pick_blocks(data: Codes, leaf_offset: int, parts: Parts, squared_radii: Array, picked: Ints) -> int:
     """Set a bit in `picked` for each phase and block whose box is near enough. Return how many blocks have any."""
     low, high = _load_box(data, leaf_offset)
     needed = count = 0
     for phase in range(len(picked)):
-        picked[phase] = at_most(_box_gaps(low, high, _point(parts.points, phase, 0)), radii[0, phase])
+        picked[phase] = at_most(_box_gaps(low, high, _point(parts.points, phase, 0)), squared_radii[0, phase])
         needed |= picked[phase]
     while needed:
         _prefetch(data, leaf_offset + BOXES_BYTES + lowest_bit(needed) * 2 * GROUP_BYTES, 2 * GROUP_BYTES)
@@ -207,7 +211,7 @@ def _pick_blocks(data: Codes, leaf_offset: int, parts: Parts, radii: Array, pick
 
 
 @helper
-def _pick_groups(data: Codes, leaf_offset: int, size: int, parts: Parts, radii: Array, picked: Ints) -> int:
+def _pick_groups(data: Codes, leaf_offset: int, size: int, parts: Parts, squared_radii: Array, picked: Ints) -> int:
     """Replace the blocks' bits by those of the groups with a first tier near enough. Return how many have any."""
     needed = count = 0
     for phase in range(len(picked)):
@@ -219,7 +223,7 @@ def _pick_groups(data: Codes, leaf_offset: int, size: int, parts: Parts, radii: 
             blocks = blocks & (blocks - 1)
             for group in range(2 * block, 2 * block + 2):
                 gaps = _load_group(data, leaf_offset + BOXES_BYTES + group * GROUP_BYTES) * COARSEST - point
-                groups |= (at_most(paired_squares(gaps), radii[1, phase]) != 0) << group
+                groups |= (at_most(paired_squares(gaps), squared_radii[1, phase]) != 0) << group
         picked[phase] = groups
         needed = needed | groups
     while needed:
@@ -235,9 +239,9 @@ def _tier_gaps(data: Codes, offset: int, grid: Array, tier: int, point: Vector) 
 
     Each gap is first shrunk by the most that rounding can have added to it.
     """
-    quanta = load(grid, 2 * tier * GROUP_BYTES, GROUP_BYTES)
+    quantization_steps = load(grid, 2 * tier * GROUP_BYTES, GROUP_BYTES)
     roundings = load(grid, (2 * tier + 1) * GROUP_BYTES, GROUP_BYTES)
-    gaps = maximum(absolute(_load_group(data, offset) * quanta - point) - roundings, 0)
+    gaps = maximum(absolute(_load_group(data, offset) * quantization_steps - point) - roundings, 0)
     residual = astype(every_other(gaps, _RESIDUALS), np.int32)
     return paired_squares(gaps) - residual * residual, residual * residual
 
@@ -249,7 +253,7 @@ def _pick_codes(
     size: int,
     grid: Array,
     parts: Parts,
-    radii: Array,
+    squared_radii: Array,
     picked: Ints,
     first_sample: int,
     ranges: Ints,
@@ -274,7 +278,7 @@ def _pick_codes(
                 summed = summed + more
                 offset = offset + GROUP_BYTES
                 tier = tier + 1
-                near = at_most(summed + residual, radii[0, phase])
+                near = at_most(summed + residual, squared_radii[0, phase])
             if near:
                 bounds = bound_from_misfit(_misfit(summed + residual, parts.energy_fractions[phase]))
                 near &= at_most(bounds, shortlist.cutoff[0])
