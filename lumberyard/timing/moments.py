@@ -1,7 +1,7 @@
 """What a *moment* means: a time or a sample's number, as a user gives it to any command, call or route.
 
 - A whole number, or `sample:N`, is a sample's number. As a limit (since, until, before) for series that have dates,
-  a bare number that could well be a date or a time since 1970 is refused.
+  a bare number that could well be a date or a time since 1970 is refused. Text of only digits is that number.
 - A date, with or without a time of day, applies only to series that have dates. Without a zone it is in the index's
   zone, except that a `datetime64` is always UTC.
 - An elapsed time, such as 00:10:27.3, applies only to series that have a rate but no dates. Their clocks begin on
@@ -63,12 +63,7 @@ def plain(moment: Moment) -> int | str:
         )
     text = moment.strip()
     sample = _SAMPLE.fullmatch(text)
-    if not sample or sample[1]:
-        return text
-    with suppress(ValueError):
-        if len(text) == len("YYYYMMDD") and _COMPACT_DATE.fullmatch(text):  # as text, this is ISO 8601
-            return date.fromisoformat(text).isoformat()
-    return int(text)
+    return int(text) if sample and not sample[1] else text
 
 
 def sample_number(moment: Moment) -> int | None:

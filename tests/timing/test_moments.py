@@ -19,7 +19,7 @@ from lumberyard.watching import Watcher
 
 PATTERN = np.array([0, 1, 3, 1.0])
 MIDNIGHTS_IN_TOKYO = [
-    "2026-03-02", "20260302", "2026-03-02 00:00", "2026-03-01T15:00Z", "2026-03-02T00:00+09:00", "sample:24", 24,
+    "2026-03-02", "24", "2026-03-02 00:00", "2026-03-01T15:00Z", "2026-03-02T00:00+09:00", "sample:24", 24,
     date(2026, 3, 2), datetime(2026, 3, 2), datetime(2026, 3, 1, 15, tzinfo=UTC), pd.Timestamp("2026-03-02"),
     np.datetime64("2026-03-01T15:00"), np.int32(24),
 ]  # fmt: skip
@@ -109,6 +109,15 @@ def test_a_number_that_could_be_a_time_is_refused_with_both_spellings(either, se
     assert starts(either, series=series, since=f"sample:{number}") == all_starts[all_starts >= number].tolist()
     first = either.stretch(series, time).start
     assert starts(either, series=series, since=time) == all_starts[all_starts >= first].tolist()
+
+
+def test_digits_mean_the_same_as_text_and_as_a_number(either, tokyo):
+    for limit in ("since", "until"):
+        with pytest.raises(InputError, match="Write 2026-03-02 for the time, or sample:20260302 for"):
+            either.search(PATTERN, series="a", **{limit: "20260302"})
+    with pytest.raises(InputError, match="sample:20260302"):
+        tokyo["direct"].remove(before="20260302")
+    assert either.stretch("long", "20260302", "+8") == range(20260302, 20260310)
 
 
 @pytest.mark.parametrize("number", [2026, 202603, 12_345_678, 20_000_000, 20_261_399, 10**9, 2_592_000_500])
