@@ -74,7 +74,7 @@ class IndexMonitor:
         self._unreported = []
         for name, bookmark in self._follower.bookmarks.items():
             if len(bookmark.series.samples) >= _LEAST_SAMPLES:
-                self._detectors[name], under_way = self._warmed_up(bookmark.series, bookmark.stop)
+                self._detectors[name], under_way = self._warmed_up(self._eras(bookmark.series)[-1], bookmark.stop)
                 self._unreported += under_way
 
     def poll(self) -> list[Episode]:
@@ -83,7 +83,7 @@ class IndexMonitor:
         if (version := self._index.version) != self._version:
             changes, names = self._follower.changes()
             for name in self._detectors.keys() - names:
-                self._report(self._detectors.pop(name).finish())
+                self._finish(name)
             for change in changes:
                 if len(change.series.samples) >= _LEAST_SAMPLES:
                     self._catch_up(change)
@@ -97,36 +97,50 @@ class IndexMonitor:
 
     def _catch_up(self, change: Change) -> None:
         name = change.series.name
-        new = change.new
-        detector = self._detectors.get(name)
-        recording = self._since_change_of_step(change.series)
-        if detector and (change.shift is None or detector.timeline.clock.rate != recording.timeline.clock.rate):
-            self._report(self._detectors.pop(name).finish())
+        *earlier, latest = self._eras(change.series)
+        if change.shift is None:
+            self._finish(name)
         if change.is_new_series:
             self._ended.pop(name, None)
         if change.shift is None:
             self._cut_off[name] = list(self._ended[name])
-        if detector is None or change.shift != 0 or name not in self._detectors:
-            detector = self._detectors[name] = self._warmed_up(change.series, new.start)[0]
-        detector.timeline = recording.timeline
-        for chunk in recording.chunks(recording.within(detector.position, new.stop)):
-            self._report(detector.feed(*chunk))
-        self._report(detector.new_reports())
+        for era in earlier:
+            if era.samples.stop > change.new.start:
+                if era.timeline.clock.is_regular:
+                    self._scan(era, change)
+                self._finish(name)
+        self._scan(latest, change)
         self._follower.accept(change)
 
-    def _warmed_up(self, series: SeriesInfo, stop: int) -> tuple[Detector, list[Episode]]:
+    def _scan(self, era: Recording, change: Change) -> None:
+        """Report the episodes in those new samples that lie in one era."""
+        name = era.name
+        if name in self._detectors and self._detectors[name].timeline.clock.rate != era.timeline.clock.rate:
+            self._finish(name)
+        if change.shift != 0 or name not in self._detectors:
+            self._detectors[name] = self._warmed_up(era, change.new.start)[0]
+        detector = self._detectors[name]
+        detector.timeline = era.timeline
+        for chunk in era.chunks(era.within(detector.position, change.new.stop)):
+            self._report(detector.feed(*chunk))
+        self._report(detector.new_reports())
+
+    def _finish(self, name: str) -> None:
+        if name in self._detectors:
+            self._report(self._detectors.pop(name).finish())
+
+    def _warmed_up(self, era: Recording, stop: int) -> tuple[Detector, list[Episode]]:
         """Return a detector that has seen the samples just before `stop`, and the episodes that are under way there."""
-        recording = self._since_change_of_step(series)
-        detector = Detector(recording.name, recording.timeline, self._criteria, recording.samples.start)
-        for chunk in recording.chunks(recording.within(stop - WARM_UP * detector.horizon, stop)):
+        detector = Detector(era.name, era.timeline, self._criteria, era.samples.start)
+        for chunk in era.chunks(era.within(stop - WARM_UP * detector.horizon, stop)):
             detector.feed(*chunk)
         return detector, detector.new_reports()
 
-    def _since_change_of_step(self, series: SeriesInfo) -> Recording:
-        """Return the samples that have the series' present step, since a detector works at one rate."""
-        recording = stored_recording(self._index, series).eras()[-1]
-        recording.check_regular()
-        return recording
+    def _eras(self, series: SeriesInfo) -> list[Recording]:
+        """Return a recording for each step that the series has had. Refuse the series if it is irregular now."""
+        eras = stored_recording(self._index, series).eras()
+        eras[-1].check_regular()
+        return eras
 
     def _report(self, episodes: list[Episode]) -> None:
         for episode in episodes:
