@@ -5,7 +5,6 @@ import math
 from collections.abc import Iterator
 from contextlib import suppress
 from dataclasses import fields
-from datetime import timedelta
 from typing import Any
 
 import numpy as np
@@ -13,12 +12,13 @@ import orjson
 
 from lumberyard._util.arrays import Array
 from lumberyard._util.progress import ProgressCallback
-from lumberyard._util.times import SECOND, Duration, Moment, duration_of, iso_text
+from lumberyard._util.times import SECOND, Moment, iso_text
 from lumberyard.client.calls import Service
 from lumberyard.errors import InputError, LumberyardError
 from lumberyard.index import Index
 from lumberyard.matches import KnownLabels, Matches, Stats
 from lumberyard.readers import Data, ReadOptions, Survey, read_series
+from lumberyard.readers.options import TIMING_OPTIONS
 from lumberyard.search.request.options import DEFAULT_K, Options
 from lumberyard.search.request.pattern import Pattern
 from lumberyard.series import Series
@@ -118,16 +118,16 @@ class ServedIndex(Index):
 
     def survey(self, data: Data, **reading: Any) -> Survey:
         info = self.info()
-        options = ReadOptions(zone=reading.pop("zone", None) or info.zone, **reading)
+        options = ReadOptions.for_append(reading, info.zone, info.timing)
         return read_series(data, info.whole, options, _StoredNames(self), info.labels)
 
     def append(self, data: Data, *, progress: ProgressCallback | None = None, **reading: Any) -> Difference:
         surveyed = data if isinstance(data, Survey) else self.survey(data, **reading)
         series = {incoming.name: _new_samples(incoming) for incoming in surveyed.series}
-        options = surveyed.options
-        timing = {"fill": options.fill, "max_gap": options.max_gap, "resampled_to": options.resample}
-        timing_texts = {name: _duration(value) for name, value in timing.items() if value is not None}
-        reply = self._service.post("/append", {"series": series, **timing_texts}, is_repeatable=False)
+        # The survey has settled the defaults, so the service must not apply them again.
+        timing = dict.fromkeys(TIMING_OPTIONS, "none") | surveyed.options.timing()
+        timing["resampled_to"] = timing.pop("resample")
+        reply = self._service.post("/append", {"series": series, **timing}, is_repeatable=False)
         self._version = reply["version"]
         if progress:
             progress(1.0)
@@ -245,10 +245,6 @@ def _new_samples(series: Series) -> dict[str, Any]:
 def _keywords(options: Options) -> dict[str, Any]:
     """Return the options for a request. JSON has no infinity, so an infinite limit is sent as a very large one."""
     return {name: 1e300 if value == math.inf else value for name, value in options.given().items()}
-
-
-def _duration(duration: Duration) -> str:
-    return f"{duration_of(duration)}ns" if isinstance(duration, timedelta | np.timedelta64) else str(duration)
 
 
 def _moment(moment: Moment | None) -> int | str | None:

@@ -108,11 +108,11 @@ class StoredIndex(Index):
         return list_nodes(self.snapshot, max_depth)
 
     def append(self, data: Data, *, progress: ProgressCallback | None = None, **reading: Any) -> Difference:
-        options = ReadOptions(**reading)
+        ReadOptions(**reading)  # refuses bad options before the lease is taken
         series_writes = list[SeriesWrite]()
 
         def read_and_append(store: Store, snapshot: Snapshot) -> Manifest:
-            surveyed = data if isinstance(data, Survey) else _read_for(snapshot, data, options)
+            surveyed = data if isinstance(data, Survey) else _read_for(snapshot, data, reading)
             snapshot, surveyed = set_strays_aside(snapshot, surveyed)
             series_writes[:] = plan_writes(snapshot, surveyed)
             return append(snapshot, series_writes, on_progress=progress)
@@ -135,7 +135,7 @@ class StoredIndex(Index):
         return difference(*self._commit(append_planned), series_writes), reasons
 
     def survey(self, data: Data, **reading: Any) -> Survey:
-        return _read_for(self.snapshot, data, ReadOptions(**reading))
+        return _read_for(self.snapshot, data, reading)
 
     def remove(
         self,
@@ -240,12 +240,12 @@ def _each_name(names: Iterable[str | Iterable[str]]) -> Iterator[str]:
             yield str(name)
 
 
-def _read_for(snapshot: Snapshot, data: Data, options: ReadOptions) -> Survey:
-    """Read data for an append, with the zone, the names and the labels that the index has."""
+def _read_for(snapshot: Snapshot, data: Data, reading: dict[str, Any]) -> Survey:
+    """Read data for an append, with the defaults, the names and the labels that the index has."""
     return read_series(
         data,
         snapshot.settings.whole,
-        as_for_append(snapshot, options),
+        as_for_append(snapshot, reading),
         snapshot.catalogue.singles,
         snapshot.settings.labels,
     )

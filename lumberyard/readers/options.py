@@ -3,8 +3,9 @@
 This module imports NumPy only when options are made, so that `lumberyard --help` need not wait for it.
 """
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, fields
+from datetime import timedelta
 from fractions import Fraction
 from typing import TYPE_CHECKING, Any, Literal, NamedTuple
 
@@ -18,6 +19,7 @@ if TYPE_CHECKING:
 _CHOICES = {"duplicates": ("first", "last", "mean", "keep"), "decimal": (".", ",")}
 _DELIMITERS = {"tab": "\t", "\\t": "\t", "space": " "}
 _LONGEST_FILL = 1 << 24
+TIMING_OPTIONS = ("resample", "fill", "max_gap")  # a build's are the defaults of appends, which "none" switches off
 
 
 class Flag(NamedTuple):
@@ -61,7 +63,17 @@ class ReadOptions:
         "DURATION", "The longest step within a window of an irregular series. Default: 10 median steps."
     )
     fill: "int | Duration | None" = _option("N|DURATION", "Draw a line through holes of up to N samples, or this long.")
-    resample: "Duration | None" = _option("DURATION", "Take the mean of each step of this length, such as 15min.")
+    resample: "Duration | None" = _option("DURATION", "The mean of each step of this length, like 15min, or 'none'.")
+    inherited: tuple[str, ...] = ()  # the timing options that came from the index, not from the user
+
+    @classmethod
+    def for_append(cls, keywords: Mapping[str, Any], zone: str | None, timing: Mapping[str, str]) -> "ReadOptions":
+        """Return the options for an append. The index's `zone` and `timing` stand in for keywords that are not given.
+
+        Otherwise an oversight would put local times hours off, or change a resampled series' step, and look fine.
+        """
+        inherited = {name: text for name, text in timing.items() if keywords.get(name) is None}
+        return cls(**{**keywords, **inherited, "zone": keywords.get("zone") or zone, "inherited": tuple(inherited)})
 
     def __post_init__(self) -> None:
         """Refuse bad values before any file is read, and turn each repeatable option into a tuple of text."""
@@ -71,6 +83,9 @@ class ReadOptions:
         for name, flag in FLAGS.items():
             if flag.is_repeatable:
                 values[name] = _as_texts(values[name])
+        for name in TIMING_OPTIONS:
+            if str(values[name]) == "none":
+                values[name] = None
         for name, choices in _CHOICES.items():
             if values[name] not in (None, *choices):
                 raise InputError(f"{name} is one of {', '.join(map(repr, choices))}; not {values[name]!r}.")
@@ -95,6 +110,21 @@ class ReadOptions:
             return None
         return nanoseconds(self.start, zone_named(self.zone) if self.zone else None)
 
+    def timing(self) -> dict[str, str]:
+        """Return those of the timing options that are set, as text with the same meaning."""
+        import numpy as np
+
+        from lumberyard._util.times import duration_of
+
+        texts = {}
+        for name in TIMING_OPTIONS:
+            value = getattr(self, name)
+            if isinstance(value, timedelta | np.timedelta64):
+                texts[name] = f"{duration_of(value)}ns"
+            elif value is not None:
+                texts[name] = str(value)
+        return texts
+
     def numberer(self) -> "Numberer":
         """Return what gives samples their numbers, with this `max_gap` and `fill`."""
         from lumberyard._util.times import duration_of
@@ -110,7 +140,7 @@ class ReadOptions:
         return Numberer(None if self.max_gap is None else int(duration_of(self.max_gap)), fill)
 
 
-FLAGS: dict[str, Flag] = {option.name: option.metadata["flag"] for option in fields(ReadOptions)}
+FLAGS: dict[str, Flag] = {option.name: option.metadata["flag"] for option in fields(ReadOptions) if option.metadata}
 
 
 def _as_texts(value: Any) -> tuple[str, ...]:

@@ -55,12 +55,12 @@ def read_series(
     return surveyed
 
 
-def from_series(series: list[Series], options: ReadOptions) -> Survey:
+def from_series(series: list[Series], options: ReadOptions, is_resampled: bool) -> Survey:
     """Return the survey of series that are already in memory, for an append. Series of one name are joined.
 
-    `options.resample` is the step that the series have been resampled to already.
+    `is_resampled` says that the sender has applied `options.resample` already.
     """
-    reading = Reading(replace(options, resample=None))
+    reading = Reading(replace(options, resample=None) if is_resampled else options)
     surveyed = put_in_order([Part(one, Source("The data", one.name, reading)) for one in series], reading)
     return replace(surveyed, options=options)
 
@@ -84,9 +84,16 @@ def put_in_order(parts: list[Part], reading: Reading) -> Survey:
     check_units(parts)
     series = join(with_overlaps_aligned(parts), reading)
     if options.resample is not None:
-        series = [resampled(one, duration_of(options.resample), reading.scratch) for one in series]
+        step = duration_of(options.resample)
+        series = [resampled(one, step, reading.scratch) if _is_to_resample(one, options) else one for one in series]
     reading.log_notes()
     return Survey(series, options, settled_labels(reading.labels))
+
+
+def _is_to_resample(series: Series, options: ReadOptions) -> bool:
+    """An index's own `resample` applies only to samples with times. Others are taken to have the stored step."""
+    has_times = series.times is not None or (series.start is not None and series.rate is not None)
+    return "resample" not in options.inherited or (has_times and series.values.ndim == 1)
 
 
 def has_names_or_times(data: Any) -> bool:

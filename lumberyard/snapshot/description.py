@@ -32,6 +32,7 @@ class Info:
     attachment: str | None  # its kind, such as "genome"
     is_dated: bool  # whether it was built from data with times, and not just a rate
     labels: dict[str, str]  # what identified the built files' sources, such as a sensor's id
+    timing: dict[str, str]  # the build's resample, fill and max_gap, which are the defaults of appends
 
     @property
     def stored_bytes(self) -> int:
@@ -92,6 +93,7 @@ def describe(snapshot: Snapshot) -> Info:
         bandpass=settings.bandpass,
         zone=settings.zone,
         labels=settings.labels,
+        timing=settings.timing,
         series=sum(len(listing.ids) for listing in snapshot.catalogue),
         samples=snapshot.size,
         segments=len(manifest.segments),

@@ -92,14 +92,14 @@ def append(
 ) -> Difference:
     """`Index.append`, on a cluster. See `build`."""
     store = store_at(location)
-    options = ReadOptions(**reading)
+    ReadOptions(**reading)  # refuses bad options before the lease is taken
     series_writes = list[SeriesWrite]()
     known = Snapshot.newest(store)
     spark = _ready(spark)
 
     def write(store: Store, snapshot: Snapshot) -> Manifest:
         settings = snapshot.settings
-        assignment = Assignment(store.address, as_for_append(snapshot, options), settings.whole, snapshot.manifest)
+        assignment = Assignment(store.address, as_for_append(snapshot, reading), settings.whole, snapshot.manifest)
         surveyed, outlines = read_on_cluster(spark, data, assignment)
         if on_read:
             on_read(outlines)

@@ -29,6 +29,7 @@ class Settings:
     bandpass: tuple[float, float] | None = None
     zone: str | None = None  # of the times that were read without one; the default for appends
     labels: dict[str, str] = field(default_factory=dict)  # what identified the built files' sources; see the readers
+    timing: dict[str, str] = field(default_factory=dict)  # the build's resample, fill and max_gap; appends' defaults
     page_bytes: int = 1 << 14
     leaf_entries: int = 512
     region_entries: int = 1 << 17

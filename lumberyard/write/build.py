@@ -46,6 +46,7 @@ def choose_settings(
         _check_band(bandpass, rate),
         surveyed.options.zone,
         surveyed.labels,
+        surveyed.options.timing(),
     )
 
 

@@ -32,10 +32,11 @@ class Writer:
         if not self._config.writable:
             raise RequestError(status, "This service is read-only. Start it with --writable.")
 
-    async def append(self, series: list[Series], options: ReadOptions) -> Difference:
+    async def append(self, series: list[Series], options: ReadOptions, is_resampled: bool) -> Difference:
         """Store all the series or none, and return what changed. Once this returns, the samples are durable."""
         with self._in_flight:
-            return await asyncio.wrap_future(self._thread.submit(lambda: self._store(from_series(series, options))))
+            stored = self._thread.submit(lambda: self._store(from_series(series, options, is_resampled)))
+            return await asyncio.wrap_future(stored)
 
     async def put(self, points: list[Point]) -> dict[int, str]:
         """Store the points that can be stored. Returns why each other was refused, by its position in `points`."""

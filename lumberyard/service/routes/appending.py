@@ -28,10 +28,15 @@ def add_append_routes(router: APIRouter, index: StoredIndex, writer: Writer) -> 
     async def append(body: AppendRequest) -> Response:
         """Extend series, or add new ones: all of them or none. The answer comes once they are durable."""
         writer.check_writable()
-        zone = zone_named(index.snapshot.settings.zone or "UTC")
+        settings = index.snapshot.settings
+        zone = zone_named(settings.zone or "UTC")
         series = [_series(name, one, zone) for name, one in body.series.items()]
-        options = ReadOptions(fill=body.fill, max_gap=body.max_gap, resample=body.resampled_to)
-        samples, new_ids, skipped = await writer.append(series, options)
+        is_resampled = body.resampled_to is not None
+        if is_resampled and body.resample is not None:
+            raise InputError("Give resample for rows that are to be resampled, or resampled_to for means; not both.")
+        timing = {"fill": body.fill, "max_gap": body.max_gap, "resample": body.resampled_to or body.resample}
+        options = ReadOptions.for_append(timing, settings.zone, settings.timing)
+        samples, new_ids, skipped = await writer.append(series, options, is_resampled)
         difference = {"samples": samples, "new_ids": [new_ids.start, new_ids.stop], "skipped": skipped}
         return json_reply({**difference, "version": index.version})
 

@@ -105,6 +105,7 @@ class AppendRequest(_Strict):
     series: dict[Annotated[str, Field(min_length=1)], Samples | NewSamples]
     fill: Count | str | None = None
     max_gap: float | str | None = None
+    resample: float | str | None = Field(None, description="Like fill and max_gap, the build's unless given or 'none'")
     resampled_to: str | None = Field(None, description="The step, if the values are already means of such steps")
 
 

@@ -1,10 +1,10 @@
 """Planning how each incoming series is stored: its id, its clock, its band-pass and the pieces to write."""
 
 import logging
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from dataclasses import replace
 from fractions import Fraction
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -45,13 +45,10 @@ class SeriesWrite(NamedTuple):
         return self.listing._replace(filter_state=ends[-1][1], filter_history=history)
 
 
-def as_for_append(snapshot: Snapshot, options: ReadOptions) -> ReadOptions:
-    """Return the reading options for an append, whose zone is the index's unless another is given.
-
-    Local times that were read as UTC by oversight would land hours off, and look fine.
-    """
+def as_for_append(snapshot: Snapshot, reading: Mapping[str, Any]) -> ReadOptions:
+    """Return the options for an append with these keywords, and with the index's defaults for the others."""
     snapshot.manifest.check_changeable()  # before a long read
-    return replace(options, zone=options.zone or snapshot.settings.zone)
+    return ReadOptions.for_append(reading, snapshot.settings.zone, snapshot.settings.timing)
 
 
 def plan_writes(snapshot: Snapshot, surveyed: Survey, refused: list[RefusedRows] | None = None) -> list[SeriesWrite]:
@@ -62,12 +59,12 @@ def plan_writes(snapshot: Snapshot, surveyed: Survey, refused: list[RefusedRows]
     """
     snapshot.manifest.check_changeable()
     numberer = surveyed.options.numberer()
-    is_resampled = surveyed.options.resample is not None
     is_live = refused is not None
     next_id = snapshot.manifest.next_id
     longest = max(snapshot.max_length, 1)
 
     def plan_write(series: Series) -> SeriesWrite:
+        is_resampled = surveyed.options.resample is not None and series.times is not None
         write = _series_write(snapshot, series, next_id, numberer, is_resampled, is_live)
         series_count = next_id + write.is_new * series.count
         if series_count * 3 * max(longest, write.listing.length) > 2**61:
@@ -90,7 +87,7 @@ def plan_writes(snapshot: Snapshot, surveyed: Survey, refused: list[RefusedRows]
             if snapshot.settings.is_dated and not series.is_dated:
                 undated.append(series.name)
 
-    if numberer.max_gap:
+    if numberer.max_gap and "max_gap" not in surveyed.options.inherited:
         _warn_if_regular(writes)
     if undated:
         if surveyed.options.rate is not None:

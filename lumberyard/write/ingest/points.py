@@ -28,6 +28,9 @@ def plan_point_writes(
     """Return the snapshot to append to, what can be stored, and why each other point is refused, by its number.
 
     Of several values for one time, the first counts, as it would if they came in separate appends.
+
+    The build's `resample`, `fill` and `max_gap` do not apply. A stored mean cannot take in one more point, and a filled
+    hole would refuse a point that comes late, so points are stored as they are.
     """
     values_of = defaultdict[str, dict[int, float]](dict)
     reasons = {}
