@@ -79,6 +79,21 @@ def test_a_child_compiles_though_a_thread_was_compiling():
     assert fork_while_paused(lambda pause: global_compiler_lock(pause)(), global_compiler_lock.acquire) == 0
 
 
+def test_a_build_ends_though_another_thread_forks_during_its_matrix_products(tmp_path):
+    def build_while_forking():
+        walk = signals.walk(np.random.default_rng(0), 100_000)
+        building = threading.Thread(target=lumberyard.build, args=[tmp_path / "index", walk, [256, 512]])
+        building.start()
+        while building.is_alive():
+            if not (child := os.fork()):
+                os._exit(0)
+            os.waitpid(child, 0)
+
+    lumberyard.build(tmp_path / "compiled", WALK)
+    (process := FORK.Process(target=build_while_forking)).start()
+    assert (exit_code(process), lumberyard.check(tmp_path / "index")) == (0, [])
+
+
 def test_a_child_does_not_keep_the_lease_of_its_killed_parent(index):
     ours, theirs = FORK.Pipe()
 
