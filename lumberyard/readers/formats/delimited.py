@@ -60,10 +60,14 @@ def read_delimited(source: Source, is_labelled: bool | None = None) -> Iterator[
             with rewritten(source, path, _with_tabs) as tabbed:
                 yield from read_text_table(source, tabbed, "\t", is_labelled)
             return
+        notes = source.reading.notes[source.label]
+        note_count = len(notes)
         layout = find_layout(source, _rows(source, head, delimiter))
         if delimiter == "," and not source.options.delimiter and _is_one_number_a_line(source, layout):
+            del notes[note_count:]  # they describe the layout that is given up
             yield from read_text_table(source, path, _NO_DELIMITER, is_labelled)
         elif delimiter == "," and _has_split_numbers(source, layout):
+            del notes[note_count:]
             with rewritten(source, path, partial(_with_numbers_quoted, layout.header_width)) as quoted:
                 head = head_of(source, quoted)
                 layout = find_layout(source, _rows(source, head, ","))
