@@ -70,7 +70,7 @@ def build_with_attachment(
     store = store_at(location)
     surveyed = Survey([Series(name, values) for name, values in series.items()])
     ensure_compiled()
-    settings = build.fitted_to(store, build.choose_settings(surveyed, windows, False, "fitted"))
+    settings = build.with_page_size_for(store, build.choose_settings(surveyed, windows, False, "fitted"))
 
     def attach() -> Attachment:
         blobs = {

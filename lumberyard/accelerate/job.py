@@ -92,7 +92,7 @@ def accelerate(
 
 def _subjects(snapshot: Snapshot, bare: Manifest) -> Iterator[Subject]:
     """Yield the trees that are large enough to gain."""
-    for number, segment in enumerate(map(snapshot.passing, snapshot.segments)):
+    for number, segment in enumerate(map(snapshot.uncached, snapshot.segments)):
         alone = replace(bare, segments=bare.segments[number : number + 1], marks=())
         for window, tree in segment.trees.items():
             leaf_directory = tree.leaf_directory(Traffic())

@@ -66,18 +66,18 @@ def search_option(name: str) -> Callable[[Any], Any]:
     flag, _, metavar = flag.partition(" ")
     if isinstance(kind, kinds.Switch):
         return click.option(flag, name, default=default, help=text)
-    if isinstance(kind, kinds.Names | kinds.Wholes):
+    if isinstance(kind, kinds.Names | kinds.Integers):
         text += " Repeatable."
     return click.option(flag, name, metavar=metavar, help=text, **_CLICK_SETTINGS[type(kind)])
 
 
 _CLICK_SETTINGS: dict[type, dict[str, Any]] = {
-    kinds.Whole: {"type": int},
+    kinds.Integer: {"type": int},
     kinds.Number: {"type": float},
     kinds.Interval: {"type": float, "nargs": 2},
     kinds.Names: {"multiple": True},
-    kinds.Wholes: {"type": int, "multiple": True},
-    kinds.Point: {"type": as_moment},
+    kinds.Integers: {"type": int, "multiple": True},
+    kinds.TimeOrSample: {"type": as_moment},
     kinds.Period: {"type": as_moment},
 }
 series_option = search_option("series")

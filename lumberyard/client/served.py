@@ -15,7 +15,7 @@ from lumberyard._util.progress import ProgressCallback
 from lumberyard._util.times import SECOND, Moment, iso_text
 from lumberyard.client.calls import Service
 from lumberyard.errors import InputError, LumberyardError
-from lumberyard.index import Index
+from lumberyard.index.interface import Index, check_reading
 from lumberyard.matches import KnownLabels, Matches, Stats
 from lumberyard.readers import Data, ReadOptions, Survey, read_series
 from lumberyard.readers.options import TIMING_OPTIONS
@@ -122,6 +122,7 @@ class ServedIndex(Index):
         return read_series(data, info.whole, options, _StoredNames(self), info.labels)
 
     def append(self, data: Data, *, progress: ProgressCallback | None = None, **reading: Any) -> Difference:
+        check_reading(data, reading)
         surveyed = data if isinstance(data, Survey) else self.survey(data, **reading)
         series = {incoming.name: _new_samples(incoming) for incoming in surveyed.series}
         # The survey has settled the defaults, so the service must not apply them again.

@@ -5,13 +5,13 @@ from typing import Any
 
 from lumberyard._util.progress import ProgressCallback
 from lumberyard.encoding.basis import BasisKind
-from lumberyard.index.interface import Index
+from lumberyard.index.interface import Index, check_reading
 from lumberyard.index.stored import StoredIndex
 from lumberyard.index.warmup import ensure_compiled
 from lumberyard.numerics.bandpass import Band
 from lumberyard.readers import Data, ReadOptions, Survey, read_series
 from lumberyard.store import Location, store_at
-from lumberyard.write.build import build_index, check_vacant, choose_settings, fitted_to
+from lumberyard.write.build import build_index, check_vacant, choose_settings, with_page_size_for
 from lumberyard.write.check import find_damage
 from lumberyard.write.copy import copy_index
 
@@ -41,10 +41,11 @@ def build(
         progress: Called with the share of the work that is done.
         reading: How to read the data, such as `rate` and `start` for arrays, or `zone`. See `ReadOptions`.
     """
+    check_reading(data, reading)
     store = store_at(location)
     check_vacant(store, overwrite)  # before a long read
     surveyed = data if isinstance(data, Survey) else survey(data, whole=whole, **reading)
-    settings = fitted_to(store, choose_settings(surveyed, windows, whole, basis, bandpass))
+    settings = with_page_size_for(store, choose_settings(surveyed, windows, whole, basis, bandpass))
     build_index(store, surveyed, settings, overwrite, progress)
     return StoredIndex(store)
 

@@ -12,7 +12,7 @@ from lumberyard._util.times import Duration, Moment
 from lumberyard.errors import InputError
 from lumberyard.matches import Matches, NoteLogger
 from lumberyard.numerics.bandpass import Band
-from lumberyard.readers import Data, Survey
+from lumberyard.readers import Data, ReadOptions, Survey
 from lumberyard.readers.files.paths import FilePath
 from lumberyard.search.request.options import Options
 from lumberyard.search.request.pattern import Pattern, as_pattern
@@ -23,6 +23,15 @@ from lumberyard.snapshot.snapshot import Snapshot
 from lumberyard.write.remove import Removal
 
 PatternData = ArrayLike | FilePath | Survey | Pattern
+
+
+def check_reading(data: Data, reading: dict[str, Any]) -> None:
+    """Refuse bad options for reading, and any that come too late because the data is a survey, which has been read."""
+    options = ReadOptions(**reading)
+    if isinstance(data, Survey):
+        for name, value in reading.items():
+            if value is not None and getattr(options, name) != getattr(data.options, name):
+                raise InputError(f"The data has been read already, so {name}= cannot apply. Give it to `survey`.")
 
 
 class Index(ABC):

@@ -11,12 +11,12 @@ from lumberyard._util.arrays import Array
 from lumberyard._util.forking import ForkSafeLock
 from lumberyard._util.progress import ProgressCallback
 from lumberyard._util.times import Duration, Moment
-from lumberyard.errors import InputError, LocationError, LumberyardError
-from lumberyard.index.interface import Index
+from lumberyard.errors import InputError, LumberyardError
+from lumberyard.index.interface import Index, check_reading
 from lumberyard.index.warmup import ensure_compiled
 from lumberyard.matches import Matches
 from lumberyard.numerics.bandpass import Band
-from lumberyard.readers import Data, ReadOptions, Survey, read_series
+from lumberyard.readers import Data, Survey, read_series
 from lumberyard.search.request.options import Options
 from lumberyard.search.request.pattern import Pattern
 from lumberyard.search.searcher import Searcher
@@ -108,7 +108,7 @@ class StoredIndex(Index):
         return list_nodes(self.snapshot, max_depth)
 
     def append(self, data: Data, *, progress: ProgressCallback | None = None, **reading: Any) -> Difference:
-        ReadOptions(**reading)  # refuses bad options before the lease is taken
+        check_reading(data, reading)  # before the lease is taken
         series_writes = list[SeriesWrite]()
 
         def read_and_append(store: Store, snapshot: Snapshot) -> Manifest:
@@ -196,8 +196,9 @@ class StoredIndex(Index):
         self._searcher.preload()
 
     def close(self) -> None:
-        searcher = self._open_searcher
-        self._open_searcher = None
+        with self._moving.held():  # or a refresh in another thread could open it again
+            searcher = self._open_searcher
+            self._open_searcher = None
         if searcher:
             searcher.retire()
 
@@ -220,7 +221,7 @@ class StoredIndex(Index):
         with self._writing.held():
             known = self.snapshot
             before, after = commit(self._store, change, known)
-            with suppress(LocationError):  # the change is made, and must not be reported as failed
+            with suppress(LumberyardError):  # the change is made, even if the index was closed or cut off since
                 self._move_on(after)
         return before, after
 

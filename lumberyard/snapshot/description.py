@@ -118,7 +118,7 @@ def describe_series(snapshot: Snapshot, listing: Listing, series_id: int) -> Ser
 
 def list_nodes(snapshot: Snapshot, max_depth: int | None) -> Iterator[Node]:
     for number, segment in enumerate(snapshot.segments):
-        for window, tree in snapshot.passing(segment).trees.items():
+        for window, tree in snapshot.uncached(segment).trees.items():
             directory = tree.leaf_directory(Traffic()).directory
             nodes = tree.nodes()
             words = Word(nodes.symbols, 256).reduce(2 ** nodes.bits.astype(np.int64))

@@ -92,7 +92,7 @@ class Snapshot:
         budget = self.store.cache_bytes
         return budget is not None and self.store.traffic.bytes_fetched - self._fetched_before > budget
 
-    def passing(self, segment: Segment) -> Segment:
+    def uncached(self, segment: Segment) -> Segment:
         """Return the segment for work that reads all of it once. A remote one is reopened, to bypass the cache."""
         return Segment(self.store, segment.record, self.settings) if self.store.is_remote else segment
 

@@ -30,7 +30,7 @@ from lumberyard.spark.segments import ClusterBuilder
 from lumberyard.store import Location, Store, store_at
 from lumberyard.store.manifest import Manifest
 from lumberyard.write import append as appending
-from lumberyard.write.build import choose_settings, fitted_to, publish_new
+from lumberyard.write.build import choose_settings, publish_new, with_page_size_for
 from lumberyard.write.ingest.planning import SeriesWrite, as_for_append
 from lumberyard.write.ingest.strays import set_strays_aside
 from lumberyard.write.transaction import commit
@@ -71,7 +71,7 @@ def build(
         surveyed, outlines = read_on_cluster(spark, data, assignment)
         if on_read:
             on_read(outlines)
-        settings = fitted_to(store, choose_settings(surveyed, windows, whole, basis, bandpass))
+        settings = with_page_size_for(store, choose_settings(surveyed, windows, whole, basis, bandpass))
         empty = Snapshot(store, Manifest(settings))
         series_writes = plan_writes_on_cluster(spark, empty, surveyed)
         return appending.append(empty, series_writes, ClusterBuilder(store, settings, spark), progress)

@@ -57,7 +57,7 @@ def append(
         if all(earlier[0].dtype != pieces[0].dtype for earlier, _ in planned):
             for segment in _segments_to_absorb(kept, pieces, settings):
                 kept.remove(segment)
-                pieces += builder.pieces_of(snapshot.passing(segment))
+                pieces += builder.pieces_of(snapshot.uncached(segment))
         # A small appended segment is quick to scan and is soon absorbed, so it gets no trees.
         is_tail = snapshot.manifest.next_id > 0 and size_of(pieces) < settings.tail_samples
         planned.append((pieces, () if is_tail else settings.windows))

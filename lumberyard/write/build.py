@@ -64,7 +64,7 @@ def _whole_lengths(surveyed: Survey, windows: Iterable[int] | None) -> list[int]
     return lengths
 
 
-def fitted_to(store: Store, settings: Settings) -> Settings:
+def with_page_size_for(store: Store, settings: Settings) -> Settings:
     """Return the settings with a page size that suits the store.
 
     Over a network, each of a window search's many candidates costs a page, so pages are small. Whole series have few

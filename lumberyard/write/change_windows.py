@@ -46,7 +46,7 @@ def change_windows(
     progress = Progress(len(new) * sum(segment.record.length for segment in snapshot.segments), on_progress)
     records = []
     for segment in snapshot.segments:
-        record = with_trees(store, settings, snapshot.passing(segment), new, progress)
+        record = with_trees(store, settings, snapshot.uncached(segment), new, progress)
         trees = {window: blob for window, blob in record.trees.items() if window in settings.windows}
         learned = {window: kinds for window, kinds in record.accelerators.items() if window not in dropped}
         records.append(replace(record, trees=trees, accelerators=learned))

@@ -57,7 +57,7 @@ def _inconsistencies(store: Store, snapshot: Snapshot, on_progress: ProgressCall
     progress = Progress(
         sum(segment.record.length * (1 + len(segment.trees)) for segment in snapshot.segments), on_progress
     )
-    for segment in map(snapshot.passing, snapshot.segments):
+    for segment in map(snapshot.uncached, snapshot.segments):
         record = segment.record
         parallel_map(lambda pages: pages.require_all(), segment.blobs)
         if not _summaries_agree(segment, snapshot.settings):

@@ -27,11 +27,11 @@ def compact(store: Store, snapshot: Snapshot, on_progress: ProgressCallback | No
     records = []
     for group, is_stale in zip(groups, stale, strict=True):
         if is_stale:
-            pieces = [piece for segment in group for piece in pieces_of(snapshot.passing(segment), settings)]
+            pieces = [piece for segment in group for piece in pieces_of(snapshot.uncached(segment), settings)]
             records.append(write_segment(store, settings, pieces, settings.windows, progress))
         else:
             lacking = [window for window in settings.windows if window not in group[0].trees]  # an appended tail
-            records.append(with_trees(store, settings, snapshot.passing(group[0]), lacking, Progress()))
+            records.append(with_trees(store, settings, snapshot.uncached(group[0]), lacking, Progress()))
 
     # A blob of the catalogue also holds the pages that were replaced, with the names of removed series.
     is_tidy = all(page.blob.pages == len(catalogue.pages) for page in catalogue.pages)

@@ -39,7 +39,7 @@ def spark():
 @pytest.fixture
 def small(monkeypatch):
     for module in (jobs, lumberyard.index.functions):
-        monkeypatch.setattr(module, "fitted_to", lambda store, settings: replace(settings, **SIZES))
+        monkeypatch.setattr(module, "with_page_size_for", lambda store, settings: replace(settings, **SIZES))
 
 
 @pytest.fixture(params=["folder", "hbase"])

@@ -15,7 +15,7 @@ class Kind(Protocol):
 
 
 @dataclass(frozen=True)
-class Whole:
+class Integer:
     least: int = 0
 
     def checked(self, name: str, value: Any) -> int:
@@ -33,6 +33,8 @@ class Number:
 
 class Switch:
     def checked(self, name: str, value: Any) -> bool:
+        if isinstance(value, str):  # "false" would count as true
+            raise InputError(f"{name} must be True or False, not {value!r}.")
         return bool(value)
 
 
@@ -61,7 +63,7 @@ class Names:
         return tuple(map(str, items))
 
 
-class Wholes:
+class Integers:
     """One whole number or several, of either sign."""
 
     def checked(self, name: str, value: Any) -> tuple[int, ...]:
@@ -71,7 +73,7 @@ class Wholes:
         return tuple(map(int, items))
 
 
-class Point:
+class TimeOrSample:
     """A time, or a sample's number."""
 
     def checked(self, name: str, value: Any) -> int | str:

@@ -9,7 +9,17 @@ from collections.abc import Iterable, Sequence
 from dataclasses import KW_ONLY, dataclass, field, fields
 from typing import TYPE_CHECKING, Any, NamedTuple
 
-from lumberyard.search.request.kinds import Interval, Kind, Names, Number, Period, Point, Switch, Whole, Wholes
+from lumberyard.search.request.kinds import (
+    Integer,
+    Integers,
+    Interval,
+    Kind,
+    Names,
+    Number,
+    Period,
+    Switch,
+    TimeOrSample,
+)
 
 if TYPE_CHECKING:
     from lumberyard._util.times import Duration, Moment
@@ -36,7 +46,7 @@ class Options:
     """Checked options. Their values are plain numbers and tuples, since NumPy's can overflow and some are keys."""
 
     k: int | None = _option(
-        Whole(least=1), "-k N", "The most matches. Default: 10, or all within a radius or a lowest correlation."
+        Integer(least=1), "-k N", "The most matches. Default: 10, or all within a radius or a lowest correlation."
     )
     _: KW_ONLY
     radius: float | None = _option(Number(0, math.inf), "--radius R", "The largest distance that matches.")
@@ -44,9 +54,11 @@ class Options:
         Number(-1, 1), "--min-correlation C", "The lowest Pearson correlation that matches."
     )
     exclusion: int | None = _option(
-        Whole(), "--exclusion N", "Skip starts within this many samples of a better match. Default: a quarter pattern."
+        Integer(),
+        "--exclusion N",
+        "Skip starts within this many samples of a better match. Default: a quarter pattern.",
     )
-    dtw: int | None = _option(Whole(), "--dtw R", "Warp time: let samples up to this far apart be paired.")
+    dtw: int | None = _option(Integer(), "--dtw R", "Warp time: let samples up to this far apart be paired.")
     normalize: bool = _option(
         Switch(), "--normalize/--raw", "Z-normalise each window, or compare values as they are.", default=True
     )
@@ -55,8 +67,12 @@ class Options:
     series: str | Iterable[str] | None = _option(
         Names(), "--series GLOB", "Search only the series that fit these names or shell patterns."
     )
-    since: "Moment | None" = _option(Point(), "--since TIME", "A match lies wholly from this time, or sample:N, on.")
-    until: "Moment | None" = _option(Point(), "--until TIME", "A match lies wholly before this time, or sample:N.")
+    since: "Moment | None" = _option(
+        TimeOrSample(), "--since TIME", "A match lies wholly from this time, or sample:N, on."
+    )
+    until: "Moment | None" = _option(
+        TimeOrSample(), "--until TIME", "A match lies wholly before this time, or sample:N."
+    )
     every: "int | Duration | None" = _option(
         Period(), "--every N|DURATION", "A match starts only once in this many samples, or in a time such as 1d."
     )
@@ -64,7 +80,7 @@ class Options:
         Names(), "--channel SERIES", "The series for each column of the pattern. A * stands for the same text in each."
     )
     lags: Sequence[int] | None = _option(
-        Wholes(), "--lag N", "For each channel, the samples by which its window starts later."
+        Integers(), "--lag N", "For each channel, the samples by which its window starts later."
     )
     exact: bool = _option(
         Switch(), "--exact/--approximate", "Prove the answer, or read only the tree's nearest leaves.", default=True

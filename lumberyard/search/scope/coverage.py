@@ -33,6 +33,12 @@ def hole_notes(snapshot: Snapshot, window_sets: list[WindowSet], length: int, al
     _, chosen = intervals.overlaps((ids[:, None] + np.arange(2)) * snapshot.series_spacing, allowed)
     short = np.intersect1d(np.flatnonzero(left < _FEW_WINDOWS * possible), chosen)
 
+    if len(snapshot.breaks):  # some of them may be changes of step, which are no holes
+        for row in short.tolist():
+            if (windows := _windows_within_steps(snapshot, int(ids[row]), present, length)) is not None:
+                possible[row] = windows
+        short = short[left[short] < _FEW_WINDOWS * possible[short]]
+
     notes = [
         f"Holes leave {int(left[row]):,} of {possible[row]:,} windows of {length:,} samples in "
         + _describe(snapshot, int(ids[row]), present[rows == row])
@@ -42,6 +48,16 @@ def hole_notes(snapshot: Snapshot, window_sets: list[WindowSet], length: int, al
         notes.append(f"The same goes for {len(short) - _NAMED_SERIES:,} more series.")
     remedy = "--fill, --max-gap or --resample" if len(snapshot.breaks) else "--fill or --resample"
     return (*notes, f"Use a shorter pattern, or build with {remedy}.") if notes else ()
+
+
+def _windows_within_steps(snapshot: Snapshot, series_id: int, present: Ints, length: int) -> int | None:
+    """Return how many windows a series that changed its step would have without holes, or None if it never did."""
+    steps = snapshot.steps_of(snapshot.catalogue.listing_of(series_id))
+    if len(steps) < 2:
+        return None
+    eras = np.array([(samples.start, samples.stop) for samples, _ in steps]) + series_id * snapshot.series_spacing
+    pieces, rows = intervals.overlaps(eras, present)
+    return int((np.bincount(rows, pieces[:, 1] - pieces[:, 0]) - length + 1).clip(0).sum())
 
 
 def channel_notes(

@@ -31,7 +31,7 @@ class _Strict(BaseModel):
 
 def _json_type(kind: kinds.Kind) -> Any:
     match kind:
-        case kinds.Whole(least):
+        case kinds.Integer(least):
             return Annotated[int, Field(ge=least), _WHOLE]
         case kinds.Number(least, most):
             return Annotated[float, Field(ge=least, le=most if most < math.inf else None)]
@@ -42,8 +42,8 @@ _JSON_TYPES: dict[type, Any] = {
     kinds.Switch: bool,
     kinds.Interval: Range,
     kinds.Names: str | Names,
-    kinds.Wholes: list[Whole],
-    kinds.Point: Moment,
+    kinds.Integers: list[Whole],
+    kinds.TimeOrSample: Moment,
     kinds.Period: Count | str,
 }
 _OPTION_FIELDS: dict[str, Any] = {

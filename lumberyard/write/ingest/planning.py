@@ -115,7 +115,7 @@ def _series_write(
         _check_years(series.name, series.times)
     if series.start is not None and series.rate is None:
         series = replace(series, rate=_known_rate(settings, stored))
-    # In a plain append a far date may be meant, and later rows can move it aside. A band-pass could not undo it.
+    # Refuse far-future times in live or band-passed appends. In others they may be meant, and can be moved aside later.
     if (is_live or (stored and settings.bandpass)) and series.is_dated and len(series.values):
         refuse_strays(snapshot, series, is_live)
     listing = stored or _new_listing(snapshot, series, next_id)
