@@ -35,6 +35,15 @@ def test_a_record_of_several_segments_is_read_once(tmp_path):
     assert described(folder) == [("s/II", START.astype("M8[ns]").astype(int), [1, 2, 3, 4, 5])]
 
 
+def test_a_signal_file_is_read_through_the_header_that_names_it(tmp_path):
+    write_record(tmp_path, "a", [1, 2, 3], data="other.dat")
+    write_record(tmp_path, "b", [4, 5])
+    assert described(tmp_path / "other.dat") == [("a/II", None, [1, 2, 3])]
+    (tmp_path / "a.hea").unlink()
+    with pytest.raises(lumberyard.InputError, match="A WFDB record needs its header"):
+        described(tmp_path / "other.dat")
+
+
 def test_a_year_that_was_moved_out_of_range(tmp_path, caplog):
     write_record(tmp_path, "a", [1, 2, 3], "10:44:18 04/05/2704")
     assert described(tmp_path) == [("a/II", None, [1, 2, 3])]
@@ -44,7 +53,9 @@ def test_a_year_that_was_moved_out_of_range(tmp_path, caplog):
 
 def test_public_wfdb_records(shared_data, tmp_path):
     folder = shared_data / "formats"
-    for number, (given, record) in enumerate([("041s", "041s/041s"), ("*4[46]*n.*", "s25047-2704-05-04-10-44n")]):
+    numerics = "s25047-2704-05-04-10-44n"
+    cases = [("041s", "041s/041s"), ("*4[46]*n.*", numerics), ("3234460n.dat", numerics)]
+    for number, (given, record) in enumerate(cases):
         index = lumberyard.build(tmp_path / str(number), folder / given, [])
         expected = wfdb.read_record(folder / record, layout="expanded").signals.values
         for series, values in zip(index.series(), expected, strict=True):

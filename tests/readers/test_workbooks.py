@@ -48,7 +48,10 @@ def test_ods_with_merged_cells(tmp_path):
 
 
 def test_a_public_ods_file(shared_data):
-    (series,) = lumberyard.survey(shared_data / "formats" / "date.ods", time_column="none", value_column=2).series
+    path = shared_data / "formats" / "date.ods"
+    with pytest.raises(InputError, match=r"line 3: '10:10:10' .* on line 1 has a date.*--time-column none"):
+        lumberyard.survey(path)
+    (series,) = lumberyard.survey(path, time_column="none").series
     assert np.asarray(series.values).tolist() == [15, 16, 17, 18]
 
 

@@ -3,7 +3,8 @@
 import glob
 import os
 import re
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
+from functools import cache
 from pathlib import Path, PurePosixPath
 from typing import NamedTuple
 
@@ -11,7 +12,7 @@ from lumberyard.errors import InputError
 from lumberyard.readers.files.lakehouse import DeltaFile, Lakehouse
 from lumberyard.readers.files.partitions import Partition, partition_in
 from lumberyard.readers.formats import is_known
-from lumberyard.readers.formats.signals import wfdb_parts
+from lumberyard.readers.formats.signals import wfdb_headers_by_file, wfdb_parts
 
 FilePath = str | os.PathLike[str]
 
@@ -46,7 +47,8 @@ def find_files(names: Iterable[FilePath]) -> list[Found]:
     files = [file for name in names for path in local_paths(name) for file in _files_at(path, lakehouse)]
     if lakehouse.tables and not files:
         raise InputError(f"The Delta table {next(iter(lakehouse.tables))} has no current rows there. Check the path.")
-    distinct = {os.path.realpath(one.path): one for one in map(_with_header, files)}
+    headers_in = cache(wfdb_headers_by_file)
+    distinct = {os.path.realpath(one.path): one for file in files for one in _with_headers(file, headers_in)}
     parts = wfdb_parts([one.path for one in distinct.values() if one.path.suffix == ".hea"])
     return [one for one in distinct.values() if one.path not in parts]
 
@@ -95,11 +97,14 @@ def _is_hidden(name: str) -> bool:
     return name.startswith((".", "~$")) or (name.startswith("_") and "=" not in name)
 
 
-def _with_header(file: Found) -> Found:
+def _with_headers(file: Found, headers_in: Callable[[Path], dict[str, list[Path]]]) -> list[Found]:
     """Return the header in place of any other file of a WFDB record, since a record is read through its header."""
     if file.path.suffix in _WFDB_PARTS and (header := file.path.with_suffix(".hea")).exists():
-        return Found(header, str(PurePosixPath(file.name).with_suffix(".hea")), file.is_named)
-    return file
+        return [Found(header, str(PurePosixPath(file.name).with_suffix(".hea")), file.is_named)]
+    if file.is_named and file.path.suffix == ".dat":  # a folder's headers are among its files already
+        headers = headers_in(file.path.parent).get(file.path.name, [])
+        return [Found(header, header.name, True) for header in headers] or [file]
+    return [file]
 
 
 def split_name(name: str) -> tuple[str, str]:

@@ -75,12 +75,17 @@ def format_of(source: Source, suffix: str, is_named: bool) -> str:
     if name is None and not is_named:
         raise source.holds_nothing("is of no known format")
     if _is_binary(head, source.options.encoding):
+        if suffix == ".dat":
+            raise source.holds_nothing(
+                "is a binary file of no known format. A WFDB record needs its header: put the .hea file that names it "
+                "in the same folder. Save any other data as CSV, Parquet or .npy."
+            )
         error = source.holds_nothing(
             "is a binary file of no known format. Save it as CSV, Parquet or .npy. If it is compressed, an archive or "
             f"one of {', '.join(list(FORMATS)[:9])}, give it the suffix that says so."
         )
         # A damaged file among a folder's CSV files is not passed over.
-        raise InputError(str(error)) if name and suffix != ".dat" else error
+        raise InputError(str(error)) if name else error
     return "csv"
 
 

@@ -52,6 +52,18 @@ def read_wfdb(source: Source) -> Iterator[Series]:
         yield Series(f"{source.name}/{lead}", source.reading.scratch.keep_all(values), rate=rate, start=start)
 
 
+def wfdb_headers_by_file(folder: Path) -> dict[str, list[Path]]:
+    """Return the headers in a folder, by the name of each signal file that they list.
+
+    The name is the first word of a signal's line. The wfdb extra is not used, since the folder may hold no record.
+    """
+    headers: dict[str, list[Path]] = {}
+    for path in filter(Path.is_file, sorted(folder.glob("[!.]*.hea"))):
+        for name in set(re.findall(r"(?m)^[ \t]*(\S+\.dat)\s", path.read_text("utf-8", "replace"))):
+            headers.setdefault(name, []).append(path)
+    return headers
+
+
 def wfdb_parts(headers: Sequence[Path]) -> set[Path]:
     """Return the files that are read through these headers: signal files, segments, and second headers of a record."""
     if not headers:

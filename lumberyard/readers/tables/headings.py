@@ -16,6 +16,10 @@ _SOURCES = (
     f"{_SITES}|tags|field|measurement|source|room|logger|node|server|probe|unit name|building|plant|pump|turbine|well|"
     "inverter|vehicle|city|country|region|instrument|equipment|topic|signal|sn|s n|mac|imei|uuid"
 )
+_POSITIONS = (
+    "(sensor )?(depth|height|altitude|elevation)( (m|cm|mm|ft))?|lat|latitude|lon|lng|longitude|"
+    "(level|layer) (#|no|nr|num|number)"
+)
 # These say how a row or a file came about, and may change while the sensor stays the same.
 _CIRCUMSTANCES = (
     r"(.+ )?(status|state|quality|flags?|qc|notes?|comments?|remarks?|message|event|alarm|mode|day|weekday|month|"
@@ -124,6 +128,11 @@ def names_source(name: str) -> bool:
     """Return whether the words under this heading say what was measured, or where."""
     is_source = is_identifier(name) or re.fullmatch(rf"(.+ )?({_SOURCES})( name)?", words_in(name))
     return bool(is_source) and not is_circumstance(name)
+
+
+def is_position(name: str) -> bool:
+    """Return whether a heading is like "Depth (m)" or "lat", and unlike "snow_depth", which is a measurement."""
+    return bool(re.fullmatch(_POSITIONS, words_in(re.sub(r"[(\[].*", "", name))))
 
 
 def is_circumstance(name: str) -> bool:

@@ -20,7 +20,7 @@ from lumberyard.readers.tables.headings import words_in
 from lumberyard.readers.tables.layout.metadata import Metadata
 from lumberyard.readers.tables.layout.stated import apply_metadata
 from lumberyard.readers.tables.naming.grouping import groups
-from lumberyard.readers.tables.naming.labels import without_left_out
+from lumberyard.readers.tables.naming.labels import check_positions, without_left_out
 from lumberyard.readers.tables.naming.names import choose_keys, column_names, lone_quantity, series_name
 from lumberyard.readers.tables.roles import Roles, assign_roles
 from lumberyard.readers.tables.times.timestamps import OtherOrderError, TimeReader
@@ -77,6 +77,8 @@ def read_table(source: Source, table: Table, options: ReadOptions | None = None)
     values = [one.column for one in measured]
     names = column_names(source, values, bool(table.delimiter) and not reader and not (rate and len(columns) > 1))
     keys = choose_keys(source, options, contents, values, names, table.metadata.labels)
+    if not keys:
+        check_positions(source, measured, names[0])
     _note_ignored(source, columns[is_labelled:], [*roles.time, *values, *(key.column for key in keys)])
 
     if not reader and not keys and len(measured) > 1 and (is_labelled or source.reading.whole or not table.has_header):

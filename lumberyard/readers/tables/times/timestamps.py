@@ -78,6 +78,7 @@ class TimeReader:
         self._is_proved = bool(stated)
         self._doubtful: tuple[int, str] | None = None  # a line and a date that could be read both ways
         self._scale: tuple[int, int] | None = None  # of numbers: their unit and their zero
+        self._examples: dict[bool, tuple[int, str]] = {}  # a line and its time, by whether that has a date
 
     def read(self, batch: pl.DataFrame) -> tuple[Ints, Array | None]:
         """Return the rows' times, and a mask of the rows that have none, or None if all have one."""
@@ -232,6 +233,7 @@ class TimeReader:
             self.has_date = False
             self.is_time_of_day = True
         first_read = parsed.is_not_null().arg_max() if parsed.has_nulls() else 0
+        self._note_dating(is_dated, lines[first_read or 0], cells[first_read or 0])
         self._note_zone(east is not None or "z" in time_format, lines[first_read or 0])
         if not self._is_proved and re.search(r"(?<!%Y.)%[dm](.)%[dm]\1%[yY]", time_format):
             self._look_for_proof(cells, time_format, lines, parsed)
@@ -254,6 +256,18 @@ class TimeReader:
         if not self._doubtful and (differs := (is_read & (day != month)).fill_null(False)).any():
             row = differs.arg_max() or 0
             self._doubtful = lines[row], cells[row]
+
+    def _note_dating(self, is_dated: bool, line: int, cell: str) -> None:
+        """Refuse a mixture of dates and times of day, since nothing says which days the latter belong to."""
+        self._examples.setdefault(is_dated, (line, cell))
+        if len(self._examples) == 2:
+            date_line, date = self._examples[True]
+            clock_line, clock = self._examples[False]
+            raise self._source.error(
+                f"{clock!r} in {self.label} is only a time of day, but {date!r} on line {date_line} has a date. Give "
+                "every row its date or, to read the rows in order without times, add --time-column none.",
+                clock_line,
+            )
 
     def _note_zone(self, has_zone: bool, line: int) -> None:
         if self.has_zone not in (None, has_zone):
