@@ -16,7 +16,7 @@ from PIL import Image
 
 import lumberyard
 from lumberyard.cli import main
-from lumberyard.readers import ReadOptions
+from lumberyard.readers.options import FLAGS
 from lumberyard.search.request.options import OPTIONS
 
 # The indexes that examples take for granted: their series, and how they are built.
@@ -199,7 +199,7 @@ def test_every_keyword_and_command_is_documented():
     manual = "\n".join(path.read_text() for path in [ROOT / "README.md", *(ROOT / "docs").glob("**/*.md")])
     parameters = inspect.signature(lumberyard.build).parameters.values()
     build_keywords = [parameter.name for parameter in parameters if parameter.default is not parameter.empty]
-    keywords = [*OPTIONS, *build_keywords, *vars(ReadOptions())]
+    keywords = [*OPTIONS, *build_keywords, *FLAGS]
     flags = [option.flag.split()[0].split("/")[-1] for option in OPTIONS.values()]
     assert undocumented(manual, keywords, list(command_names(main)), flags) == []
 
