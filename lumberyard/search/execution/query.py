@@ -65,10 +65,6 @@ class Candidates(NamedTuple):
     bounds: Singles | None = None  # a lower bound for each; without them, all are measured at once
     chunk: Chunk | None = None  # set to have them thinned; no other window of the chunk may be able to match
 
-    def subset(self, rows: Ints) -> "Candidates":
-        bounds = None if self.bounds is None else self.bounds[rows]
-        return Candidates(self.query, self.window_set, self.starts[rows], bounds, self.chunk)
-
 
 class Query:
     """One channel of a pattern, as the engines see it.
@@ -131,15 +127,13 @@ class Query:
     def warper(self) -> Warper:
         return Warper(self.metric)
 
-    def candidates(
-        self, window_set: WindowSet, starts: Ints, bounds: Singles | None = None, chunk: Chunk | None = None
-    ) -> Candidates:
+    def candidates(self, window_set: WindowSet, starts: Ints, bounds: Singles | None = None) -> Candidates:
         """Return these windows as candidates, without those in the exclusion zone of the pattern's source."""
-        candidates = Candidates(self, window_set, starts, bounds, chunk)
         if self.source is None:
-            return candidates
+            return Candidates(self, window_set, starts, bounds)
         first, stop = window_set.exclusion_zone(self.source, self.top_k.exclusion)
-        return candidates.subset(((starts < first) | (starts >= stop)).nonzero()[0])
+        is_outside = (starts < first) | (starts >= stop)
+        return Candidates(self, window_set, starts[is_outside], None if bounds is None else bounds[is_outside])
 
     def accept(self, measured: Measured) -> None:
         """Take windows that were measured and are within the limit."""

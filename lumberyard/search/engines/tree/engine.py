@@ -19,13 +19,13 @@ class TreeEngine:
     """
 
     def __init__(self, query: Query, trees: Mapping[WindowSet, Tree], is_approximate: bool) -> None:
-        self.query = query
+        self._query = query
         self.finished: set[WindowSet] = set()
         self._trees = trees
         self._is_approximate = is_approximate
 
     def screen(self) -> Iterator[Round]:
-        query = self.query
+        query = self._query
         map_trees = parallel_map if len(self._trees) > CORES else map
         cursors = list(
             map_trees(lambda window_set: TreeCursor(query, window_set, self._trees[window_set]), [*self._trees])
