@@ -2,6 +2,7 @@
 
 Numba watches only the file that defines a kernel, and not those of the helpers and constants that were compiled into
 it. So each module's machine code goes in a folder that is named after all of those files, found from its imports.
+The name depends on their text and not on where they lie, so installs of one version share their machine code.
 """
 
 import os
@@ -14,9 +15,18 @@ from pathlib import Path
 import numba
 import xxhash
 from llvmlite import binding
+from numba.core.caching import UserProvidedCacheLocator
 
 _PACKAGE = Path(__file__).parent.parent
 _IMPORT = re.compile(r"\nfrom (lumberyard[\w.]*) import (\([^)]*\)|.*)")
+
+
+class SharedLocator(UserProvidedCacheLocator):
+    """Has Numba file a module's machine code under its folder's name, and not under its whole path."""
+
+    @classmethod
+    def get_suitable_cache_subpath(cls, py_file: str) -> str:
+        return Path(py_file).parent.name
 
 
 @cache
@@ -85,7 +95,7 @@ def _text(path: Path) -> str:
 
 @cache
 def _stamp(path: Path) -> str:
-    return f"{path} {path.stat().st_mtime}"
+    return f"{path.relative_to(_PACKAGE).as_posix()} {xxhash.xxh3_64_hexdigest(_text(path).encode())}"
 
 
 @cache

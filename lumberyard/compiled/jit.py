@@ -8,7 +8,7 @@ import numba
 from numba.core.compiler_lock import global_compiler_lock
 
 from lumberyard._util.interrupts import interrupts_between_passes
-from lumberyard.compiled.cache import kernel_folder
+from lumberyard.compiled.cache import SharedLocator, kernel_folder
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 
@@ -24,15 +24,16 @@ os.register_at_fork(
 
 
 def kernel(function: Function) -> Function:
-    """Compile a function that Python calls. It releases the GIL, and is compiled once per install."""
+    """Compile a function that Python calls. It releases the GIL, and is compiled once on each machine."""
     folder = kernel_folder(function.__module__)
-    # Numba reads this setting while it decorates. Other libraries get their own value back.
-    previous_folder = numba.config.CACHE_DIR
+    # Numba reads these settings while it decorates. Other libraries get their own values back.
+    previous = numba.config.CACHE_DIR, numba.config.CACHE_LOCATOR_CLASSES
     numba.config.CACHE_DIR = str(folder or "")
+    numba.config.CACHE_LOCATOR_CLASSES = f"{SharedLocator.__module__}.{SharedLocator.__name__}"
     try:
         dispatcher: Any = numba.njit(cache=folder is not None, nogil=True, **_SETTINGS)(function)
     finally:
-        numba.config.CACHE_DIR = previous_folder
+        numba.config.CACHE_DIR, numba.config.CACHE_LOCATOR_CLASSES = previous
     if not numba.config.DISABLE_JIT:
         dispatcher.compile = interrupts_between_passes()(dispatcher.compile)
     return cast(Function, dispatcher)
