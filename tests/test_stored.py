@@ -53,8 +53,7 @@ def test_series_keep_their_samples_times_and_answers(series_index, data):
     assert index.search(regular[90:122])[0].time == np.datetime64("2026-03-01T00:00:03")
     assert index.search(data["irregular"][200:220])[0].time == data["irregular_times"][200]
     assert index.search(data["irregular"][140:160])[0].distance > 0  # it spans the gap
-    bucket = index.bucket(regular[512:544])
-    assert (bucket[0].start, bucket.stats.accelerators) == (512, "rmi+bloom")
+    assert index.bucket(regular[512:544])[0].start == 512
 
     assert index.append({"regular": regular[:100], "new": regular[:40]}).new_ids == range(4, 5)
     index.compact()
@@ -70,6 +69,16 @@ def test_an_index_is_raised_to_the_newest_format_by_its_first_change(stored, req
     index = lumberyard.open(stored / "series")
     assert index.info().format == FORMAT
     assert index.search(np.arange(4.0, 20) ** 2, series="holed")[0].time == np.datetime64("2026-03-03T00:00:01")
+    assert index.check() == []
+
+
+@pytest.mark.parametrize("change", ["accelerate", "drop_accelerators"])
+def test_the_accelerators_of_each_tree_are_kept_until_they_are_replaced(tmp_path, change):
+    folder = tmp_path / "series"
+    index = lumberyard.copy(Path(__file__).parent / "stored" / "format-1" / "series", folder)
+    assert list(folder.glob("rmi*")) and list(folder.glob("bloom*")) and list(folder.glob("lsh*"))
+    getattr(index, change)()
+    assert not list(folder.glob("rmi*")) and not any(one.accelerators for one in index.snapshot.manifest.segments)
     assert index.check() == []
 
 

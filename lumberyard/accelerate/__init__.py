@@ -1,1 +1,1 @@
-"""Training learned structures for each region of each tree, and keeping those that help on held-out queries."""
+"""Building what speeds up an index but can be derived from it, and so dropped."""

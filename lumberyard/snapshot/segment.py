@@ -9,7 +9,6 @@ from lumberyard._util.arrays import Ints
 from lumberyard._util.intervals import complement, overlaps, union
 from lumberyard.compiled.samples import as_samples
 from lumberyard.encoding.summaries import SUMMARY_DTYPES, summary_pages, summary_sizes
-from lumberyard.snapshot.accelerators import Accelerators
 from lumberyard.snapshot.column import Column
 from lumberyard.snapshot.contents import Contents, SortedList, Spans, lists_ending
 from lumberyard.snapshot.tree import Tree
@@ -43,16 +42,15 @@ class Segment:
             for column_dtype, size, first in zip(SUMMARY_DTYPES, sizes, first_pages, strict=False)
         )
 
-        self.trees: dict[int, Tree] = {}
-        for window, blob in record.trees.items():
-            learned = {kind: store.open(model_blob) for kind, model_blob in record.accelerators.get(window, {}).items()}
-            self.trees[window] = Tree(store.open(blob), EntrySpec.of(window, settings.whole), Accelerators(learned))
+        self.trees = {
+            window: Tree(store.open(blob), EntrySpec.of(window, settings.whole))
+            for window, blob in record.trees.items()
+        }
         counts = dict(zip(("spans", "flat", "missing"), record.counts or (None,) * 3, strict=True))
         self._written, self._flat, self._missing = lists_ending(self._summaries, counts, page_bytes)
         self._spans: Spans | None = None
         self._removed: SortedList | None = None
         self.blobs: list[Pages] = [self.column.pages, self._summaries, *(tree.pages for tree in self.trees.values())]
-        self.blobs += [pages for tree in self.trees.values() for pages in tree.accelerators.blobs.values()]
         if record.removed:
             self.blobs.append(store.open(record.removed))
             (self._removed,) = lists_ending(self.blobs[-1], {"removed": record.removed_count}, page_bytes)

@@ -6,7 +6,6 @@ import numpy as np
 
 from lumberyard._util.arrays import Array, Codes, Ints
 from lumberyard.encoding.basis import TIER
-from lumberyard.snapshot.accelerators import Accelerators
 from lumberyard.store import Pages, Traffic
 from lumberyard.store.packing import unpack
 from lumberyard.store.pages import LAST_PAGE, Want
@@ -25,19 +24,14 @@ class LeafDirectory(NamedTuple):
     leaf_pages: Ints
     leaf_offsets: Ints  # where each leaf's page begins in the tree's bytes
     grid: Array  # (tiers, 2, group) int16: the step of each byte, and the most that rounding adds to its gap
-    region_leaves: Ints  # region i has the leaves from region_leaves[i] up to region_leaves[i + 1]
-
-    def regions_of(self, leaves: Ints) -> Ints:
-        return self.region_leaves.searchsorted(leaves, "right") - 1
 
 
 class Tree:
     """One segment's iSAX tree for one window length. Its directory is read on first use."""
 
-    def __init__(self, pages: Pages, entry_spec: EntrySpec, accelerators: Accelerators) -> None:
+    def __init__(self, pages: Pages, entry_spec: EntrySpec) -> None:
         self.pages = pages
         self.entry_spec = entry_spec
-        self.accelerators = accelerators
         self.data = pages.data.view(np.int8)
         self._leaf_directory: LeafDirectory | None = None
 
@@ -49,10 +43,7 @@ class Tree:
             grid = np.concatenate([steps, steps // 2 + 1], axis=1).reshape(-1, 2, GROUP_BYTES).astype(np.int16)
             sizes = directory.leaf_sizes.astype(np.int64)
             pages = directory.leaf_pages.astype(np.int64)
-            region_leaves = np.append(sizes.cumsum().searchsorted(directory.region_starts, "right"), len(sizes))
-            self._leaf_directory = LeafDirectory(
-                directory, routes, sizes, pages, self.pages.edges[pages], grid, region_leaves
-            )
+            self._leaf_directory = LeafDirectory(directory, routes, sizes, pages, self.pages.edges[pages], grid)
         return self._leaf_directory
 
     def leaf(self, number: int, traffic: Traffic) -> tuple[Ints, Codes, Codes, Codes]:
@@ -63,7 +54,7 @@ class Tree:
 
     def overview(self) -> list[Want]:
         """Return the pages that a search reads before any leaf."""
-        return [(self.pages, LAST_PAGE), *self.accelerators.overview()]
+        return [(self.pages, LAST_PAGE)]
 
     def nodes(self) -> Nodes:
         """Return all nodes, which are read from the inner nodes' pages."""

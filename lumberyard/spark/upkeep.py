@@ -16,7 +16,6 @@ from lumberyard.write.check import find_damage
 from lumberyard.write.copy import copy_index
 from lumberyard.write.transaction import free_retired
 
-_REGIONS_A_TASK = 8
 _TASKS_A_CORE = 16
 
 
@@ -42,33 +41,10 @@ def copy(source: Location, target: Location, *, spark: Any = None, overwrite: bo
 
 
 def accelerate(location: Location, *, spark: Any = None) -> list[Verdict]:
-    """`Index.accelerate`, on a cluster. Tasks train a few regions each, and then judge one tree each."""
+    """`Index.accelerate`, on a cluster."""
     from lumberyard.accelerate import job
 
-    known = Snapshot.newest(store_at(location))
-    spark = tasks.ready(spark)
-    address = known.store.address
-
-    def on_cluster(store: Store, subjects: Sequence[job.Subject], progress: Progress) -> list[job.Judged]:
-        def train(number: int, regions: range) -> tuple[int, tuple[int, list[job.Trained]]]:
-            return number, (regions.start, job.train(tasks.store_in_task(address), subjects[number], regions))
-
-        def judge(number: int, parts: list[tuple[int, list[job.Trained]]]) -> tuple[int, job.Judged]:
-            trained = [pages for _, share in sorted(parts, key=lambda part: part[0]) for pages in share]
-            tasks.check_complete(len(trained), subjects[number].regions)
-            return number, job.judge(tasks.store_in_task(address), subjects[number], trained)
-
-        shares = [
-            (number, range(subject.regions)[first : first + _REGIONS_A_TASK])
-            for number, subject in enumerate(subjects)
-            for first in range(0, subject.regions, _REGIONS_A_TASK)
-        ]
-        trained = tasks.gathered(tasks.spread(spark, shares).map(tasks.as_task(train)), len(subjects))
-        judged = dict(trained.map(tasks.as_task(judge)).collect())
-        return [judged[number] for number in range(len(subjects))]
-
-    with tasks.reporting():
-        return job.accelerate(known, on_cluster)
+    return job.accelerate(Snapshot.newest(store_at(location)))
 
 
 class _Made(NamedTuple):

@@ -20,7 +20,8 @@ class SegmentRecord:
     summaries: Blob
     trees: dict[int, Blob]  # by window length
     removed: Blob | None = None  # the positions of the samples that have been removed, if any
-    accelerators: dict[int, dict[str, Blob]] = field(default_factory=dict)  # by window length and kind
+    # What 0.1.0 trained for each tree, by window length and kind. They are never read, and `accelerate` deletes them.
+    accelerators: dict[int, dict[str, Blob]] = field(default_factory=dict)
     boxes: tuple[Box, ...] = ()  # which cover the samples that it still has
     # The numbers of its spans, flat stretches and missing stretches, and of its removed ones. Format 1 has neither.
     counts: tuple[int, int, int] | None = None

@@ -602,9 +602,7 @@ def test_accelerators_change_no_answer(make, refused_by_a_service, random):
     if refused_by_a_service(index.accelerate, index.drop_accelerators):
         return
     bytes_without = index.info().index_bytes
-    verdicts = index.accelerate()
-    assert {verdict.window for verdict in verdicts} == {64}
-    assert (index.info().index_bytes > bytes_without) == any(verdict.is_kept for verdict in verdicts)
+    index.accelerate()
     naive.check(index.search(PATTERN), {0: values}, PATTERN)
     index.drop_accelerators()
     assert index.info().index_bytes == bytes_without

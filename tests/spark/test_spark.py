@@ -267,16 +267,6 @@ def test_discovery_on_the_cluster_is_as_it_is_locally(spark, run, random):
     assert expected in job.communicate(timeout=300)[0]
 
 
-def test_accelerating_on_the_cluster_is_as_it_is_locally(spark, small, target, tmp_path, random):
-    values = signals.walk(random, 39_000)
-    local, index = (lumberyard.build(place, values, [32]) for place in (tmp_path / "local", target))
-    verdicts = cluster.accelerate(target)
-    assert [one[:5] for one in verdicts[:3]] == [one[:5] for one in local.accelerate()[:3]]
-    assert index.refresh() and index.check() == []
-    found = index.bucket(values[80:112])
-    assert (found[0].start, "bloom" in found.stats.accelerators) == (80, True)
-
-
 def test_upkeep_on_the_cluster_beside_a_writer(spark, small, run, target, tmp_path, random):
     values = signals.walk(random, 60_000)
     index = lumberyard.build(target, {"a": values, "b": values[:9000]}, [32])

@@ -10,7 +10,6 @@ import numpy as np
 import polars
 
 import lumberyard
-from lumberyard.accelerate import trials
 from lumberyard.domains import genome, shapes
 from lumberyard.store import store_at
 from lumberyard.store.manifest import FORMAT
@@ -53,7 +52,6 @@ def generate(random):
 def write_series(location, data):
     first = {"regular": data["regular"][:3900], "removed": data["regular"][:50]}
     index = small(location, first, [32], rate=30, start="2026-03-01")
-    trials.LEAST_GAIN = -np.inf  # keeps every kind
     index.accelerate()
     index.append({"holed": data["holed"]}, rate=1, start="2026-03-02")
     index.append(polars.DataFrame({"time": data["irregular_times"], "irregular": data["irregular"]}))

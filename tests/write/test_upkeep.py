@@ -141,7 +141,7 @@ def test_windows_change_during_a_compaction(pair):
     naive.check(index.search(values[99:119]), {0: values}, values[99:119])
 
 
-@pytest.mark.parametrize("job", ["compact", "windows", "accelerate"])
+@pytest.mark.parametrize("job", ["compact", "windows"])
 @pytest.mark.parametrize("rival", ["compact", "overwrite"])
 def test_work_on_segments_that_have_been_replaced_is_thrown_away(pair, tmp_path, job, rival):
     index, other, values = pair
@@ -153,21 +153,12 @@ def test_work_on_segments_that_have_been_replaced_is_thrown_away(pair, tmp_path,
     }
     jobs = {
         "compact": index.compact,
-        "accelerate": index.accelerate,
         "windows": partial(index.change_windows, [20], []),
     }
     jobs[job](once(rivals[rival]))
     assert np.array_equal(index.read("a"), values if rival == "compact" else values[::-1])
     assert index.check() == [] and lumberyard.space(index.snapshot.store).waiting == 0
     assert [tuple(record.trees) for record in index.snapshot.manifest.segments] == [index.info().windows]
-
-
-def test_training_keeps_its_accelerators_through_a_removal_and_an_append(pair):
-    index, other, _ = pair
-    verdicts = index.accelerate(once(lambda: (other.remove("a", before=100), other.append({"c": [1.0]}))))
-    kept = {verdict.kind for verdict in verdicts if verdict.is_kept}
-    assert kept and kept <= set(index.snapshot.manifest.segments[0].accelerators[32])
-    assert {one.name: one.samples for one in index.series()} == {"a": range(100, 20_000), "c": range(1)}
 
 
 def test_finished_work_waits_for_a_slow_writer(pair):

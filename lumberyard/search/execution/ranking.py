@@ -11,7 +11,6 @@ from lumberyard.search.execution.query import Collector, PatternQuery
 from lumberyard.search.request.preparation import Request
 from lumberyard.search.scope.alignment import read_window
 from lumberyard.search.scope.selection import Scope, Selector
-from lumberyard.snapshot.accelerators import BLOOM, LSH, RMI
 
 _ENGINES = ("tree", "summary", "fft", "envelope", "direct", "flat")
 
@@ -42,7 +41,6 @@ def answer_of(
     distances, global_offsets, correlations = collector.top_k.matches()
     ids, starts = np.divmod(global_offsets, selector.snapshot.series_spacing)
     collector.stats.engine = "+".join([name for name in _ENGINES if name in collector.engines])
-    collector.stats.accelerators = "+".join([name for name in (RMI, BLOOM, LSH) if name in collector.engines])
 
     is_full = len(distances) == collector.top_k.k
     farthest = distances[-1] if is_full else collector.top_k.limit[0]  # that a missed match could be at

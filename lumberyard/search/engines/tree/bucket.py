@@ -1,6 +1,6 @@
 """The classic iSAX lookup: the indexed entries that have a pattern's word."""
 
-from collections.abc import Container, Iterator
+from collections.abc import Iterator
 
 import numpy as np
 
@@ -11,9 +11,7 @@ from lumberyard.encoding.codes import project
 from lumberyard.search.engines.protocol import Round
 from lumberyard.search.execution.query import Query
 from lumberyard.search.scope.window_sets import WindowSet
-from lumberyard.snapshot.accelerators import BITS, BLOOM, RMI, sortable
 from lumberyard.snapshot.tree import Tree
-from lumberyard.store import Traffic
 
 _LETTERS = np.arange(WORD_LENGTH)
 _COLUMNS = _LETTERS + (_LETTERS >= TIER - 1)  # each symbol's byte in a code, skipping the first tier's norm
@@ -50,11 +48,11 @@ class BucketEngine:
         """Return the positions of the entries whose codes allow one of the words, and the number of that word."""
         tree = self._tree
         stats = self._query.stats
-        leaf_pages = tree.leaf_directory(stats).leaf_pages
-        kinds = tree.accelerators.blobs.keys() & {RMI, BLOOM} if self._bits >= BITS else set[str]()
-        leaves = [leaves_of(tree, word, self._bits, kinds, stats) for word in words]
+        leaf_directory = tree.leaf_directory(stats)
+        leaf_pages = leaf_directory.leaf_pages
+        leaves = [leaf_directory.routes.leaves_with_prefix(word, self._bits) for word in words]
         tree.pages.require(leaf_pages[np.concatenate(leaves)], stats)
-        self._query.collector.engines |= {"tree", *kinds}
+        self._query.collector.engines.add("tree")
 
         entries = [np.empty((0, 2), np.int64)]
         for phase, phase_leaves in enumerate(leaves):
@@ -66,39 +64,6 @@ class BucketEngine:
                 stats.codes += len(codes)
                 stats.bytes_read += len(tree.pages.page(leaf_pages[leaf], stats))
         return np.concatenate(entries).T.copy()
-
-
-def leaves_of(tree: Tree, word: Bytes, bits: int, kinds: Container[str], traffic: Traffic) -> Ints:
-    """Return the numbers of the leaves that may hold a word, narrowed by the accelerators of these `kinds`."""
-    leaf_directory = tree.leaf_directory(traffic)
-    reached = leaf_directory.routes.leaves_with_prefix(word, bits)
-    regions = leaf_directory.regions_of(reached)
-    leaves = [np.empty(0, np.int64)]
-    for region in np.unique(regions).tolist():
-        if BLOOM in kinds and is_absent(tree, region, word, traffic):
-            continue
-        if RMI in kinds:
-            leaves.append(leaf_directory.region_leaves[region] + _leaves_by_rmi(tree, region, word, traffic))
-        else:
-            leaves.append(reached[regions == region])
-    return np.unique(np.concatenate(leaves))
-
-
-def is_absent(tree: Tree, region: int, word: Bytes, traffic: Traffic) -> bool:
-    """Return True if a region's Bloom filter proves that none of its entries has the word."""
-    return not tree.accelerators.of(BLOOM, region, traffic).model.contains(word[None] >> 8 - BITS)[0]
-
-
-def _leaves_by_rmi(tree: Tree, region: int, word: Bytes, traffic: Traffic) -> Ints:
-    """Return the leaves that may hold a word, counted from the region's first leaf.
-
-    Sorted by word, a region's entries form runs that each lie in one leaf. The RMI has the last word of each run.
-    """
-    rmi, arrays = tree.accelerators.of(RMI, region, traffic)
-    key = sortable(word[None])
-    first, stop = (int(rmi.searchsorted(key, side=side)[0]) for side in ("left", "right"))
-    has_next_run = stop == first or (stop < len(arrays["leaves"]) and bool(arrays["joins"][stop]))
-    return arrays["leaves"][first : stop + has_next_run].astype(np.int64)
 
 
 def _may_have(codes: Array, word: Bytes, bits: int, basis: Basis) -> Array:

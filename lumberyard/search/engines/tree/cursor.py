@@ -18,12 +18,10 @@ from lumberyard._util.threads import free_cores
 from lumberyard.encoding.codes import project
 from lumberyard.search.engines.protocol import Round, Task
 from lumberyard.search.engines.tree.kernels import Parts, nearest_open_leaves, rank_leaves, screen_leaves
-from lumberyard.search.engines.tree.reranking import rerank_leaves
 from lumberyard.search.engines.tree.shortlist import Shortlisted
 from lumberyard.search.execution.metric import from_normalized_bounds
 from lumberyard.search.execution.query import Candidates, Query
 from lumberyard.search.scope.window_sets import WindowSet
-from lumberyard.snapshot.accelerators import PLAIN
 from lumberyard.snapshot.tree import Tree
 from lumberyard.store.pages import Want
 
@@ -73,12 +71,7 @@ class TreeCursor:
         )
         self._parts = Parts(points, energy_fractions)
         home_leaves = self._leaf_directory.routes.leaves_of(projected[1])
-        if tree.accelerators.tuning == PLAIN:
-            self._centroid_distances[home_leaves] = -1  # the leaves of the pattern's own words come first
-        else:
-            reranked = rerank_leaves(tree, projected, self._centroid_distances, home_leaves, query.stats)
-            self._centroid_distances, accelerators = reranked
-            query.collector.engines |= accelerators
+        self._centroid_distances[home_leaves] = -1  # the leaves of the pattern's own words come first
         query.collector.engines.add("tree")
         query.stats.bytes_read += directory.boxes.nbytes + directory.centres.nbytes
 
@@ -160,7 +153,7 @@ class TreeCursor:
         """Return the leaves that an approximate search begins with, nearest first."""
         sizes = self._leaf_directory.leaf_sizes
         entries = int(sizes.sum())
-        fraction = _PROBED_FRACTION * min(_PROBED_IN_FULL / entries, 1) ** 0.75 * self._tree.accelerators.tuning.share
+        fraction = _PROBED_FRACTION * min(_PROBED_IN_FULL / entries, 1) ** 0.75
         nearest = self.nearest(np.arange(len(sizes)), max(int(fraction * len(sizes)), _FEWEST_PROBED))
         return nearest[: max(int(sizes[nearest].cumsum().searchsorted(fraction * entries, "right")), _FEWEST_PROBED)]
 
