@@ -5,7 +5,7 @@ pages, a level of *fences* follows, which has the first key of each of those pag
 All positions follow from the number of rows, so a section has no header.
 """
 
-from collections.abc import Generator, Iterator, Sequence
+from collections.abc import Iterator
 from functools import cache
 from typing import Any, NamedTuple
 
@@ -13,7 +13,7 @@ import numpy as np
 
 from lumberyard._util.arrays import Array, Bytes, Ints
 from lumberyard._util.intervals import count_up
-from lumberyard.store.pages import Pages, Traffic, Want, require_together
+from lumberyard.store.pages import Pages, Traffic, Want
 
 MOST_PAGE_BYTES = 1 << 12  # a lookup reads a whole page for one row
 _MANY_ROWS = 1 << 17
@@ -99,6 +99,13 @@ class Section:
         """Return the pages that hold the rows."""
         return self.pages, self._levels[0].all_pages
 
+    def pages_above(self, firsts: Ints, lasts: Ints) -> Iterator[tuple[Ints, Ints]]:
+        """Yield, for each level, the first and the last page that lookups read if they end in these ranges of rows."""
+        ends = np.stack([firsts, lasts]).clip(0, len(self) - 1)
+        for _, per_page, first_page in self._levels:
+            ends = ends // per_page
+            yield first_page + ends[0], first_page + ends[1]
+
     def all(self, traffic: Traffic) -> Array:
         """Return a view of all rows."""
         self.pages.require(self._levels[0].all_pages, traffic)
@@ -112,41 +119,22 @@ class Section:
 
     def count_below(self, keys: Array, traffic: Traffic, inclusive: bool = False) -> Ints:
         """Return how many rows have a key below each of these, or no higher than it if `inclusive`."""
-        return count_below_in_each([self], keys, traffic, inclusive)[0]
-
-    def _descend(self, keys: Array, side: Any) -> Generator[Want, None, Ints]:
-        """Yield the pages of each level that these keys lead to, go on once they are ready, and return the counts."""
+        side: Any = "right" if inclusive else "left"
         bottom = self._levels[0]
         keys = keys.astype(bottom.rows.dtype[0], copy=False)
         # Once the keys would touch most pages, all rows' keys are copied out, which makes later lookups quick.
         if self._all_keys is None and (len(self._levels) == 1 or len(keys) * bottom.per_page > 2 * len(self)):
-            yield self.bottom()
+            self.pages.require(bottom.all_pages, traffic)
             self._all_keys = keys_of(bottom.rows).copy()
         if self._all_keys is not None:
             return self._all_keys.searchsorted(keys, side)
 
-        yield self.top()
+        self.pages.require(self._levels[-1].all_pages, traffic)
         counts = keys_of(self._levels[-1].rows).searchsorted(keys, side)
         for rows, per_page, first_page in self._levels[-2::-1]:
             pages = np.unique(np.maximum(counts - 1, 0))
-            yield self.pages, first_page + pages
+            self.pages.require(first_page + pages, traffic)
             numbers = count_up(pages * per_page, np.minimum(len(rows) - pages * per_page, per_page))
             found = keys_of(rows)[numbers].searchsorted(keys, side)
             counts = np.where(found, numbers[found - 1] + 1, 0)
         return counts
-
-
-def count_below_in_each(sections: Sequence[Section], keys: Array, traffic: Traffic, inclusive: bool) -> list[Ints]:
-    """Return `count_below` for several sections of one store, whose levels are fetched together."""
-    descents = {number: one._descend(keys, "right" if inclusive else "left") for number, one in enumerate(sections)}
-    counts = {}
-    while descents:
-        wants = []
-        for number, descent in list(descents.items()):
-            try:
-                wants.append(next(descent))
-            except StopIteration as end:
-                counts[number] = end.value
-                del descents[number]
-        require_together(wants, traffic)
-    return [counts[number] for number in range(len(sections))]

@@ -15,13 +15,17 @@ from lumberyard._util.arrays import Array, Bytes, Ints
 from lumberyard._util.intervals import count_up, gather
 from lumberyard.store.packing import paginate
 from lumberyard.store.pages import Blob, Pages, Traffic, Want, require_together
-from lumberyard.store.sections import MOST_PAGE_BYTES, Place, Section, count_below_in_each, keys_of, section_pages
+from lumberyard.store.rmi import likely_places, train_page
+from lumberyard.store.sections import MOST_PAGE_BYTES, Place, Section, keys_of, section_pages
 
 _DELETED = -1  # as the size of a row's text
 _NO_TEXT = np.empty(0, np.uint8)
 _RATIO = 4  # a run stays if it has this many times the rows of all that follow
-_FEW_KEYS = 4  # are sought in all remote runs at once, which takes fewer trips and more pages
 _FEW_PAGES = 4  # a run of no more is fetched whole
+_FEW_ROWS = 100  # a run of no more has no RMI
+# A level's predicted pages are fetched if they are no more than so many for each key, and so many to spare.
+_PAGES_A_KEY = 1.5
+_SPARE_PAGES = 16
 
 
 class RunRecord(NamedTuple):
@@ -104,10 +108,12 @@ class Rows(NamedTuple):
 
 
 def run_pages(rows: Rows, page_bytes: int) -> Iterator[Bytes]:
-    """Yield the pages of a run: a section of its sorted rows, and then their texts."""
+    """Yield the pages of a run: a section of its sorted rows, their texts and, unless they are few, their RMI."""
     fields, text = rows.packed()
     yield from section_pages(fields, page_bytes)
     yield from paginate([text], min(page_bytes, MOST_PAGE_BYTES))
+    if len(fields) > _FEW_ROWS:
+        yield train_page(fields)
 
 
 class Run:
@@ -124,7 +130,30 @@ class Run:
         return Section(self.pages, Place(), self._dtype, self.record.rows, self._page_bytes)
 
     def overview(self) -> Want:
-        return (self.pages, slice(None)) if self.pages.blob.pages <= _FEW_PAGES else self.section.top()
+        count = self.pages.blob.pages
+        if count <= _FEW_PAGES:
+            return self.pages, slice(None)
+        top = self.section.stop.pages - 1
+        return self.pages, np.array([top, count - 1] if self.predicts else [top])
+
+    def likely_pages(self, lows: Array, highs: Array) -> Want:
+        """Return the pages that a lookup of these ranges of keys will probably read. The overview must be ready."""
+        firsts, lasts = likely_places(self.pages.page(-1, Traffic()), lows, highs)
+        levels = list(self.section.pages_above(firsts[:, 0], lasts[:, 0]))
+        if text_pages := self.pages.blob.pages - 1 - self.section.stop.pages:
+            ends = np.stack([firsts[:, 1], lasts[:, 1]]) // self._page_bytes
+            levels.append(tuple(self.section.stop.pages + ends.clip(0, text_pages - 1)))
+        chosen = []
+        for first_pages, last_pages in levels:
+            counts = (last_pages - first_pages + 1).clip(0)
+            if counts.sum() <= _PAGES_A_KEY * len(lows) + _SPARE_PAGES:
+                chosen.append(count_up(first_pages, counts))
+        return self.pages, np.concatenate(chosen)  # the top level is always among them
+
+    @property
+    def predicts(self) -> bool:
+        """Whether it has an RMI that can save trips. In a folder, a page costs no more for being asked for alone."""
+        return self.record.rows > _FEW_ROWS and self.pages.tracks_use and not self.pages.complete
 
     def all(self, traffic: Traffic) -> Rows:
         self.pages.require(slice(None), traffic)
@@ -162,11 +191,15 @@ class Table:
         """Return the pages that a lookup reads first, or all pages."""
         return [(run.pages, slice(None)) if is_all_needed else run.overview() for run in self.runs]
 
+    def likely_pages(self, lows: Array, highs: Array) -> list[Want]:
+        """Return the pages of all runs that a lookup of these ranges of keys will probably read, after the overview."""
+        lows, highs = (keys.astype(self.dtype[0], copy=False) for keys in (lows, highs))
+        return [run.likely_pages(lows, highs) for run in self.runs if run.predicts]
+
     def find(self, keys: Array, traffic: Traffic) -> tuple[Ints, Rows]:
         """Return the positions of those keys that the table has, in order, and their rows."""
         self._prepare(traffic)
-        if len(keys) <= _FEW_KEYS and len(self.runs) > 1 and self.runs[0].pages.tracks_use:
-            count_below_in_each([run.section for run in self.runs], keys, traffic, inclusive=True)
+        require_together(self.likely_pages(keys, keys), traffic)
         sought = np.arange(len(keys))
         positions = [sought[:0]]
         parts = [self._nothing]
@@ -191,6 +224,7 @@ class Table:
         """Return the rows with keys from `low` up to `high`, in order. Both may be lists, for several ranges."""
         self._prepare(traffic)
         ends = np.array([low, high], self.dtype[0]).ravel()
+        require_together(self.likely_pages(*ends.reshape(2, -1)), traffic)
         parts = [self._nothing]
         for run in self.runs:
             starts, stops = run.section.count_below(ends, traffic).reshape(2, -1)

@@ -5,12 +5,20 @@ from functools import partial
 
 import numpy as np
 import pytest
+import xxhash
 from copying_store import CopyingStore
 
-from lumberyard.store import Traffic
+from lumberyard.store import Traffic, tables
 from lumberyard.store.packing import paginate
 from lumberyard.store.sections import Place, Section, section_pages, section_size
 from lumberyard.store.tables import Rows, Run, Table, row_dtype
+
+
+def remote_table(store, records, dtype, page_bytes):
+    runs = [Run(store.open(blob), count, dtype, page_bytes) for blob, count in records]
+    for run in runs:
+        run.pages.track_use()
+    return Table(runs, dtype, page_bytes)
 
 
 @pytest.mark.parametrize("count", [0, 1, 16, 17, 5000])
@@ -38,7 +46,7 @@ def test_a_table_is_a_dictionary(tmp_path, random, key_type):
     records = ()
 
     def opened():
-        return Table([Run(store.open(blob), count, dtype, 128) for blob, count in records], dtype, 128)
+        return remote_table(store, records, dtype, 128)
 
     def entries(rows):
         return [*zip(rows.fields["key"].tolist(), zip(rows.fields["value"], rows.texts(), strict=True), strict=True)]
@@ -63,3 +71,35 @@ def test_a_table_is_a_dictionary(tmp_path, random, key_type):
         in_order = sorted(expected.items())
         assert entries(opened().between(low, high, Traffic())) == [row for row in in_order if low <= row[0] < high]
         assert entries(opened().all(Traffic())) == in_order
+
+
+KEYS = {
+    "consecutive": lambda random: np.arange(20_000) + 2**40,
+    "scattered": lambda random: np.unique(random.lognormal(14, 1, 20_000).astype(np.int64)),
+    "digests": lambda random: np.sort(np.array([xxhash.xxh3_128_digest(b"%d" % n) for n in range(20_000)], "S16")),
+    "prefixed": lambda random: np.array([b"a long, shared prefix" + (7 * n).to_bytes(4) for n in range(20_000)], "S32"),
+}
+
+
+@pytest.mark.parametrize("kind", KEYS)
+def test_the_rmi_saves_trips_and_cannot_change_an_answer(tmp_path, random, monkeypatch, kind):
+    store = CopyingStore(tmp_path)
+    keys = KEYS[kind](random)
+    dtype = row_dtype(("key", keys.dtype.str))
+    texts = [b"series %d" % number for number in range(len(keys))]
+    records = Table([], dtype, 512).with_rows(Rows.of(dtype, keys, texts), partial(store.write, "run"))
+
+    def trips_of_lookups():
+        traffic = Traffic()
+        for number in [0, len(keys) - 2, *random.integers(len(keys) - 1, size=8)]:
+            _, rows = remote_table(store, records, dtype, 512).find(keys[[number]], traffic)
+            assert rows.texts() == [texts[number]]
+            rows = remote_table(store, records, dtype, 512).between(*keys[number : number + 2], traffic)
+            assert rows.texts() == [texts[number]]
+        return traffic.round_trips / 20
+
+    assert trips_of_lookups() < 2.5  # the first is for the RMI itself
+    monkeypatch.setattr(
+        tables, "likely_places", lambda page, lows, highs: random.integers(-9, 10**5, (2, len(lows), 2))
+    )
+    assert trips_of_lookups() > 3

@@ -22,7 +22,7 @@ from lumberyard.snapshot.catalogue.runs import StateRuns, Step
 from lumberyard.snapshot.catalogue.schema import AGES, IDS, MATRICES, NAMES, STATES, TAGS
 from lumberyard.snapshot.catalogue.tags import TagIndex
 from lumberyard.store import Traffic
-from lumberyard.store.pages import Want
+from lumberyard.store.pages import Want, require_together
 from lumberyard.store.tables import Table
 from lumberyard.tags import Where
 
@@ -76,6 +76,13 @@ class Catalogue:
         """Return the pages to fetch before a search: those that any lookup by name or id reads first."""
         wants = [want for name in (STATES, NAMES, IDS) for want in self.tables[name].overview()]
         return wants + self.tables[MATRICES].overview(is_all_needed=True)
+
+    def pages_for(self, ids: Ints) -> list[Want]:
+        """Return the remote pages that these series' listings probably lie on, to be fetched in one trip."""
+        tables = self.tables[STATES], self.tables[NAMES]
+        if any(run.predicts for table in tables for run in table.runs):
+            require_together([want for table in tables for want in table.overview()], Traffic())
+        return [want for table in tables for want in table.likely_pages(ids, ids)]
 
     def states(self, ids: Ints | None = None) -> Array:
         """Return the `STATES` fields of all single series in order, or of those of these ids that are such series."""
@@ -210,6 +217,7 @@ class Catalogue:
 
     def _read(self, ids: Ints) -> None:
         if len(ids):
+            require_together(self.pages_for(ids), Traffic())
             self._keep(schema.listings_in(*(self.tables[name].find(ids, Traffic())[1] for name in (STATES, NAMES))))
 
     def _keep(self, listings: list[Listing]) -> None:
