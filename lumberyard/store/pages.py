@@ -10,7 +10,7 @@ from typing import NamedTuple, Self
 import numpy as np
 import xxhash
 
-from lumberyard._util.arrays import Bytes, Floats, Ints
+from lumberyard._util.arrays import Array, Bytes, Floats, Ints
 from lumberyard._util.intervals import union
 
 NAME_BYTES = 32
@@ -47,9 +47,14 @@ def page_checksum(key: str, address: int | bytes, content: Bytes | memoryview) -
 
 def page_checksums(key: str, addresses: Iterable[int | bytes], contents: Iterable[Bytes | memoryview]) -> list[int]:
     """Return the checksums of several pages of one blob, with little Python for each."""
-    key_bits = xxhash.xxh32_intdigest(key.encode()) << 32
+    key_bits = key_hash(key) << 32
     seeds = [key_bits | (one if isinstance(one, int) else xxhash.xxh32_intdigest(one)) for one in addresses]
     return list(map(xxhash.xxh3_64_intdigest, contents, seeds))  # type: ignore[arg-type]
+
+
+def key_hash(key: str) -> int:
+    """Return the high half of the seed of all checksums in a blob."""
+    return xxhash.xxh32_intdigest(key.encode())
 
 
 @dataclass
@@ -58,6 +63,11 @@ class Traffic:
 
     round_trips: int = 0
     bytes_fetched: int = 0
+
+    def count(self, size: int) -> None:
+        """Count one request for so many bytes, unless there were none."""
+        self.round_trips += size > 0
+        self.bytes_fetched += size
 
     def move_to(self, other: "Traffic") -> None:
         """Add these counts to `other`, and reset them."""
@@ -72,6 +82,9 @@ class Pages(ABC):
 
     Kernels address `data` directly. A folder maps its file there, and a remote store copies pages into it.
     """
+
+    # If `data` has the pages even before they are verified: their edges, their checksums, and any names end to end.
+    trailer: tuple[Ints, Array, Bytes] | None = None
 
     def __init__(self, blob: Blob, data: Bytes) -> None:
         self.blob = blob
