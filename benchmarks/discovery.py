@@ -2,12 +2,10 @@
 
 Our times include building an index in a new folder, as `lumberyard.build` does by default. SCAMP runs in float64. Its
 time does not depend on the question, so it is timed once for each data set and length on `--peer-samples`, and scaled
-by the number of pairs. On one tile or less it can use only one thread, and is then credited with perfect scaling to all
-cores. Answers are checked against it at that size.
+by the number of pairs. Answers are checked against it at that size.
 """
 
 import argparse
-import os
 import sys
 import tempfile
 import warnings
@@ -16,14 +14,12 @@ from functools import cache
 from pathlib import Path
 
 import numpy as np
-import pyscamp
-from harness import MAIN, heading, load, parse_options, row, timed, times
+from harness import MAIN, heading, one_series, parse_options, row, scamp, timed, times
 
 import lumberyard
 
 PARTS = ("discords", "profile", "small", "lengths")
 K = 10
-SCAMP_TILE = 128_000  # samples
 
 
 def parse() -> argparse.Namespace:
@@ -39,12 +35,8 @@ def parse() -> argparse.Namespace:
     return argparse.Namespace(**vars(own), **vars(parse_options(__doc__, (*MAIN, "noise"), 1)))
 
 
-@cache
 def samples(name: str) -> np.ndarray:
-    """8M samples as one series. The ECG's are whole recordings, end to end."""
-    if name == "ecg":
-        return np.concatenate([np.load(path) for path in sorted((options.data / "ecg").glob("*.npy"))])[:8_000_000]
-    return load(name, options).series[name]
+    return one_series(name, options.data, options.seed)
 
 
 def ours(values: np.ndarray, ask: Callable[[lumberyard.Index], object], repeats: int = 1) -> tuple[object, float]:
@@ -58,22 +50,18 @@ def ours(values: np.ndarray, ask: Callable[[lumberyard.Index], object], repeats:
 
 
 @cache
-def scamp(name: str, length: int) -> tuple[np.ndarray, float]:
-    """SCAMP's profile of the first samples, and its seconds for each pair on all cores."""
-    values = samples(name)[: options.peer_samples].astype(np.float64)
-    threads = 1 if len(values) <= SCAMP_TILE else os.cpu_count()
-    (distances, _), seconds = timed(lambda: pyscamp.selfjoin(values, length, threads=threads))
-    return distances, seconds * threads / os.cpu_count() / len(distances) ** 2
+def peer(name: str, length: int) -> tuple[np.ndarray, float]:
+    return scamp(samples(name)[: options.peer_samples], length)
 
 
 def beside_scamp(name: str, length: int, size: int, ask: Callable[[lumberyard.Index], object], repeats: int) -> str:
     _, seconds = ours(samples(name)[:size], ask, repeats)
-    return f"{times(scamp(name, length)[1] * (size - length + 1) ** 2 / seconds)}, {seconds:.2f} s"
+    return f"{times(peer(name, length)[1] * (size - length + 1) ** 2 / seconds)}, {seconds:.2f} s"
 
 
 def check(name: str, length: int) -> None:
     index = lumberyard.build(None, samples(name)[: options.peer_samples])
-    expected, _ = scamp(name, length)
+    expected, _ = peer(name, length)
     exclusion = length // 4 - 1  # SCAMP allows a neighbour a quarter window away, and STUMPY does not
     np.testing.assert_allclose(index.profile(length, exclusion=exclusion).distances, expected, rtol=1e-3, atol=1e-3)
     left = expected.copy()
@@ -87,6 +75,7 @@ def beside_scamp_table() -> None:
     discord_sizes = options.discord_samples if "discords" in options.parts else []
     profile_sizes = options.profile_samples if "profile" in options.parts else []
     titles = [f"{K} discords, {size:,}" for size in discord_sizes] + [f"profile, {size:,}" for size in profile_sizes]
+    lumberyard.build(None, samples("walk")[:20_000]).profile(64, normalize=False)  # compiles the float64 kernels
     heading("data", "length", "SCAMP, billion pairs a second", *titles)
     for name in options.datasets:
         for length in options.lengths:
@@ -102,7 +91,7 @@ def beside_scamp_table() -> None:
                     )
             for size in profile_sizes:
                 cells.append(beside_scamp(name, length, size, lambda x, m=length: x.profile(m), 3 if size < 2e5 else 1))
-            row(name, length, f"{0.5e-9 / scamp(name, length)[1]:.2f}", *cells)
+            row(name, length, f"{0.5e-9 / peer(name, length)[1]:.2f}", *cells)
 
 
 def small_table() -> None:
@@ -119,8 +108,8 @@ def small_table() -> None:
                 median(lambda x=values, m=length: lumberyard.build(None, x).discords(m, k=K)),
                 median(lambda x=values, m=length: lumberyard.build(None, x).profile(m)),
             ]
-            peer = median(lambda x=values, m=length: stumpy.stump(x, m))
-            row(name, length, f"{peer * 1000:.0f}", *(f"{times(peer / one)}, {one * 1000:.1f} ms" for one in own))
+            stump = median(lambda x=values, m=length: stumpy.stump(x, m))
+            row(name, length, f"{stump * 1000:.0f}", *(f"{times(stump / one)}, {one * 1000:.1f} ms" for one in own))
 
 
 def lengths_table() -> None:
@@ -149,7 +138,7 @@ def lengths_table() -> None:
             _, as_madrid = ours(values, lambda x, past=past: each_length(x, **past), 3)
             merlin = timed(lambda x=values: MERLIN(lengths[0], lengths[1]).fit_predict(x))[1] * len(lengths) / 2
             _, as_merlin = ours(values, each_length, 3)
-            cells = [f"{times(peer / own)}, {own:.2f} s" for peer, own in ((madrid, as_madrid), (merlin, as_merlin))]
+            cells = [f"{times(its / own)}, {own:.3f} s" for its, own in ((madrid, as_madrid), (merlin, as_merlin))]
             row(name, f"{size:,}", f"{madrid:.1f}", cells[0], f"{merlin:.0f}", cells[1])
 
 

@@ -11,6 +11,7 @@ import threading
 import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
+from functools import cache
 from importlib.metadata import version
 from pathlib import Path
 from typing import NamedTuple
@@ -23,6 +24,7 @@ import lumberyard
 MAIN = ("walk", "ecg", "seismic", "band-passed")
 HBASE = os.environ.get("LUMBERYARD_HBASE", "hbase://127.0.0.1:9090")
 STORED, HELD_OUT = 8_000_000, 640_000
+SCAMP_TILE = 128_000  # samples
 
 
 class Dataset(NamedTuple):
@@ -64,6 +66,26 @@ def load(name: str, options: argparse.Namespace) -> Dataset:
                 np.float32
             )
     return Dataset(name, {name: values[HELD_OUT:]}, [values[:HELD_OUT]])
+
+
+@cache
+def one_series(name: str, data: Path, seed: int) -> np.ndarray:
+    """8M samples as one series. The ECG's are whole recordings, end to end."""
+    if name == "ecg":
+        return np.concatenate([np.load(path) for path in sorted((data / "ecg").glob("*.npy"))])[:STORED]
+    return load(name, argparse.Namespace(data=data, seed=seed)).series[name]
+
+
+def scamp(values: np.ndarray, length: int) -> tuple[np.ndarray, float]:
+    """SCAMP's profile in float64, and its seconds on all cores, over the square of the number of windows.
+
+    On one tile or less it can use only one thread, and is then credited with perfect scaling to all cores.
+    """
+    import pyscamp
+
+    threads = 1 if len(values) <= SCAMP_TILE else os.cpu_count()
+    (distances, _), seconds = timed(lambda: pyscamp.selfjoin(values.astype(np.float64), length, threads=threads))
+    return distances, seconds * threads / os.cpu_count() / len(distances) ** 2
 
 
 def whole_series(dataset: Dataset, random: np.random.Generator, count: int = 1_000_000) -> np.ndarray:

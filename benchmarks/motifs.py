@@ -2,8 +2,8 @@
 
 Our times include building an index in a new folder, as `lumberyard.build` does by default, and listing each motif's
 occurrences. SCAMP is timed as in `discovery.py`, and our first motif is checked against its profile. Attimo has its
-default chance of 0.05 to miss each motif. It is stopped once it has taken as long as SCAMP would, or `--patience`
-seconds, and the ratio is then a lower bound.
+default chance of 0.05 to miss each motif. It is stopped once it has taken as long as SCAMP would, or `--patience` times
+as long as we did, and the ratio is then a lower bound.
 """
 
 import argparse
@@ -17,13 +17,12 @@ from multiprocessing.connection import Connection
 from pathlib import Path
 
 import numpy as np
-from harness import MAIN, heading, load, parse_options, row, timed, times
+from harness import MAIN, heading, one_series, parse_options, row, scamp, timed, times
 
 import lumberyard
 
 K = 10
 SMALL = 5000
-SCAMP_TILE = 128_000  # samples
 
 
 def parse() -> argparse.Namespace:
@@ -31,38 +30,32 @@ def parse() -> argparse.Namespace:
     parser.add_argument("--samples", nargs="+", type=int, default=[SMALL, 650_000, 8_000_000])
     parser.add_argument("--lengths", nargs="+", type=int, default=[64, 256, 1024])
     parser.add_argument("--peer-samples", type=int, default=100_000)
-    parser.add_argument("--patience", type=float, default=600, help="the most seconds for Attimo; 0 leaves it out")
+    parser.add_argument("--patience", type=float, default=50, help="for Attimo, in our times; 0 leaves it out")
     parser.add_argument("--attimo-memory", help="such as 2GB")
     own, sys.argv[1:] = parser.parse_known_args()
     return argparse.Namespace(**vars(own), **vars(parse_options(__doc__, (*MAIN, "noise"), 1)))
 
 
-@cache
 def samples(name: str) -> np.ndarray:
-    """8M samples as one series. The ECG's are whole recordings, end to end."""
-    if name == "ecg":
-        return np.concatenate([np.load(path) for path in sorted((options.data / "ecg").glob("*.npy"))])[:8_000_000]
-    return load(name, options).series[name]
+    return one_series(name, options.data, options.seed)
 
 
-def ours(values: np.ndarray, length: int) -> tuple[np.ndarray, float]:
-    """The motifs' distances, and the seconds to build an index and find them."""
+def ours(values: np.ndarray, length: int) -> tuple[np.ndarray, float, float]:
+    """The motifs' distances, the seconds to build an index and find them, and the build's part of those."""
     with tempfile.TemporaryDirectory() as folder:
-        found, seconds = timed(lambda: lumberyard.build(Path(folder, "index"), values).motifs(length, k=K))
+        index, building = timed(lambda: lumberyard.build(Path(folder, "index"), values))
+        found, finding = timed(lambda: index.motifs(length, k=K))
     assert found.exact
-    return found.distances, seconds
+    return found.distances, building + finding, building
 
 
 @cache
 def scamp_seconds_per_pair(name: str, length: int) -> float:
-    import pyscamp
-
-    values = samples(name)[: options.peer_samples].astype(np.float64)
-    threads = 1 if len(values) <= SCAMP_TILE else os.cpu_count()
-    (profile, _), seconds = timed(lambda: pyscamp.selfjoin(values, length, threads=threads))
+    values = samples(name)[: options.peer_samples]
+    profile, seconds = scamp(values, length)
     found = lumberyard.build(None, values).motifs(length, k=1, exclusion=math.ceil(length / 4))
     np.testing.assert_allclose(found.distances[0], np.nanmin(profile), rtol=1e-3, atol=1e-3)
-    return seconds * threads / os.cpu_count() / len(profile) ** 2
+    return seconds
 
 
 def run_attimo(values: np.ndarray, length: int, memory: str | None, pipe: Connection) -> None:
@@ -91,18 +84,18 @@ def attimo(values: np.ndarray, length: int, patience: float) -> tuple[list[float
 
 def large_row(name: str, length: int, size: int) -> None:
     values = samples(name)[:size]
-    scamp = scamp_seconds_per_pair(name, length) * (size - length + 1) ** 2
+    all_pairs = scamp_seconds_per_pair(name, length) * (size - length + 1) ** 2
     ours(values[:100_000], length)  # which compiles
-    distances, seconds = ours(values, length)
+    distances, seconds, building = ours(values, length)
     cells = ["", ""]
     if options.patience and name != "noise":
-        patience = min(options.patience, scamp)
+        patience = min(options.patience * seconds, all_pairs)
         if answer := attimo(values, length, patience):
             assert distances[0] <= min(answer[0]) + 1e-3
-            cells = [f"{answer[1]:.1f}", times(min(answer[1], scamp) / seconds)]
+            cells = [f"{answer[1]:.1f}", times(min(answer[1], all_pairs) / seconds)]
         else:
-            cells = [f"over {patience:.0f}", "over " * (patience < scamp) + times(patience / seconds)]
-    row(name, length, f"{seconds:.2f}", f"{scamp:,.0f}", times(scamp / seconds), *cells)
+            cells = [f"over {patience:.0f}", "over " * (patience < all_pairs) + times(patience / seconds)]
+    row(name, length, f"{seconds:.2f}", f"{building:.2f}", f"{all_pairs:,.0f}", times(all_pairs / seconds), *cells)
 
 
 def small_row(name: str, length: int) -> None:
@@ -124,7 +117,8 @@ if __name__ == "__main__":
         if size == SMALL:
             heading("5,000 samples in memory", "length", "`stumpy.stump` ms", "3 motifs", f"{K} motifs")
         else:
-            heading(f"{size:,} samples", "length", "ours s", "SCAMP s", "ratio", "Attimo s", "ratio to the faster")
+            peers = "SCAMP s", "ratio", "Attimo s", "ratio to the faster"
+            heading(f"{size:,} samples", "length", "ours s", "of which the build", *peers)
         for name in options.datasets:
             for length in options.lengths:
                 if size == SMALL:
