@@ -17,8 +17,8 @@ from lumberyard.discovery.effort import Effort
 from lumberyard.discovery.join import join_cost
 from lumberyard.discovery.motifs.choosing import Couples, shrunk
 from lumberyard.discovery.motifs.pruned.entries import Encoding, encoded, phases_of
-from lumberyard.discovery.motifs.pruned.leaves import LEAF, Leaves, as_leaves
-from lumberyard.discovery.motifs.pruned.screening import Branch, screen
+from lumberyard.discovery.motifs.pruned.leaves import LEAF, Branches, Leaves, as_leaves
+from lumberyard.discovery.motifs.pruned.screening import near_leaves, screen
 from lumberyard.discovery.motifs.pruned.verifying import verify
 from lumberyard.discovery.pairs import Pairs
 from lumberyard.discovery.tape import read_tape
@@ -51,6 +51,11 @@ class Task(NamedTuple):
     known: Close  # from earlier tasks
 
 
+class _Side(NamedTuple):
+    leaves: Leaves
+    branches: Branches
+
+
 def join_blocks(searcher: Searcher, task: Task, effort: Effort) -> Close:
     """Return the task's pairs and the known ones, within the radius that they leave."""
     return _BlockJoin(searcher, task, effort).run()
@@ -75,8 +80,7 @@ class _BlockJoin:
     def run(self) -> Close:
         rows, columns = self._sides()
         # Branches are taken in a random order, so that the first few show what all will cost.
-        firsts = np.random.default_rng(0).permutation(np.arange(0, len(rows.boxes), LEAF)).tolist()
-        branches = [Branch.of(rows, first) for first in firsts]
+        branches = np.random.default_rng(0).permutation(len(rows.branches.boxes)).tolist()
         for is_probe in (True, False):
             parallel_map(partial(self._join_branch, rows, columns, is_probe), branches)
         self._shrink()
@@ -88,27 +92,30 @@ class _BlockJoin:
             self._shrink()
         return Close(self._couples, self._radius, not self._is_stopped)
 
-    def _sides(self) -> tuple[Leaves, Leaves]:
+    def _sides(self) -> tuple[_Side, _Side]:
         """Return the rows and the columns, which are one and the same if every window is an entry of both."""
         pairs = self._pairs
         row_phases, column_phases = phases_of(self._encoding.stride, pairs.is_symmetric)
-        sides = [encoded(self._tape, pairs, pairs.asked, row_phases, self._encoding)]
-        if self._encoding.stride > 1 or not pairs.is_symmetric:
-            sides.append(encoded(self._tape, pairs, pairs.neighbors, column_phases, self._encoding))
-        leaves = parallel_map(lambda side: as_leaves(*side), sides)
-        return leaves[0], leaves[-1]
+        rows = self._side(pairs.asked, row_phases)
+        is_same = self._encoding.stride == 1 and pairs.is_symmetric
+        return rows, rows if is_same else self._side(pairs.neighbors, column_phases)
 
-    def _join_branch(self, rows: Leaves, columns: Leaves, is_probe: bool, branch: Branch) -> None:
+    def _side(self, windows: Ints, phases: Ints) -> _Side:
+        leaves = as_leaves(encoded(self._tape, self._pairs, windows, phases, self._encoding))
+        return _Side(leaves, Branches.of(leaves))
+
+    def _join_branch(self, rows: _Side, columns: _Side, is_probe: bool, branch: int) -> None:
         """Screen and verify a branch against all the columns, or if they are the rows, against those from it on."""
-        start = branch.first * LEAF if rows is columns else 0
-        end = len(columns.boxes) * LEAF
+        start = branch * LEAF * LEAF if rows is columns else 0
+        end = len(columns.leaves.boxes) * LEAF
+        weight = 0.0 if is_probe else min(LEAF, len(rows.leaves.boxes) - branch * LEAF) / len(rows.leaves.boxes)
         resume = start
         while resume < end and not self._is_stopped:
             radius = self._encoding.radius(self._radius)
-            candidates, steps, reached = screen(rows, branch, columns, resume, radius, is_probe)
+            near = near_leaves(rows.branches, branch, columns.branches, radius, is_probe)
+            candidates, steps, reached = screen(*rows, branch, columns.leaves, near, resume, radius, is_probe)
             self._verify(candidates)
-            share = 0.0 if is_probe else branch.size / len(rows.boxes) * (reached - resume) / (end - start)
-            self._account(steps * _SECONDS_PER_STEP, share)
+            self._account(steps * _SECONDS_PER_STEP, weight * (reached - resume) / (end - start))
             resume = reached
 
     def _widen(self, couples: Couples) -> None:

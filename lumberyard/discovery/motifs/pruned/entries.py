@@ -7,6 +7,7 @@ each to about one position in `sqrt(stride)`, such that their differences still 
 """
 
 import math
+from functools import partial
 from typing import NamedTuple
 
 import numpy as np
@@ -17,6 +18,7 @@ from lumberyard._util.threads import parallel_map
 from lumberyard.compiled.jit import helper, kernel
 from lumberyard.compiled.samples import LANES
 from lumberyard.compiled.vectors import filled, load, store, total
+from lumberyard.discovery.motifs.pruned.leaves import Entries
 from lumberyard.discovery.motifs.pruned.screening import Radius
 from lumberyard.discovery.pairs import Pairs
 from lumberyard.discovery.tape import Tape, samples_of, stats_at
@@ -61,8 +63,6 @@ def fit_encoding(examples: Floats, stride: int, is_raw: bool, widest: int) -> En
 
     Its codes have as many coordinates as hold nearly all the energy, but no more than about `widest`.
     """
-    from scipy.fft import dct, idct  # slow to import, and every index imports this module
-
     channel_count, _, length = examples.shape
     levels = np.median(examples[:, :, 0], axis=1)
     if is_raw:
@@ -72,15 +72,23 @@ def fit_encoding(examples: Floats, stride: int, is_raw: bool, widest: int) -> En
     else:
         shapes = np.nan_to_num([znormalize(channel) for channel in examples])
         unit = math.sqrt(channel_count)
-    energies = dct(shapes, norm="ortho").var(axis=1).ravel()
+    energies = _cosine_transform(shapes).var(axis=1).ravel()
     strongest = np.argsort(-energies, kind="stable")
     needed = int(energies[strongest].cumsum().searchsorted(_KEPT_ENERGY * energies.sum())) + 1
     width = min(max(min(needed, widest, _MAX_BASIS_SIZE // len(energies)), MIN_WIDTH), len(energies))
-    coefficients = np.zeros((len(energies), -(-width // TIER) * TIER))
-    chosen = strongest[: coefficients.shape[1]]
-    coefficients[chosen, np.arange(len(chosen))] = 1
-    vectors = idct(coefficients.reshape(channel_count, length, -1), axis=1, norm="ortho")
-    return Encoding(stride, length, is_raw, vectors.reshape(coefficients.shape).copy(), levels, unit)
+    vectors = np.zeros((channel_count, length, -(-width // TIER) * TIER))
+    channels, frequencies = np.divmod(strongest[: vectors.shape[2]], length)
+    cosines = np.cos(np.outer(frequencies, np.arange(0.5, length) * (np.pi / length)))
+    vectors[channels, :, np.arange(len(channels))] = cosines / np.linalg.norm(cosines, axis=1, keepdims=True)
+    return Encoding(stride, length, is_raw, vectors.reshape(len(energies), -1), levels, unit)
+
+
+def _cosine_transform(values: Floats) -> Floats:
+    """Return the orthonormal DCT-II along the last axis. SciPy's takes longer to import than most joins take."""
+    length = values.shape[-1]
+    turns = np.exp(np.arange(length) * (-0.5j * np.pi / length)) * math.sqrt(2 / length)
+    turns[0] /= math.sqrt(2)
+    return (np.fft.rfft(values, 2 * length)[..., :length] * turns).real
 
 
 def phases_of(stride: int, is_symmetric: bool) -> tuple[Ints, Ints]:
@@ -93,52 +101,56 @@ def phases_of(stride: int, is_symmetric: bool) -> tuple[Ints, Ints]:
     return np.arange(run), np.minimum(np.arange(run - 1, differences + run - 1, run), differences - 1)
 
 
-def encoded(tape: Tape, pairs: Pairs, windows: Ints, phases: Ints, encoding: Encoding) -> tuple[Ints, Floats, Array]:
-    """Return the positions, energy fractions and codes of the windows' entries that have these phases."""
+def encoded(tape: Tape, pairs: Pairs, windows: Ints, phases: Ints, encoding: Encoding) -> Entries:
+    """Return the windows' entries that have these phases."""
     runs = tape.runs_of(windows)
     if pairs.step > 1:
         positions = intervals.count_up(runs[:, 0], (runs[:, 1] - runs[:, 0]) // pairs.step, pairs.step)
     else:
         positions = _positions(intervals.union(runs + np.array([0, encoding.stride - 1])), phases, encoding.stride)
-    fractions = np.ones(len(positions))
-    codes = np.empty((len(positions), encoding.width), np.int16)
-
-    def encode_from(first: int) -> None:
-        rows = slice(first, first + _ENTRIES_A_TASK)
-        _encode(tape, encoding, positions[rows], codes[rows], fractions[rows])
-
-    parallel_map(encode_from, range(0, len(positions), _ENTRIES_A_TASK))
-    return positions, fractions, codes
-
-
-def _positions(runs: Ints, phases: Ints, stride: int) -> Ints:
-    """Return, in order, the positions in these intervals that have any of the phases."""
-    ends = runs // stride * len(phases) + phases.searchsorted(runs % stride)
-    periods, numbers = np.divmod(intervals.count_up(ends[:, 0], ends[:, 1] - ends[:, 0]), len(phases))
-    return periods * stride + phases[numbers]
+    codes = np.empty((encoding.width // TIER, len(positions), TIER), np.int16)
+    entries = Entries(positions, np.empty(len(positions)), codes)
+    parallel_map(partial(_encode, tape, encoding, entries), range(0, len(positions), _ENTRIES_A_TASK))
+    return entries
 
 
 @kernel
-def _encode(tape: Tape, encoding: Encoding, positions: Ints, codes: Array, fractions: Floats) -> None:
-    """Write each entry's code, and lower its energy fraction from 1 to the least in any channel."""
+def _positions(runs: Ints, phases: Ints, stride: int) -> Ints:
+    """Return, in order, the positions in these intervals that have any of the phases."""
+    positions = np.empty(((runs[:, 1] - runs[:, 0]).sum() // stride + 2 * len(runs)) * len(phases), np.int64)
+    count = 0
+    for start, stop in runs:
+        for period in range(start // stride * stride, stop, stride):
+            for phase in phases:
+                if start <= period + phase < stop:
+                    positions[count] = period + phase
+                    count += 1
+    return positions[:count]
+
+
+@kernel
+def _encode(tape: Tape, encoding: Encoding, entries: Entries, start: int) -> None:
+    """Write the codes of one task's entries, and the least energy fraction that each has in any channel."""
     length = encoding.length
+    stop = min(start + _ENTRIES_A_TASK, len(entries.positions))
     points = np.zeros((TOGETHER, len(encoding.vectors) + LANES))
-    coordinates = np.empty((TOGETHER, codes.shape[1]))
+    coordinates = np.empty((TOGETHER, encoding.vectors.shape[1]))
     sums = np.empty((encoding.stride, 2))
-    for first in range(0, len(positions), TOGETHER):
-        together = min(TOGETHER, len(positions) - first)
+    for first in range(start, stop, TOGETHER):
+        together = min(TOGETHER, stop - first)
         for row in range(together):
-            position = positions[first + row]
+            position = entries.positions[first + row]
+            fraction = 1.0
             for channel in range(len(tape.values)):
                 point = points[row, channel * length :]
                 if encoding.is_raw:
                     _write_raw(tape, channel, position, encoding, point)
                 else:
-                    fraction = _write_normalized(tape, channel, position, encoding, point, sums)
-                    fractions[first + row] = min(fractions[first + row], fraction)
+                    fraction = min(fraction, _write_normalized(tape, channel, position, encoding, point, sums))
+            entries.energy_fractions[first + row] = fraction
         multiply(points, encoding.vectors, coordinates)
         for row in range(together):
-            _round(coordinates[row], codes[first + row])
+            _round(coordinates[row], entries.codes, first + row)
 
 
 @helper
@@ -193,10 +205,12 @@ def _is_constant(values: Floats) -> bool:
 
 
 @helper
-def _round(coordinates: Floats, code: Array) -> None:
+def _round(coordinates: Floats, codes: Array, row: int) -> None:
     squares = filled(0.0, LANES)
-    for offset in range(0, len(code), LANES):
+    for offset in range(0, len(coordinates), LANES):
         squares += load(coordinates, offset, LANES) * load(coordinates, offset, LANES)
     factor = CODE_NORM / math.sqrt(max(total(squares), 1.0))
-    for coordinate in range(len(code)):
-        code[coordinate] = np.int32(np.rint(coordinates[coordinate] * factor))
+    for tier in range(len(codes)):
+        code = codes[tier, row]
+        for coordinate in range(TIER):
+            code[coordinate] = np.int32(np.rint(coordinates[tier * TIER + coordinate] * factor))

@@ -69,7 +69,7 @@ def _stride_for(pairs: Pairs) -> int:
     length = pairs.rules.length
     if pairs.step > 1:
         return 1
-    differences = max(min(length // 5, 32 + length // 12) // 2, 1)
+    differences = max(min((length + 8) // 5, 32 + length // 12) // 2, 1)
     run = math.isqrt(differences)
     return 2 * (differences // run * run) - 1
 

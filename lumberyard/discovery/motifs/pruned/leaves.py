@@ -1,10 +1,12 @@
 """Codes sorted into the leaves of a k-d tree, and laid out so that one instruction compares 16 of them."""
 
+from functools import partial
 from typing import NamedTuple
 
 import numpy as np
 
 from lumberyard._util.arrays import Array, Floats, Ints, aligned_zeros
+from lumberyard._util.threads import parallel_map
 from lumberyard.compiled.jit import helper, kernel
 from lumberyard.compiled.vectors import astype, filled, lane, load, maximum, minimum, prefetch, store, total
 from lumberyard.encoding.basis import TIER
@@ -13,14 +15,23 @@ LEAF = 64  # entries in a leaf, and leaves in a branch
 PAIRS = TIER // 2  # a tier's coordinates are kept two to an int32
 
 _BUCKETS = 64  # of the counting sort that splits a cell
-_PREFETCHED = 8  # codes that are on their way to the processor's cache
-_SAMPLED = 128  # codes that choose the coordinate by which a cell is split
+_CACHED = LEAF << 7  # codes in a cell that fits the second cache, where it is split all the way to leaves
+_PREFETCHED = 16  # codes that are on their way to the processor's cache
+_SAMPLED = 64  # codes that choose the coordinate by which a cell is split
+
+
+class Entries(NamedTuple):
+    """The entries of one side of a join."""
+
+    positions: Ints  # on the tape
+    energy_fractions: Floats
+    codes: Array  # (tiers, entries, TIER) int16
 
 
 class Leaves(NamedTuple):
     """Entries in the order of a k-d tree. The last leaf is filled up with copies of its last entry."""
 
-    positions: Ints  # (entries,): on the tape
+    positions: Ints  # (entries,)
     energy_fractions: Floats  # (entries,)
     least_fractions: Floats  # (leaves,): the least of each leaf's
     codes: Array  # (tiers, leaves, PAIRS, LEAF, 2) int16
@@ -28,66 +39,95 @@ class Leaves(NamedTuple):
     boxes: Array  # (leaves, lows and highs, TIER) int16: around each leaf's first tier
 
 
-def as_leaves(positions: Ints, energy_fractions: Floats, codes: Array) -> Leaves:
-    """Return at least one entry as leaves. `codes` has a row of int16 for each."""
-    order = _tree_order(codes[:, :TIER].copy())
-    order = np.pad(order, (0, -len(order) % LEAF), "edge")
-    fractions = energy_fractions[order]
-    tiers = codes.shape[1] // TIER
-    count = len(order) // LEAF
+class Branches(NamedTuple):
+    """Each run of `LEAF` leaves. The last is filled up with copies of its last leaf."""
+
+    least_fractions: Floats  # (branches,)
+    boxes: Array  # (branches, lows and highs, TIER) int16
+    lows: Array  # (branches, PAIRS, LEAF, 2) int16: the corners of its leaves' boxes, laid out as a leaf's codes are
+    highs: Array
+
+    @classmethod
+    def of(cls, leaves: Leaves) -> "Branches":
+        members = np.arange(-(-len(leaves.boxes) // LEAF) * LEAF).clip(max=len(leaves.boxes) - 1).reshape(-1, LEAF)
+        lows, highs = leaves.boxes[members].transpose(2, 0, 1, 3)
+        boxes = np.stack([lows.min(axis=1), highs.max(axis=1)], axis=1)
+        corners = (corner.reshape(-1, LEAF, PAIRS, 2).transpose(0, 2, 1, 3).copy() for corner in (lows, highs))
+        return cls(leaves.least_fractions[members].min(axis=1), boxes, *corners)
+
+
+class _Points(NamedTuple):
+    """The first tiers of some entries' codes, as they are being sorted."""
+
+    codes: Array
+    rows: Array  # among the entries
+
+    def cell(self, first: int, size: int) -> "_Points":
+        return _Points(self.codes[first : first + size], self.rows[first : first + size])
+
+
+def as_leaves(entries: Entries) -> Leaves:
+    """Return at least one entry as leaves. The first tier of their codes is overwritten.
+
+    Each aligned run of `LEAF * 2**n` entries becomes a cell of the tree.
+    """
+    tiers, size, _ = entries.codes.shape
+    count = -(-size // LEAF)
     leaves = Leaves(
-        positions=positions[order],
-        energy_fractions=fractions,
-        least_fractions=fractions.reshape(count, LEAF).min(axis=1),
+        positions=np.empty(count * LEAF, np.int64),
+        energy_fractions=np.empty(count * LEAF),
+        least_fractions=np.empty(count),
         codes=aligned_zeros((tiers, count, PAIRS, LEAF, 2), np.int16),
         half_squares=aligned_zeros((tiers, count, LEAF), np.int32),
         boxes=aligned_zeros((count, 2, TIER), np.int16),
     )
-    _lay_out(codes, order, leaves)
+    points = _Points(entries.codes[0], np.arange(size, dtype=np.int32))
+    # Fresh memory is slow, so the leaves lend theirs. A cell is copied out before its own leaves overwrite it.
+    spare = _Points(leaves.codes[0].reshape(-1, TIER)[:size], np.empty(size, np.int32))
+    cell = LEAF << (count - 1).bit_length()
+    while cell > _CACHED:
+        cells = [(points.cell(first, cell), spare.cell(first, cell)) for first in range(0, size, cell)]
+        parallel_map(lambda both: _sort_cell(*both), cells)
+        points, spare = spare, points
+        cell //= 2
+    parallel_map(partial(_finish_cell, entries, points, leaves), range(0, size, _CACHED))
     return leaves
 
 
-def as_leaf(points: Array) -> Array:
-    """Return up to `LEAF` rows of one tier in a leaf's layout."""
-    return np.pad(points, ((0, LEAF - len(points)), (0, 0)), "edge").reshape(LEAF, PAIRS, 2).transpose(1, 0, 2).copy()
+@kernel
+def _finish_cell(entries: Entries, points: _Points, leaves: Leaves, first: int) -> None:
+    """Split the cell that begins here into leaves, and fill those in."""
+    own = _Points(points.codes[first : first + _CACHED].copy(), points.rows[first : first + _CACHED].copy())
+    spare = _Points(np.empty_like(own.codes), np.empty_like(own.rows))
+    cell = _CACHED
+    while cell > LEAF:
+        for start in range(0, len(own.rows), cell):
+            rows = slice(start, start + cell)
+            _sort_cell(_Points(own.codes[rows], own.rows[rows]), _Points(spare.codes[rows], spare.rows[rows]))
+        own, spare = spare, own
+        cell //= 2
+    for start in range(0, len(own.rows), LEAF):
+        _fill_leaf(entries, own, start, leaves, (first + start) // LEAF)
 
 
 @kernel
-def _tree_order(points: Array) -> Ints:
-    """Return the order in which each aligned run of `LEAF * 2**n` points is a cell of a k-d tree. They are moved."""
-    order = np.arange(len(points))
-    spare_order = np.empty_like(order)
-    spare_points = np.empty_like(points)
-    tally = np.empty(_BUCKETS + 1, np.int64)
-    cell = LEAF
-    while cell < len(points):
-        cell *= 2
-    while cell > LEAF:
-        for first in range(0, len(points), cell):
-            rows = slice(first, first + cell)
-            _sort_roughly(points[rows], order[rows], spare_points[rows], spare_order[rows], tally)
-        points, spare_points = spare_points, points
-        order, spare_order = spare_order, order
-        cell //= 2
-    return order
-
-
-@helper
-def _sort_roughly(points: Array, order: Ints, sorted_points: Array, sorted_order: Ints, tally: Ints) -> None:
-    """Copy the points and their numbers, sorted into buckets by the coordinate in which they vary most."""
-    coordinate, mean, deviation = _widest_coordinate(points)
+def _sort_cell(points: _Points, target: _Points) -> None:
+    """Copy the points to the target, sorted into buckets by the coordinate in which they vary most."""
+    codes = points.codes
+    coordinate, mean, deviation = _widest_coordinate(codes)
     factor = _BUCKETS / (4.0 * deviation + 1.0)
-    for bucket in range(len(tally)):
-        tally[bucket] = 0
-    for row in range(len(points)):
-        tally[_bucket_of(points[row, coordinate], mean, factor) + 1] += 1
+    tally = np.zeros(_BUCKETS + 1, np.uint32)
+    buckets = np.empty(len(codes), np.uint8)
+    for row in range(len(codes)):
+        buckets[row] = _bucket_of(codes[row, coordinate], mean, factor)
+        tally[buckets[row] + 1] += 1
     for bucket in range(1, len(tally)):
         tally[bucket] += tally[bucket - 1]
-    for row in range(len(points)):
-        bucket = _bucket_of(points[row, coordinate], mean, factor)
-        sorted_order[tally[bucket]] = order[row]
-        store(sorted_points, tally[bucket] * TIER, load(points, row * TIER, TIER))
-        tally[bucket] += 1
+    for row in range(len(codes)):
+        place = tally[buckets[row]]
+        tally[buckets[row]] = place + 1
+        target.rows[place] = points.rows[row]
+        store(target.codes, np.int64(place) * TIER, load(codes, row * TIER, TIER))
 
 
 @helper
@@ -114,25 +154,39 @@ def _widest_coordinate(points: Array) -> tuple[int, float, float]:
     return widest, lane(sums, widest) / count, max(lane(variances, widest), 0.0) ** 0.5
 
 
-@kernel
-def _lay_out(codes: Array, order: Ints, leaves: Leaves) -> None:
-    """Fill in the last three fields of the leaves, from the codes in this order."""
-    width = codes.shape[1]
-    for leaf in range(len(leaves.boxes)):
-        low = high = load(codes, order[leaf * LEAF] * width, TIER)
-        for slot in range(LEAF):
-            row = order[leaf * LEAF + slot]
-            prefetch(codes, order[min(leaf * LEAF + slot + _PREFETCHED, len(order) - 1)] * width)
-            low = minimum(low, load(codes, row * width, TIER))
-            high = maximum(high, load(codes, row * width, TIER))
-            squares = 0.0
-            for tier in range(width // TIER):
-                first = row * width + tier * TIER
-                target = (tier * len(leaves.boxes) + leaf) * LEAF * TIER + 2 * slot
-                for pair in range(PAIRS):
-                    store(leaves.codes, target + 2 * LEAF * pair, load(codes, first + 2 * pair, 2))
-                values = astype(load(codes, first, TIER), np.float64)
-                squares += total(values * values)
-                leaves.half_squares[tier, leaf, slot] = int(squares) // 2
-        store(leaves.boxes, 2 * leaf * TIER, low)
-        store(leaves.boxes, (2 * leaf + 1) * TIER, high)
+@helper
+def _fill_leaf(entries: Entries, points: _Points, start: int, leaves: Leaves, leaf: int) -> None:
+    """Fill in one leaf with the points from `start` on."""
+    tiers, size, _ = entries.codes.shape
+    last = len(points.rows) - 1
+    low = high = load(points.codes, start * TIER, TIER)
+    least_fraction = 1.0
+    for slot in range(LEAF):
+        coming = np.int64(points.rows[min(start + slot + _PREFETCHED, last)])
+        prefetch(entries.positions, coming)
+        prefetch(entries.energy_fractions, coming)
+        point = min(start + slot, last)
+        row = np.int64(points.rows[point])
+        leaves.positions[leaf * LEAF + slot] = entries.positions[row]
+        leaves.energy_fractions[leaf * LEAF + slot] = entries.energy_fractions[row]
+        least_fraction = min(least_fraction, entries.energy_fractions[row])
+        low = minimum(low, load(points.codes, point * TIER, TIER))
+        high = maximum(high, load(points.codes, point * TIER, TIER))
+        squares = _put_code(points.codes, point, leaves, leaf, slot)
+        leaves.half_squares[0, leaf, slot] = squares // 2
+        for tier in range(1, tiers):
+            prefetch(entries.codes, (tier * size + coming) * TIER)
+            squares += _put_code(entries.codes, tier * size + row, leaves, tier * len(leaves.boxes) + leaf, slot)
+            leaves.half_squares[tier, leaf, slot] = squares // 2
+    leaves.least_fractions[leaf] = least_fraction
+    store(leaves.boxes, 2 * leaf * TIER, low)
+    store(leaves.boxes, (2 * leaf + 1) * TIER, high)
+
+
+@helper
+def _put_code(codes: Array, row: int, leaves: Leaves, leaf: int, slot: int) -> int:
+    """Copy one tier of a code to its slot, and return its squared norm. Rows and leaves count on through the tiers."""
+    for pair in range(PAIRS):
+        store(leaves.codes, (leaf * PAIRS + pair) * 2 * LEAF + 2 * slot, load(codes, row * TIER + 2 * pair, 2))
+    values = astype(load(codes, row * TIER, TIER), np.float64)
+    return int(total(values * values))

@@ -1,4 +1,4 @@
-"""Screening pairs of entries: first by the boxes of their leaves, then by their codes, tier by tier.
+"""Screening pairs of entries: first by the boxes of their branches and leaves, then by their codes, tier by tier.
 
 One side of the join is its *rows*, which are taken a branch at a time, and the other its *columns*. All distances
 here are between codes, whose arithmetic is exact.
@@ -29,7 +29,7 @@ from lumberyard.compiled.vectors import (
     shuffle,
     store,
 )
-from lumberyard.discovery.motifs.pruned.leaves import LEAF, PAIRS, Leaves, as_leaf
+from lumberyard.discovery.motifs.pruned.leaves import LEAF, PAIRS, Branches, Leaves
 from lumberyard.encoding.basis import TIER
 from lumberyard.encoding.bounds import least_part_correlation
 
@@ -48,25 +48,36 @@ class Radius(NamedTuple):
     rounding: float  # the most that rounding adds to the distance of two codes
 
 
-class Branch(NamedTuple):
-    """Up to `LEAF` consecutive leaves of the rows."""
-
-    first: int
-    size: int
-    lows: Array  # the corners of their boxes, laid out as the entries of a leaf are
-    highs: Array
-
-    @classmethod
-    def of(cls, leaves: Leaves, first: int) -> "Branch":
-        boxes = leaves.boxes[first : first + LEAF]
-        return cls(first, len(boxes), as_leaf(boxes[:, 0]), as_leaf(boxes[:, 1]))
+@kernel
+def near_leaves(rows: Branches, branch: int, columns: Branches, radius: Radius, is_probe: bool) -> Ints:
+    """Return, in order, the columns' leaves whose boxes are near that of a branch. A probe takes those that meet it."""
+    found = np.empty(len(columns.boxes) * LEAF, np.int64)
+    limits = np.empty(LEAF, np.float32)
+    own, factor = _radii_of(rows.least_fractions[branch], radius)
+    count = 0
+    for other in range(len(columns.boxes)):
+        other_own, other_factor = _radii_of(columns.least_fractions[other], radius)
+        limits[:] = (min(own, other_own, factor * other_factor, _ANY_DISTANCE) + radius.rounding + 1) ** 2
+        near = _near_box(columns.lows, columns.highs, other * _LEAF_CODES, rows.boxes, branch, limits, is_probe)
+        while near:
+            found[count] = other * LEAF + lowest_bit(near)
+            near &= near - 1
+            count += 1
+    return found[:count]
 
 
 @kernel
 def screen(
-    rows: Leaves, branch: Branch, columns: Leaves, resume: int, radius: Radius, is_probe: bool
+    rows: Leaves,
+    branches: Branches,
+    branch: int,
+    columns: Leaves,
+    near_columns: Ints,
+    resume: int,
+    radius: Radius,
+    is_probe: bool,
 ) -> tuple[Ints, int, int]:
-    """Screen a branch against the columns' leaves. A probe compares a row only with leaves whose box it lies in.
+    """Screen a branch against some leaves of the columns. A probe compares a row only with those whose box it lies in.
 
     Returns the positions of the pairs that may be within the radius, the steps that were taken, and where to resume:
     a leaf of the columns times `LEAF`, plus a leaf of the branch. A step compares one tier of `_TOGETHER` rows with a
@@ -75,9 +86,10 @@ def screen(
     candidates = np.empty((_MOST_CANDIDATES + LEAF * LEAF, 2), np.int64)
     # The radii of the branch's entries and then of its leaves, as `_radii_of` gives them.
     radii = np.zeros((2, LEAF + 1, LEAF), np.float32)
-    for leaf in range(branch.size):
+    size = min(LEAF, len(rows.boxes) - branch * LEAF)
+    for leaf in range(size):
         for slot in range(LEAF):
-            own, factor = _radii_of(rows.energy_fractions[(branch.first + leaf) * LEAF + slot], radius)
+            own, factor = _radii_of(rows.energy_fractions[(branch * LEAF + leaf) * LEAF + slot], radius)
             radii[0, leaf, slot] = own
             radii[1, leaf, slot] = factor
             radii[0, LEAF, leaf] = max(radii[0, LEAF, leaf], own)
@@ -87,17 +99,19 @@ def screen(
     products = np.empty((_TOGETHER, LEAF), np.int32)
 
     count = steps = 0
-    for column in range(resume // LEAF, len(columns.boxes)):
+    for column in near_columns:
+        if not resume // LEAF <= column < len(columns.boxes):
+            continue
         of_column = _radii_of(columns.least_fractions[column], radius)
         _find_limits(radii, LEAF, of_column, radius, limits)
-        leaves = _near_box(branch.lows, branch.highs, 0, columns.boxes, column, limits, is_probe)
+        leaves = _near_box(branches.lows, branches.highs, branch * _LEAF_CODES, columns.boxes, column, limits, is_probe)
         leaves &= -1 << max(resume - column * LEAF, 0)
-        while leaves and lowest_bit(leaves) < branch.size:
+        while leaves and lowest_bit(leaves) < size:
             leaf = lowest_bit(leaves)
             leaves &= leaves - 1
             if count >= _MOST_CANDIDATES or steps >= _MOST_STEPS:
                 return candidates[:count], steps, column * LEAF + leaf
-            row = branch.first + leaf
+            row = branch * LEAF + leaf
             _find_limits(radii, leaf, of_column, radius, limits)
             near = _near_box(rows.codes, rows.codes, row * _LEAF_CODES, columns.boxes, column, limits, is_probe)
             steps += 1
