@@ -31,6 +31,7 @@ _LENGTHS_PER_STRETCH = 6
 _STRETCH_RANGE = (768, 4096)  # windows
 _MIN_SHARED_STRETCH = 64  # windows; bands are not made shorter just to have one for each core
 _MAX_SINGLE_LENGTH = 8192  # longer windows have too much slack in float32
+_MAX_SINGLE_FLOODS = 2  # of one tile. Measuring that many candidates is still quicker than beginning again in float64.
 
 # What comparing costs one core, for choosing between it and other work.
 _SECONDS_PER_PAIR = 6e-11
@@ -112,6 +113,7 @@ class Comparison:
         if other is not group:
             bands.append(self._open(other, group, is_double))
         scratch = new_scratch(bands[0])
+        floods = 0
         sides = zip([group, other], bands, bands[::-1], strict=False)
         for members, rows, columns in sides:
             for stretch in range(len(members.stretches)):
@@ -121,7 +123,8 @@ class Comparison:
                         self._settle(bands)
                         return False
                     place = sweep(self._pairs.rules, rows, stretch, columns, scratch, *place)
-                    if place != DONE and not is_double:
+                    floods += place != DONE
+                    if floods > _MAX_SINGLE_FLOODS and not is_double:
                         self._needs_doubles = True
                         return self._compare_tile(group, other, effort)
                     if place != DONE:
