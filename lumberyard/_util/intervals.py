@@ -13,7 +13,7 @@ _RANGES_AT_ONCE = 1 << 14
 def count_up(starts: Ints, counts: Ints, step: int = 1) -> Ints:
     """Return `counts[i]` numbers counting up from each `starts[i]`, concatenated."""
     numbers = np.arange(counts.sum()) * step
-    numbers += np.repeat(starts - (np.cumsum(counts) - counts) * step, counts)
+    numbers += (starts - (counts.cumsum() - counts) * step).repeat(counts)
     return numbers
 
 
@@ -41,9 +41,13 @@ def overlaps(first: Ints, second: Ints) -> tuple[Ints, Ints]:
 
     The rows of `first` may be in any order, overlap or be empty.
     """
-    lowest = np.searchsorted(second[:, 1], first[:, 0], side="right")
-    counts = (np.searchsorted(second[:, 0], first[:, 1], side="left") - lowest) * (first[:, 1] > first[:, 0])
-    rows = np.repeat(np.arange(len(first)), counts)
+    if len(second) == 1:  # the usual case, in a third of the time
+        pieces = np.minimum(np.maximum(first, second[0, 0]), second[0, 1])
+        (rows,) = (pieces[:, 1] > pieces[:, 0]).nonzero()
+        return pieces.take(rows, axis=0), rows
+    lowest = second[:, 1].searchsorted(first[:, 0], side="right")
+    counts = (second[:, 0].searchsorted(first[:, 1], side="left") - lowest) * (first[:, 1] > first[:, 0])
+    rows = np.arange(len(first)).repeat(counts)
     second_rows = count_up(lowest, counts)
     starts = np.maximum(first[rows, 0], second[second_rows, 0])
     return np.column_stack([starts, np.minimum(first[rows, 1], second[second_rows, 1])]), rows
@@ -52,7 +56,7 @@ def overlaps(first: Ints, second: Ints) -> tuple[Ints, Ints]:
 def union(intervals: Ints, bridge: int = 0) -> Ints:
     """Return the set that any of the rows cover, with gaps of up to `bridge` filled."""
     intervals = intervals[intervals[:, 1] > intervals[:, 0]]
-    if not len(intervals):
+    if (intervals[1:, 0] > intervals[:-1, 1] + bridge).all():  # most are a set already
         return intervals
     starts, stops = intervals[np.argsort(intervals[:, 0], kind="stable")].T
     stops = np.maximum.accumulate(stops)

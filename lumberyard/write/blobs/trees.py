@@ -22,6 +22,8 @@ from lumberyard.write.transaction import new_key
 
 _FITTED_WINDOWS = 4096  # a basis is fitted to no more windows than this...
 _FITTED_SAMPLES = 1 << 22  # ...and to no more samples than this
+_FITTED_ONE_IN = 16  # entries of a small segment, whose build would otherwise be mostly the fitting...
+_LEAST_FITTED = 512  # ...but to this many windows, if it has them
 _ENTRIES_A_TASK = 4096
 
 
@@ -47,7 +49,8 @@ def entry_positions(spans: Spans, entry_spec: EntrySpec, whole: bool) -> Ints:
 def basis_for(column: Column, positions: Ints, window: int, settings: Settings) -> Basis:
     """Return a basis that is fitted to a random sample of the entries at these positions."""
     entry_spec = EntrySpec.of(window, settings.whole)
-    count = min(_FITTED_WINDOWS, _FITTED_SAMPLES // window, len(positions))
+    share = max(len(positions) // _FITTED_ONE_IN, _LEAST_FITTED)
+    count = min(_FITTED_WINDOWS, _FITTED_SAMPLES // window, share, len(positions))
     chosen = np.sort(np.random.default_rng(0).choice(positions, count, replace=False))
     column.require_each(chosen, entry_spec.length, Traffic())
     examples = np.lib.stride_tricks.sliding_window_view(column.values, entry_spec.length)[chosen]
