@@ -10,7 +10,7 @@ import sys
 import tempfile
 import warnings
 from collections.abc import Callable
-from functools import cache
+from functools import cache, partial
 from pathlib import Path
 
 import numpy as np
@@ -18,7 +18,7 @@ from harness import MAIN, heading, one_series, parse_options, row, scamp, timed,
 
 import lumberyard
 
-PARTS = ("discords", "profile", "small", "lengths")
+PARTS = ("discords", "profile", "small", "madrid", "merlin")
 K = 10
 
 
@@ -112,34 +112,32 @@ def small_table() -> None:
             row(name, length, f"{stump * 1000:.0f}", *(f"{times(stump / one)}, {one * 1000:.1f} ms" for one in own))
 
 
-def lengths_table() -> None:
-    """The first discord of each length from 100 to 119, by each peer's own definition. Both peers have one thread.
+def lengths_table(with_merlin: bool) -> None:
+    """The first discord of each length from 100 to 119, by the peer's own definition. Both peers have one thread.
 
-    MERLIN is timed on the first two lengths, and scaled.
+    MADRID looks only at the past, after a fifth of the data. MERLIN is timed on the first two lengths, and scaled.
     """
     from aeon.anomaly_detection.series.distance_based import MADRID, MERLIN
 
     warnings.simplefilter("ignore")
     lengths = range(100, 120)
+    timed_lengths = lengths[:2] if with_merlin else lengths
+    detector = MERLIN if with_merlin else MADRID
 
-    def each_length(index: lumberyard.Index, **keywords: object) -> list:
-        return [index.discords(length, k=1, exclusion=length - 1, **keywords) for length in lengths]
+    def each_length(index: lumberyard.Index, size: int) -> list:
+        past = {} if with_merlin else {"since": size // 5, "past_only": True}
+        return [index.discords(length, k=1, exclusion=length - 1, **past) for length in lengths]
 
-    warm = samples("walk")[:500].astype(np.float64)
-    MADRID(8, 10).fit_predict(warm)
-    MERLIN(8, 10).fit_predict(warm)
-    ours(samples("walk")[:50_000], lambda index: each_length(index, past_only=True))
-    heading("20 lengths", "samples", "MADRID s", "ours, against the past", "MERLIN s", "ours")
+    detector(8, 10).fit_predict(samples("walk")[:500].astype(np.float64))
+    ours(samples("walk")[:50_000], partial(each_length, size=50_000))
+    heading("20 lengths", "samples", f"{detector.__name__} s", "ours s", "ratio")
     for name in options.datasets:
         for size in options.range_samples if name != "noise" else []:
             values = samples(name)[:size].astype(np.float64)
-            past = {"since": size // 5, "past_only": True}
-            _, madrid = timed(lambda x=values: MADRID(lengths[0], lengths[-1]).fit_predict(x))
-            _, as_madrid = ours(values, lambda x, past=past: each_length(x, **past), 3)
-            merlin = timed(lambda x=values: MERLIN(lengths[0], lengths[1]).fit_predict(x))[1] * len(lengths) / 2
-            _, as_merlin = ours(values, each_length, 3)
-            cells = [f"{times(its / own)}, {own:.3f} s" for its, own in ((madrid, as_madrid), (merlin, as_merlin))]
-            row(name, f"{size:,}", f"{madrid:.1f}", cells[0], f"{merlin:.0f}", cells[1])
+            _, seconds = timed(partial(detector(timed_lengths[0], timed_lengths[-1]).fit_predict, values))
+            seconds *= len(lengths) / len(timed_lengths)
+            _, own = ours(values, partial(each_length, size=size), 5)
+            row(name, f"{size:,}", f"{seconds:.1f}", f"{own:.3f}", times(seconds / own))
 
 
 options = parse()
@@ -147,5 +145,7 @@ if {"discords", "profile"} & {*options.parts}:
     beside_scamp_table()
 if "small" in options.parts:
     small_table()
-if "lengths" in options.parts:
-    lengths_table()
+if "madrid" in options.parts:
+    lengths_table(with_merlin=False)
+if "merlin" in options.parts:
+    lengths_table(with_merlin=True)

@@ -2,13 +2,14 @@
 
 import math
 import weakref
+from contextlib import nullcontext
 from typing import NamedTuple
 
 import numpy as np
 
 from lumberyard._util import intervals
 from lumberyard._util.arrays import Floats, Ints
-from lumberyard._util.threads import parallel_map
+from lumberyard._util.threads import one_core, parallel_map
 from lumberyard.discovery.pairs import Pairs
 from lumberyard.discovery.tape import Tape
 from lumberyard.search.execution.channels import MultichannelQuery
@@ -20,6 +21,8 @@ from lumberyard.search.request.options import Options
 from lumberyard.search.request.preparation import Request
 from lumberyard.search.scope.selection import Scope, Selector
 from lumberyard.search.scope.window_sets import without_empty
+
+_MIN_SHARED_WINDOWS = 1 << 17  # a search among fewer is mostly Python, so threads would only queue for the interpreter
 
 # What a search costs one core, for choosing between searches and other work.
 _SECONDS_PER_SEARCH = 4e-4
@@ -75,15 +78,15 @@ class NeighborSearch:
                 Request(window.T if pairs.alignment else window[0], options, pairs.neighbor_filters, offset)
             )
         scope = self._scope()
-        if not rules.past_only:
-            return _search(requests, scope, enough)
 
         def search_past(request: Request) -> Found:
             assert request.source is not None
             past = [request.source - request.source % rules.series_spacing, request.source - rules.exclusion]
             return _search([request], self._within(scope, np.array([past])), enough)[0]
 
-        return parallel_map(search_past, requests)
+        is_small = pairs.count(pairs.neighbors) * pairs.channel_count < _MIN_SHARED_WINDOWS and not scope.is_remote
+        with one_core() if is_small else nullcontext():
+            return parallel_map(search_past, requests) if rules.past_only else _search(requests, scope, enough)
 
     def _scope(self) -> Scope:
         """Return the scope that holds just the neighbours. It is made anew if the selector has emptied its cache."""

@@ -40,10 +40,7 @@ class Tape(NamedTuple):
 
     def positions_of(self, offsets: Ints) -> Ints:
         """Return the positions of windows, or NOWHERE for those that the tape does not hold."""
-        rows = (self.ranges[:, 0] + self.ranges[:, 2]).searchsorted(offsets, side="right") - 1
-        positions = offsets - self.ranges[rows, 2]
-        is_held = (rows >= 0) & (positions < self.ranges[rows, 1])
-        return np.where(is_held & (self.roles[positions * is_held] > 0), positions, NOWHERE)
+        return _positions_of(self.ranges, self.roles, np.ascontiguousarray(offsets))
 
     def runs_of(self, windows: Ints) -> Ints:
         """Return rows of (start, stop) positions for a set of intervals of the tape's windows."""
@@ -62,16 +59,40 @@ def read_tape(snapshot: Snapshot, pairs: Pairs) -> Tape:
 
     roles = np.zeros(values.shape[1], np.uint8)
     for role, windows in ((ASKED, pairs.asked), (NEIGHBOR, pairs.neighbors)):
-        shifts = ranges[needed[:, 0].searchsorted(windows[:, 0], side="right") - 1, 2:]
-        _assign(roles, windows - shifts, pairs.step, role)
+        _assign(roles, ranges, np.ascontiguousarray(windows), pairs.step, role)
     return Tape(values, values.reshape(-1).view(np.uint8), roles, ranges)
 
 
 @kernel
-def _assign(roles: Bytes, runs: Ints, step: int, role: int) -> None:
-    for row in range(len(runs)):
-        for position in range(runs[row, 0], runs[row, 1], step):
-            roles[position] |= role
+def _assign(roles: Bytes, ranges: Ints, windows: Ints, step: int, role: int) -> None:
+    """Give a role to a set of windows, each of whose intervals lies in one of the ranges."""
+    row = 0
+    for start, stop in windows:
+        while ranges[row, 1] + ranges[row, 2] <= start:
+            row += 1
+        own = roles[start - ranges[row, 2] : stop - ranges[row, 2]]
+        if step == 1:  # a loop of its own is vectorised
+            for at in range(len(own)):
+                own[at] |= role
+        else:
+            for at in range(0, len(own), step):
+                own[at] |= role
+
+
+@kernel
+def _positions_of(ranges: Ints, roles: Bytes, offsets: Ints) -> Ints:
+    positions = np.full(len(offsets), NOWHERE)
+    for number, offset in enumerate(offsets):
+        row = 0
+        count = len(ranges)
+        while count > 1:
+            half = count // 2
+            row += half * (ranges[row + half, 0] + ranges[row + half, 2] <= offset)
+            count -= half
+        position = offset - ranges[row, 2]
+        if ranges[row, 0] <= position < ranges[row, 1] and roles[position]:
+            positions[number] = position
+    return positions
 
 
 @helper

@@ -1,8 +1,10 @@
 """The *rungs* on which neighbours are guessed: random samples of the possible ones, each four times the one before."""
 
+from functools import cache
+
 import numpy as np
 
-from lumberyard._util.arrays import Ints, aligned_zeros
+from lumberyard._util.arrays import Floats, Ints, aligned_zeros
 from lumberyard._util.threads import free_cores, parallel_map
 from lumberyard.discovery.bounds.following import Bounds, follow
 from lumberyard.discovery.bounds.probing import SAMPLE_LANES, Sample, choose_sketching, fill_sample, guess_neighbors
@@ -87,8 +89,11 @@ class Ladder:
 
 def _spread_over(runs: Ints, step: int, count: int) -> Ints:
     """Return the sorted positions of this many windows, one at random from each equal part of some runs."""
-    shares = (np.arange(count) + np.random.default_rng(count).random(count)) / count
-    numbers = np.minimum((shares * size_of(runs)).astype(np.int64), size_of(runs) - 1) // step * step
     ends = (runs[:, 1] - runs[:, 0]).cumsum()
-    rows = ends.searchsorted(numbers, side="right")
-    return runs[rows, 1] - ends[rows] + numbers
+    numbers = np.minimum((_shares(count) * ends[-1]).astype(np.int64), ends[-1] - 1) // step * step
+    return numbers + (runs[:, 1] - ends)[ends.searchsorted(numbers, side="right")]
+
+
+@cache
+def _shares(count: int) -> Floats:
+    return (np.arange(count) + np.random.default_rng(count).random(count)) / count

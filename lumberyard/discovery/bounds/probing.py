@@ -42,19 +42,37 @@ class Sample(NamedTuple):
 def choose_sketching(tape: Tape, rules: Rules, examples: Ints) -> Sketching:
     """Return the coarsest sketching that keeps most of the shape of most of these windows."""
     length = rules.length
-    windows = tape.values[:, examples[:, None] + np.arange(length)]
-    with np.errstate(all="ignore"):
-        centred = windows - windows.mean(axis=2, keepdims=True)
-        energies = (centred**2).sum(axis=(0, 2))
-        width = 1
-        while length // (2 * width) >= _MIN_DIMENSIONS:
-            sums = np.add.reduceat(centred, np.arange(0, length, 2 * width), axis=2)
-            if ((sums**2).sum(axis=(0, 2)) / (2 * width) >= _KEPT_ENERGY * energies).mean() < 0.75:
-                break
-            width *= 2
-        factor = float(np.nan_to_num(np.median(energies) ** -0.5, nan=1.0, posinf=1.0))
+    width, energies = _coarsest_width(tape, length, examples)
+    usual = float(np.sort(energies)[len(examples) // 2])
     dimensions = len(tape.values) * -(-length // width) + 1
-    return Sketching(width, dimensions, np.sort(windows[:, :, 0])[:, len(examples) // 2].copy(), factor)
+    centres = np.sort(tape.values[:, examples])[:, len(examples) // 2].copy()
+    return Sketching(width, dimensions, centres, usual**-0.5 if 0 < usual < math.inf else 1.0)
+
+
+@kernel
+def _coarsest_width(tape: Tape, length: int, examples: Ints) -> tuple[int, Floats]:
+    """Return that width, and each window's energy."""
+    energies = np.zeros(len(examples))
+    width = 0
+    while not width or length // (2 * width) >= _MIN_DIMENSIONS:
+        wider = max(2 * width, 1)
+        held = 0
+        for row, position in enumerate(examples):
+            kept = 0.0
+            for channel in range(len(tape.values)):
+                scale, origin, mean, _ = stats_at(tape, channel, position, length)
+                for first in range(position, position + length, wider):
+                    summed = 0.0
+                    for at in range(first, min(first + wider, position + length)):
+                        summed += tape.values[channel, at] * scale - origin - mean
+                    kept += (summed / scale) ** 2 / wider
+            if wider == 1:
+                energies[row] = kept
+            held += kept >= _KEPT_ENERGY * energies[row]
+        if width and held < 0.75 * len(examples):
+            break
+        width = wider
+    return width, energies
 
 
 @helper
