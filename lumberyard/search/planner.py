@@ -15,7 +15,6 @@ from lumberyard.search.engines.direct import DirectEngine
 from lumberyard.search.engines.flat import FlatPatternEngine, FlatWindowEngine
 from lumberyard.search.engines.protocol import Engine
 from lumberyard.search.engines.scans.base import Scan
-from lumberyard.search.engines.scans.envelope import EnvelopeScan
 from lumberyard.search.engines.scans.fft import FftScan
 from lumberyard.search.engines.scans.joint import JointScan, Runs, find_runs
 from lumberyard.search.engines.scans.prefetch import prepare_remote_scans
@@ -25,6 +24,7 @@ from lumberyard.search.engines.scans.summary_normalized import block_pattern
 from lumberyard.search.engines.scans.summary_raw import block_levels
 from lumberyard.search.engines.tree.engine import TreeEngine
 from lumberyard.search.engines.tree.prefetch import fetch_directories
+from lumberyard.search.engines.warped.scan import EnvelopeScan
 from lumberyard.search.execution.channels import MultichannelQuery, new_query
 from lumberyard.search.execution.query import PatternQuery, Query
 from lumberyard.search.execution.ranking import unseen_distance

@@ -6,7 +6,6 @@ import pytest
 import signals
 from helpers import TINY
 
-from lumberyard.search.engines.scans.envelope import EnvelopeScan
 from lumberyard.search.engines.scans.fft import FftScan
 from lumberyard.search.engines.scans.rows import RowScan
 from lumberyard.search.engines.scans.summary import SummaryScan
@@ -14,6 +13,7 @@ from lumberyard.search.engines.scans.summary_normalized import block_pattern
 from lumberyard.search.engines.scans.summary_raw import block_levels
 from lumberyard.search.engines.tree.cursor import TreeCursor
 from lumberyard.search.engines.tree.kernels import nearest_open_leaves
+from lumberyard.search.engines.warped.scan import EnvelopeScan
 from lumberyard.search.execution.query import Collector, Query
 from lumberyard.search.request.options import Options
 from lumberyard.search.request.preparation import Request
@@ -30,7 +30,8 @@ def by_tree(query, window_set):
 
 
 def by_scan(scan, query, window_set):
-    return next(scan.screen_chunk([query], (0, int(window_set.ranges[-1, 1]))))[1:]
+    steps = [step[1:] for step in scan.screen_chunk([query], (0, int(window_set.ranges[-1, 1])))]
+    return [np.concatenate(parts) for parts in zip(*steps, strict=True)]
 
 
 def by_fft(query, window_set):
@@ -83,6 +84,7 @@ CASES = [
     *((by_fft_in_float64, 64, length, 0) for length in (4, 25, 300)),
     *((by_summary, 64, length, 0) for length in (47, 144, 500)),
     *((screen, 64, *sizes) for screen in (by_envelope, by_warping) for sizes in [(4, 1), (20, 19), (45, 3), (130, 7)]),
+    *((by_envelope, 64, *sizes) for sizes in [(67, 2), (256, 8), (283, 13)]),  # groups of 4 and 16
     *((by_rows, length, length, band) for length, band in [(5, 0), (5, 2), (40, 0), (40, 3)]),
     *((by_correlated_rows, length, length, 0) for length in (5, 40, 300)),
 ]

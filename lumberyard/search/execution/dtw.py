@@ -75,15 +75,14 @@ class Warper:
 
 def _envelope_of(target: Floats, band: int) -> Floats:
     """Return three rows, padded to whole vectors: the pattern, and its lowest and highest value within the band."""
-    return np.pad([target, *extremes(target, band)], ((0, 0), (0, -len(target) % LANES)))
-
-
-def extremes(values: Floats, band: int) -> Floats:
-    """Return two rows: the lowest and the highest value within `band` samples of each."""
-    sides = np.zeros((2, len(values) + 2 * band + 2 * LANES))
-    sides[:, band : band + len(values)] = values
-    _widen_kernel(sides, len(values), band)
-    return sides[:, : len(values)]
+    length = len(target)
+    sides = np.zeros((2, length + 2 * band + 2 * LANES))
+    sides[:, band : band + length] = target
+    _widen_kernel(sides, length, band)
+    envelope = np.zeros((3, length + -length % LANES))
+    envelope[_TARGET, :length] = target
+    envelope[_LOW:, :length] = sides[:, :length]
+    return envelope
 
 
 @kernel
