@@ -37,7 +37,7 @@ def name_of(number):
 
 
 def build(count):
-    """An index of series that came in batches, some of which then had more points, so that each table has several runs."""
+    """Series that came in batches, some of which then had more points, so that each table has several runs."""
     index = lumberyard.create(LOCATION)
     batches = np.split(np.arange(count), [count * 9 // 10, count * 99 // 100])
     batches += [random.choice(count, count // 1000, replace=False)]
@@ -63,7 +63,6 @@ def finding_by(way: str) -> Iterator[None]:
             stack.enter_context(patch.object(tables.Run, "predicts", False))
         if way == "one node of the RMI's size":
             stack.enter_context(patch.object(tables, "likely_places", whole_experts))
-            stack.enter_context(patch.object(tables, "_SPARE_PAGES", np.inf))
         yield
 
 

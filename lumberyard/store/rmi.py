@@ -56,6 +56,11 @@ def likely_places(page: Bytes, lows: Array, highs: Array) -> tuple[Ints, Ints]:
     )
 
 
+def key_range(page: Bytes, dtype: np.dtype[Any]) -> Array:
+    """Return the run's lowest and highest key. These are no predictions."""
+    return page.view(_knot_dtype(dtype))["key"][[0, -1]]
+
+
 def _predict(knots: Array, keys: Array) -> tuple[Floats, Array]:
     experts = knots["key"][1:-1].searchsorted(keys, "right")
     first, last = knots[experts], knots[experts + 1]

@@ -15,7 +15,7 @@ from lumberyard._util.arrays import Array, Bytes, Ints
 from lumberyard._util.intervals import count_up, gather
 from lumberyard.store.packing import paginate
 from lumberyard.store.pages import Blob, Pages, Traffic, Want, require_together
-from lumberyard.store.rmi import likely_places, train_page
+from lumberyard.store.rmi import key_range, likely_places, train_page
 from lumberyard.store.sections import MOST_PAGE_BYTES, Place, Section, keys_of, section_pages
 
 _DELETED = -1  # as the size of a row's text
@@ -23,9 +23,9 @@ _NO_TEXT = np.empty(0, np.uint8)
 _RATIO = 4  # a run stays if it has this many times the rows of all that follow
 _FEW_PAGES = 4  # a run of no more is fetched whole
 _FEW_ROWS = 100  # a run of no more has no RMI
-# A level's predicted pages are fetched if they are no more than so many for each key, and so many to spare.
+# A level's predicted pages are fetched if they are no more than so many for each key, and some bytes to spare.
 _PAGES_A_KEY = 1.5
-_SPARE_PAGES = 16
+_SPARE_BYTES = 1 << 14
 
 
 class RunRecord(NamedTuple):
@@ -136,17 +136,26 @@ class Run:
         top = self.section.stop.pages - 1
         return self.pages, np.array([top, count - 1] if self.predicts else [top])
 
+    def may_hold(self, lows: Array, highs: Array) -> Array:
+        """Return False for each range of keys, with both its ends, that is seen to miss the run without a lookup."""
+        if not self.predicts:
+            return np.ones(len(lows), np.bool_)
+        lowest, highest = key_range(self.pages.page(-1, Traffic()), self._dtype[0])
+        return (highs >= lowest) & (lows <= highest)
+
     def likely_pages(self, lows: Array, highs: Array) -> Want:
         """Return the pages that a lookup of these ranges of keys will probably read. The overview must be ready."""
-        firsts, lasts = likely_places(self.pages.page(-1, Traffic()), lows, highs)
+        is_near = self.may_hold(lows, highs)
+        firsts, lasts = likely_places(self.pages.page(-1, Traffic()), lows[is_near], highs[is_near])
         levels = list(self.section.pages_above(firsts[:, 0], lasts[:, 0]))
         if text_pages := self.pages.blob.pages - 1 - self.section.stop.pages:
             ends = np.stack([firsts[:, 1], lasts[:, 1]]) // self._page_bytes
             levels.append(tuple(self.section.stop.pages + ends.clip(0, text_pages - 1)))
+        most = _PAGES_A_KEY * len(firsts) + _SPARE_BYTES * self.pages.blob.pages / self.pages.blob.size
         chosen = []
         for first_pages, last_pages in levels:
             counts = (last_pages - first_pages + 1).clip(0)
-            if counts.sum() <= _PAGES_A_KEY * len(lows) + _SPARE_PAGES:
+            if counts.sum() <= most:
                 chosen.append(count_up(first_pages, counts))
         return self.pages, np.concatenate(chosen)  # the top level is always among them
 
@@ -204,16 +213,18 @@ class Table:
         positions = [sought[:0]]
         parts = [self._nothing]
         for run in reversed(self.runs):
-            if not len(sought):
-                break
-            numbers = np.maximum(run.section.count_below(keys[sought], traffic, inclusive=True) - 1, 0)
+            is_near = run.may_hold(keys[sought], keys[sought])
+            near = sought[is_near]
+            if not len(near):
+                continue
+            numbers = np.maximum(run.section.count_below(keys[near], traffic, inclusive=True) - 1, 0)
             fields = run.section.take(numbers, traffic)
-            is_found = keys_of(fields) == keys[sought]
+            is_found = keys_of(fields) == keys[near]
             (live,) = (is_found & (fields["text_size"] != _DELETED)).nonzero()
             if len(live):
-                positions.append(sought[live])
+                positions.append(near[live])
                 parts.append(run.with_texts(fields.take(live), traffic))
-            sought = sought[~is_found]
+            sought = np.delete(sought, np.flatnonzero(is_near)[is_found])
         if len(parts) <= 2:
             return positions[-1], parts[-1]
         found = np.concatenate(positions)
@@ -227,6 +238,8 @@ class Table:
         require_together(self.likely_pages(*ends.reshape(2, -1)), traffic)
         parts = [self._nothing]
         for run in self.runs:
+            if not run.may_hold(*ends.reshape(2, -1)).any():
+                continue
             starts, stops = run.section.count_below(ends, traffic).reshape(2, -1)
             parts.append(run.take(count_up(starts, np.maximum(stops - starts, 0)), traffic))
         return Rows.joined(parts).newest()

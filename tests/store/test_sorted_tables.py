@@ -73,6 +73,19 @@ def test_a_table_is_a_dictionary(tmp_path, random, key_type):
         assert entries(opened().all(Traffic())) == in_order
 
 
+def test_a_run_is_not_searched_for_keys_beyond_its_own(tmp_path):
+    store = CopyingStore(tmp_path)
+    dtype = row_dtype(("key", "<i8"))
+    records = ()
+    for name, keys in (("old", np.arange(5000)), ("new", np.arange(5000, 6000))):
+        records = remote_table(store, records, dtype, 512).with_rows(Rows.of(dtype, keys), partial(store.write, name))
+    table = remote_table(store, records, dtype, 512)
+    assert table.find(np.array([4999, 0, 6000, -1]), Traffic())[0].tolist() == [0, 1]
+    assert table.between(4990, 4999, Traffic()).fields["key"].tolist() == [*range(4990, 4999)]
+    assert table.runs[1].pages.ready.sum() == 2  # its top and its RMI
+    assert table.find(np.array([5999, 5000]), Traffic())[0].tolist() == [0, 1]
+
+
 KEYS = {
     "consecutive": lambda random: np.arange(20_000) + 2**40,
     "scattered": lambda random: np.unique(random.lognormal(14, 1, 20_000).astype(np.int64)),
