@@ -22,6 +22,12 @@ _inherited_polars = False
 blas_lock = threading.RLock()
 
 
+def at_fork(**hooks: Callable[[], object]) -> None:
+    """Call `os.register_at_fork`, on systems that can fork."""
+    if sys.platform != "win32":
+        os.register_at_fork(**hooks)
+
+
 class ForkSafeLock:
     """A lock that is free in a forked child, whichever of the parent's threads held it."""
 
@@ -92,7 +98,7 @@ def _free_cached_properties() -> None:
                 vars(member)["lock"] = threading.RLock()
 
 
-os.register_at_fork(before=blas_lock.acquire, after_in_parent=blas_lock.release, after_in_child=blas_lock.release)
-os.register_at_fork(after_in_child=_note_inherited_polars)
+at_fork(before=blas_lock.acquire, after_in_parent=blas_lock.release, after_in_child=blas_lock.release)
+at_fork(after_in_child=_note_inherited_polars)
 if sys.version_info < (3, 12):
-    os.register_at_fork(after_in_child=_free_cached_properties)
+    at_fork(after_in_child=_free_cached_properties)

@@ -1,7 +1,6 @@
 """Lazy arrays, which stay on disk or uncomputed until a slice of them is needed."""
 
 import math
-import os
 import tempfile
 import weakref
 from bisect import bisect_left, bisect_right
@@ -13,6 +12,7 @@ from typing import Any, BinaryIO, Protocol
 import numpy as np
 
 from lumberyard._util.arrays import Array
+from lumberyard._util.system import system
 from lumberyard.errors import LocationError
 
 CHUNK = 1 << 20  # rows handled at a time
@@ -114,6 +114,7 @@ class Scratch:
 
     def __init__(self) -> None:
         self._bytes_in_memory = 0
+        self._bytes_in_file = 0
         self._file: BinaryIO | None = None
 
     def keep_all(self, values: Values) -> Values:
@@ -126,11 +127,11 @@ class Scratch:
             return np.array(values)  # a view would keep its whole base array alive
         try:
             if self._file is None:
-                self._file = tempfile.TemporaryFile()  # noqa: SIM115
+                self._file = tempfile.TemporaryFile(buffering=0)  # noqa: SIM115
                 weakref.finalize(self, self._file.close)
-            offset = self._file.tell()
-            self._file.write(np.ascontiguousarray(values).reshape(-1).view(np.uint8).data)
-            self._file.flush()
+            offset = self._bytes_in_file
+            system.write_at(self._file.fileno(), np.ascontiguousarray(values).reshape(-1).view(np.uint8).data, offset)
+            self._bytes_in_file += values.nbytes
         except OSError as error:
             raise LocationError(
                 f"Cannot write a temporary file: {error.strerror}. Set TMPDIR to a folder with room for the data."
@@ -141,7 +142,5 @@ class Scratch:
         assert self._file
         values = np.empty((stop - start, *row_shape), dtype)
         buffer = values.reshape(-1).view(np.uint8)
-        offset = offset + start * values[:1].nbytes
-        for first in range(0, len(buffer), 1 << 30):  # the most that one call is sure to read
-            os.preadv(self._file.fileno(), [buffer[first : first + (1 << 30)].data], offset + first)
+        system.read_at(self._file.fileno(), buffer.data, offset + start * values[:1].nbytes)
         return values

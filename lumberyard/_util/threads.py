@@ -11,6 +11,7 @@ from typing import Any, TypeVar
 import numpy as np
 
 from lumberyard._util.arrays import Array
+from lumberyard._util.forking import at_fork
 
 Task = TypeVar("Task")
 Result = TypeVar("Result")
@@ -34,7 +35,7 @@ def _pool() -> ThreadPoolExecutor:
     return ThreadPoolExecutor(max(CORES - 1, 1), thread_name_prefix="lumberyard")
 
 
-os.register_at_fork(after_in_child=_pool.cache_clear)
+at_fork(after_in_child=_pool.cache_clear)
 
 
 def free_cores() -> int:

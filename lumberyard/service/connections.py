@@ -5,13 +5,12 @@ longest makes way instead, and any that stays silent is closed. One whose reques
 """
 
 import asyncio
-import resource
 from collections import OrderedDict
-from contextlib import suppress
 from typing import Any
 
 from uvicorn.protocols.http.httptools_impl import HttpToolsProtocol
 
+from lumberyard._util.system import system
 from lumberyard.service.limits import Config
 
 _MOST_CONNECTIONS = 4096
@@ -24,7 +23,8 @@ class Connections:
 
     def __init__(self, config: Config) -> None:
         self.max_silence = config.max_silence
-        self._most = _allowed_connections(max(_MOST_CONNECTIONS, 4 * config.max_waiting))
+        wanted = max(_MOST_CONNECTIONS, 4 * config.max_waiting)
+        self._most = system.allow_open_files(2 * wanted) // 2  # half of the files are left for the index
         self._most_bytes = _MOST_BODIES * max(config.max_body, 1) * 1e6
         self._unfinished_bytes = OrderedDict["Connection", int]()  # of the request that each is sending
         self._total_bytes = 0
@@ -113,17 +113,3 @@ class Connection(HttpToolsProtocol):
             self._timer = self.loop.call_later(self._max_silence, self._close_if_silent)
         else:
             self._all.close(self)
-
-
-def _allowed_connections(wanted: int) -> int:
-    """Return how many connections may be open, after raising the limit on open files as far as is needed and allowed.
-
-    Half of the files are left for the index.
-    """
-    soft, hard = resource.getrlimit(resource.RLIMIT_NOFILE)
-    if soft == resource.RLIM_INFINITY or soft >= 2 * wanted:
-        return wanted
-    with suppress(ValueError, OSError):
-        raised = 2 * wanted if hard == resource.RLIM_INFINITY else min(2 * wanted, hard)
-        resource.setrlimit(resource.RLIMIT_NOFILE, (raised, hard))
-    return resource.getrlimit(resource.RLIMIT_NOFILE)[0] // 2

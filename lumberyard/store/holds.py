@@ -12,8 +12,10 @@ from contextlib import AbstractContextManager, suppress
 from dataclasses import dataclass
 from pathlib import Path
 
+from lumberyard._util.system import system
 from lumberyard.store.base import Hold, Holds, Roots, damaged
-from lumberyard.store.folder.locks import lock_alone, lock_file, lock_with_others
+from lumberyard.store.folder.files import read_file
+from lumberyard.store.folder.locks import lock_alone, lock_file
 
 
 class MemoryHolds(Holds):
@@ -54,11 +56,11 @@ class FolderHolds(Holds):
         hold = Hold()
         with self._reporting("read"):
             try:
-                descriptor = os.open(self._path_of(key), os.O_RDONLY)
+                descriptor = system.open_file(self._path_of(key), os.O_RDONLY)
             except FileNotFoundError:
                 raise damaged(str(self._listing.parent), f"{self._path_of(key)} is missing") from None
             weakref.finalize(hold, os.close, descriptor)  # a forked child keeps the lock, as it keeps the snapshot
-            lock_with_others(descriptor)
+            system.lock_with_others(descriptor)
         return hold
 
     def is_held(self, key: str) -> bool:
@@ -69,7 +71,7 @@ class FolderHolds(Holds):
     def retired(self) -> Roots:
         # Only a power cut loses the list or leaves half of it, and no reader outlives that. A sweep finds the blobs.
         with self._reporting("read"), suppress(FileNotFoundError, ValueError):
-            return dict(json.loads(self._listing.read_bytes()))
+            return dict(json.loads(read_file(self._listing)))
         return {}
 
     def retire(self, roots: Roots) -> bool:
@@ -86,6 +88,6 @@ class FolderHolds(Holds):
         if roots:
             draft = self._listing.with_suffix(".draft")
             draft.write_text(json.dumps(roots))
-            draft.replace(self._listing)
+            system.replace(draft, self._listing)
         else:
-            self._listing.unlink(missing_ok=True)
+            system.delete(self._listing)

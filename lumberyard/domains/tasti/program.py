@@ -1,12 +1,12 @@
 """An external program as the labeller."""
 
 import re
-import shlex
 import subprocess
 import tempfile
 from collections.abc import Callable, Iterator
 
 from lumberyard._util.arrays import Ints
+from lumberyard._util.system import system
 from lumberyard.errors import InputError
 
 
@@ -18,7 +18,7 @@ class Program:
 
     def __init__(self, command: str, describe: Callable[[int], str] = str) -> None:
         try:
-            self._arguments = shlex.split(command)
+            self._arguments = system.split_command(command)
             self._describe = describe
         except ValueError as error:
             raise InputError(f"Cannot read the labeller's command: {error}. Check its quotes.") from error

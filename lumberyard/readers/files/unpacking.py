@@ -13,6 +13,7 @@ from typing import IO
 
 from lumberyard.errors import InputError
 from lumberyard.readers.files.paths import COMPRESSED, STANDARD_INPUT
+from lumberyard.readers.files.temporary import temporary_file
 from lumberyard.readers.source import Budget, Source
 
 # A file may unpack to the larger of these. Real data shrinks by 20 times or less.
@@ -83,10 +84,8 @@ def as_folder(source: Source) -> Iterator[Source]:
 
 @contextmanager
 def _copied(source: Source, blocks: Iterable[bytes]) -> Iterator[Source]:
-    with tempfile.NamedTemporaryFile() as copy:
-        copy.writelines(blocks)
-        copy.flush()
-        yield replace(source, path=Path(copy.name), is_temporary=True)
+    with temporary_file(blocks) as path:
+        yield replace(source, path=path, is_temporary=True)
 
 
 def _blocks(stream: IO[bytes]) -> Iterator[bytes]:

@@ -3,16 +3,15 @@
 import csv
 import io
 import re
-import tempfile
 from collections import Counter
 from collections.abc import Iterator
-from contextlib import contextmanager
 from dataclasses import replace
 from functools import lru_cache, partial
 from pathlib import Path
 
 import polars as pl
 
+from lumberyard.readers.files.temporary import temporary_file
 from lumberyard.readers.source import Source
 from lumberyard.readers.tables.cells import kind_of, split_unit
 from lumberyard.readers.tables.headings import is_unit
@@ -50,7 +49,7 @@ def read_delimited(source: Source, is_labelled: bool | None = None) -> Iterator[
     with as_utf8(source) as path:
         has_a_series_a_row = is_labelled or source.reading.whole or is_named_like_archive(source)
         if not has_a_series_a_row and _is_one_long_row(source, path):
-            with _as_column(source, path) as column:
+            with temporary_file(map(str.encode, _as_column(source, path))) as column:
                 source = replace(source, label=f"{source.label}, with its one row as a column")
                 yield from read_text_table(source, column, _NO_DELIMITER)
             return
@@ -170,18 +169,16 @@ def _is_one_long_row(source: Source, path: Path) -> bool:
         return not any(block.strip() for block in iter(partial(file.read, _LONG_LINE), ""))
 
 
-@contextmanager
-def _as_column(source: Source, path: Path) -> Iterator[Path]:
-    """Yield a copy of a file of one row, with a line for each cell."""
-    with open_text(source, path) as file, tempfile.NamedTemporaryFile("w", encoding="utf-8") as copy:
+def _as_column(source: Source, path: Path) -> Iterator[str]:
+    """Yield the text of a file of one row in blocks, with a line for each cell."""
+    with open_text(source, path) as file:
         text = file.read(_LONG_LINE)
         delimiter = source.options.delimiter or _sniff(text, source.options.decimal)
         while block := file.read(_BLOCK):
             whole, _, text = (text + block).rpartition(delimiter)
-            copy.write(_one_cell_a_line(whole, delimiter))
-        copy.write(_one_cell_a_line(text.rstrip().removesuffix(delimiter), delimiter) if text.strip() else "")
-        copy.flush()
-        yield Path(copy.name)
+            yield _one_cell_a_line(whole, delimiter)
+        if text.strip():
+            yield _one_cell_a_line(text.rstrip().removesuffix(delimiter), delimiter)
 
 
 def _one_cell_a_line(text: str, delimiter: str) -> str:

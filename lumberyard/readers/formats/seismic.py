@@ -1,7 +1,6 @@
 """Seismograms: ObsPy's objects, and SAC and SEED files."""
 
 import struct
-import tempfile
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
@@ -14,6 +13,7 @@ import numpy as np
 from lumberyard._util.arrays import Array
 from lumberyard._util.extras import import_extra
 from lumberyard._util.times import SECOND, exact_rate
+from lumberyard.readers.files.temporary import temporary_file
 from lumberyard.readers.numbers import as_numbers
 from lumberyard.readers.source import Source
 from lumberyard.series import Series
@@ -129,6 +129,5 @@ def _with_valid_times(path: Path) -> Iterator[Path]:
     if not is_mended:
         yield path.absolute()
         return
-    with tempfile.NamedTemporaryFile() as copy:
-        content.tofile(copy.name)
-        yield Path(copy.name)
+    with temporary_file([content.data]) as copy:
+        yield copy

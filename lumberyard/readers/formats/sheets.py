@@ -1,17 +1,17 @@
 """Workbooks. A sheet is written out as text, and then read like any other table."""
 
 import csv
-import tempfile
+import io
 import zipfile
 from collections.abc import Iterator
 from dataclasses import replace
 from datetime import datetime, time, timedelta
-from pathlib import Path
 from typing import Any
 from xml.parsers.expat import ExpatError
 
 from python_calamine import CalamineError, CalamineWorkbook
 
+from lumberyard.readers.files.temporary import temporary_file
 from lumberyard.readers.files.unpacking import spend, with_budget
 from lumberyard.readers.formats.delimited import read_text_table
 from lumberyard.readers.formats.sheet_extents import OdsExtent, xlsx_extents
@@ -32,10 +32,10 @@ def read_workbook(source: Source) -> Iterator[Series]:
     except (CalamineError, ExpatError, UnicodeError) as error:
         remedy = "Save it again as .xlsx, with no password."
         raise source.error(f"it is not a whole workbook ({error}). {remedy}") from error
-    with tempfile.NamedTemporaryFile("w", encoding="utf-8", newline="") as text:
-        csv.writer(text, lineterminator="\n").writerows(map(_as_text, row) for row in rows)
-        text.flush()
-        yield from read_text_table(replace(source, label=f"{source.label}, sheet {name}"), Path(text.name), ",")
+    text = io.StringIO()
+    csv.writer(text, lineterminator="\n").writerows(map(_as_text, row) for row in rows)
+    with temporary_file([text.getvalue().encode()]) as path:
+        yield from read_text_table(replace(source, label=f"{source.label}, sheet {name}"), path, ",")
 
 
 def _check_size(source: Source) -> OdsExtent | None:

@@ -1,15 +1,15 @@
 """Text files: UTF-8 unless the user names another encoding."""
 
 import re
-import tempfile
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, contextmanager
 from pathlib import Path
 from typing import TextIO
 
 import polars as pl
 
 from lumberyard.errors import InputError
+from lumberyard.readers.files.temporary import temporary_file
 from lumberyard.readers.source import Source
 
 MAX_LINE = 1 << 24  # letters
@@ -68,13 +68,9 @@ def as_utf8(source: Source) -> Iterator[Path]:
         yield source.path
 
 
-@contextmanager
-def rewritten(source: Source, path: Path | None, change: Callable[[str], str]) -> Iterator[Path]:
-    """Yield the path of a temporary copy in UTF-8, in which each block of whole lines has gone through `change`."""
-    with tempfile.NamedTemporaryFile("w", encoding="utf-8", newline="") as copy:
-        copy.writelines(map(change, _blocks(source, path)))
-        copy.flush()
-        yield Path(copy.name)
+def rewritten(source: Source, path: Path | None, change: Callable[[str], str]) -> AbstractContextManager[Path]:
+    """Give the path of a temporary copy in UTF-8, in which each block of whole lines has gone through `change`."""
+    return temporary_file(change(block).encode() for block in _blocks(source, path))
 
 
 def line_batches(source: Source) -> Iterator[pl.DataFrame]:

@@ -9,6 +9,7 @@ import threading
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 
+from lumberyard._util.system.children import pipes_to_parent, start_module
 from lumberyard.errors import LumberyardError
 from lumberyard.index import StoredIndex
 from lumberyard.watching.alerting import run_standing_queries
@@ -42,15 +43,10 @@ def alerting(location: str, webhook: Webhook) -> Iterator[None]:
 
 def _run_one(location: str, webhook: Webhook, has_ended: threading.Event) -> int:
     """Run a process until it dies or the service ends, and return its exit status."""
-    process = subprocess.Popen(
-        [sys.executable, "-P", "-m", __name__],
-        stdin=subprocess.PIPE,  # other users can see arguments, and the webhook's address may hold a secret
-        env=os.environ | {"PYTHONPATH": os.pathsep.join(sys.path)},
-        start_new_session=True,  # Ctrl-C is for the service
-    )
-    assert process.stdin
-    with suppress(BrokenPipeError), process.stdin as pipe:
-        pipe.write(pickle.dumps((location, webhook)))
+    process = start_module(__name__)
+    assert process.stdin and process.stdout
+    with suppress(OSError), process.stdout, process.stdin as pipe:
+        pipe.write(pickle.dumps((location, webhook)))  # other users can see arguments, and the address may be a secret
         pipe.flush()
         while process.poll() is None and not has_ended.wait(0.5):
             pass
@@ -61,12 +57,13 @@ def _run_one(location: str, webhook: Webhook, has_ended: threading.Event) -> int
 
 
 def _work() -> None:
-    """Run the standing queries until standard input is closed."""
-    location, webhook = pickle.load(sys.stdin.buffer)
+    """Run the standing queries until the service closes its pipe."""
+    from_service, _ = pipes_to_parent()
+    location, webhook = pickle.load(from_service)
     stop = threading.Event()
 
     def await_end() -> None:
-        os.read(sys.stdin.fileno(), 1)
+        os.read(from_service.fileno(), 1)
         stop.set()
 
     threading.Thread(target=await_end, daemon=True).start()

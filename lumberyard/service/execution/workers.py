@@ -5,16 +5,15 @@ open index, which they refresh for each job. So limits, metrics and appends all 
 """
 
 import asyncio
-import os
 import pickle
-import socket
-import subprocess
 import sys
 from collections import deque
 from contextlib import closing, suppress
+from typing import BinaryIO
 
 from starlette.responses import Response
 
+from lumberyard._util.system.children import pipes_to_parent, start_module
 from lumberyard._util.threads import one_core
 from lumberyard.errors import LumberyardError
 from lumberyard.index import StoredIndex
@@ -32,7 +31,7 @@ _Answer = Response | LumberyardError | None
 class _Worker:
     """The service's end of one worker process, which answers its jobs in order."""
 
-    def __init__(self, writer: asyncio.StreamWriter, timeout: asyncio.Timeout, stall_seconds: float) -> None:
+    def __init__(self, writer: asyncio.WriteTransport, timeout: asyncio.Timeout, stall_seconds: float) -> None:
         self.writer = writer
         self.pending = deque[asyncio.Future[_Answer]]()
         self._timeout = timeout
@@ -51,7 +50,8 @@ class _Worker:
         self._restart_timeout()
 
     def _restart_timeout(self) -> None:
-        self._timeout.reschedule(asyncio.get_running_loop().time() + self._stall_seconds if self.pending else None)
+        seconds = self._stall_seconds if self.pending else _IDLE_SECONDS
+        self._timeout.reschedule(asyncio.get_running_loop().time() + seconds)
 
 
 class Workers:
@@ -82,18 +82,14 @@ class Workers:
         return answer
 
     async def _run_one(self) -> None:
-        """Start a worker, and pass on its answers until it ends or stalls. One that cannot start is not replaced."""
-        service_end, worker_end = socket.socketpair()
-        with worker_end:
-            process = subprocess.Popen(
-                [sys.executable, "-P", "-m", __name__, self._store.address],
-                stdin=worker_end.fileno(),
-                env=os.environ | {"PYTHONPATH": os.pathsep.join(sys.path)},
-                start_new_session=True,  # Ctrl-C is for the service
-            )
+        """Start a worker, and pass on its answers until it ends, stalls or idles. One that cannot start stays lost."""
+        process = start_module(__name__, self._store.address, for_event_loop=True)
+        loop = asyncio.get_running_loop()
+        reader = asyncio.StreamReader()
         try:
-            reader, writer = await asyncio.open_unix_connection(sock=service_end)
-            with closing(writer), suppress(EOFError, ConnectionError, TimeoutError):
+            reading, _ = await loop.connect_read_pipe(lambda: asyncio.StreamReaderProtocol(reader), process.stdout)
+            writer, _ = await loop.connect_write_pipe(asyncio.Protocol, process.stdin)
+            with closing(reading), closing(writer), suppress(EOFError, OSError):  # a timeout is an OSError too
                 async with asyncio.timeout(_START_SECONDS) as timeout:
                     await _receive(reader)
                     await self._deliver_answers(reader, _Worker(writer, timeout, self._stall_seconds))
@@ -118,16 +114,15 @@ async def _receive(reader: asyncio.StreamReader) -> _Answer:
     return pickle.loads(await reader.readexactly(size))
 
 
-def _work(location: str, link: socket.socket) -> None:
-    """Answer jobs until none comes. The first answer is to no job, and says that the worker is ready."""
+def _work(location: str, jobs: BinaryIO, answers: BinaryIO) -> None:
+    """Answer jobs until their pipe closes. The first answer is to no job, and says that the worker is ready."""
     index = StoredIndex(location)
     warm_up(index)
-    link.settimeout(_IDLE_SECONDS)
-    jobs = link.makefile("rb")
     answer: _Answer = None
     while True:
         content = pickle.dumps(answer)
-        link.sendall(len(content).to_bytes(_SIZE_BYTES) + content)
+        answers.write(len(content).to_bytes(_SIZE_BYTES) + content)
+        answers.flush()
         job, seconds = pickle.load(jobs)
         try:
             index.refresh()
@@ -137,5 +132,5 @@ def _work(location: str, link: socket.socket) -> None:
 
 
 if __name__ == "__main__":
-    with one_core(), suppress(EOFError, pickle.UnpicklingError, ConnectionError, TimeoutError, LumberyardError):
-        _work(sys.argv[1], socket.socket(fileno=sys.stdin.fileno()))
+    with one_core(), suppress(EOFError, pickle.UnpicklingError, OSError, LumberyardError):
+        _work(sys.argv[1], *pipes_to_parent())

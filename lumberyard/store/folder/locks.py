@@ -1,11 +1,13 @@
-"""Locks on files, which the system releases if their process dies, and making a folder's names durable."""
+"""Locks on files, which the system releases if their process dies."""
 
-import fcntl
 import os
 import time
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
+
+from lumberyard._util.forking import at_fork
+from lumberyard._util.system import system
 
 _LOCK_DESCRIPTORS = set[int]()  # of the lock files that this process has open
 
@@ -16,13 +18,13 @@ def lock_file(path: Path, flags: int = os.O_RDWR | os.O_CREAT) -> Iterator[int]:
 
     A child that is forked meanwhile drops its copy, or it would keep the lock for ever if the parent were killed.
     """
-    descriptor = os.open(path, flags, 0o666)
+    descriptor = system.open_file(path, flags)
     _LOCK_DESCRIPTORS.add(descriptor)
     try:
         yield descriptor
     finally:
         with suppress(OSError):
-            fcntl.flock(descriptor, fcntl.LOCK_UN)  # a child may not have dropped its copy yet
+            system.unlock(descriptor)  # a child may not have dropped its copy yet
         _LOCK_DESCRIPTORS.discard(descriptor)
         os.close(descriptor)
 
@@ -30,26 +32,11 @@ def lock_file(path: Path, flags: int = os.O_RDWR | os.O_CREAT) -> Iterator[int]:
 def lock_alone(descriptor: int, patience: float) -> bool:
     """Wait up to `patience` seconds for an exclusive lock, and return whether it was taken."""
     deadline = time.monotonic() + patience
-    while True:
-        with suppress(BlockingIOError):
-            fcntl.flock(descriptor, fcntl.LOCK_EX | fcntl.LOCK_NB)
-            return True
+    while not system.try_lock_alone(descriptor):
         if time.monotonic() >= deadline:
             return False
         time.sleep(0.002)
-
-
-def lock_with_others(descriptor: int) -> None:
-    fcntl.flock(descriptor, fcntl.LOCK_SH)
-
-
-def sync_folder(folder: Path) -> None:
-    """Make the names in a folder durable."""
-    descriptor = os.open(folder, os.O_RDONLY)
-    try:
-        os.fsync(descriptor)
-    finally:
-        os.close(descriptor)
+    return True
 
 
 def _drop_inherited_locks() -> None:
@@ -60,4 +47,4 @@ def _drop_inherited_locks() -> None:
         os.close(nothing)
 
 
-os.register_at_fork(after_in_child=_drop_inherited_locks)
+at_fork(after_in_child=_drop_inherited_locks)

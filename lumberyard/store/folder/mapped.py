@@ -1,9 +1,6 @@
 """A blob of the folder store, read through a memory map."""
 
-import ctypes
-import mmap
 import os
-import weakref
 from collections.abc import Sequence
 from pathlib import Path
 from typing import Self
@@ -11,25 +8,10 @@ from typing import Self
 import numpy as np
 
 from lumberyard._util.arrays import Ints
+from lumberyard._util.system import system
 from lumberyard.errors import DamagedIndexError
 from lumberyard.store.base import damaged
 from lumberyard.store.pages import NAME_BYTES, Blob, Pages, Traffic, addresses_of, page_checksums
-
-_LIBC = ctypes.CDLL(None, use_errno=True)
-_LIBC.mmap.restype = ctypes.c_ssize_t
-_LIBC.mmap.argtypes = [ctypes.c_void_p, ctypes.c_size_t, ctypes.c_int, ctypes.c_int, ctypes.c_int, ctypes.c_int64]
-_LIBC.munmap.argtypes = [ctypes.c_void_p, ctypes.c_size_t]
-
-
-class _Mapping:
-    """A file's bytes for NumPy. Before Python 3.13, its own `mmap` would keep a descriptor open for each file."""
-
-    def __init__(self, descriptor: int, size: int) -> None:
-        address = _LIBC.mmap(None, size, mmap.PROT_READ, mmap.MAP_SHARED, descriptor, 0)
-        if address == -1:
-            raise OSError(ctypes.get_errno(), os.strerror(ctypes.get_errno()))
-        weakref.finalize(self, _LIBC.munmap, address, size).atexit = False  # other threads may still be reading
-        self.__array_interface__ = {"version": 3, "shape": (size,), "typestr": "|u1", "data": (address, True)}
 
 
 class MappedPages(Pages):
@@ -40,10 +22,10 @@ class MappedPages(Pages):
         trailer_start = blob.size + -blob.size % 8
         self._file_size = trailer_start + 8 * (2 * blob.pages + 1) + NAME_BYTES * blob.pages * blob.has_names
         try:
-            with path.open("rb", buffering=0) as file:
+            with open(path, "rb", buffering=0, opener=system.open_file) as file:
                 self._status = os.fstat(file.fileno())
                 self._check_size(self._status.st_size)
-                content = np.asarray(_Mapping(file.fileno(), self._file_size))
+                content = np.asarray(system.map_file(file.fileno(), self._file_size))
         except FileNotFoundError:
             raise self._damaged("is missing") from None
         checksums_start = trailer_start + 8 * (blob.pages + 1)

@@ -2,12 +2,14 @@
 
 import os
 import secrets
-import shutil
 from collections.abc import Callable, Iterator
 from contextlib import AbstractContextManager, ExitStack, contextmanager, suppress
+from itertools import filterfalse
 from pathlib import Path
 
-from lumberyard.store.folder.locks import lock_alone, lock_file, sync_folder
+from lumberyard._util.system import system
+from lumberyard.store.folder.files import clear_deleted, is_deleted, read_file, write_durably
+from lumberyard.store.folder.locks import lock_alone, lock_file
 from lumberyard.store.records import Records
 
 RECORDS = "lumberyard.records"
@@ -30,13 +32,17 @@ class FolderRecords(Records):
 
     def delete(self, name: str) -> None:
         with self._reporting("write"), suppress(FileNotFoundError):
-            (self._folder / name).unlink()
-            sync_folder(self._folder)
+            system.delete(self._folder / name)
+            system.sync_folder(self._folder)
 
     def drop(self) -> None:
         """Delete all records, and their folder."""
         with self._reporting("write"), suppress(FileNotFoundError):
-            shutil.rmtree(self._folder)
+            for path in filterfalse(is_deleted, list(self._folder.iterdir())):
+                system.delete(path)
+            clear_deleted(self._folder)
+        with suppress(OSError):  # on Windows, a process that runs the standing queries keeps its lock there
+            self._folder.rmdir()
 
     @contextmanager
     def lock(self) -> Iterator[Callable[[], bool]]:
@@ -47,11 +53,11 @@ class FolderRecords(Records):
                 descriptor = held.enter_context(lock_file(path))
                 if not lock_alone(descriptor, 0):
                     raise self.taken()
-            yield lambda: os.fstat(descriptor).st_nlink > 0  # unless the index was dropped meanwhile
+            yield lambda: _is_at(descriptor, path)  # unless the index was dropped meanwhile
 
     def _get(self, name: str) -> bytes | None:
         with self._reporting("read"), suppress(FileNotFoundError):
-            return (self._folder / name).read_bytes()
+            return read_file(self._folder / name)
         return None
 
     def _put(self, name: str, value: bytes) -> None:
@@ -59,16 +65,19 @@ class FolderRecords(Records):
         with self._reporting("write"):
             self._make_folder()
             try:
-                with draft.open("xb") as file:
-                    file.write(value)
-                    file.flush()
-                    os.fsync(file.fileno())
-                draft.replace(self._folder / name)
+                write_durably(draft, value)
+                system.replace(draft, self._folder / name)
             finally:
                 draft.unlink(missing_ok=True)
-            sync_folder(self._folder)
+            system.sync_folder(self._folder)
 
     def _make_folder(self) -> None:
         with suppress(FileExistsError):
             self._folder.mkdir()
-            sync_folder(self._folder.parent)
+            system.sync_folder(self._folder.parent)
+
+
+def _is_at(descriptor: int, path: Path) -> bool:
+    with suppress(FileNotFoundError):
+        return os.path.samestat(os.fstat(descriptor), path.stat())
+    return False

@@ -15,9 +15,11 @@ from functools import partial
 from itertools import chain
 from pathlib import Path
 
+from lumberyard._util.system import system
 from lumberyard.errors import DamagedIndexError, LocationError
 from lumberyard.store.base import Store, Tenure, Turnover, damaged
-from lumberyard.store.folder.locks import lock_alone, lock_file, lock_with_others, sync_folder
+from lumberyard.store.folder.files import clear_deleted, is_deleted, read_file, write_durably
+from lumberyard.store.folder.locks import lock_alone, lock_file
 from lumberyard.store.folder.mapped import MappedPages
 from lumberyard.store.folder.records import RECORDS, FolderRecords
 from lumberyard.store.holds import FolderHolds
@@ -29,7 +31,7 @@ _UNFINISHED = "lumberyard.unfinished"  # tells a first build's leftovers from an
 _LOCK = "lumberyard.lock"
 _PIN = "lumberyard.pin"
 _RETIRED = "lumberyard.retired"
-_OWN_NAMES = (RECORDS, _RETIRED, _MANIFEST, _DRAFT, _UNFINISHED, _PIN, _LOCK)
+_OWN_FILES = (_RETIRED, _MANIFEST, _DRAFT, _UNFINISHED, _PIN, _LOCK)
 _HUGE_PAGE = 1 << 21
 _BLOB_SUFFIX = ".lumber"
 _BLOB_NAME = re.compile(r".*-[0-9a-f]{16}(-[0-9a-f]{8})*\.lumber")  # a new key, or that of a part of its blob
@@ -58,7 +60,7 @@ class FolderStore(Store):
         with self._reporting("read"):
             for _ in range(2):  # a first build may be published in between
                 with suppress(FileNotFoundError, NotADirectoryError):
-                    return (self._folder / _MANIFEST).read_bytes()
+                    return read_file(self._folder / _MANIFEST)
                 if not self._blob_files() or (self._folder / _UNFINISHED).exists():
                     return None
         raise damaged(self.location, f"{self.manifest_name} is missing, though data files are there")
@@ -115,8 +117,8 @@ class FolderStore(Store):
             # A reader that may not write goes without a pin.
             with self._reporting("write") if writes else suppress(OSError):
                 pin = held.enter_context(lock_file(self._folder / _PIN, os.O_RDONLY | os.O_CREAT * writes))
-                lock_with_others(pin)
-                os.utime(pin)
+                system.lock_with_others(pin)
+                os.utime(self._folder / _PIN)
                 if writes:  # in case this process is killed
                     os.ftruncate(held.enter_context(lock_file(self._folder / _LOCK)), 1)
             yield lambda: None
@@ -138,7 +140,7 @@ class FolderStore(Store):
             has_names = names.count(0) < len(names)
             file.write(bytes(-edges[-1] % 8) + edges.tobytes() + checksums.tobytes() + names * has_names)
             file.flush()
-            os.fsync(file.fileno())
+            os.fsync(file.fileno())  # on macOS, it leaves the drive's cache when the manifest is synced
         return Blob(key, edges[-1], len(checksums), has_names)
 
     def write_part(self, key: str, first: int, pages: Iterable[Page]) -> Blob:
@@ -153,17 +155,14 @@ class FolderStore(Store):
         was_tidy = tenure.is_tidy
         tenure.is_tidy = False
         with self._reporting("write"):
-            with (self._folder / _DRAFT).open("wb") as file:
-                file.write(manifest)
-                file.flush()
-                os.fsync(file.fileno())
-            sync_folder(self._folder)  # the blobs' names must outlive a power cut if the manifest does
+            write_durably(self._folder / _DRAFT, manifest)
+            system.sync_folder(self._folder)  # the blobs' names must outlive a power cut if the manifest does
             if not (self._folder / _MANIFEST).exists():
-                sync_folder(self._folder.parent)
-            (self._folder / _DRAFT).replace(self._folder / _MANIFEST)
+                system.sync_folder(self._folder.parent)
+            system.replace(self._folder / _DRAFT, self._folder / _MANIFEST)
         try:
-            sync_folder(self._folder)
-            (self._folder / _UNFINISHED).unlink(missing_ok=True)
+            system.sync_folder(self._folder)
+            system.delete(self._folder / _UNFINISHED)
         except OSError as error:
             raise LocationError(
                 f"The change to {self.location} was made, so do not repeat it, but a power cut could still undo it: "
@@ -185,8 +184,9 @@ class FolderStore(Store):
             if self._pinned_until() is not None:
                 unwanted = [path for path in unwanted if path.stem in tenure.written]
             if unwanted:
-                sync_folder(self._folder)  # or a power cut could bring back a manifest that names them
-            (self._folder / _DRAFT).unlink(missing_ok=True)
+                system.sync_folder(self._folder)  # or a power cut could bring back a manifest that names them
+            system.delete(self._folder / _DRAFT)
+            clear_deleted(self._folder)
         tenure.written.clear()
         tenure.is_tidy = True
         return partial(self._delete, unwanted)
@@ -203,10 +203,11 @@ class FolderStore(Store):
         with self.lease(patience), self._reporting("write"):
             # If this is interrupted, the rest looks like an unfinished build, and can be dropped or built over.
             (self._folder / _UNFINISHED).touch()
-            (self._folder / _MANIFEST).unlink(missing_ok=True)
+            system.delete(self._folder / _MANIFEST)
             self.records.drop()
             self._delete(self._blob_files())
-            self._delete([*filter(_is_own, self._folder.iterdir())])
+            self._delete([self._folder / name for name in _OWN_FILES])
+            clear_deleted(self._folder)
         with suppress(OSError):  # it holds other files too
             self._folder.rmdir()
 
@@ -216,12 +217,12 @@ class FolderStore(Store):
         for path in map(self._path_of, keys):
             with suppress(FileNotFoundError):
                 if pinned_until is None or path.stat().st_mtime > pinned_until:
-                    path.unlink()
+                    system.delete(path)
 
     def _delete(self, paths: list[Path]) -> None:
         with self._reporting("write"):
             for path in paths:
-                path.unlink(missing_ok=True)
+                system.delete(path)
 
     def _pinned_until(self) -> float | None:
         """Return the time of the newest file that a pin may need, or None if there is no pin."""
@@ -258,4 +259,4 @@ def indexes_in(folder: Path) -> list[str]:
 
 
 def _is_own(path: Path) -> bool:
-    return path.name in _OWN_NAMES or bool(_BLOB_NAME.fullmatch(path.name))
+    return path.name in (RECORDS, *_OWN_FILES) or bool(_BLOB_NAME.fullmatch(path.name)) or is_deleted(path)

@@ -1,7 +1,6 @@
 """Thrift calls to one HBase table. Each has a timeout and is safe to repeat, so it is retried for a bounded time."""
 
 import json
-import os
 import re
 import time
 from collections.abc import Callable, Iterator, Mapping, Sequence
@@ -11,6 +10,7 @@ from functools import cache
 from importlib.resources import files
 from typing import Any, NamedTuple, TypeVar
 
+from lumberyard._util.forking import at_fork
 from lumberyard.errors import LocationError
 from lumberyard.store.hbase.address import Address
 from lumberyard.store.hbase.connection import Connection, Connections
@@ -60,7 +60,7 @@ def call_pool() -> ThreadPoolExecutor:
     return ThreadPoolExecutor(4 * CALLS_AT_ONCE, thread_name_prefix="lumberyard-hbase")
 
 
-os.register_at_fork(after_in_child=call_pool.cache_clear)
+at_fork(after_in_child=call_pool.cache_clear)
 
 
 class Client:

@@ -1,0 +1,16 @@
+"""Temporary files that are opened again by their names."""
+
+import tempfile
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
+from pathlib import Path
+
+
+@contextmanager
+def temporary_file(blocks: Iterable[bytes | memoryview]) -> Iterator[Path]:
+    """Yield the path of a file with this content. It is closed, or on Windows nothing else could open it."""
+    with tempfile.TemporaryDirectory() as folder:
+        path = Path(folder, "copy")
+        with path.open("xb") as file:
+            file.writelines(blocks)
+        yield path
