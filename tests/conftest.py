@@ -61,7 +61,7 @@ def quick_selection(items):
 @pytest.fixture(scope="session", autouse=True)
 def _compiled():
     ensure_compiled()
-    logging.getLogger("lumberyard.questions").disabled = True  # which test compiles a question is a matter of order
+    logging.getLogger("lumberyard.compiling").disabled = True  # which test compiles a question is a matter of order
 
 
 @pytest.fixture

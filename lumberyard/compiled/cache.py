@@ -9,37 +9,33 @@ import os
 import re
 import sys
 from collections.abc import Callable, Iterable
+from contextlib import suppress
 from functools import cache
 from pathlib import Path
 
 import numba
 import xxhash
 from llvmlite import binding
-from numba.core.caching import UserProvidedCacheLocator
 
 _PACKAGE = Path(__file__).parent.parent
 _IMPORT = re.compile(r"\nfrom (lumberyard[\w.]*) import (\([^)]*\)|.*)")
 
 
-class SharedLocator(UserProvidedCacheLocator):
-    """Has Numba file a module's machine code under its folder's name, and not under its whole path."""
+@cache
+def kernel_folders(module: str) -> list[Path]:
+    """Return the folders that may hold the machine code of a module's kernels. Only the last can be writable.
 
-    @classmethod
-    def get_suitable_cache_subpath(cls, py_file: str) -> str:
-        return Path(py_file).parent.name
+    It is called as the module is imported, since an upgrade may replace the files before a kernel first runs.
+    """
+    return _folders_for(kernel_sources(module))
 
 
 @cache
-def kernel_folder(module: str) -> Path | None:
-    """Return the folder for the machine code of one module's kernels, or None if no folder is writable."""
-    return _folder_for(kernel_sources(module))
-
-
-def warmup_folder(module: str) -> Path | None:
-    """Return a folder whose name changes whenever any kernel that a module imports must be compiled again."""
+def warmup_folders(module: str) -> list[Path]:
+    """Return such folders, whose name changes whenever any kernel that a module imports must be compiled again."""
     imported = _closure(_file_of(module), lambda path, name: True)
     kernel_files = filter(_has_kernels, imported)
-    return _folder_for({source for path in kernel_files for source in _closure(path, _is_compiled_in)})
+    return _folders_for({source for path in kernel_files for source in _closure(path, _is_compiled_in)})
 
 
 def kernel_sources(module: str) -> set[Path]:
@@ -72,7 +68,6 @@ def _closure(start: Path, is_followed: Callable[[Path, str], bool]) -> set[Path]
 @cache
 def _imports(path: Path) -> list[tuple[Path, str]]:
     """Return each name that a file imports from this package at its top level, with the file that it comes from."""
-
     imports = []
     for module, names in _IMPORT.findall(_text(path)):
         module_file = _file_of(module)
@@ -100,19 +95,20 @@ def _stamp(path: Path) -> str:
 
 @cache
 def _platform() -> str:
-    processor = numba.config.CPU_NAME, binding.get_host_cpu_name(), binding.get_host_cpu_features().flatten()
-    return repr((processor, numba.__version__, sys.version))
+    processor = binding.get_process_triple(), binding.get_host_cpu_name(), binding.get_host_cpu_features().flatten()
+    target = numba.config.CPU_NAME, numba.config.CPU_FEATURES, numba.config.ENABLE_AVX, numba.config.BOUNDSCHECK
+    return repr((processor, target, numba.__version__, sys.version))
 
 
-def _folder_for(sources: Iterable[Path]) -> Path | None:
+def _folders_for(sources: Iterable[Path]) -> list[Path]:
     name = xxhash.xxh3_64_hexdigest(repr((sorted(map(_stamp, sources)), _platform())).encode())
-    user_cache = os.environ.get("XDG_CACHE_HOME") or os.path.expanduser("~/.cache")  # noqa: PTH111
+    user_cache = os.getenv("XDG_CACHE_HOME") or os.getenv("LOCALAPPDATA") or os.path.expanduser("~/.cache")  # noqa: PTH111
+    folders = []
     for parent in filter(None, (numba.config.CACHE_DIR, user_cache, _PACKAGE / "__pycache__")):
         folder = Path(parent, "lumberyard", name)
-        try:
+        with suppress(OSError):
             folder.mkdir(parents=True, exist_ok=True)
-        except OSError:
-            continue
-        if os.access(folder, os.W_OK):
-            return folder
-    return None
+            folders.append(folder)
+            if os.access(folder, os.W_OK):
+                break
+    return folders

@@ -1,14 +1,15 @@
 """The decorators that compile a function."""
 
-import os
 from collections.abc import Callable
 from typing import Any, TypeVar, cast
 
 import numba
 from numba.core.compiler_lock import global_compiler_lock
 
+from lumberyard._util.forking import at_fork
 from lumberyard._util.interrupts import interrupts_between_passes
-from lumberyard.compiled.cache import SharedLocator, kernel_folder
+from lumberyard.compiled.cache import kernel_folders
+from lumberyard.compiled.machine_code import MachineCode
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 
@@ -16,7 +17,7 @@ Function = TypeVar("Function", bound=Callable[..., Any])
 _SETTINGS = {"error_model": "numpy", "no_cfunc_wrapper": True}
 
 # A fork waits for any thread that is compiling or loading a kernel, or the child could never do so itself.
-os.register_at_fork(
+at_fork(
     before=global_compiler_lock.acquire,
     after_in_parent=global_compiler_lock.release,
     after_in_child=global_compiler_lock.release,
@@ -25,16 +26,9 @@ os.register_at_fork(
 
 def kernel(function: Function) -> Function:
     """Compile a function that Python calls. It releases the GIL, and is compiled once on each machine."""
-    folder = kernel_folder(function.__module__)
-    # Numba reads these settings while it decorates. Other libraries get their own values back.
-    previous = numba.config.CACHE_DIR, numba.config.CACHE_LOCATOR_CLASSES
-    numba.config.CACHE_DIR = str(folder or "")
-    numba.config.CACHE_LOCATOR_CLASSES = f"{SharedLocator.__module__}.{SharedLocator.__name__}"
-    try:
-        dispatcher: Any = numba.njit(cache=folder is not None, nogil=True, **_SETTINGS)(function)
-    finally:
-        numba.config.CACHE_DIR, numba.config.CACHE_LOCATOR_CLASSES = previous
+    dispatcher: Any = numba.njit(nogil=True, **_SETTINGS)(function)
     if not numba.config.DISABLE_JIT:
+        dispatcher._cache = MachineCode(function, kernel_folders(function.__module__))
         dispatcher.compile = interrupts_between_passes()(dispatcher.compile)
     return cast(Function, dispatcher)
 

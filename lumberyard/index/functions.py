@@ -8,7 +8,6 @@ from lumberyard._util.times import Duration
 from lumberyard.encoding.basis import BasisKind
 from lumberyard.index.interface import Index, check_reading
 from lumberyard.index.stored import StoredIndex
-from lumberyard.index.warmup import ensure_compiled
 from lumberyard.numerics.bandpass import Band
 from lumberyard.readers import Data, ReadOptions, Survey, read_series
 from lumberyard.store import Location, Store, store_at
@@ -60,9 +59,7 @@ def build(
 
 def survey(data: Data, *, whole: bool = False, **reading: Any) -> Survey:
     """Read data as `build` would, and store nothing. The result has `outlines`, and `build` takes it as its data."""
-    surveyed = read_series(data, whole, ReadOptions(**reading))
-    ensure_compiled()
-    return surveyed
+    return read_series(data, whole, ReadOptions(**reading))
 
 
 def copy(
@@ -80,7 +77,6 @@ def copy(
 
 def check(location: Location, progress: ProgressCallback | None = None) -> list[str]:
     """Verify every checksum, summary and tree. Returns a sentence for each fault, even if the index does not open."""
-    ensure_compiled()
     return find_damage(store_at(location), progress)
 
 

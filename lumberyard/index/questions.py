@@ -26,7 +26,7 @@ from lumberyard.discovery.questions.options import (
 )
 from lumberyard.discovery.questions.windows import answer_discords, answer_motifs, answer_profile
 from lumberyard.discovery.regimes import answer_regimes
-from lumberyard.index.warmup import CompilerWatch
+from lumberyard.index.first_use import CompilerWatch
 from lumberyard.questions.answer import Answer
 from lumberyard.questions.question import Question
 from lumberyard.search.request.signature import with_keywords

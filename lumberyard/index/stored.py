@@ -62,15 +62,16 @@ class StoredIndex(Index):
         self._moving = ForkSafeLock()  # so that it never steps back to an earlier state
         self._writing = ForkSafeLock()
         self._page_service: Any = None
-        ensure_compiled()
 
     def _answer(self, question: Question) -> Answer:
         return answer_to(question, self._searcher)
 
     def _search(self, patterns: list[Pattern], options: Options) -> list[Matches]:
+        _spare_time_budget(options)
         return self._searcher.search(patterns, options)
 
     def _search_like(self, name: str, start: Moment, stop: Moment, options: Options) -> Matches:
+        _spare_time_budget(options)
         searcher = self._searcher
         return searcher.search_like(*searcher.snapshot.stretch(name, start, stop), options)
 
@@ -284,3 +285,9 @@ def _read_for(snapshot: Snapshot, data: Data, reading: dict[str, Any]) -> Survey
         snapshot.catalogue.singles,
         snapshot.settings.labels,
     )
+
+
+def _spare_time_budget(options: Options) -> None:
+    """Compile beforehand, if compiling on the way would use up the search's time."""
+    if options.time_budget is not None:
+        ensure_compiled()

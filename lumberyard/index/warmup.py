@@ -1,76 +1,77 @@
-"""Compiling every kernel at once, on first use, so that no later search stalls."""
+"""Compiling every kernel of the engine at once, so that no later search stalls."""
 
 import logging
-import tempfile
+import os
+import threading
 from contextlib import suppress
 from functools import cache
+from pathlib import Path
 
 import numpy as np
-from numba.core import event
 
 from lumberyard._util.interrupts import interruptible, interrupts_between_passes
 from lumberyard._util.threads import one_core
-from lumberyard.compiled.cache import warmup_folder
-from lumberyard.errors import LocationError
+from lumberyard.compiled.cache import warmup_folders
 from lumberyard.readers import Survey
 from lumberyard.search.request.options import Options
 from lumberyard.search.request.pattern import Pattern
 from lumberyard.search.searcher import Searcher
 from lumberyard.series import Series
 from lumberyard.snapshot.snapshot import Snapshot
-from lumberyard.store import store_at
 from lumberyard.store.manifest import Settings
+from lumberyard.store.memory import MemoryStore
 from lumberyard.write.build import build_index
 from lumberyard.write.ingest.points import Point, Points, plan_points
 
-_log = logging.getLogger("lumberyard")
+_log = logging.getLogger("lumberyard.compiling")
+_COMPLETE = "complete"  # a file that says that all the kernels are there
+
+has_begun = threading.Event()  # whether this process compiles them all itself
 
 
 @cache
 @interruptible
 def ensure_compiled() -> None:
-    """Compile the kernels, unless this machine's cache holds them already."""
-    folder = warmup_folder(__name__)
-    if folder is None:
-        _log.warning("Compiling as needed, in every run. Set NUMBA_CACHE_DIR to a writable folder to do it once.")
-    elif not (folder / "complete").exists():
-        _log.warning("Compiling for this machine. This happens once, and takes up to half a minute.")
-        # With the disk full, kernels are still compiled when they are needed.
-        with suppress(OSError, LocationError), tempfile.TemporaryDirectory(dir=folder) as location:
-            # The compiler's objects are also finalised between two kernels. Only the main thread hears Ctrl-C.
-            with interrupts_between_passes(), one_core():
-                run_every_kernel(location)
-            (folder / "complete").touch()
+    """Compile the kernels now, unless this machine's cache holds them already."""
+    if is_compiled():
+        return
+    has_begun.set()
+    announce_compiling()
+    # The compiler's objects are also finalised between two kernels. Only the main thread hears Ctrl-C.
+    with interrupts_between_passes(), one_core():
+        run_every_kernel()
+    if folder := writable_folder():
+        with suppress(OSError):
+            (folder / _COMPLETE).touch()
 
 
-class CompilerWatch(event.Listener):
-    """Notices when a question's own kernels are compiled, which is on their first use, and says so once."""
+def is_compiled() -> bool:
+    return any((folder / _COMPLETE).exists() for folder in warmup_folders(__name__))
 
-    def __init__(self) -> None:
-        self.has_compiled = False
 
-    def on_start(self, compilation: event.Event) -> None:
-        if compilation.data["dispatcher"].py_func.__module__.startswith("lumberyard."):
-            self.has_compiled = True
-            _announce_compiling()
-
-    def on_end(self, compilation: event.Event) -> None:
-        pass
+def writable_folder() -> Path | None:
+    """Return the folder for notes on this version's kernels, or None if machine code cannot be saved."""
+    return next((folder for folder in warmup_folders(__name__) if os.access(folder, os.W_OK)), None)
 
 
 @cache
-def _announce_compiling() -> None:
-    _log.getChild("questions").warning("Compiling what this question needs. That happens once on each machine.")
+def announce_compiling() -> None:
+    once = "Compiling what this needs. That happens once on each machine, and takes some seconds."
+    always = "Compiling what this needs, in every run. Set NUMBA_CACHE_DIR to a writable folder to do it once."
+    _log.warning(once if writable_folder() else always)
 
 
-def run_every_kernel(location: str) -> None:
-    """Build and search two small indexes at this location, with data that calls each kernel once."""
-    store = store_at(location)
+def run_every_kernel() -> None:
+    """Build and search small indexes, with data that calls each kernel once."""
+    store = MemoryStore()
     walk = np.random.default_rng(0).standard_normal(20_000).cumsum()
+    # Every search ends in these kernels. They come first, while a first use in another process is busy with its own.
+    build_index(store, Survey([Series("walk", walk[:20])]), Settings(()))
+    Searcher(Snapshot.newest(store)).search([Pattern(walk[:8])], Options(k=1))
     ramp = np.arange(20_000) + 1e-3 * walk  # too even for float32
     events = Series("events", walk[:99], np.arange(99) ** 2)
     series = [Series("walk", walk, np.arange(len(walk))), Series("ramp", ramp), events]
-    build_index(store, Survey(series), Settings((32,)))
+    build_index(store, Survey(series), Settings((32,)), overwrite=True)
     searcher = Searcher(Snapshot.newest(store))
     plan_points(searcher.snapshot, Points.of(Point(name, 0, 0.0) for name in "abcd"))
     searcher.search([*map(Pattern, (walk[:32], walk[:8], walk[:400], np.zeros(8)))], Options(k=1))

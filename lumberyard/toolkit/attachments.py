@@ -10,7 +10,6 @@ from lumberyard._util.intervals import count_up
 from lumberyard._util.progress import ProgressCallback
 from lumberyard.errors import LocationError
 from lumberyard.index import Index
-from lumberyard.index.warmup import ensure_compiled
 from lumberyard.readers import Survey
 from lumberyard.series import Series
 from lumberyard.store import Location, Pages, Traffic, store_at
@@ -48,7 +47,6 @@ def build_with_attachment(
     """
     store = store_at(location)
     surveyed = Survey([Series(name, values) for name, values in series.items()])
-    ensure_compiled()
     settings = build.with_page_size_for(store, build.choose_settings(surveyed, windows, False, "fitted"))
 
     def attach() -> Attachment:

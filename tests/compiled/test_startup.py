@@ -3,7 +3,7 @@
 import pytest
 from helpers import python
 
-from lumberyard.compiled.cache import kernel_folder, kernel_sources
+from lumberyard.compiled.cache import kernel_folders, kernel_sources
 
 
 def test_help_imports_nothing_heavy():
@@ -11,22 +11,22 @@ def test_help_imports_nothing_heavy():
 
 
 @pytest.mark.slow
-def test_the_warmup_compiles_every_kernel_with_every_signature_in_use(tmp_path):
+def test_the_warmup_compiles_every_kernel_with_every_signature_in_use():
     script = """
-import gc, sys, numba, lumberyard.index.warmup, lumberyard.index
-lumberyard.index.warmup.run_every_kernel(sys.argv[1])
+import gc, numba, lumberyard.index.warmup, lumberyard.index
+lumberyard.index.warmup.run_every_kernel()
 for kernel in gc.get_objects():
     if isinstance(kernel, numba.core.dispatcher.Dispatcher) and kernel.targetoptions.get("nogil"):
         print(kernel.__name__, kernel.__module__, len(kernel.signatures))
 """
-    kernels = [line.split() for line in python(script, tmp_path).stdout.splitlines()]
+    kernels = [line.split() for line in python(script).stdout.splitlines()]
     # Those of the other questions compile when one is first asked, since many indexes are only searched.
     kernels = [one for one in kernels if one[1].split(".")[1] not in ("discovery", "detection", "correlation")]
     only_kernels_call = {"sorted_by", "load_tile"}
     assert {name for name, _, count in kernels if count == "0"} <= only_kernels_call
     for name, module, count in kernels:
         if name not in only_kernels_call:
-            assert len(list(kernel_folder(module).rglob(f"*.{name}-*.nbc"))) == int(count), name
+            assert len(list(kernel_folders(module)[-1].glob(f"*.{name}-*.code"))) == int(count), name
 
 
 def test_machine_code_goes_out_of_date_with_all_that_is_compiled_into_it():
@@ -40,7 +40,7 @@ def test_machine_code_goes_out_of_date_with_all_that_is_compiled_into_it():
 
 
 def test_machine_code_goes_to_the_first_writable_place(tmp_path):
-    script = "from lumberyard.compiled.cache import kernel_folder; print(kernel_folder('lumberyard.tree.routes'))"
+    script = "from lumberyard.compiled.cache import kernel_folders; print(*kernel_folders('lumberyard.tree.routes'))"
     (tmp_path / "file").touch()
     places = {"NUMBA_CACHE_DIR": str(tmp_path / "file" / "numba"), "XDG_CACHE_HOME": str(tmp_path / "user")}
     assert python(script, **places).stdout.startswith(str(tmp_path / "user" / "lumberyard"))
