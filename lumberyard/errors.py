@@ -1,8 +1,24 @@
 """Every error that a user can cause. Each message gives the cause and the remedy."""
 
+import re
+
+# The password in user:password@host or in password=..., but not in C:\\a@b or in a series such as job:up{mail=a@b}.
+_PASSWORD = re.compile(
+    r"""((?<![^\s'"/(])[\w.%+-]{0,99}:(?![/\\]|[\w:]{0,99}\{\w+=))\S{1,999}(?=@)|(\b(?:password|pwd)=)[^\s'"&;]+""",
+    re.I,
+)
+
+
+def without_passwords(message: str) -> str:
+    """Return a message with stars for any password in it. Users give servers' addresses where other text is due."""
+    return _PASSWORD.sub(r"\1\2***", message)
+
 
 class LumberyardError(Exception):
     """The base of all errors that Lumberyard raises on purpose."""
+
+    def __init__(self, *args: object) -> None:
+        super().__init__(*(without_passwords(one) if isinstance(one, str) else one for one in args))
 
 
 class InputError(LumberyardError, ValueError):

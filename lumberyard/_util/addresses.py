@@ -1,6 +1,7 @@
 """Addresses of other servers, whose credentials must reach no index, log or error."""
 
 import base64
+import os
 import re
 from collections.abc import Collection
 from contextlib import suppress
@@ -10,6 +11,12 @@ from lumberyard.errors import InputError
 
 _HOST = re.compile(r"([\w.%-]*|\[[\w:.%]+\])(:\d{1,5})?")
 _SHORTEST_SECRET = 8  # of a parameter's value. Shorter ones, such as "1", would blot out innocent words.
+_LOGIN = re.compile(r"(?![a-z]:[\\/])/*[^/\\:]*:.*@|.*\b(password|pwd)=", re.IGNORECASE | re.DOTALL)
+
+
+def is_mistaken_for_path(text: str) -> bool:
+    """Return whether what was given as a path is rather a login, such as user:password@host, and must not be shown."""
+    return bool(_LOGIN.match(text)) and not os.path.lexists(text)
 
 
 class Address:

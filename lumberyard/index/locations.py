@@ -2,7 +2,6 @@
 
 import os
 from collections.abc import Iterable
-from pathlib import Path
 
 from lumberyard.encoding.basis import BasisKind
 from lumberyard.errors import DamagedIndexError, LocationError
@@ -11,7 +10,7 @@ from lumberyard.index.stored import StoredIndex
 from lumberyard.snapshot.description import Info, describe
 from lumberyard.snapshot.snapshot import Snapshot
 from lumberyard.snapshot.space import Space, space_of
-from lumberyard.store import Location, Store, store_at
+from lumberyard.store import Location, Store, folder_at, store_at
 from lumberyard.store.folder.store import indexes_in
 from lumberyard.store.manifest import Manifest
 from lumberyard.write import transaction
@@ -42,9 +41,7 @@ def list_indexes(place: str | os.PathLike[str]) -> list[str]:
         from lumberyard.store.hbase.store import indexes_at
 
         return indexes_at(text)
-    if not text or "://" in text:
-        raise LocationError(f"Cannot list {text.partition('://')[0]}://. Give a folder, or hbase://host:port.")
-    return indexes_in(Path(text))
+    return indexes_in(folder_at(text, "hbase://host:port"))
 
 
 def info_at(location: Location) -> Info:

@@ -67,17 +67,14 @@ class Address:
 
     @classmethod
     def parse(cls, location: str, has_table: bool = True) -> "Address":
+        if "@" in location.partition("?")[0] or re.search(r"//[^/]*:[^/]*@", location):
+            raise LocationError("An HBase location takes no user or password. Write hbase://host:port/name.")
         try:
             parts = urlsplit(location)
             host = parts.hostname
             port = parts.port or 9090
             table = parts.path.strip("/")
-            if (
-                not host
-                or parts.username
-                or parts.fragment
-                or not (_TABLE.fullmatch(table) if has_table else not table)
-            ):
+            if not host or parts.fragment or not (_TABLE.fullmatch(table) if has_table else not table):
                 raise ValueError
         except ValueError:
             form = "hbase://host:port/name, with a name of letters, digits, '_', '-' and '.'"
