@@ -1,7 +1,9 @@
-"""Tags, such as dc=d1: reading them from a series' name, and the conditions on them that `where` takes."""
+"""Tags, such as dc=d1: writing them in a series' name, reading them from it, and the conditions on them that `where` takes."""
 
+import json
 import re
 from collections.abc import Iterable, Mapping
+from contextlib import suppress
 from typing import Any
 
 from lumberyard._util.checks import is_number
@@ -14,6 +16,21 @@ METRIC_KEY = "__name__"  # as in Prometheus: the tag whose value is cpu, in cpu{
 
 _BEFORE_A_KEY = re.compile(r",(?=[^,=]+=)")  # a value may hold commas too
 _AND = re.compile(r"\sand\s(?=[^,=]+=)")
+_QUOTED = r'"(?:[^"\\]|\\.)*"'
+_TAG = re.compile(rf"\s*({_QUOTED}|[^=]*?)\s*=({_QUOTED}|.*?)(?:,(?=\s*{_QUOTED}=|[^,=]+=)|\Z)", re.DOTALL)
+# What would be read back as something else, were it not quoted.
+_ODD_KEY = re.compile(r'[,="]|^\s|\s$|^$')
+_ODD_VALUE = re.compile(r'^"|,\s*"|,[^,=]+=')
+
+
+def metric_name(metric: str, tags: Mapping[str, Any]) -> str:
+    """Return the name of a metric's series, such as cpu{host=a,mode=idle}, from which `tags_in_name` reads it back."""
+    if tags and "{" in metric:
+        return metric_name("", {**tags, METRIC_KEY: metric})
+    pairs = ",".join(
+        f"{_quoted_if(_ODD_KEY, key)}={_quoted_if(_ODD_VALUE, str(value))}" for key, value in sorted(tags.items())
+    )
+    return f"{metric}{{{pairs}}}" if pairs else metric
 
 
 def tags_in_name(name: str) -> Tags:
@@ -21,13 +38,24 @@ def tags_in_name(name: str) -> Tags:
     metric, _, pairs = name.partition("{")
     if not pairs.endswith("}") or "=" not in pairs:
         return ()
-    parts = (pair.partition("=") for pair in _BEFORE_A_KEY.split(pairs[:-1]))
-    return (METRIC_KEY, metric), *((key.strip(), _unquoted(value)) for key, _, value in parts)
+    if '"' in pairs or not metric:
+        tags = {_unquoted(key): _unquoted(value) for key, value in _TAG.findall(pairs[:-1])}
+        return (METRIC_KEY, tags.pop(METRIC_KEY, metric)), *tags.items()
+    parts = (pair.partition("=") for pair in _BEFORE_A_KEY.split(pairs[:-1]))  # which is twice as quick
+    return (METRIC_KEY, metric), *((key.strip(), value) for key, _, value in parts)
+
+
+def _quoted_if(odd: re.Pattern[str], text: str) -> str:
+    return json.dumps(text, ensure_ascii=False) if odd.search(text) else text
 
 
 def _unquoted(value: str) -> str:
-    """Return a value without the quotes in which Prometheus prints it."""
-    return value[1:-1] if len(value) > 1 and value[0] == value[-1] == '"' else value
+    """Return a value without the quotes and escapes with which Prometheus prints it."""
+    if not (len(value) > 1 and value[0] == value[-1] == '"'):
+        return value
+    with suppress(ValueError):
+        return json.loads(value, strict=False)
+    return value[1:-1]
 
 
 class Where(dict[str, tuple[str, ...]]):

@@ -1,7 +1,6 @@
-"""Naming series by their tags and labels."""
+"""The labels by which files' series are told apart."""
 
 from collections.abc import Mapping
-from typing import Any
 
 # A label is a word that holds for a whole file (see tables/naming/labels.py). If files differ in it, it is one of:
 NAMES_SERIES = ""
@@ -21,9 +20,3 @@ def settled_label(seen: set[str]) -> str:
 def settled_labels(labels: Mapping[str, set[str]]) -> dict[str, str]:
     """Return the labels that an index remembers."""
     return {label: word for label, seen in labels.items() if (word := settled_label(seen)) != VARIES}
-
-
-def metric_name(metric: str, tags: Mapping[str, Any]) -> str:
-    """Return the name of a metric's series, such as cpu{host=a,mode=idle}."""
-    pairs = ",".join(f"{key}={value}" for key, value in sorted(tags.items()))
-    return f"{metric}{{{pairs}}}" if pairs else metric

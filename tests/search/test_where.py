@@ -10,9 +10,8 @@ from helpers import TINY
 
 import lumberyard
 from lumberyard import InputError
-from lumberyard.readers.tags import metric_name
 from lumberyard.snapshot.catalogue import schema, tags
-from lumberyard.tags import Where, tags_in_name
+from lumberyard.tags import Where, metric_name, tags_in_name
 from lumberyard.write.ingest.points import Point
 
 PATTERN = np.array([0.0, 1, 3, 2])
@@ -43,6 +42,7 @@ def metrics(tmp_path):
         ("cpu{dc=d1,host=a}", {"__name__": "cpu", "dc": "d1", "host": "a"}),
         ('up{job="node", path="/a,b"}', {"__name__": "up", "job": "node", "path": "/a,b"}),
         ("get{path=/users/{id},query=a=b}", {"__name__": "get", "path": "/users/{id}", "query": "a=b"}),
+        (r'get{query="a,b=\"c\"",to="x"}', {"__name__": "get", "query": 'a,b="c"', "to": "x"}),
         ("cpu", {}),
         ("set{a,b}", {}),
         ("cpu{dc=d1} (2)", {}),
@@ -50,6 +50,24 @@ def metrics(tmp_path):
 )
 def test_tags_are_read_from_names(name, expected):
     assert dict(tags_in_name(name)) == expected
+
+
+def test_any_tags_are_read_back_from_their_name(random):
+    def text():
+        return "".join(random.choice([*'ab,="\\{} \né'], random.integers(6)))
+
+    for _ in range(3000):
+        metric = text()
+        tags = {text(): text() for _ in range(random.integers(1, 4))}
+        assert dict(tags_in_name(metric_name(metric, tags))) == {"__name__": metric, **tags}
+    assert metric_name("get", {"path": "/a,b", "query": "a=b"}) == "get{path=/a,b,query=a=b}"
+
+
+def test_put_lines_are_named_as_other_points_are(tmp_path):
+    (tmp_path / "points.txt").write_text("put m 1700000000 1 a=1,b=2\nput m 1700000000 2 b=2 a=1\n")
+    index = lumberyard.build(None, tmp_path / "points.txt", [])
+    assert {info.name for info in index.series()} == {'m{a="1,b=2"}', "m{a=1,b=2}"}
+    assert [info.name for info in index.series(where={"a": "1,b=2"})] == ['m{a="1,b=2"}']
 
 
 @pytest.mark.parametrize(

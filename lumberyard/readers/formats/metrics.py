@@ -3,6 +3,7 @@
 import json
 from collections.abc import Iterator
 from dataclasses import replace
+from functools import lru_cache
 from typing import Any
 
 import numpy as np
@@ -12,8 +13,8 @@ from lumberyard.readers.source import Source
 from lumberyard.readers.tables.columns import columns_in
 from lumberyard.readers.tables.table import Table, read_table
 from lumberyard.readers.tables.text import line_batches, open_text
-from lumberyard.readers.tags import metric_name
 from lumberyard.series import Series
+from lumberyard.tags import metric_name
 
 _PUT = r"^\s*(?:put\s+)?(?<metric>\S+)\s+(?<time>\d+(?:\.\d+)?)\s+(?<value>\S+)(?<tags>(?:\s+[^\s=]+=\S+)*)\s*$"
 
@@ -64,9 +65,9 @@ def read_opentsdb(source: Source) -> Iterator[Series]:
                     f"cannot read {bad_rows['text'][0][:60]!r}. Write: put METRIC TIME VALUE TAG=VALUE...",
                     bad_rows["line"][0],
                 )
-            tags = pl.col("tags").str.extract_all(r"\S+").list.eval(pl.element().str.replace("=", "\0")).list.sort()
-            pairs = tags.list.join(",").str.replace_all("\0", "=", literal=True)
-            name = pl.when(pairs == "").then("metric").otherwise(pl.col("metric") + "{" + pairs + "}")
+            written = rows["metric"] + rows["tags"]
+            distinct = written.unique()
+            name = written.replace_strict(distinct, [*map(_name_in_line, distinct)], return_dtype=pl.String)
             number = pl.col("time").cast(pl.Float64)  # as in OpenTSDB, more than 32 bits are milliseconds
             time = pl.when(number < 2**32).then(number * 1000).otherwise(number).round().cast(pl.Int64)
             yield rows.select(name.alias("0"), time.alias("1"), pl.col("value").alias("2"), "line")
@@ -76,3 +77,9 @@ def read_opentsdb(source: Source) -> Iterator[Series]:
     table = Table(columns_in(source, head, ["series", "time", "value"]), batches, has_header=True)
     all_series = read_table(source, table, replace(source.options, **roles))  # type: ignore[arg-type]
     return (replace(series, omits_repeats=True) for series in all_series)
+
+
+@lru_cache(maxsize=1 << 17)
+def _name_in_line(metric_and_tags: str) -> str:
+    metric, *pairs = metric_and_tags.split()
+    return metric_name(metric, dict(pair.partition("=")[::2] for pair in pairs))

@@ -12,8 +12,7 @@ from lumberyard._util.arrays import Bytes, Floats, Ints
 from lumberyard._util.times import UNITS
 from lumberyard.compiled.jit import helper, kernel
 from lumberyard.errors import InputError
-from lumberyard.readers.tags import metric_name
-from lumberyard.tags import METRIC_KEY
+from lumberyard.tags import METRIC_KEY, metric_name
 from lumberyard.timing.clock import LATEST
 
 _VARINT, _FIXED64, _BYTES, _FIXED32 = 0, 1, 2, 5  # the wire types

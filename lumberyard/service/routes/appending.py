@@ -14,12 +14,12 @@ from lumberyard._util.times import exact_rate, nanoseconds, zone_named
 from lumberyard.errors import InputError
 from lumberyard.index import StoredIndex
 from lumberyard.readers import ReadOptions
-from lumberyard.readers.tags import metric_name
 from lumberyard.series import Series
 from lumberyard.service.execution.writer import Writer
 from lumberyard.service.routes.bodies import post
 from lumberyard.service.routes.models import AppendRequest, NewSamples, Point, Samples
 from lumberyard.service.routes.replies import json_reply
+from lumberyard.tags import metric_name
 from lumberyard.write.ingest import points as library
 
 
