@@ -3,6 +3,7 @@
 from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import NamedTuple
+from weakref import WeakKeyDictionary
 
 import numpy as np
 
@@ -82,7 +83,17 @@ class Node(NamedTuple):
     is_leaf: bool
 
 
+_INFOS = WeakKeyDictionary[Snapshot, Info]()
+
+
 def describe(snapshot: Snapshot) -> Info:
+    """Return a state's info. That takes all its segments' records, and watches keep asking, so it is remembered."""
+    if snapshot not in _INFOS:
+        _INFOS[snapshot] = _info_of(snapshot)
+    return _INFOS[snapshot]
+
+
+def _info_of(snapshot: Snapshot) -> Info:
     manifest = snapshot.manifest
     settings = snapshot.settings
     sample_bytes = sum(record.length * np.dtype(record.dtype).itemsize for record in manifest.segments)

@@ -1,8 +1,6 @@
 """The routes that describe the index and return its samples."""
 
 import io
-from dataclasses import asdict
-from functools import lru_cache
 from typing import Annotated, Any, Literal
 
 import numpy as np
@@ -31,14 +29,10 @@ def add_browsing_routes(router: APIRouter, index: StoredIndex, scheduler: Schedu
     def stretch(name: str, start: str | None, stop: str | None) -> range:
         return index.stretch(name, *(None if end is None else as_moment(end) for end in (start, stop)))
 
-    @lru_cache(maxsize=1)  # a watch asks ten times a second, and counting many series takes a while
-    def info_at(version: str) -> dict[str, Any]:
-        return {**asdict(index.info()), "version": version, "writable": config.writable}
-
     @router.get("/info")
     async def info() -> Response:
         """What the index holds. Its `version` changes when it does."""
-        return await scheduler.run(lambda: json_reply(info_at(index.version)))
+        return await scheduler.run(lambda: json_reply(info_of(index, config)))
 
     @router.get("/series")
     async def series(
@@ -134,6 +128,11 @@ def add_browsing_routes(router: APIRouter, index: StoredIndex, scheduler: Schedu
             return json_reply({"anchors": np.ascontiguousarray(timeline.anchors(column, ends)[1:])})
 
         return await scheduler.run(read)
+
+
+def info_of(index: StoredIndex, config: Config) -> dict[str, Any]:
+    version = index.version  # first, so that the info is never older than its version
+    return {**vars(index.info()), "version": version, "writable": config.writable}
 
 
 def _described(series: SeriesInfo) -> dict[str, Any]:

@@ -15,6 +15,7 @@ from lumberyard.index.questions import HANDLERS
 from lumberyard.search.request.options import Options
 from lumberyard.service.execution.scheduler import Scheduler
 from lumberyard.service.limits import Config
+from lumberyard.service.routes.browsing import info_of
 from lumberyard.service.routes.replies import json_reply
 from lumberyard.snapshot.envelope import envelope_of
 from lumberyard.snapshot.names import NameFinder
@@ -33,7 +34,6 @@ _ROUNDING = 500  # nanoseconds, that a date may have lost as a number in JavaScr
 def add_page_routes(router: APIRouter, index: StoredIndex, scheduler: Scheduler, config: Config) -> None:
     declarations = {"search": Options} | {handler.name: question for question, handler in HANDLERS.items()}
     constants = {
-        "writable": config.writable,
         "limits": {
             "pattern": config.max_pattern,
             "matches": config.max_matches,
@@ -46,10 +46,6 @@ def add_page_routes(router: APIRouter, index: StoredIndex, scheduler: Scheduler,
         },
     }
 
-    @lru_cache(maxsize=1)
-    def info_at(version: str) -> dict[str, Any]:
-        return {**vars(index.info()), "version": version, **constants}
-
     @lru_cache(maxsize=1)  # most appends add no series, so this outlives them
     def finder_for(next_id: int, series: int) -> NameFinder:
         return NameFinder(index.snapshot.catalogue)
@@ -61,12 +57,12 @@ def add_page_routes(router: APIRouter, index: StoredIndex, scheduler: Scheduler,
     @router.get("/page/info", include_in_schema=False)
     async def info() -> Response:
         """What /info has, with the service's limits and the command line's flags."""
-        return await scheduler.run(lambda: json_reply(info_at(index.version)))
+        return await scheduler.run(lambda: json_reply(info_of(index, config) | constants))
 
     @router.get("/page/names", include_in_schema=False)
     async def names(text: str = "") -> Response:
         def find() -> Response:
-            finder = finder_for(index.snapshot.manifest.next_id, info_at(index.version)["series"])
+            finder = finder_for(index.snapshot.manifest.next_id, index.snapshot.catalogue.count)
             found = finder.find(text, _LISTED_NAMES)
             return json_reply({"names": found.names, "count": found.total})
 
