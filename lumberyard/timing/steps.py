@@ -14,6 +14,8 @@ SETTLED = 32  # samples. A shorter series may yet get another clock, so it keeps
 GAP_STEPS = 10  # median steps: an irregular series' `max_gap`, unless it is given one
 
 _REGULAR_SHARE = 0.9  # of the steps must be equal in a regular series
+_FEW_STEPS = 100
+_STRAY_SHARE = 0.1  # of a step
 _MICROSECOND = 1000
 _LONGEST = 2**63 - 1  # nanoseconds, which is 292 years
 
@@ -38,7 +40,7 @@ def clock_for(times: Values, rate: Fraction | None = None, max_gap: int | None =
     unit = _unit_written(forward, first, middle)
     is_equal = _equal_steps(steps, middle, unit)
     equal = steps[is_equal]
-    if len(equal) < _REGULAR_SHARE * len(steps):
+    if len(equal) + _steps_beside_strays(steps, is_equal, middle) < _REGULAR_SHARE * len(steps):
         longest_step = max_gap or min(GAP_STEPS * (lower + middle) // 2, 2**62)
         return Clock.of(_rate_of(middle), first)._replace(max_gap=longest_step)
     if not np.count_nonzero(equal != middle):
@@ -84,6 +86,25 @@ def _equal_steps(steps: Ints, typical: int, unit: int) -> Array:
         return steps == typical
     lower, upper = ((steps >= low) & (steps - unit <= low) for low in (typical - unit, typical))
     return lower | upper if typical >= 100 * unit else max(lower, upper, key=np.count_nonzero)
+
+
+def _steps_beside_strays(steps: Ints, is_equal: Array, typical: int) -> int:
+    """Count the steps to and from rows that are a little off a short series' grid, as a late scrape is.
+
+    A long series shows how rare those are. In a short one, two of them by chance would decide that it is irregular.
+    """
+    if len(steps) >= _FEW_STEPS or is_equal.all():
+        return 0
+    count = run = error = 0
+    for step in np.where(is_equal, typical, steps).tolist():
+        error += step - typical
+        run += 1
+        if step == typical or abs(error) > _STRAY_SHARE * typical:  # the grid itself has moved
+            run = error = 0
+        elif not error:
+            count += run
+            run = 0
+    return count
 
 
 def _simplest(step: Fraction, error: Fraction) -> Fraction:

@@ -86,6 +86,33 @@ def test_points(both_ways, random, omits_repeats):
     assert sum(in_bulk) > offered / 2
 
 
+@pytest.mark.parametrize("at_once", [1, 40])
+def test_a_few_late_or_missed_first_scrapes_leave_a_series_regular(both_ways, random, at_once):
+    change, indexes, _ = both_ways
+    delays = [
+        {},
+        {0: 0.003},
+        {0: 8},
+        {0: -15},
+        {0: -15, 1: -15},
+        {3: 0.004, 20: 0.003},
+        {5: 0.203, 6: 0.1, 9: 1, 30: 1},
+    ]
+    delays += [dict(enumerate(random.random(40)))]
+    names = [f"up{{job={number}}}" for number in range(len(delays) * 3)]
+    seconds = np.array([[15 * row + delay.get(row, 0) for row in range(40)] for delay in delays] * 3)
+    times = START + np.rint(seconds * 1000).astype(int) * 10**6
+    for first in range(0, 40, at_once):
+        sent = times[:, first : first + at_once].ravel()
+        points = Points(names, np.arange(len(names)).repeat(at_once), sent, random.random(len(sent)), False)
+        change(lambda index, points=points: index.append_points(points))
+    assert contents(indexes[0]) == contents(indexes[1])
+    for name, own_times, delay in zip(names, times, delays, strict=False):
+        timeline = indexes[0].series_info(name).timeline
+        assert timeline.clock.is_regular == (len(delay) < 40)
+        assert timeline.times_of(np.flatnonzero(np.isfinite(indexes[0].read(name)))).tolist() == own_times.tolist()
+
+
 def test_surveys(both_ways, random):
     change, indexes, in_bulk = both_ways
     names = list("abcdef")

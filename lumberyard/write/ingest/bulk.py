@@ -28,7 +28,7 @@ from lumberyard.write.blobs.pieces import Bundle
 from lumberyard.write.ingest.batch import Batch
 from lumberyard.write.ingest.stored import last_values
 from lumberyard.write.ingest.strays import horizon_now
-from lumberyard.write.ingest.young import is_young, revise_young_clocks, suits_young
+from lumberyard.write.ingest.young import finds_skipped_steps, is_young, revise_young_clocks, suits_young
 
 FEWEST_SERIES = 4  # fewer are planned as quickly one by one
 _EARLIEST = -36_500 * DAY  # so that the difference of two times fits 64 bits
@@ -145,7 +145,8 @@ def _goes_on(snapshot: Snapshot, batch: Batch, fields: Array) -> Array:
             is_hole &= ~_are_repeats(snapshot, batch, fields, is_hole)
 
     is_steady = np.where(is_young(fields), suits_young(batch, fields, elapsed), batch.in_all_rows(~is_odd | is_hole))
-    return is_steady & batch.in_all_rows(is_usual) & ((fields["samples"] > 0) | is_new) & ~fields["holds"]
+    goes_on = is_steady & batch.in_all_rows(is_usual) & ((fields["samples"] > 0) | is_new) & ~fields["holds"]
+    return goes_on & ~finds_skipped_steps(snapshot, batch, fields, goes_on & has_rows)
 
 
 def _are_repeats(snapshot: Snapshot, batch: Batch, fields: Array, is_asked: Array) -> Array:
