@@ -7,7 +7,9 @@ A change writes new shelves along the paths to the records that it touches, and 
 
 import json
 import zlib
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from contextvars import ContextVar
 from dataclasses import dataclass, field
 from functools import cached_property
 from itertools import chain, compress
@@ -29,6 +31,8 @@ _FEW = 2  # segments, which need no shelf even if they are full
 WriteShelf = Callable[[Bytes], Blob]
 Entry = Any  # a `Shelf` or a `SegmentRecord`. Both have `boxes` and `reach`.
 
+_remembered = ContextVar[dict[Blob, tuple[Entry, ...]]]("remembered")
+
 
 @dataclass(eq=False)
 class Shelf:
@@ -40,6 +44,8 @@ class Shelf:
     reach: int
     boxes: tuple[Box, ...]
     entries: tuple[Entry, ...] = field(default=(), repr=False)
+    # In a root, once they are asked for: the records under it, each with its position, by their keys.
+    by_key: dict[str, tuple[int, SegmentRecord]] | None = field(default=None, repr=False)
 
     @classmethod
     def of(cls, entries: Sequence[Entry]) -> "Shelf":
@@ -64,15 +70,31 @@ class Shelf:
                     shelf.save(write)
             text = json.dumps([entry.to_json() for entry in self.entries])
             self.blob = write(np.frombuffer(zlib.compress(text.encode()), np.uint8))
+            _remembered.get({})[self.blob] = self.entries
+
+
+@contextmanager
+def remembering_shelves() -> Iterator[None]:
+    """During the block, this thread reads no shelf that it has read or written in it, whichever manifest names it."""
+    token = _remembered.set({})
+    try:
+        yield
+    finally:
+        _remembered.reset(token)
 
 
 def read_shelves(store: Store, shelves: Iterable[Shelf], traffic: Traffic) -> None:
     """Give the shelves their entries, in one round trip."""
-    unread = [(shelf, store.open(shelf.blob)) for shelf in shelves if shelf.blob and not shelf.entries]
+    remembered = _remembered.get({})
+    unread = []
+    for shelf in shelves:
+        if shelf.blob and not shelf.entries:
+            shelf.entries = remembered.get(shelf.blob, ())
+            unread += [] if shelf.entries else [(shelf, store.open(shelf.blob))]
     require_together([(pages, slice(None)) for _, pages in unread], traffic)
     for shelf, pages in unread:
         parse = Shelf.from_json if shelf.height else SegmentRecord.from_json
-        shelf.entries = tuple(map(parse, json.loads(zlib.decompress(pages.data.data))))
+        shelf.entries = remembered[pages.blob] = tuple(map(parse, json.loads(zlib.decompress(pages.data.data))))
 
 
 def blobs_only_under(store: Store, first: Shelf | None, second: Shelf | None) -> tuple[set[Blob], set[Blob]]:
@@ -178,6 +200,15 @@ class SegmentList(Sequence[SegmentRecord]):
         while entries and isinstance(entries[0], Shelf):
             entries = self._entries_of(_touching(entries, boxes), traffic)
         return _touching([*entries, *self.recent], boxes)
+
+    def with_keys(self, keys: Collection[str]) -> list[SegmentRecord]:
+        """Return, in order, the records whose samples have these keys. Only a root's first call reads all shelves."""
+        shelved = []
+        if root := self.root:
+            if root.by_key is None:
+                root.by_key = {one.samples.key: (number, one) for number, one in enumerate(self[: root.count])}
+            shelved = [record for _, record in sorted(filter(None, map(root.by_key.get, keys)))]
+        return [*shelved, *(record for record in self.recent if record.samples.key in keys)]
 
     def shelves(self) -> Iterator[Shelf]:
         level = [self.root] if self.root else []

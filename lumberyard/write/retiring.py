@@ -6,8 +6,11 @@ from typing import Any
 
 from lumberyard.errors import DamagedIndexError
 from lumberyard.store import Blob, Store
+from lumberyard.store.base import Tenure
 from lumberyard.store.manifest import Manifest, load_manifest
 from lumberyard.store.shelves import Shelf, blobs_only_under
+
+_FEW_BLOBS = 100  # are deleted under the lease. A sweep takes longer to find them, but deletes them after the lease.
 
 
 def retire_shelves(store: Store, old: Manifest, new: Manifest) -> set[Blob]:
@@ -19,14 +22,17 @@ def retire_shelves(store: Store, old: Manifest, new: Manifest) -> set[Blob]:
     return blobs_only_under(store, root, new.segment_list.root)[0] if must_wait else set()
 
 
-def release_shelves(store: Store) -> None:
-    """Delete what only those retired roots name that nobody holds. This needs the lease."""
+def release_shelves(store: Store, tenure: Tenure) -> None:
+    """Delete what only those retired roots name that nobody holds. Many blobs are left to a sweep, which must follow."""
     retired = store.holds.retired()
     held = {key: root for key, root in retired.items() if store.holds.is_held(key)}
     if len(held) < len(retired):
         manifest = load_manifest(store)
         freed = _keys_only_under(store, [root for key, root in retired.items() if key not in held], manifest)
-        store.holds.release(held, freed - _keys_only_under(store, held.values(), manifest))
+        freed -= _keys_only_under(store, held.values(), manifest)
+        is_quick = len(freed) <= _FEW_BLOBS
+        tenure.is_tidy &= is_quick
+        store.holds.release(held, freed if is_quick else set())
 
 
 def retired_keys(store: Store, manifest: Manifest) -> set[str]:

@@ -57,7 +57,7 @@ def transaction(store: Store, patience: float = 0) -> Iterator[Tenure]:
                 yield tenure
             finally:
                 with suppress(LumberyardError):
-                    release_shelves(store)
+                    release_shelves(store, tenure)
                     delete_leftovers = _sweep(store, tenure)
     finally:
         # Failing here loses nothing, and a later sweep tries again.
@@ -68,17 +68,22 @@ def transaction(store: Store, patience: float = 0) -> Iterator[Tenure]:
 def tidy(store: Store) -> None:
     """Delete all blobs that nobody needs any more. The lease is held only to find them."""
     read_manifest(store)
-    with transaction(store) as tenure:
-        tenure.is_tidy = False
+    _clear_up(store, PATIENCE, sweeps=True)
 
 
 def free_retired(store: Store) -> None:
     """Delete the shelved blobs that a change has left for readers, if those have moved on and no writer is at work."""
     with suppress(LumberyardError):
         if not all(map(store.holds.is_held, store.holds.retired())):
-            with store.lease(0) as tenure:
-                release_shelves(store)
-                _sweep(store, tenure)()
+            _clear_up(store, 0, sweeps=False)
+
+
+def _clear_up(store: Store, patience: float, sweeps: bool) -> None:
+    with store.lease(patience) as tenure:
+        tenure.is_tidy &= not sweeps
+        release_shelves(store, tenure)
+        delete_leftovers = _sweep(store, tenure)
+    delete_leftovers()
 
 
 def _sweep(store: Store, tenure: Tenure) -> Callable[[], None]:

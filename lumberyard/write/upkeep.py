@@ -5,8 +5,8 @@ those blobs into whatever state is the newest by then. That can be done since a 
 A writer can only take samples out of it, by removing them or by moving them to a new segment.
 """
 
-from collections.abc import Callable
-from contextlib import suppress
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, suppress
 from dataclasses import replace
 
 from lumberyard._util.interrupts import interruptible
@@ -14,6 +14,7 @@ from lumberyard.errors import LumberyardError
 from lumberyard.snapshot.snapshot import Snapshot
 from lumberyard.store import Store
 from lumberyard.store.manifest import Manifest, SegmentRecord
+from lumberyard.store.shelves import remembering_shelves
 from lumberyard.write.transaction import Change, commit, tidy
 
 Work = Callable[[Snapshot], Change]
@@ -26,20 +27,25 @@ def beside_writers(known: Snapshot, work: Work) -> Snapshot:
     """Do the work on the newest state, commit its rebase, and return the state after that."""
     store = known.store
     known = Snapshot.newest(store, known)  # or the pin could create a location that has been deleted
+    with remembering_shelves(), _tidying_afterwards(store), store.pinned(writes=True) as confirm_pin:
+        rebase = work(Snapshot.newest(store, known))
+
+        def rebase_if_pinned(store: Store, newest: Snapshot) -> Manifest:
+            confirm_pin()
+            return rebase(store, newest)
+
+        # So that under the lease no shelf is read, and no segment that the work had open is opened again.
+        latest = Snapshot.newest(store)
+        list(latest.manifest.segments)
+        return commit(store, rebase_if_pinned, latest, _PATIENCE)[1]
+
+
+@contextmanager
+def _tidying_afterwards(store: Store) -> Iterator[None]:
+    """Delete what the pin kept, and what was written in vain. If this fails, later writers delete it."""
     try:
-        with store.pinned(writes=True) as confirm_pin:
-            start = Snapshot.newest(store, known)
-            rebase = work(start)
-
-            def rebase_if_pinned(store: Store, newest: Snapshot) -> Manifest:
-                confirm_pin()
-                return rebase(store, newest)
-
-            latest = Snapshot.newest(store, start)
-            list(latest.manifest.segments)  # so that its shelves need not be read under the lease
-            return commit(store, rebase_if_pinned, latest, _PATIENCE)[1]
+        yield
     finally:
-        # What the pin kept, and what was written in vain. If this fails, later writers delete it.
         with suppress(LumberyardError):
             tidy(store)
 

@@ -18,6 +18,7 @@ from lumberyard.snapshot.catalogue import Ends, Listing
 from lumberyard.snapshot.description import Difference
 from lumberyard.snapshot.snapshot import Snapshot
 from lumberyard.store.manifest import Settings
+from lumberyard.store.pages import LAST_PAGE, Traffic, require_together
 from lumberyard.timing.clock import LATEST
 from lumberyard.timing.numberer import Numberer
 from lumberyard.timing.numbering import can_be_numbered
@@ -77,6 +78,7 @@ def as_for_append(snapshot: Snapshot, reading: Mapping[str, Any]) -> ReadOptions
 
 def plan_append(snapshot: Snapshot, surveyed: Survey) -> AppendPlan:
     """Return the plan for a survey: in bulk for the series that suit that, and one by one for the others."""
+    fetch_catalogue(snapshot)
     batch = batch_of(surveyed) if len(surveyed.series) >= FEWEST_SERIES else None
     if batch is None:
         return plan_one_by_one(snapshot, surveyed)
@@ -91,6 +93,13 @@ def plan_append(snapshot: Snapshot, surveyed: Survey) -> AppendPlan:
         tags = {series.name: series.tags for series in surveyed.series}
         bulk = bulk._replace(new_tags=[tags[name] for name in bulk.new_names])
     return plan_one_by_one(snapshot, replace(surveyed, series=others), bulk)
+
+
+def fetch_catalogue(snapshot: Snapshot) -> None:
+    """From a remote store, fetch in one trip what any append reads first."""
+    if snapshot.store.is_remote:
+        anchors = [(table.pages, LAST_PAGE) for table in snapshot.anchor_tables]
+        require_together(snapshot.catalogue.overview() + anchors, Traffic())
 
 
 def plan_one_by_one(

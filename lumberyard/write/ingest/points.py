@@ -12,7 +12,7 @@ from lumberyard.series import Series
 from lumberyard.snapshot.snapshot import Snapshot
 from lumberyard.write.ingest.batch import Batch
 from lumberyard.write.ingest.bulk import plan_bulk
-from lumberyard.write.ingest.planning import AppendPlan, plan_one_by_one
+from lumberyard.write.ingest.planning import AppendPlan, fetch_catalogue, plan_one_by_one
 from lumberyard.write.ingest.refusals import RefusedRows
 
 
@@ -62,6 +62,7 @@ def plan_points(snapshot: Snapshot, points: Points) -> tuple[AppendPlan, dict[in
 
     counts = np.bincount(series[is_first], minlength=len(points.names))
     batch = Batch(points.names, counts, values[is_first], times[is_first], omits_repeats=points.omits_repeats)
+    fetch_catalogue(snapshot)
     bulk, is_planned = plan_bulk(snapshot, batch)
     positions = {points.names[position]: position for position in np.flatnonzero(~is_planned & (counts > 0)).tolist()}
     others = [_series_of(batch, position) for position in positions.values()]
