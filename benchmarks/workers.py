@@ -5,6 +5,7 @@ With LUMBERYARD_KEEP=FOLDER, the indexes are built once and kept. LUMBERYARD_PAR
 """
 
 import os
+import shutil
 import signal
 import tempfile
 import time
@@ -13,6 +14,7 @@ from pathlib import Path
 
 import harness
 import numpy as np
+import psutil
 from harness import heading, ms, row, times
 
 import lumberyard
@@ -61,9 +63,9 @@ class Bench:
         self.alone = lumberyard.open(folder)
         self.warm(self.alone)
 
-    def patterns(self, kind):
+    def patterns(self, kind, factor=1):
         length, _, share = KINDS[kind]
-        return self._dataset.patterns(length, max(round(share * self._count), 3), self._random)
+        return self._dataset.patterns(length, factor * max(round(share * self._count), 3), self._random)
 
     def warm(self, index):
         """Bring all pages into memory and load machine code, with other patterns than those that are timed."""
@@ -117,38 +119,55 @@ def client(bench, index):
 
 
 def killing(bench, index):
-    """A worker is killed while two threads search without a pause, which they go on doing for 20 seconds."""
-    heading("data", "searches", "wrong or failed", "slowest, s", "worker back, s", "median of the last 10 s, ms")
-    patterns = bench.patterns("tree")
-    expected = [list(bench.alone.search(pattern)) for pattern in patterns]
-    victim = index.workers()[0]
-    outcomes = []
-    killed = time.perf_counter() + 1
+    """A worker is killed while two threads search without a pause. No pattern is searched for twice."""
+    heading(
+        "data", "its disk", "searches", "wrong or failed", "slowest, s", "worker back, s", "share whole, s",
+        "median before, ms", "from 10 to 12 s: median, ms", "slowest, ms",
+    )  # fmt: skip
+    for disk in ("kept", "lost"):
+        outcomes, back, whole = kill_under_load(bench, index, is_disk_lost=disk == "lost")
+        patterns, answers, began, seconds = zip(*outcomes, strict=True)
+        expected = bench.alone.search_many(patterns)
+        wrong = sum(not one.exact or list(one) != list(other) for one, other in zip(answers, expected, strict=True))
+        seconds = np.array(seconds)
+        ended = seconds + began
+        late = seconds[(ended > 10) & (np.array(began) < 12)]
+        row(
+            bench.name, disk, len(seconds), wrong, f"{seconds.max():.1f}", f"{back:.1f}", f"{whole:.1f}",
+            ms(seconds[ended < 0]), ms(late), ms(late.max()),
+        )  # fmt: skip
 
-    def load(number):
-        while time.perf_counter() < killed + 20:
-            number = (number + 2) % len(patterns)
-            answer, seconds = harness.timed(lambda number=number: index.search(patterns[number]))
-            outcomes.append((answer.exact and list(answer) == expected[number], seconds, time.perf_counter() - killed))
+
+def kill_under_load(bench, index, is_disk_lost):
+    """Return each search's pattern, answer, start and seconds, and when the worker was back and had its share again."""
+    victim = index.workers()[0]
+    files = [Path(file.path) for file in psutil.Process(victim.pid).open_files() if "lumberyard-worker-" in file.path]
+    patterns = bench.patterns("tree", 100)
+    outcomes = []
+    killed = time.perf_counter() + 2
+
+    def load():
+        while (began := time.perf_counter() - killed) < 12:
+            pattern = patterns.pop()
+            answer, seconds = harness.timed(lambda pattern=pattern: index.search(pattern))
+            outcomes.append((pattern, answer, began, seconds))
+
+    def seconds_until(condition):
+        while not condition(index.workers()[0]):
+            time.sleep(0.02)
+        return time.perf_counter() - killed
 
     with ThreadPoolExecutor() as threads:
-        loads = [threads.submit(load, first) for first in range(2)]
+        loads = [threads.submit(load) for _ in range(2)]
         time.sleep(killed - time.perf_counter())
+        if is_disk_lost:
+            shutil.rmtree(files[0].parent)
         os.kill(victim.pid, signal.SIGKILL)
-        while not (index.workers()[0].up and index.workers()[0].pid != victim.pid):
-            time.sleep(0.02)
-        back = time.perf_counter() - killed
+        back = seconds_until(lambda worker: worker.up and worker.pid != victim.pid)
+        whole = seconds_until(lambda worker: worker.cached_bytes == victim.owned_bytes)
         for finished in loads:
             finished.result()
-    are_right, seconds, ends = np.array(outcomes).T
-    row(
-        bench.name,
-        len(ends),
-        int((are_right == 0).sum()),
-        f"{seconds.max():.1f}",
-        f"{back:.1f}",
-        ms(seconds[ends > 10]),
-    )
+    return outcomes, back, whole
 
 
 def process_seconds(index):

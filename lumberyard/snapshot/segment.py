@@ -48,6 +48,7 @@ class Segment:
         }
         counts = dict(zip(("spans", "flat", "missing"), record.counts or (None,) * 3, strict=True))
         self._written, self._flat, self._missing = lists_ending(self._summaries, counts, page_bytes)
+        self.is_being_fetched = False  # whole, from a remote store, whatever searches need of it
         self._spans: Spans | None = None
         self._removed: SortedList | None = None
         self.blobs: list[Pages] = [self.column.pages, self._summaries, *(tree.pages for tree in self.trees.values())]

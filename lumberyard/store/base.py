@@ -173,7 +173,13 @@ class Store(ABC):
         return nullcontext(lambda: None)
 
     def cache_in(self, folder: Path, size: int) -> None:  # noqa: B027
-        """Keep up to so many bytes of fetched pages, on this folder's disk. Only a remote store fetches any."""
+        """Keep up to so many bytes of fetched pages in a folder, and use those that a killed process has left there.
+
+        Only a remote store fetches any. Later calls change only the size.
+        """
+
+    def tidy_cache(self) -> None:  # noqa: B027
+        """Delete what a killed process has left in that folder, except for the blobs that are open."""
 
     def waiting_bytes(self, keys: set[str]) -> int:
         """Return the size of the replaced blobs that are still kept, given the keys of all that the manifest names."""

@@ -20,6 +20,7 @@ from lumberyard.workers.runtime import cause_of
 _LOOKING_SECONDS = 0.05  # between two looks at which workers are down
 _OUTAGE_SECONDS = 8.0  # for which a job waits while no worker is up
 _GRACE_SECONDS = 1.0  # after a time budget, for the workers to stop and reply
+_QUICKLY_FETCHED = 1 << 25  # samples
 _MOST_LOSSES = 4  # of one part. The part itself may be what kills its workers.
 _part_numbers = count()
 
@@ -32,6 +33,7 @@ class Part:
     arguments: Sequence[Any]
     member: Member | None = None  # None until any worker takes it
     losses: int = 0
+    owner: Member | None = None  # set while another worker stands in for it
     number: int = field(default_factory=_part_numbers.__next__)
     has_begun: bool = False
 
@@ -39,6 +41,11 @@ class Part:
     def is_placed(self) -> bool:
         """Whether it has a worker that is up."""
         return self.member is not None and self.member.is_up
+
+    @property
+    def is_wanted_back(self) -> bool:
+        """Whether its owner is up again. That has the pages, or must fetch them anyway, and so should begin it anew."""
+        return self.owner is not None and self.owner.is_up
 
 
 class Job:
@@ -49,6 +56,8 @@ class Job:
         self._members = pool.members
         self._manifest = snapshot.content
         self._shares = pool.shares_of(snapshot, len(self._members))
+        self._is_remote = snapshot.store.is_remote
+        self._reads_all = False
         self._begin = begin
         self._cost = cost
         self._deadline = deadline
@@ -57,10 +66,10 @@ class Job:
         self._count_seconds(self._members[-1], 0.0)
 
     def divide(self, arguments: Sequence[Any], wanted: Collection[str] | None = None) -> None:
-        """Make a part of each worker's share, if it has any of the wanted segments. There is at least one part."""
-        keys_wanted = self._shares.sizes.keys() if wanted is None else set(wanted)
-        shares = zip(self._shares.keys, self._members, strict=True)
-        owners = [(keys, member) for keys, member in shares if not keys_wanted.isdisjoint(keys)]
+        """Make a part of each worker's share, or of the wanted segments in it. There is at least one part."""
+        shares = self._shares.keys if wanted is None else self._shares.among(wanted)
+        self._reads_all = wanted is None
+        owners = [(keys, member) for keys, member in zip(shares, self._members, strict=True) if keys]
         self._parts = [Part(keys, arguments, member) for keys, member in owners or [((), self._members[0])]]
 
     def round(self, message: Any) -> list[Any]:
@@ -115,14 +124,24 @@ class Job:
         return [member for member in self._pool.members if member.is_up]
 
     def _placed(self, part: Part) -> list[Part]:
-        """Return the part itself if its worker is up or none is, and otherwise new parts for those that are."""
-        if part.is_placed or not (up := self._up()):
+        """Return the part itself if it can stay where it is, and otherwise new parts for workers that are up."""
+        if part.is_wanted_back:
+            return [Part(part.keys, part.arguments, part.owner, part.losses)]
+        if part.is_placed or self._awaits_restart(part) or not (up := self._up()):
             return [part]
         shares = dealt({key: self._shares.sizes[key] for key in part.keys}, [()] * len(up))
+        owner = (part.owner or part.member) if self._is_remote else None  # all workers have a folder's pages
         parts = [
-            Part(tuple(keys), part.arguments, member, part.losses) for keys, member in zip(shares, up, strict=True)
+            Part(tuple(keys), part.arguments, member, part.losses, owner)
+            for keys, member in zip(shares, up, strict=True)
         ]
         return [new for new in parts if new.keys] or parts[:1]
+
+    def _awaits_restart(self, part: Part) -> bool:
+        """Whether its worker will probably be back, with its disk, before others could have fetched what it reads."""
+        if not (self._is_remote and self._reads_all and part.member and part.member.is_restarting):
+            return False
+        return sum(map(self._shares.sizes.__getitem__, part.keys)) > _QUICKLY_FETCHED
 
     def _send(self, part: Part, message: Any) -> Any:
         """Call the part's worker, and return Ray's reference to the reply."""
@@ -136,7 +155,7 @@ class Job:
         return part.member.actor.answer.remote(pickle.dumps(call, pickle.HIGHEST_PROTOCOL))
 
     def _replies(self, pending: dict[Any, Part], wanted: int) -> Iterator[tuple[Part, Any]]:
-        """Wait a moment for so many replies. Yield the parts that leave `pending`, with None if they were lost."""
+        """Wait a moment for so many replies. Yield the parts that leave `pending`, with None if they must move."""
         self._pool.check_open()
         if pending:
             ready, silent = self._pool.ray.wait(list(pending), num_returns=wanted, timeout=_LOOKING_SECONDS)
@@ -151,6 +170,8 @@ class Job:
             for reference in silent:
                 if not pending[reference].is_placed:
                     yield self._lost(pending.pop(reference)), None
+                elif pending[reference].is_wanted_back:
+                    yield pending.pop(reference), None
         elif time.perf_counter() - self._last_up > _OUTAGE_SECONDS:
             raise WorkerError(
                 f"No worker is up. Worker 0: {self._pool.members[0].fault} Check Ray's nodes and the store."
@@ -166,7 +187,7 @@ class Job:
         except errors.RayTaskError:
             raise
         except errors.RayError as error:
-            member.mark_down(cause_of(error))
+            member.mark_dead(cause_of(error))
             self._lost(part)
             return None
         reply: Reply = pickle.loads(pickled)

@@ -45,9 +45,7 @@ class RayCluster:
             snapshot = selector.snapshot
             job = Job(self._pool, snapshot, _participate, cost, deadline)
             filters = batch[0].filters
-            # Two workers are asked sooner than it is known whether one would do.
-            is_narrow = filters.is_limited and self.size > 2
-            near = keys_near(snapshot, starts_chosen_by(snapshot, filters)) if is_narrow else None
+            near = keys_near(snapshot, starts_chosen_by(snapshot, filters)) if filters.is_limited else None
             job.divide((batch, earlier_matches), near)
             return job.round
 
@@ -76,9 +74,8 @@ class RayCluster:
     def homes_of(self, selector: Selector, global_offsets: Sequence[int]) -> list[int]:
         snapshot = selector.snapshot
         shares = self._pool.shares_of(snapshot, self.size)
-        owners = {key: number for number, keys in enumerate(shares.keys) for key in keys}
         near = (keys_near(snapshot, np.array([[offset, offset + 1]])) for offset in global_offsets)
-        return [owners[keys[0]] if keys else 0 for keys in near]
+        return [shares.owners[keys[0]] if keys else 0 for keys in near]
 
     @contextmanager
     def metered(self) -> Iterator[Stats]:

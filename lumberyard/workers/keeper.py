@@ -2,19 +2,18 @@
 
 import logging
 import resource
-import shutil
-import tempfile
 import threading
 import time
 from collections.abc import Callable
-from pathlib import Path
 
 from lumberyard.errors import DamagedIndexError, LocationError
 from lumberyard.search.distribution.shares import Share
-from lumberyard.store import Store, Traffic
+from lumberyard.snapshot.segment import Segment
+from lumberyard.store import Pages, Store, Traffic
+from lumberyard.workers.disk import WorkerFolder
 from lumberyard.workers.messages import Assignment, Holdings
 
-_FETCHED_AT_ONCE = 1 << 22  # bytes
+_FETCHED_AT_ONCE = 1 << 24  # bytes
 _FILLED_FRACTION = 0.8  # of the budget. The rest is for seams, other channels and a lost worker's segments.
 _RETRY_SECONDS = 0.5
 _OPEN_FILES = 1 << 16
@@ -23,19 +22,20 @@ _OPEN_FILES = 1 << 16
 class Keeper:
     """Fetches a share whole if it fits the cache, in a thread of its own. It also knows whether the store answers."""
 
-    def __init__(self, store: Store, cache_bytes: int | None, open_share: Callable[[Assignment], Share]) -> None:
+    def __init__(
+        self, store: Store, folder: WorkerFolder, cache_bytes: int | None, open_share: Callable[[Assignment], Share]
+    ) -> None:
         """Without `cache_bytes`, the workers of a host take half of the room on its temporary folder's disk."""
         self.holdings = Holdings()
         self.fault: str | None = None
         self._store = store
         self._cache_bytes = cache_bytes
         self._open_share = open_share
-        self._folder = Path(tempfile.gettempdir())
-        self._room = shutil.disk_usage(self._folder).free // 2
+        self._folder = folder
         self._assignment: Assignment | None = None
         self._fetched: Assignment | None = None
         self._has_work = threading.Event()
-        store.cache_in(self._folder, cache_bytes or self._room)
+        store.cache_in(folder.path, cache_bytes or folder.room)
         soft, hard = resource.getrlimit(resource.RLIMIT_NOFILE)
         if 0 <= soft < _OPEN_FILES:
             resource.setrlimit(resource.RLIMIT_NOFILE, (hard if 0 <= hard < _OPEN_FILES else _OPEN_FILES, hard))
@@ -47,7 +47,8 @@ class Keeper:
 
     def keep(self, assignment: Assignment, neighbors: int) -> None:
         """Look after this share, as one of so many workers that use the same disk."""
-        self._store.cache_in(self._folder, self._cache_bytes or self._room // neighbors)
+        self._store.cache_in(self._folder.path, self._cache_bytes or self._folder.room // neighbors)
+        self._folder.look_after()
         self._assignment = assignment
         self._has_work.set()
 
@@ -77,15 +78,20 @@ class Keeper:
 
     def _fetch(self, assignment: Assignment) -> None:
         """Fetch what is lacking of a share that fits the cache, unless another share is assigned meanwhile."""
-        blobs = [pages for segment in self._open_share(assignment).segments for pages in segment.blobs]
+        segments = self._open_share(assignment).segments
+        blobs = _in_order_of_use(segments)
         owned = sum(pages.blob.size for pages in blobs)
         budget = self._store.cache_bytes
         if budget is None:  # a folder's files are mapped where they are
             self.holdings = Holdings(owned, owned)
             return
+        self._store.tidy_cache()
         lacking = {pages: int(pages.blob.size * (1 - pages.ready.mean())) for pages in blobs if not pages.complete}
         self.holdings = Holdings(owned, owned - sum(lacking.values()))
-        if owned > _FILLED_FRACTION * budget:
+        fits = owned <= _FILLED_FRACTION * budget
+        for segment in segments:
+            segment.is_being_fetched = fits
+        if not fits:
             return
         for pages, size in lacking.items():
             count = max(_FETCHED_AT_ONCE * pages.blob.pages // max(pages.blob.size, 1), 1)
@@ -94,3 +100,13 @@ class Keeper:
                     return
                 pages.require(slice(first, first + count), Traffic())
             self.holdings = Holdings(owned, self.holdings.cached_bytes + size)
+
+
+def _in_order_of_use(segments: list[Segment]) -> list[Pages]:
+    """Return the segments' blobs with the trees last, since all else is enough for any search.
+
+    A tree search reads few leaves and many scattered samples, and one that needs many leaves can scan instead. Searches
+    fetch from the first segment on, so this begins with the last.
+    """
+    trees = {tree.pages for segment in segments for tree in segment.trees.values()}
+    return sorted((pages for segment in reversed(segments) for pages in segment.blobs), key=trees.__contains__)

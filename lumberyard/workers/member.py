@@ -6,13 +6,16 @@ a stalled process. So each worker is asked for its vitals all the time, and a si
 
 import logging
 import math
+import secrets
 import time
+from typing import Any
 
 from lumberyard.workers.messages import Assignment, Holdings, Vitals
 from lumberyard.workers.runtime import cause_of, ray_module
 from lumberyard.workers.worker import Worker
 
 _SILENT_SECONDS = 3.0  # then it counts as down
+_RESTART_SECONDS = 5.0  # after which a dead worker is no longer expected back
 _STALLED_SECONDS = 30.0  # then it is killed, so that Ray starts it again
 _ACTOR_OPTIONS = {
     "num_cpus": 0.01,  # so that a node without CPUs gets no worker, and any other as many as it is asked for
@@ -30,7 +33,8 @@ class Member:
         """Start a worker on this node. Ray also restarts it there, for as long as the node lives."""
         self._ray = ray = ray_module()
         affinity = ray.util.scheduling_strategies.NodeAffinitySchedulingStrategy(node, soft=True)
-        self.actor = ray.remote(scheduling_strategy=affinity, **_ACTOR_OPTIONS)(Worker).remote(location, cache_bytes)
+        actor_class = ray.remote(scheduling_strategy=affinity, **_ACTOR_OPTIONS)(Worker)
+        self.actor = actor_class.remote(secrets.token_hex(8), location, cache_bytes)
         self.number = number
         self.vitals = Vitals(node=node)
         self.neighbors = 1  # the workers on its node, itself included
@@ -39,11 +43,16 @@ class Member:
         self.cannot_start = False
         self.asked = -math.inf
         self.heard_of = -math.inf  # when the vitals that it has were asked for
+        self._died = -math.inf
         self._question = None  # Ray's reference to the vitals that are awaited
 
     @property
     def is_up(self) -> bool:
         return self.fault is None
+
+    @property
+    def is_restarting(self) -> bool:
+        return not self.is_up and time.monotonic() - self._died < _RESTART_SECONDS
 
     @property
     def is_awaited(self) -> bool:
@@ -60,10 +69,20 @@ class Member:
             _log.warning("Worker %d on %s is down. %s", self.number, self.vitals.host, fault)
         self.fault = fault
 
+    def mark_dead(self, fault: str) -> None:
+        """Note that its process has ended, which Ray answers by starting another."""
+        if self.is_up:
+            self._died = time.monotonic()
+        self.mark_down(fault)
+
     def ask(self, assignment: Assignment) -> None:
         """Tell the worker its share, and ask for its vitals."""
         self._question = self.actor.vitals.options(concurrency_group="vitals").remote(assignment, self.neighbors)
         self.asked = time.monotonic()
+
+    def ask_to_end(self) -> Any:
+        """Have the worker clear its disk, and return Ray's reference to the reply."""
+        return self.actor.end.options(concurrency_group="vitals").remote()
 
     def listen(self) -> None:
         """Take the worker's vitals if they have come, and otherwise judge its silence."""
@@ -81,7 +100,7 @@ class Member:
         except errors.RayError as error:
             self.cannot_start = isinstance(error, errors.RayTaskError) or getattr(error, "actor_init_failed", False)
             self._forget_process()
-            self.mark_down(cause_of(error))
+            self.mark_dead(cause_of(error))
         else:
             self.heard_of = self.asked
             if self.vitals.fault:

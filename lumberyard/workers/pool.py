@@ -14,7 +14,7 @@ from lumberyard.errors import LumberyardError, WorkerError
 from lumberyard.snapshot.snapshot import Snapshot
 from lumberyard.workers.member import Member
 from lumberyard.workers.messages import Assignment
-from lumberyard.workers.ownership import Sizes, assigned, placed
+from lumberyard.workers.ownership import Shares, placed
 from lumberyard.workers.runtime import connection, ray_module
 
 _ASKING_SECONDS = 1.0  # between two questions to a worker that is up
@@ -22,6 +22,7 @@ _LOOKING_SECONDS = 0.1
 _NODES_SECONDS = 2.0  # between two looks at which nodes there are
 _START_SECONDS = 180.0  # a host's first worker compiles the kernels
 _RETRY_SECONDS = 60.0  # after a worker could not start on a new node
+_ENDING_SECONDS = 2.0  # for the workers to clear their disks
 _REMEMBERED_STATES = 4
 
 _log = logging.getLogger("lumberyard")
@@ -40,13 +41,6 @@ class WorkerStatus(NamedTuple):
     cpu_seconds: float  # since its process began, Ray's part included
     failures: int  # how often it went down
     fault: str | None  # why it is down
-
-
-class Shares(NamedTuple):
-    """One state's segments, dealt out."""
-
-    sizes: Sizes
-    keys: list[tuple[str, ...]]  # for each worker
 
 
 class Pool:
@@ -110,10 +104,9 @@ class Pool:
         """Return a state's segments as they are dealt out among so many workers."""
         with self._dealing:
             if (snapshot.content, count) not in self._shares:
-                sizes = {record.samples.key: record.length for record in snapshot.manifest.segments}
                 recent = list(self._shares.items())[-_REMEMBERED_STATES:]
-                keys = assigned(sizes, recent[-1][1].keys if recent else [], count)
-                self._shares = dict(recent) | {(snapshot.content, count): Shares(sizes, list(map(tuple, keys)))}
+                shares = Shares(snapshot.segments.records, count, recent[-1][1] if recent else None)
+                self._shares = dict(recent) | {(snapshot.content, count): shares}
             return self._shares[snapshot.content, count]
 
     def status(self) -> list[WorkerStatus]:
@@ -174,7 +167,10 @@ class Pool:
     def _end(self, members: list[Member]) -> None:
         for member in members:
             member.fault = "It was ended."
-            if self._has_its_ray:
+        if members and self._has_its_ray:
+            replies = [member.ask_to_end() for member in members]
+            self.ray.wait(replies, num_returns=len(replies), timeout=_ENDING_SECONDS)
+            for member in members:
                 self.ray.kill(member.actor)
 
     def _await_start(self, members: list[Member]) -> None:

@@ -18,11 +18,13 @@ from lumberyard.search.searcher import Searcher
 from lumberyard.snapshot.snapshot import Snapshot
 from lumberyard.store import store_at
 from lumberyard.store.manifest import Manifest
+from lumberyard.workers.disk import WorkerFolder
 from lumberyard.workers.keeper import Keeper
 from lumberyard.workers.messages import Assignment, Call, Reply, Vitals
 from lumberyard.workers.runtime import ray_module
 
 _OPEN_STATES = 3  # searches that began before a change may still be running
+_OPEN_SHARES = 16  # of one state. A search of some series or times names only the segments that hold them.
 _IDLE_STATE_SECONDS = 5  # then it lets go of what only that state has
 _FORGOTTEN_SECONDS = 120  # a part that waits so long for its next call was abandoned
 
@@ -37,13 +39,14 @@ class _State:
 class Worker:
     """Several threads call it at once, so a long search holds up no other."""
 
-    def __init__(self, location: str, cache_bytes: int | None) -> None:
+    def __init__(self, name: str, location: str, cache_bytes: int | None) -> None:
         ensure_compiled()
         TopK(1, 0, 0.0).matches()  # the first kernel is slow to load, so no search should be the one
         self._store = store_at(location)
         self._opening = threading.Lock()
         self._states: dict[bytes, _State] = {}  # by their manifests
-        self._keeper = Keeper(self._store, cache_bytes, lambda assignment: self._opened(assignment)[1])
+        self._folder = WorkerFolder(name)
+        self._keeper = Keeper(self._store, self._folder, cache_bytes, lambda assignment: self._opened(assignment)[1])
         self._paused: dict[int, tuple[Callable[[Any], Any], float]] = {}  # by part, with the time of the last call
 
     def answer(self, pickled_call: bytes) -> bytes:
@@ -78,6 +81,10 @@ class Worker:
             fault=self._keeper.fault,
         )
 
+    def end(self) -> None:
+        """Delete its folder, since it is about to be killed for good."""
+        self._folder.delete()
+
     def _answer(self, call: Call) -> Any:
         if call.opening:
             assignment, begin, arguments = call.opening
@@ -103,6 +110,8 @@ class Worker:
             recent = sorted(self._states.items(), key=lambda item: item[1].used)[-_OPEN_STATES:]
             self._states = {key: one for key, one in recent if state.used - one.used < _IDLE_STATE_SECONDS}
             self._states[assignment.manifest] = state
-            if assignment.keys not in state.shares:
-                state.shares[assignment.keys] = Share(state.searcher.selector, assignment.keys)
-            return state.searcher, state.shares[assignment.keys]
+            share = state.shares.pop(assignment.keys, None) or Share(state.searcher.selector, assignment.keys)
+            state.shares[assignment.keys] = share
+            if len(state.shares) > _OPEN_SHARES:
+                del state.shares[next(iter(state.shares))]
+            return state.searcher, share

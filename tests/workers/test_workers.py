@@ -2,6 +2,7 @@
 
 import os
 import pickle
+import re
 import signal
 import time
 from concurrent.futures import ThreadPoolExecutor
@@ -62,6 +63,11 @@ def wait_until(condition, seconds=60):
     while not condition():
         assert time.monotonic() < deadline
         time.sleep(0.05)
+
+
+def folder_of(worker):
+    paths = (path.resolve() for path in Path(f"/proc/{worker.pid}/fd").iterdir())
+    return next(path.parent for path in paths if "lumberyard-worker-" in str(path))
 
 
 def assert_same(index, alone, pattern, **options):
@@ -174,8 +180,7 @@ def test_warm_workers_keep_their_shares_on_disk_and_leave_hbase_alone(index, alo
     for worker in index.workers():
         assert worker.segments == 3
         assert worker.cached_bytes == worker.owned_bytes > 3e6
-        files = [path for path in Path(f"/proc/{worker.pid}/fd").iterdir() if "(deleted)" in str(path.resolve())]
-        assert sum({path.stat().st_ino: path.stat().st_blocks * 512 for path in files}.values()) > 2e6
+        assert sum(path.stat().st_blocks * 512 for path in folder_of(worker).iterdir()) > 2e6
 
 
 def test_each_answer_comes_from_one_state_while_the_index_changes(index, alone, random):
@@ -213,6 +218,28 @@ def test_a_killed_worker_costs_no_answer_and_comes_back(index, alone, random):
     wait_until(lambda: index.workers()[1].up and index.workers()[1].pid not in (0, victim.pid))
     assert index.workers()[1].failures > victim.failures  # each search in flight may notice it
     assert min(assert_same(index, alone, patterns[0]).stats.worker_seconds) > 0
+
+
+def test_a_large_share_waits_for_its_worker_which_finds_it_on_its_disk(index, alone, random, monkeypatch):
+    monkeypatch.setattr(calls, "_QUICKLY_FETCHED", 0)
+    monkeypatch.setattr(member, "_RESTART_SECONDS", 60)
+    index.preload()
+    victim = index.workers()[1]
+    folder = folder_of(victim)
+    damaged, *others = sorted(folder.iterdir())
+    (folder / "of a replaced segment").touch()
+    sound = damaged.read_bytes()
+    os.kill(victim.pid, signal.SIGSTOP)
+    with damaged.open("r+b") as file:
+        file.write(b"rubbish")
+    os.kill(victim.pid, signal.SIGKILL)
+
+    assert min(assert_same(index, alone, signals.walk(random, 64)).stats.worker_seconds) > 0
+    wait_until(lambda: index.workers()[1].cached_bytes == victim.owned_bytes)
+    assert sorted(folder.iterdir()) == [damaged, *others]
+    assert damaged.read_bytes() == sound
+    written = int(re.search(r"wchar: (\d+)", Path(f"/proc/{index.workers()[1].pid}/io").read_text())[1])
+    assert written < victim.owned_bytes / 4
 
 
 def test_stalled_workers(index, alone, random, monkeypatch):
@@ -258,6 +285,9 @@ def test_a_share_that_exceeds_the_cache(alone, random):
         index.preload()
         (worker,) = index.workers()
         assert worker.cached_bytes < worker.owned_bytes / 2
+        folder = folder_of(worker)
+        assert sum(path.stat().st_blocks * 512 for path in folder.iterdir()) < worker.owned_bytes / 2
+    assert not folder.exists()
 
 
 def test_a_folder_whose_state_was_replaced_and_a_closed_index(tmp_path, random):

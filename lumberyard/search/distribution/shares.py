@@ -7,7 +7,8 @@ import numpy as np
 
 from lumberyard._util import intervals
 from lumberyard._util.arrays import Array, Ints
-from lumberyard.search.scope.selection import Filters, Scope, Selector, extent_of
+from lumberyard.search.scope.finding import extent_of
+from lumberyard.search.scope.selection import Filters, Scope, Selector
 from lumberyard.snapshot.segment import Segment
 from lumberyard.snapshot.snapshot import Snapshot
 from lumberyard.store import Traffic
@@ -33,7 +34,7 @@ class Share:
     def extent(self) -> Ints:
         """The global offsets of its samples, as a set of intervals."""
         snapshot = self.selector.snapshot
-        return snapshot.extent if self._keys is None else extent_of(snapshot, self._keys, Traffic())
+        return snapshot.extent if self._keys is None else extent_of(snapshot, self._records, Traffic())
 
     def owns(self, global_offsets: Ints) -> Array:
         """Return, for each stored sample, whether it is in this share."""
@@ -44,14 +45,21 @@ class Share:
     def select(self, filters: Filters) -> Scope:
         """Return this share's part of the scope that the filters leave."""
         scope = self.selector.select(filters._replace(segments=self._keys))
-        if scope.is_remote and self._keys and all(pages.complete for one in self.segments for pages in one.blobs):
+        if scope.is_remote and self._keys and self._is_at_hand:
             return scope._replace(is_remote=False)  # which spares it all that only saves round trips
         return scope
 
+    @property
+    def _is_at_hand(self) -> bool:
+        """Whether all its pages have been fetched, but for the small segments that appends keep replacing."""
+        snapshot = self.selector.snapshot
+        small = {one.samples for one in snapshot.segments.records.recent if one.length < snapshot.settings.tail_samples}
+        return all(pages.complete for one in self.segments if one.record.samples not in small for pages in one.blobs)
+
     @cached_property
     def _records(self) -> list[SegmentRecord]:
-        records = self.selector.snapshot.manifest.segments
-        return [record for record in records if self._keys is None or record.samples.key in self._keys]
+        records = self.selector.snapshot.segments.records
+        return list(records) if self._keys is None else records.with_keys(self._keys)
 
 
 def keys_near(snapshot: Snapshot, global_ranges: Ints) -> list[str]:

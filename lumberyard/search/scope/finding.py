@@ -4,8 +4,8 @@ Those of a whole index are found in *parts*, each for a run of its segments. A p
 snapshot inherits the parts that a change has not touched, and an append costs a search only what it appended.
 """
 
-from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import dataclass, replace
 from itertools import chain
 
 import numpy as np
@@ -19,6 +19,7 @@ from lumberyard.snapshot.samples import locate, read_ranges
 from lumberyard.snapshot.segment import Segment, Spans
 from lumberyard.snapshot.snapshot import Snapshot
 from lumberyard.store import Traffic
+from lumberyard.store.manifest import SegmentRecord
 
 _NOTHING = np.empty((0, 2), np.int64)
 _MANY_ROWS = 256  # of spans and stretches. A segment with more ends its part, since later appends should not redo it.
@@ -34,6 +35,7 @@ class Windows:
     breaks: Ints  # that were known when the windows were found
     tally: Tally
     earlier: "Windows | None"
+    owned: Ints | None = None  # in a share: the global offsets of the samples in its own segments, among these
 
     def parts(self) -> list["Windows"]:
         return [*self.earlier.parts(), self] if self.earlier else [self]
@@ -65,25 +67,58 @@ def windows_in(snapshot: Snapshot, length: int, samples: Ints, breaks: Ints, tra
     return _windows_of(snapshot, length, located, breaks, None, traffic)
 
 
-def all_windows(snapshot: Snapshot, length: int, traffic: Traffic) -> Windows:
-    """Return the last part of the whole index's windows, which leads to the others."""
+def all_windows(snapshot: Snapshot, length: int, traffic: Traffic, keys: frozenset[str] | None = None) -> Windows:
+    """Return the last part of the whole index's windows, which leads to the others.
+
+    With `keys`, those are only the windows that start in the segments whose samples have these keys.
+    """
     records = snapshot.segments.records
     part = None
     first = -1  # among the recent segments. The shelved ones come before them.
     for stop in _ends_of_parts(snapshot):
-        known = snapshot.derived.get((stop, length))
+        own_keys = keys and keys.difference(record.samples.key for record in records.recent[stop:])
+        known = snapshot.derived.get((stop, (length, own_keys)))
         if known and known.earlier is part and _has_same_breaks(known, snapshot.breaks):
             part = known
+        elif own_keys is not None:
+            part = _part_of_share(snapshot, length, own_keys, slice(max(first, 0), stop), part, traffic)
         else:
             chosen = records[: len(records) - len(records.recent)] if first < 0 and records.root else ()
             segments = [*map(snapshot.segments.of, (*chosen, *records.recent[max(first, 0) : stop]))]
             snapshot.prepare(segments, traffic, is_all_needed=True)
             located = [(segment, segment.spans(traffic)) for segment in segments]
             part = _windows_of(snapshot, length, located, snapshot.breaks, part, traffic)
-            snapshot.derived = {**dict(list(snapshot.derived.items())[-_REMEMBERED:]), (stop, length): part}
+        if part is not known:
+            snapshot.derived = {**dict(list(snapshot.derived.items())[-_REMEMBERED:]), (stop, (length, own_keys)): part}
         first = stop
     assert part
     return part
+
+
+def extent_of(snapshot: Snapshot, records: Iterable[SegmentRecord], traffic: Traffic) -> Ints:
+    """Return the global offsets of the samples in some segments, as a set of intervals."""
+    segments = [*map(snapshot.segments.of, records)]
+    snapshot.prepare(segments, traffic, is_all_needed=True)
+    ranges = [snapshot.global_ranges_of(segment.spans(traffic)) for segment in segments]
+    return intervals.union(np.concatenate([_NOTHING, *ranges]))
+
+
+def _part_of_share(
+    snapshot: Snapshot, length: int, keys: frozenset[str], recent: slice, earlier: Windows | None, traffic: Traffic
+) -> Windows:
+    """Return a share's windows that touch some `recent` segments, or in a first part the shelved, and no later one."""
+    records = snapshot.segments.records
+    own = [one for one in records.recent[recent] if one.samples.key in keys] if earlier else records.with_keys(keys)
+    owned = np.asfortranarray(extent_of(snapshot, own, traffic))
+    touching = intervals.union(extent_of(snapshot, records.recent[recent], traffic) + np.array([1 - length, 0]))
+    parts = earlier.parts() if earlier and not snapshot.settings.whole else []
+    leading_in = [intervals.overlaps(touching, part.owned)[0] for part in parts if part.owned is not None]
+    starts = intervals.union(np.concatenate([owned, *leading_in]))
+    later = extent_of(snapshot, records.recent[recent.stop :], traffic)
+    samples, _ = intervals.overlaps(samples_of(starts, length), intervals.complement(later))
+    found = windows_in(snapshot, length, samples, snapshot.breaks, traffic)
+    sets = without_empty([window_set.restricted(starts) for window_set in found.sets])
+    return replace(found, sets=sets, earlier=earlier, owned=owned)
 
 
 def _ends_of_parts(snapshot: Snapshot) -> Iterator[int]:

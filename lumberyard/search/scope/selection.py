@@ -1,6 +1,6 @@
 """The scope of a search: the windows that may match, after its filters and with its channels lined up."""
 
-from collections.abc import Container, Iterable, Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
@@ -12,7 +12,7 @@ from lumberyard._util.times import Moment
 from lumberyard.errors import InputError
 from lumberyard.search.scope.alignment import Alignment, align, find_groups
 from lumberyard.search.scope.coverage import channel_notes, hole_notes
-from lumberyard.search.scope.finding import all_windows, samples_of, windows_in
+from lumberyard.search.scope.finding import all_windows, extent_of, samples_of, windows_in
 from lumberyard.search.scope.periods import period_starts
 from lumberyard.search.scope.steps import Sampling, all_samplings, sampled_as, samplings_of
 from lumberyard.search.scope.window_sets import WindowSet, window_starts, without_empty
@@ -160,7 +160,9 @@ def _make_scope(snapshot: Snapshot, filters: Filters) -> Scope:
     if snapshot.store.is_remote:
         _fetch_overviews(snapshot, length, is_limited or filters.segments is not None, traffic)
     selection = _select_series(snapshot, filters) if is_limited else _EVERYTHING
-    owned = None if filters.segments is None else extent_of(snapshot, filters.segments, traffic)
+    owned = None  # a share's samples, unless `all_windows` picks them
+    if filters.segments is not None and (is_limited or has_channels):
+        owned = extent_of(snapshot, snapshot.segments.records.with_keys(filters.segments), traffic)
     allowed = selection.allowed
     if filters.samplings is not None:
         allowed, _ = intervals.overlaps(window_starts(sampled_as(snapshot, filters.samplings), length), allowed)
@@ -170,11 +172,11 @@ def _make_scope(snapshot: Snapshot, filters: Filters) -> Scope:
     if alignment:
         samples = samples_of(alignment.starts_near(selection.starts, snapshot.max_length), length)
         found = windows_in(snapshot, length, samples, snapshot.breaks, traffic)
-    elif is_limited or owned is not None:
+    elif is_limited:
         breaks = snapshot.breaks_among(selection.listings) if selection.listings else snapshot.breaks
         found = windows_in(snapshot, length, samples_of(_among(selection.starts, owned), length), breaks, traffic)
     else:
-        found = all_windows(snapshot, length, traffic)
+        found = all_windows(snapshot, length, traffic, filters.segments)
     unrestricted = found.all_sets()
     if not unrestricted and filters.samplings is None:  # of a pattern's several versions, some may be too long
         _check_length(snapshot, selection.listings, length)
@@ -189,10 +191,11 @@ def _make_scope(snapshot: Snapshot, filters: Filters) -> Scope:
         allowed = intervals.union((alignment.ids.reshape(-1, 1) + np.arange(2)) * snapshot.series_spacing)
     elif allowed is not selection.starts or owned is not None:
         window_sets = [_restricted(unrestricted, _among(allowed, owned))]
-    holes = hole_notes(snapshot, found.tally, length, found.breaks, allowed)
-    notes += holes
-    if holes and owned is not None and not alignment:  # some segments tell that there are holes, but not how many
+    if filters.segments is not None and not alignment and any(len(part.tally.short) for part in found.parts()):
+        # Some segments tell that there may be holes, but not how many.
         notes = _make_scope(snapshot, filters._replace(segments=None)).notes
+    else:
+        notes += hole_notes(snapshot, found.tally, length, found.breaks, allowed)
     max_exclusion = 0 if snapshot.settings.whole else snapshot.max_length
     alignment = alignment if filters.channel_count > 1 else None
     return Scope(length, window_sets, max_exclusion, snapshot.store.is_remote, traffic, alignment, notes)
@@ -200,14 +203,6 @@ def _make_scope(snapshot: Snapshot, filters: Filters) -> Scope:
 
 def _among(starts: Ints, owned: Ints | None) -> Ints:
     return starts if owned is None else intervals.overlaps(starts, owned)[0]
-
-
-def extent_of(snapshot: Snapshot, keys: Container[str], traffic: Traffic) -> Ints:
-    """Return the global offsets of the samples in the segments that have these keys, as a set of intervals."""
-    segments = [snapshot.segments.of(record) for record in snapshot.manifest.segments if record.samples.key in keys]
-    snapshot.prepare(segments, traffic, is_all_needed=True)
-    ranges = [snapshot.global_ranges_of(segment.spans(traffic)) for segment in segments]
-    return intervals.union(np.concatenate([np.empty((0, 2), np.int64), *ranges]))
 
 
 def starts_chosen_by(snapshot: Snapshot, filters: Filters) -> Ints:

@@ -20,6 +20,7 @@ if TYPE_CHECKING:
 Connection = Any  # a Thrift client of the service `Hbase`
 
 _LONGEST_IDLE = 30.0  # servers and firewalls drop idle connections
+_BUFFER_BYTES = 1 << 18  # Each read of a socket lets go of the interpreter, and may then wait for another thread.
 _INHERITED: list[Any] = []  # a parent process's connections, kept so that garbage collection does not close them
 
 _Idle = list[tuple[Connection, float]]  # each with the time since when
@@ -63,9 +64,10 @@ class Connections:
 
         parameters = self._address.parameters
         stream = self._http_stream() if parameters.transport == "http" else self._socket_stream()
-        transport = TFramedTransport if parameters.transport == "framed" else TBufferedTransport
+        is_framed = parameters.transport == "framed"
+        transport = TFramedTransport(stream) if is_framed else TBufferedTransport(stream, _BUFFER_BYTES)
         protocol = TCompactProtocol if parameters.protocol == "compact" else TBinaryProtocol
-        return TClient(self.types.Hbase, protocol(transport(stream), decode_response=False))
+        return TClient(self.types.Hbase, protocol(transport, decode_response=False))
 
     def _socket_stream(self) -> Any:
         from thriftpy2.transport import TSocket

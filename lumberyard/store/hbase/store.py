@@ -18,6 +18,7 @@ from lumberyard.store.hbase.pages import FetchedPages
 from lumberyard.store.hbase.pins import pinned
 from lumberyard.store.hbase.records import HBaseRecords
 from lumberyard.store.hbase.retired import Retired, column_of, entry_of
+from lumberyard.store.hbase.room import Disk
 from lumberyard.store.hbase.rows import FAMILY, PageTable
 from lumberyard.store.pages import Blob, Page, Pages, Traffic
 
@@ -40,7 +41,7 @@ class HBaseStore(Store):
         self.manifest_name = f"The manifest of {address}"
         self.cache_bytes = int(address.parameters.cache * 1e6)
         self.traffic = Traffic()
-        self._cache_folder: Path | None = None
+        self._disk: Disk | None = None
         self._url = location
         self._parameters = address.parameters
         self._client = Client(address)
@@ -75,11 +76,15 @@ class HBaseStore(Store):
         return None
 
     def open(self, blob: Blob) -> Pages:
-        return FetchedPages(self._client, blob, self.location, self.traffic, self._cache_folder)
+        return FetchedPages(self._client, blob, self.location, self.traffic, self._disk)
 
     def cache_in(self, folder: Path, size: int) -> None:
-        self._cache_folder = folder
+        self._disk = self._disk or Disk(folder)
         self.cache_bytes = size
+
+    def tidy_cache(self) -> None:
+        if self._disk:
+            self._disk.tidy()
 
     @contextmanager
     def pinned(self, writes: bool = False) -> Iterator[Callable[[], None]]:

@@ -40,7 +40,7 @@ class TreeEngine:
             if query.metric.band:
                 return  # under DTW a tree proves nothing, and only suggests where to look first
             if query.collector.is_remote:
-                yield from prefetch.remaining_leaves(query, cursors)
+                cursors = yield from prefetch.remaining_leaves(query, cursors)
             yield from _combined([cursor.finish() for cursor in cursors], 2 * CORES)
         self.finished = {cursor.window_set for cursor in cursors if cursor.is_finished}
 

@@ -1,9 +1,10 @@
 """Saving round trips to a remote store, by fetching for all trees at once what each would soon ask for.
 
-Cursors fetch what they lack as they go, so nothing here can change an answer.
+Cursors fetch what they lack as they go, and a scan takes over from one that does not finish. So nothing here can
+change an answer.
 """
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Generator, Iterator, Sequence
 
 import numpy as np
 
@@ -17,6 +18,11 @@ from lumberyard.store.pages import lacking_bytes, require_together
 
 _SCOUTED_LEAVES = 96
 _WEIGHED_DIRECTORIES = 8
+# Costs, in the time that a byte of samples takes to fetch.
+_LEAF_BYTE_COST = 1.5  # as leaves are smaller rows, and lie apart
+_COMING_BYTE_COST = 0.3  # of samples that are on their way anyway, and that leaves would only delay
+_SCAN_START_BYTES = 1 << 18
+_SCANNED_PER_BYTE = 5  # samples
 
 _Leaves = Sequence[tuple[TreeCursor, Ints]]
 
@@ -44,14 +50,35 @@ def first_leaves(query: Query, cursors: Sequence[TreeCursor], is_approximate: bo
         _fetch_windows(query, [(cursor.window_set, cursor.shortlist(*visit)[1]) for cursor, visit in visits])
 
 
-def remaining_leaves(query: Query, cursors: Sequence[TreeCursor]) -> Iterator[Round]:
-    """Fetch all that it takes to finish, in up to five trips. The first two tighten the limit, if much is within it."""
+def remaining_leaves(query: Query, cursors: Sequence[TreeCursor]) -> Generator[Round, None, list[TreeCursor]]:
+    """Fetch all that it takes to finish, in up to five trips. The first two tighten the limit, if much is within it.
+
+    Returns the cursors that should finish. The others' segments are sooner scanned than their leaves are fetched.
+    """
+    all_cursors = cursors
     cursors = [cursor for cursor in cursors if cursor.is_promising]
     if sum(len(cursor.open_leaves()) for cursor in cursors) > 3 * _SCOUTED_LEAVES:
         count = max(_SCOUTED_LEAVES // len(cursors), 16)
         nearest = [(cursor, cursor.nearest(cursor.open_leaves(), count)) for cursor in cursors]
         yield from _best_first(query, nearest, is_last=False)
-    yield from _best_first(query, [(cursor, cursor.open_leaves()) for cursor in cursors], is_last=True)
+    costly = set(filter(_is_scanned_sooner, all_cursors))
+    leaves = [(cursor, cursor.open_leaves()) for cursor in cursors if cursor not in costly]
+    yield from _best_first(query, leaves, is_last=True)
+    return [cursor for cursor in all_cursors if cursor not in costly]
+
+
+def _is_scanned_sooner(cursor: TreeCursor) -> bool:
+    """Whether fetching the open leaves takes longer than fetching the rest of the samples, and scanning them."""
+    segment = cursor.window_set.segment
+    assert segment
+    leaf_bytes = 2 * lacking_bytes([cursor.pages_of(cursor.open_leaves())])
+    scan_cost = _SCAN_START_BYTES + segment.record.length / _SCANNED_PER_BYTE
+    if leaf_bytes < scan_cost:
+        return False
+    sample_bytes = lacking_bytes([(segment.column.pages, slice(None))])
+    return _LEAF_BYTE_COST * leaf_bytes > scan_cost + sample_bytes * (
+        _COMING_BYTE_COST if segment.is_being_fetched else 1
+    )
 
 
 def _best_first(query: Query, leaves: _Leaves, is_last: bool) -> Iterator[Round]:
