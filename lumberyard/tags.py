@@ -1,4 +1,4 @@
-"""Tags, such as dc=d1: writing them in a series' name, reading them from it, and the conditions on them that `where` takes."""
+"""Tags, such as dc=d1: how a series' name holds them, and the conditions on them that `where` takes."""
 
 import json
 import re

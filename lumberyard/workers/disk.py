@@ -1,4 +1,4 @@
-"""A worker's folder on its host's disk. It outlasts the process, so a worker that Ray restarts finds its share there."""
+"""A worker's folder on its host's disk. It outlasts the process, so a restarted worker finds its share there."""
 
 import os
 import shutil

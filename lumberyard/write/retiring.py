@@ -23,7 +23,7 @@ def retire_shelves(store: Store, old: Manifest, new: Manifest) -> set[Blob]:
 
 
 def release_shelves(store: Store, tenure: Tenure) -> None:
-    """Delete what only those retired roots name that nobody holds. Many blobs are left to a sweep, which must follow."""
+    """Delete what only those retired roots name that nobody holds. Many blobs are left to the sweep that follows."""
     retired = store.holds.retired()
     held = {key: root for key, root in retired.items() if store.holds.is_held(key)}
     if len(held) < len(retired):
