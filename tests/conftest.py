@@ -24,14 +24,26 @@ pytest.register_assert_rewrite("naive")
 
 # A test gets a marker if it uses one of these fixtures.
 MARKER_OF_FIXTURE = {"hbase": "hbase", "spark": "spark", "site": "browser", "shared_data": "slow"}
+# These need more than the `test-anywhere` extra.
+ONLY_WITH_ALL_EXTRAS = ["workers", "spark", "test_page*", "test_genome*", "test_urls.py", "test_servers.py"]
 
 
 def pytest_addoption(parser):
+    parser.addoption(
+        "--anywhere",
+        action="store_true",
+        default=sys.platform != "linux",
+        help="leave out what needs servers, browsers or extras that lack a wheel somewhere (the default beyond Linux)",
+    )
     parser.addoption(
         "--quick",
         action="store_true",
         help="leave out HBase, Spark, the browser and slow tests, and run one case of each other test",
     )
+
+
+def pytest_ignore_collect(collection_path, config):
+    return (config.getoption("anywhere") and any(map(collection_path.match, ONLY_WITH_ALL_EXTRAS))) or None
 
 
 @pytest.hookimpl(tryfirst=True)  # before -m selects by the markers
@@ -43,10 +55,13 @@ def pytest_collection_modifyitems(config, items):
         parameters = item.callspec.params.values() if hasattr(item, "callspec") else ()
         if any(isinstance(value, str) and value == "hbase" for value in parameters):
             item.add_marker("hbase")
-    if config.getoption("quick"):
-        chosen = quick_selection(items)
-        config.hook.pytest_deselected(items=[item for item in items if item not in chosen])
-        items[:] = [item for item in items if item in chosen]
+    left_out = {"hbase", "spark", "ray", "browser"} if config.getoption("anywhere") else set()
+    if sys.platform == "win32":
+        left_out.add("posix")
+    wanted = [item for item in items if not any(map(item.get_closest_marker, left_out))]
+    chosen = quick_selection(wanted) if config.getoption("quick") else set(wanted)
+    config.hook.pytest_deselected(items=[item for item in items if item not in chosen])
+    items[:] = [item for item in items if item in chosen]
 
 
 def quick_selection(items):

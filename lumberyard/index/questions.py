@@ -3,6 +3,8 @@
 import time
 from abc import ABC, abstractmethod
 from collections.abc import Callable
+from functools import cache
+from pkgutil import resolve_name
 from typing import Any, Concatenate, NamedTuple, ParamSpec, TypeVar, get_type_hints
 
 from numba.core import event
@@ -10,12 +12,9 @@ from numba.core import event
 from lumberyard._util.arrays import Floats
 from lumberyard._util.interrupts import interruptible
 from lumberyard.correlation.options import RelatedOptions
-from lumberyard.correlation.related import Related, find_related
+from lumberyard.correlation.related import Related
 from lumberyard.detection.detections import Detections
-from lumberyard.detection.distance_profile import distance_profile
-from lumberyard.detection.pipeline import detect
 from lumberyard.detection.request.options import DetectOptions, DistanceProfileOptions
-from lumberyard.discovery.anomalies.finding import answer_anomalies
 from lumberyard.discovery.questions.answers import Anomalies, Discords, Motifs, Profile, RegimeStarts
 from lumberyard.discovery.questions.options import (
     AnomalyOptions,
@@ -24,8 +23,6 @@ from lumberyard.discovery.questions.options import (
     RegimeOptions,
     WindowOptions,
 )
-from lumberyard.discovery.questions.windows import answer_discords, answer_motifs, answer_profile
-from lumberyard.discovery.regimes import answer_regimes
 from lumberyard.index.first_use import CompilerWatch
 from lumberyard.questions.answer import Answer
 from lumberyard.questions.question import Question
@@ -43,34 +40,47 @@ class Handler(NamedTuple):
 
     name: str  # of its method, its route and its command
     description: str
-    function: Callable[[Searcher, Any], Answer]
-    answer_type: type[Answer]
+    function_name: str  # below this package. It is imported on first use, so that a search does not wait for it.
+
+    @property
+    def function(self) -> Callable[[Searcher, Any], Answer]:
+        return resolve_name(f"lumberyard.{self.function_name}")
+
+    @property
+    def answer_type(self) -> type[Answer]:
+        return _returned_by(self.function)
 
 
 HANDLERS: dict[type[Question], Handler] = {}
 
 
 def asks(
-    question_type: Callable[Keywords, Asked], function: Callable[[Searcher, Asked], Answer]
+    question_type: Callable[Keywords, Asked], function_name: str
 ) -> Callable[[Callable[[Owner, Asked], Result]], Callable[Concatenate[Owner, Keywords], Result]]:
     """Return a decorator that gives a method a question's options as its parameters, and says what answers it."""
     declaration: Any = question_type
 
     def decorate(method: Any) -> Any:
-        HANDLERS[declaration] = Handler(method.__name__, method.__doc__, function, get_type_hints(function)["return"])
+        HANDLERS[declaration] = Handler(method.__name__, method.__doc__, function_name)
         return with_keywords(method, declaration)
 
     return decorate
 
 
+@cache
+def _returned_by(function: Callable[..., Answer]) -> type[Answer]:
+    return get_type_hints(function)["return"]
+
+
 @interruptible
 def answer_to(question: Question, searcher: Searcher) -> Answer:
     """Return the answer. If compiling took the time that it was given, the question is asked again."""
+    function = HANDLERS[type(question)].function
     while True:
         began = time.perf_counter()
         watch = CompilerWatch()
         with event.install_listener("numba:compile", watch):
-            answer = HANDLERS[type(question)].function(searcher, question)
+            answer = function(searcher, question)
         if answer.exact or not watch.has_compiled:
             break
     answer.stats.seconds = time.perf_counter() - began
@@ -82,42 +92,42 @@ def answer_to(question: Question, searcher: Searcher) -> Answer:
 class Questions(ABC):
     """The part of `Index` that asks questions. Where one takes a number of samples, it also takes a time, as "6s"."""
 
-    @asks(DiscordOptions, answer_discords)
+    @asks(DiscordOptions, "discovery.questions.windows:answer_discords")
     def discords(self, options: DiscordOptions) -> Discords:
         """Return the windows whose nearest neighbours are farthest, exactly. Each overlaps no earlier one."""
         return self._ask(options)
 
-    @asks(MotifOptions, answer_motifs)
+    @asks(MotifOptions, "discovery.questions.windows:answer_motifs")
     def motifs(self, options: MotifOptions) -> Motifs:
         """Return the closest pairs of windows, exactly, each with its other occurrences. No two windows overlap."""
         return self._ask(options)
 
-    @asks(WindowOptions, answer_profile)
+    @asks(WindowOptions, "discovery.questions.windows:answer_profile")
     def profile(self, options: WindowOptions) -> Profile:
         """Return the matrix profile of one series: the nearest neighbour of each of its windows, exactly."""
         return self._ask(options)
 
-    @asks(AnomalyOptions, answer_anomalies)
+    @asks(AnomalyOptions, "discovery.anomalies.finding:answer_anomalies")
     def anomalies(self, options: AnomalyOptions) -> Anomalies:
         """Return the most unusual stretches, of lengths that are chosen from the data, ranked on one scale."""
         return self._ask(options)
 
-    @asks(RegimeOptions, answer_regimes)
+    @asks(RegimeOptions, "discovery.regimes:answer_regimes")
     def regimes(self, options: RegimeOptions) -> RegimeStarts:
         """Return the n - 1 samples at which a series changes its behaviour, in order."""
         return RegimeStarts.of(self._ask(options))
 
-    @asks(DetectOptions, detect)
+    @asks(DetectOptions, "detection.pipeline:detect")
     def detect(self, options: DetectOptions) -> Detections:
         """Return a catalogue of the events that look like labelled templates: each once, with its best template."""
         return self._ask(options)
 
-    @asks(DistanceProfileOptions, distance_profile)
+    @asks(DistanceProfileOptions, "detection.distance_profile:distance_profile")
     def distance_profile(self, options: DistanceProfileOptions) -> Floats:
         """Return the distance from a pattern to the window at each start of one series, from its first sample on."""
         return self._ask(options).distances
 
-    @asks(RelatedOptions, find_related)
+    @asks(RelatedOptions, "correlation.related:find_related")
     def related(self, options: RelatedOptions) -> Related:
         """Return the series that moved most with a stretch of one, with either sign, each at its best lag."""
         return self._ask(options)

@@ -289,5 +289,5 @@ def _read_for(snapshot: Snapshot, data: Data, reading: dict[str, Any]) -> Survey
 
 def _spare_time_budget(options: Options) -> None:
     """Compile beforehand, if compiling on the way would use up the search's time."""
-    if options.time_budget is not None:
+    if options.time_budget:
         ensure_compiled()

@@ -1,9 +1,20 @@
 """What a new process pays before its first answer."""
 
-import pytest
-from helpers import python
+import os
+import subprocess
+import sys
+import time
 
+import numba
+import numpy as np
+import psutil
+import pytest
+from helpers import is_alive, python
+
+import lumberyard
+from lumberyard._util.threads import CORES
 from lumberyard.compiled.cache import kernel_folders, kernel_sources
+from lumberyard.compiled.machine_code import MachineCode
 
 
 def test_help_imports_nothing_heavy():
@@ -47,6 +58,7 @@ def test_machine_code_goes_to_the_first_writable_place(tmp_path):
 
 
 @pytest.mark.slow
+@pytest.mark.posix
 def test_an_interrupt_arrives_as_one(tmp_path):
     script = """
 import signal, sys, numpy as np, lumberyard
@@ -64,3 +76,56 @@ for attempt in range(300):
 print(list(index.search(-walk[:256])) == expected)
 """
     assert python(script, tmp_path).stdout == "True\n"
+
+
+def test_a_search_loads_neither_the_compiler_nor_the_other_questions(tmp_path):
+    lumberyard.build(tmp_path, np.arange(999) ** 2 % 31, [64])
+    script = "import sys, lumberyard.plotting; lumberyard.open(sys.argv[1]).search(range(64)); print(*sys.modules)"
+    modules = set(python(script, tmp_path).stdout.split())
+    assert "numba" in modules
+    assert not modules & {"numba.np.arraymath", "scipy.linalg", "polars", "lumberyard.discovery.join"}
+
+
+def test_machine_code_that_is_damaged_or_cannot_be_saved_is_compiled_again(tmp_path):
+    def double(value):
+        return 2 * value
+
+    def was_loaded(value, *folders):
+        compiled = numba.njit(double)
+        compiled._cache = MachineCode(double, folders)
+        assert compiled(value) == 2 * value
+        return bool(compiled.stats.cache_hits)
+
+    assert [was_loaded(3, tmp_path), was_loaded(4, tmp_path), was_loaded(0.25, tmp_path)] == [False, True, False]
+    assert was_loaded(3, tmp_path, tmp_path / "unwritable")
+    for path in tmp_path.iterdir():
+        path.write_bytes(path.read_bytes()[:-1])
+    assert [was_loaded(3, tmp_path / "unwritable"), was_loaded(3, tmp_path), was_loaded(3, tmp_path)] == [0, 0, 1]
+
+
+@pytest.mark.slow
+@pytest.mark.skipif(CORES == 1, reason="Only a spare core compiles the rest")
+@pytest.mark.parametrize("ending", ["exit", "kill"])
+def test_first_uses_share_one_process_that_compiles_the_rest_and_ends_with_them(tmp_path, ending):
+    script = """
+import lumberyard.index, numba
+def small(): return 1
+small.__module__ = "lumberyard.unseen"
+numba.njit(small)()
+print(flush=True)
+input()
+"""
+    command = [sys.executable, "-c", script]
+    options = {"env": os.environ | {"NUMBA_CACHE_DIR": str(tmp_path)}, "stdin": -1, "stdout": -1, "stderr": -1}
+    with subprocess.Popen(command, **options) as first, subprocess.Popen(command, **options) as second:
+        assert first.stdout.readline() and second.stdout.readline()
+        deadline = time.monotonic() + 60
+        while not (children := [child for user in (first, second) for child in psutil.Process(user.pid).children()]):
+            assert time.monotonic() < deadline
+        (background,) = children
+        for user in (first, second):
+            user.kill() if ending == "kill" else user.communicate(b"\n")
+    while is_alive(background):
+        assert ending == "kill" and time.monotonic() < deadline
+        time.sleep(0.05)
+    assert not list(tmp_path.rglob("complete"))

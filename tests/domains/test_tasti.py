@@ -282,6 +282,7 @@ def test_labels_that_may_belong_to_other_rows_are_not_kept(tmp_path, spoil):
 
 
 @pytest.mark.slow
+@pytest.mark.posix
 def test_labels_outlive_a_killed_process(tmp_path):
     script = """
 import os, signal, sys, numpy as np

@@ -13,6 +13,7 @@ import numpy as np
 import pandas as pd
 import pytest
 import signals
+from helpers import FORK
 from numba.core.compiler_lock import global_compiler_lock
 from serving import serving
 
@@ -22,7 +23,6 @@ from lumberyard.domains import genome, shapes
 from lumberyard.snapshot.catalogue import schema
 
 pytestmark = pytest.mark.filterwarnings("ignore:.*fork.*:DeprecationWarning")
-FORK = multiprocessing.get_context("fork")
 WALK = signals.walk(np.random.default_rng(0), 5000)
 TOKEN = "a-token-of-enough-letters"
 
@@ -56,6 +56,7 @@ def fork_while_paused(in_thread, in_child):
     return exit_code(child)
 
 
+@pytest.mark.posix
 def test_a_child_appends_though_a_thread_of_its_parent_was_appending(store_type, tmp_path):
     index = lumberyard.build(store_type(tmp_path), {"a": WALK}, [64])
     code = fork_while_paused(
@@ -65,6 +66,7 @@ def test_a_child_appends_though_a_thread_of_its_parent_was_appending(store_type,
     assert (code, [one.name for one in index.series()], index.check()) == (0, ["a", "thread", "child"], [])
 
 
+@pytest.mark.posix
 def test_a_child_reads_though_a_thread_was_computing_a_cached_property(index, monkeypatch):
     parse = schema.listings_in
 
@@ -75,10 +77,12 @@ def test_a_child_reads_though_a_thread_was_computing_a_cached_property(index, mo
     assert fork_while_paused(read_slowly, lambda: index.read("a")) == 0
 
 
+@pytest.mark.posix
 def test_a_child_compiles_though_a_thread_was_compiling():
     assert fork_while_paused(lambda pause: global_compiler_lock(pause)(), global_compiler_lock.acquire) == 0
 
 
+@pytest.mark.posix
 def test_a_build_ends_though_another_thread_forks_during_its_matrix_products(tmp_path):
     def build_while_forking():
         walk = signals.walk(np.random.default_rng(0), 100_000)
@@ -94,6 +98,7 @@ def test_a_build_ends_though_another_thread_forks_during_its_matrix_products(tmp
     assert (exit_code(process), lumberyard.check(tmp_path / "index")) == (0, [])
 
 
+@pytest.mark.posix
 def test_a_child_does_not_keep_the_lease_of_its_killed_parent(index):
     ours, theirs = FORK.Pipe()
 
@@ -114,6 +119,7 @@ def test_a_child_does_not_keep_the_lease_of_its_killed_parent(index):
         writer.join()
 
 
+@pytest.mark.posix
 def test_a_child_that_cannot_use_polars_is_told_what_works(index, tmp_path):
     table = pd.DataFrame({"time": pd.date_range("2024", periods=len(WALK), freq="s"), "b": WALK})
     table.to_csv(path := tmp_path / "table.csv", index=False)
@@ -139,6 +145,7 @@ def test_an_index_of_shapes_pickles(tmp_path):
     assert list(pickle.loads(pickle.dumps(index)).names()) == ["bar"]
 
 
+@pytest.mark.posix
 def test_a_genome_pickles(tmp_path):
     content = pickle.dumps(genome.build(tmp_path, {"one": "GATTACA" * 500}))
     assert len(content) < 400 and pickle.loads(content).letters == 3500
@@ -152,6 +159,7 @@ def test_a_pool_of_fresh_processes_searches_an_index_with_a_relative_path(index,
         assert pool.submit(methodcaller("search", WALK[100:164]), relative).result()[0][:2] == ("a", 100)
 
 
+@pytest.mark.posix
 def test_a_served_index_pickles_without_its_token_and_serves_a_forked_child(index, tmp_path, monkeypatch):
     with serving(tmp_path / "index", "--token", TOKEN) as served:
         opened = lumberyard.open(served.url, token=TOKEN), lumberyard.open(served.url.replace("//", f"//:{TOKEN}@"))

@@ -2,14 +2,13 @@
 
 import pickle
 import shutil
+from importlib.util import find_spec
 from xml.etree import ElementTree
 
 import matplotlib as mpl
-import nbclient
-import nbformat
 import numpy as np
 import pytest
-from helpers import ROOT
+from helpers import ROOT, need
 from matplotlib.figure import Figure
 
 import lumberyard
@@ -104,6 +103,10 @@ def test_an_index_and_its_series_print_as_tables(index):
 
 @pytest.mark.slow
 def test_the_example_notebook_runs(tmp_path):
+    need(find_spec("nbclient"), "nbclient")
+    import nbclient
+    import nbformat
+
     notebook = nbformat.read(shutil.copy(ROOT / "examples" / "tour.ipynb", tmp_path), as_version=4)
     nbclient.NotebookClient(notebook, timeout=300, resources={"metadata": {"path": tmp_path}}).execute()
     shown = [output.get("data", {}) for cell in notebook.cells for output in cell.get("outputs", ())]

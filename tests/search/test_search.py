@@ -227,6 +227,7 @@ def test_eight_threads_share_one_index(build, random):
 
 @pytest.mark.slow
 @pytest.mark.filterwarnings("ignore:.*fork.*:DeprecationWarning")
+@pytest.mark.posix
 def test_a_forked_process_can_search(tmp_path, random):
     values = signals.walk(random, 200_000)
     index = lumberyard.build(tmp_path, values)

@@ -1,12 +1,11 @@
 """Prometheus's remote write, from a real Prometheus and by hand, and the standing queries that the service runs."""
 
 import json
-import os
-import signal
 from itertools import count
 
 import cramjam
 import numpy as np
+import psutil
 import pytest
 import servers
 import urllib3
@@ -173,7 +172,7 @@ def test_the_service_runs_standing_queries_even_if_their_process_is_killed(servi
         eventually(lambda: first in [alert["start"] for alert in posted])  # noqa: B023
         if not first:
             (process,) = service.workers()
-            os.kill(process, signal.SIGKILL)
+            psutil.Process(process).kill()
     assert len({alert["id"] for alert in posted}) == 2
     eventually(lambda: service.metric("undelivered_batches") == 0)
     service.index.remove_standing_query("wave")

@@ -201,6 +201,7 @@ def test_a_token(local, monkeypatch):
 
 
 @pytest.mark.slow
+@pytest.mark.posix
 def test_sigterm_lets_a_running_query_finish(local):
     with serving(local[0]) as served, ThreadPoolExecutor(1) as thread:
         answer = thread.submit(served.call, "/search", SLOW | {"time_budget": 1})
@@ -247,6 +248,7 @@ def test_appends_are_durable_and_others_are_seen(writable):
 @pytest.mark.slow
 @pytest.mark.skipif(CORES == 1, reason="Workers need several cores")
 @pytest.mark.parametrize("writable", ["folder"], indirect=True)
+@pytest.mark.posix
 def test_workers_see_each_append_can_be_lost_and_end_with_the_service(writable):
     served, numbers = writable[1], iter(range(10**6))
     client = lumberyard.open(served.url)
@@ -330,6 +332,7 @@ def test_a_watch_starts_over_on_a_series_that_was_replaced(tmp_path):
 
 @pytest.mark.slow
 @pytest.mark.parametrize("writable", ["folder"], indirect=True)
+@pytest.mark.posix
 def test_the_watch_command_follows_a_service_through_a_restart(writable, tmp_path_factory):
     np.save(pattern := tmp_path_factory.mktemp("watch") / "pattern.npy", PATTERN)
     command = [sys.executable, "-m", "lumberyard", "watch", writable[1].url, pattern, "--radius", "0.1"]

@@ -2,7 +2,6 @@
 
 import json
 import os
-import resource
 import shutil
 import signal
 import socket
@@ -17,6 +16,7 @@ from damages import DAMAGES
 from serving import serving
 
 import lumberyard
+from lumberyard._util.system import system
 from lumberyard._util.threads import CORES
 
 pytestmark = pytest.mark.slow
@@ -35,8 +35,7 @@ def folder(tmp_path):
 @pytest.fixture
 def connect():
     """Opens a connection to a test's own service, and sends some bytes."""
-    soft, hard = resource.getrlimit(resource.RLIMIT_NOFILE)
-    resource.setrlimit(resource.RLIMIT_NOFILE, (max(soft, 2048), hard))
+    system.allow_open_files(2048)
 
     def connect(served, content):
         client = stack.enter_context(socket.create_connection(("127.0.0.1", served.port), timeout=20))
@@ -59,7 +58,7 @@ def finds(served):
     return status == 200 and answer["matches"][0]["start"] == 500
 
 
-@pytest.mark.parametrize("open_files", [None, 256])
+@pytest.mark.parametrize("open_files", [None, pytest.param(256, marks=pytest.mark.posix)])
 def test_hanging_connections_neither_lock_others_out_nor_hold_up_the_end(folder, connect, open_files):
     with serving(folder, "--writable", open_files=open_files) as served:
         for number in range(1500):
@@ -91,6 +90,7 @@ def test_unfinished_requests_cannot_fill_the_memory(folder, connect):
 
 
 @pytest.mark.skipif(CORES == 1, reason="Workers need several cores")
+@pytest.mark.posix
 def test_a_stopped_worker_is_killed_and_its_requests_are_answered_in_time(folder):
     with serving(folder, "--max-seconds", 3, "--max-workers", 1) as served, ThreadPoolExecutor(8) as threads:
 

@@ -134,6 +134,7 @@ def test_alertmanager_takes_each_match_once(index, tmp_path):
 
 
 @pytest.mark.slow
+@pytest.mark.posix
 def test_watch_goes_on_after_it_is_killed(index, tmp_path):
     ids = {}
 

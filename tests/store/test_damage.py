@@ -66,6 +66,7 @@ def test_a_cut_or_missing_file(folder):
         path.write_bytes(sound)
 
 
+@pytest.mark.posix
 def test_a_file_cut_while_the_index_is_open(folder):
     index, (path,) = lumberyard.open(folder), folder.glob("samples*")
     os.truncate(path, 100)
@@ -82,6 +83,7 @@ def test_a_sound_file_under_the_wrong_name(tmp_path, random):
         lumberyard.open(tmp_path / "a").read("series")
 
 
+@pytest.mark.posix
 def test_damage_after_a_page_was_verified_is_still_noticed(folder):
     index, (path,) = lumberyard.open(folder), folder.glob("samples*")
     index.preload()
@@ -114,7 +116,8 @@ def test_check_names_every_damaged_file(folder, random):
 def test_damage_is_not_copied_into_new_segments(folder):
     index, (path,) = lumberyard.open(folder), folder.glob("samples*")
     index.remove("b")
-    path.write_bytes(b"x" + path.read_bytes()[1:])
+    with path.open("r+b") as file:
+        file.write(b"x")
     for change in (index.compact, lambda: index.append({"a": np.zeros(9000)}), lambda: index.change_windows([9])):
         with pytest.raises(DamagedIndexError, match=path.name):
             change()

@@ -103,6 +103,7 @@ def test_a_reader_keeps_its_state_and_no_more(tmp_path, random, place):
     assert not (tmp_path / "lumberyard.retired").exists()
 
 
+@pytest.mark.posix
 def test_an_index_holds_one_descriptor_however_many_files_it_reads(tmp_path, random):
     values = signals.walk(random, 3000)
     lumberyard.build(tmp_path, {"a": values}, [], segment_samples=100).close()

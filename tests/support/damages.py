@@ -9,8 +9,9 @@ def largest_file(folder):
 
 def flip_a_byte(path):
     with path.open("r+b") as file:
-        (byte,) = os.pread(file.fileno(), 1, 100)
-        os.pwrite(file.fileno(), bytes([byte ^ 1]), 100)
+        byte = file.read(101)[-1]
+        file.seek(100)
+        file.write(bytes([byte ^ 1]))
 
 
 DAMAGES = {

@@ -1,5 +1,6 @@
 """Constants and small functions that tests in several folders share."""
 
+import multiprocessing
 import os
 import re
 import shutil
@@ -7,11 +8,14 @@ import subprocess
 import sys
 from pathlib import Path
 
+import psutil
 import pytest
 
 import lumberyard.spark
 
 ROOT = Path(__file__).parents[2]
+# Windows cannot fork. Tests that need it are marked `posix`.
+FORK = multiprocessing.get_context("spawn" if sys.platform == "win32" else "fork")
 
 # So small that a few thousand samples cross every kind of border.
 TINY = {
@@ -42,5 +46,12 @@ def python(script, *arguments, **environment):
     )
 
 
+def is_alive(process):
+    try:
+        return process.status() != psutil.STATUS_ZOMBIE
+    except psutil.NoSuchProcess:
+        return False
+
+
 def blocks(page, language):
-    return re.findall(rf"^```{language}\n(.*?)^```", (ROOT / page).read_text(), re.DOTALL | re.MULTILINE)
+    return re.findall(rf"^```{language}\n(.*?)^```", (ROOT / page).read_text("utf-8"), re.DOTALL | re.MULTILINE)

@@ -8,6 +8,9 @@ import sys
 import tempfile
 import time
 from contextlib import contextmanager
+from pathlib import Path
+
+import psutil
 
 
 class Served:
@@ -31,13 +34,16 @@ class Served:
 
     def workers(self):
         """Their process ids."""
-        found = subprocess.run(["pgrep", "-P", str(self.process.pid)], capture_output=True, check=False)
-        return [int(word) for word in found.stdout.split()]
+        return [child.pid for child in psutil.Process(self.process.pid).children()]
 
 
 @contextmanager
 def serving(location, *flags, open_files=None):
-    with tempfile.NamedTemporaryFile("r") as log, open(log.name, "w") as writing:  # noqa: PTH123
+    with (
+        tempfile.TemporaryDirectory(ignore_cleanup_errors=True) as folder,  # a worker may still have the log open
+        Path(folder, "log").open("w") as writing,
+        Path(folder, "log").open(encoding="utf-8") as log,
+    ):
         command = [sys.executable, "-m", "lumberyard", "serve", location, "--port", "0", *map(str, flags)]
         if open_files:
             command = ["sh", "-c", f'ulimit -n {open_files} && exec "$@"', "sh", *command]

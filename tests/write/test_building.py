@@ -1,7 +1,6 @@
 """Building: what it takes, what it refuses, and what a failure leaves behind."""
 
 import json
-import resource
 import subprocess
 import sys
 import tracemalloc
@@ -139,7 +138,10 @@ def test_a_newer_format_asks_for_an_upgrade(tmp_path):
 
 
 @contextmanager
-def limited(kind, most):
+def limited(name, most):
+    import resource
+
+    kind = getattr(resource, name)
     limits = resource.getrlimit(kind)
     resource.setrlimit(kind, (most, limits[1]))
     try:
@@ -150,12 +152,13 @@ def limited(kind, most):
 
 @pytest.mark.slow
 @pytest.mark.parametrize(("shape", "whole"), [((50_000,), False), ((50_000, 1), False), ((500, 100), True)])
+@pytest.mark.posix
 def test_many_files_are_neither_held_open_nor_copied(tmp_path, shape, whole):
     paths = [tmp_path / f"{number}.npy" for number in range(300)]
     for number, path in enumerate(paths):
         np.save(path, np.full(shape, number, np.int16))
     tracemalloc.start()
-    with limited(resource.RLIMIT_NOFILE, 200):
+    with limited("RLIMIT_NOFILE", 200):
         series = read_series(paths, whole).series
         held = tracemalloc.get_traced_memory()[0]
         tracemalloc.stop()
@@ -164,10 +167,11 @@ def test_many_files_are_neither_held_open_nor_copied(tmp_path, shape, whole):
     assert np.unique(series[-1].values).tolist() == [299]
 
 
+@pytest.mark.posix
 def test_a_refused_write_leaves_the_old_index_and_nothing_else(tmp_path, random):
     lumberyard.build(tmp_path, {"old": np.arange(9)})
     before = sorted(tmp_path.iterdir())
-    with limited(resource.RLIMIT_FSIZE, 300_000), pytest.raises(LocationError, match="Cannot write"):
+    with limited("RLIMIT_FSIZE", 300_000), pytest.raises(LocationError, match="Cannot write"):
         lumberyard.build(tmp_path, signals.few_levels(random, 100_000), overwrite=True)
     assert sorted(tmp_path.iterdir()) == before
     assert names(lumberyard.open(tmp_path)) == ["old"]

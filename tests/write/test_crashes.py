@@ -2,7 +2,6 @@
 
 import errno
 import itertools
-import multiprocessing
 import os
 import time
 from concurrent.futures import ThreadPoolExecutor
@@ -11,7 +10,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 import signals
-from helpers import TINY
+from helpers import FORK, TINY
 
 import lumberyard
 from lumberyard import LocationError
@@ -19,7 +18,6 @@ from lumberyard.store import FolderStore, store_at
 from lumberyard.write import transaction
 
 pytestmark = [pytest.mark.slow, pytest.mark.filterwarnings("ignore:.*fork.*:DeprecationWarning")]
-FORK = multiprocessing.get_context("fork")
 TRUTH = signals.walk(np.random.default_rng(0), 2_000_000)
 
 
@@ -77,16 +75,17 @@ def write_forever(folder, step, state, acknowledged):
 
 def test_a_writer_is_killed_at_random_moments(location, random, request):
     is_remote, step, state = isinstance(location, str), 0, state_of(location)
-    for _ in range(60 if is_remote else 200):
+    is_forked = FORK.get_start_method() == "fork"
+    for _ in range(60 if is_remote else 200 if is_forked else 6):
         reports, acknowledged = FORK.Pipe(duplex=False)
         writer = FORK.Process(target=write_forever, args=(location, step, state, acknowledged))
         writer.start()
         assert reports.poll(30)
-        time.sleep(random.uniform(0.2, 0.5) if is_remote else random.uniform(0, 0.04))
+        time.sleep(random.uniform(0.2, 0.5) if is_remote or not is_forked else random.uniform(0, 0.04))
         writer.kill()
         writer.join()
         time.sleep(0.05 * is_remote)  # for a call that had already been sent
-        assert writer.exitcode == -9
+        assert writer.exitcode in (-9, -15)  # the second is Windows'
         while reports.poll():
             for done in range(step, reports.recv()):
                 state, step = change(done, state), done + 1
@@ -159,6 +158,7 @@ def test_each_write_and_sync_fails_in_turn(build, tmp_path, step):
     assert healthy_calls > 8
 
 
+@pytest.mark.posix
 def test_nothing_is_published_or_deleted_before_it_is_safe_from_a_power_cut(folder, monkeypatch):
     events, fsync, replace, unlink = [], os.fsync, Path.replace, Path.unlink
     monkeypatch.setattr(os, "fsync", lambda descriptor: (events.append(os.fstat(descriptor).st_ino), fsync(descriptor)))

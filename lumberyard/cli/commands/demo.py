@@ -1,6 +1,4 @@
-"""The command that shows a first search, in a temporary index."""
-
-import tempfile
+"""The command that shows a first search, in an index that is kept in memory."""
 
 import click
 
@@ -38,13 +36,12 @@ def demo(file: str | None, plot: str | None) -> None:
         data = {"heartbeat": signal}
         say(f"This signal is synthetic: a made-up heartbeat with {len(odd_starts)} odd beats. The pattern is another.")
 
-    with tempfile.TemporaryDirectory() as location:
-        with progress_bar("Building") as progress:
-            index = lumberyard.build(location, data, [len(pattern)], progress=progress)
-        index.search(pattern)  # the first search also loads machine code and verifies pages
-        matches = index.search(pattern)
-        print_matches(matches, "table")
-        say(f"Exact search of {index.info().samples:,} samples: {matches.stats.seconds * 1000:.2f} ms, once warm.")
-        if plot:
-            plot_matches(index, matches, plot)
+    with progress_bar("Building") as progress:
+        index = lumberyard.build(None, data, [len(pattern)], progress=progress)
+    index.search(pattern)  # the first search also loads machine code
+    matches = index.search(pattern)
+    print_matches(matches, "table")
+    say(f"Exact search of {index.info().samples:,} samples: {matches.stats.seconds * 1000:.2f} ms, once warm.")
+    if plot:
+        plot_matches(index, matches, plot)
     say("Next: lumberyard build my.index FILE, then lumberyard query my.index PATTERN_FILE")
