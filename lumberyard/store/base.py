@@ -1,7 +1,6 @@
 """The interface of a store. Searching and writing know nothing else about where an index is kept."""
 
 import os
-import shlex
 import threading
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Hashable, Iterable, Sequence
@@ -10,6 +9,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, NamedTuple
 
+from lumberyard._util.system import system
 from lumberyard.errors import DamagedIndexError, LocationError
 from lumberyard.store.pages import Blob, Page, Pages, Traffic
 from lumberyard.store.records import Records
@@ -199,7 +199,8 @@ class Store(ABC):
 
 def damaged(location: str, fault: str) -> DamagedIndexError:
     """Return the error for a damaged index, with the command that repairs it while readers have it open."""
+    command = system.join_command(["lumberyard", "copy", "BACKUP", location, "--overwrite"])
     return DamagedIndexError(
-        f"{fault}. Restore the index with: lumberyard copy BACKUP {shlex.quote(location)} --overwrite. Without a "
-        "backup, build one from the data first. Do not write over its files with cp, which crashes open readers."
+        f"{fault}. Restore the index with: {command}. Without a backup, build one from the data first. Do not write "
+        "over its files with cp, which crashes open readers."
     )

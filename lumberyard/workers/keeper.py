@@ -1,11 +1,11 @@
 """Keeping a worker's own segments on its disk. Searches do not wait for that: they fetch what they lack."""
 
 import logging
-import resource
 import threading
 import time
 from collections.abc import Callable
 
+from lumberyard._util.system import system
 from lumberyard.errors import DamagedIndexError, LocationError
 from lumberyard.search.distribution.shares import Share
 from lumberyard.snapshot.segment import Segment
@@ -36,9 +36,7 @@ class Keeper:
         self._fetched: Assignment | None = None
         self._has_work = threading.Event()
         store.cache_in(folder.path, cache_bytes or folder.room)
-        soft, hard = resource.getrlimit(resource.RLIMIT_NOFILE)
-        if 0 <= soft < _OPEN_FILES:
-            resource.setrlimit(resource.RLIMIT_NOFILE, (hard if 0 <= hard < _OPEN_FILES else _OPEN_FILES, hard))
+        system.allow_open_files(_OPEN_FILES)
         threading.Thread(target=self._run, name="keeper", daemon=True).start()
 
     @property

@@ -8,6 +8,7 @@ even reports that usage reports are off. Ray has no settings for these, so `_kep
 import logging
 import os
 import socket
+import sys
 import threading
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -28,6 +29,8 @@ _OBJECT_STORE_BYTES = 1 << 29  # only large answers pass through it
 
 
 def ray_module() -> Any:
+    if sys.platform == "win32":
+        raise WorkerError("Search workers do not run on Windows. Use WSL, or open a service that has them.")
     return import_extra("ray", "ray")
 
 

@@ -83,9 +83,11 @@ class Mirror:
             list(threads.map(lambda path: self._files[path].download_to(path), downloads))
 
     def _path_of(self, path: str) -> Path:
-        if ".." in path.split("/"):  # an object's key may be any text
-            raise InputError(f"{self.root._replace(path=path)} has '..' in its path. Rename it, or name other files.")
-        return self.folder / path.lstrip("/")
+        inside = Path(path.lstrip("/"))
+        if ".." in inside.parts or inside.anchor:  # an object's key may be any text, such as a drive's letter
+            remote = self.root._replace(path=path)
+            raise InputError(f"{remote} has {inside.anchor or '..'!r} in its path. Rename it, or name other files.")
+        return self.folder / inside
 
 
 def _if_allowed(server: Server, path: str) -> Entry | None:

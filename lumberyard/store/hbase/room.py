@@ -10,6 +10,7 @@ from pathlib import Path
 import numpy as np
 
 from lumberyard._util.arrays import Array, Ints
+from lumberyard._util.system import system
 from lumberyard.errors import LocationError
 from lumberyard.store.pages import Blob, page_checksums
 
@@ -18,7 +19,7 @@ _SMALLEST_FILE = 1 << 18  # bytes. Appends make many blobs that are smaller, and
 
 class MemoryRoom:
     def __init__(self, size: int) -> None:
-        self._map = mmap.mmap(-1, max(size, 1), mmap.MAP_PRIVATE | mmap.MAP_ANONYMOUS)
+        self._map = mmap.mmap(-1, max(size, 1), access=mmap.ACCESS_COPY)
         if hasattr(mmap, "MADV_NOHUGEPAGE"):
             self._map.madvise(mmap.MADV_NOHUGEPAGE)  # or one page would take 2 MiB
         self.data = np.frombuffer(self._map, np.uint8)[:size]
@@ -55,10 +56,8 @@ class DiskRoom:
     def put(self, start: int, *contents: bytes | memoryview) -> None:
         """Write to the file, and not through the map, where a full disk would kill the process."""
         content = b"".join(contents) if len(contents) > 1 else contents[0]
-        written = 0
         try:
-            while written < len(content):
-                written += os.pwrite(self._file, content[written:], start + written)
+            system.write_at(self._file, content, start)
         except OSError as error:
             raise _refusal(self._folder, error) from error
 
