@@ -17,9 +17,6 @@ Result = TypeVar("Result")
 
 _POLARS_PATIENCE = 3.0  # seconds without any work done, after which Polars counts as hung
 _inherited_polars = False
-# A fork stops OpenBLAS's threads in the parent too, and a matrix product that was using them then never ends.
-# Each fork waits for this lock, so hold it around products that are large enough for several threads.
-blas_lock = threading.RLock()
 
 
 def at_fork(**hooks: Callable[[], object]) -> None:
@@ -98,7 +95,6 @@ def _free_cached_properties() -> None:
                 vars(member)["lock"] = threading.RLock()
 
 
-at_fork(before=blas_lock.acquire, after_in_parent=blas_lock.release, after_in_child=blas_lock.release)
 at_fork(after_in_child=_note_inherited_polars)
 if sys.version_info < (3, 12):
     at_fork(after_in_child=_free_cached_properties)

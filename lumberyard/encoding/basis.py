@@ -5,7 +5,7 @@ from typing import Literal, NamedTuple
 import numpy as np
 
 from lumberyard._util.arrays import Array, Bytes, Floats, Ints
-from lumberyard._util.forking import blas_lock
+from lumberyard._util.blas import one_blas_thread
 from lumberyard.encoding.classic import MAX_CARDINALITY, breakpoints, segment_edges, znormalize
 from lumberyard.numerics.pca import principal_axes
 
@@ -44,7 +44,7 @@ def fit_basis(windows: Floats, kind: BasisKind, tiers: int) -> Basis:
     unit_windows = np.nan_to_num(znormalize(windows)) / np.sqrt(length)
     vectors = np.zeros((length, count))
     leading = segment_basis(length, WORD_LENGTH) if kind == "paa" else np.empty((length, 0))
-    with blas_lock:
+    with one_blas_thread():
         vectors[:, : min(count, length)] = _extend_by_principal_axes(leading, unit_windows, count)
         coordinates = unit_windows @ vectors
 
