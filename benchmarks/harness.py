@@ -11,7 +11,7 @@ import threading
 import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
-from functools import cache
+from functools import cache, partial
 from importlib.metadata import version
 from pathlib import Path
 from typing import NamedTuple
@@ -22,6 +22,10 @@ from scipy.signal import butter, sosfilt
 import lumberyard
 
 MAIN = ("walk", "ecg", "seismic", "band-passed")
+# Sets whose patterns come from two patients that are not in the index: the first letters of the lead that is stored,
+# MLII or a V lead, and of the lead that patterns are cut from.
+ECG_LEADS = {"ecg-strangers": "MM", "ecg-v-strangers": "VV", "ecg-other-lead": "MV"}
+STRANGERS = ("105", "208")
 HBASE = os.environ.get("LUMBERYARD_HBASE", "hbase://127.0.0.1:9090")
 STORED, HELD_OUT = 8_000_000, 640_000
 SCAMP_TILE = 128_000  # samples
@@ -51,11 +55,9 @@ def load(name: str, options: argparse.Namespace) -> Dataset:
             return Dataset(
                 name, {key: lead[:290_000] for key, lead in leads.items()}, [x[290_000:] for x in leads.values()]
             )
-        records = [key for key in leads if key.endswith("MLII")]  # "ecg-strangers": patterns from other patients
-        strangers = records[3::7]
-        return Dataset(
-            name, {key: leads[key] for key in records if key not in strangers}, [leads[x] for x in strangers]
-        )
+        stored, asked = ECG_LEADS[name]
+        series = {key: lead for key, lead in leads.items() if key[:3] not in STRANGERS and key[4] == stored}
+        return Dataset(name, series, [lead for key, lead in leads.items() if key[:3] in STRANGERS and key[4] == asked])
     if name in ("walk", "noise"):
         values = np.random.default_rng(options.seed).standard_normal(STORED + HELD_OUT)
         values = (values.cumsum() if name == "walk" else values).astype(np.float32)
@@ -121,6 +123,23 @@ def built(data: object, **options: object) -> Iterator[tuple[lumberyard.Index, f
         index, seconds = timed(lambda: lumberyard.build(Path(folder, "index"), data, **options))
         index.preload()
         yield index, seconds
+
+
+def time_newly_opened(
+    location: str, patterns: list[np.ndarray], each: int, **options: object
+) -> tuple[list[lumberyard.Matches], np.ndarray]:
+    """Answers and seconds for all patterns but the last, with a row of seconds for each opening of the index.
+
+    An opening searches for `each` patterns, without a pause. The last pattern only loads the machine code beforehand.
+    """
+    with lumberyard.open(location) as index:
+        index.search(patterns[-1], **options)
+    results = []
+    for first in range(0, len(patterns) - 1, each):
+        time.sleep(0.1)  # lets whatever ran before come to rest
+        with lumberyard.open(location) as index:
+            results += [timed(partial(index.search, pattern, **options)) for pattern in patterns[first : first + each]]
+    return [answer for answer, _ in results], np.reshape([seconds for _, seconds in results], (-1, each))
 
 
 @contextmanager

@@ -1,8 +1,14 @@
-"""Exact 10-NN over 1M whole series of 256 samples, against FAISS."""
+"""Exact 10-NN over 1M whole series of 256 samples in a newly opened index, against FAISS.
+
+Single queries are the first 100 of each of three openings. FAISS gets the first --patterns of them, and the batch.
+"""
+
+import time
 
 import faiss
 import numpy as np
 from harness import (
+    ECG_LEADS,
     MAIN,
     built,
     heading,
@@ -11,14 +17,19 @@ from harness import (
     parse_options,
     row,
     time_each,
+    time_newly_opened,
     timed,
     times,
     whole_series,
     znormalize,
 )
 
+import lumberyard
+
 PEERS = ("Flat", "PCA256,FlatL2Panorama8_512")
 BATCH = 1000
+SINGLES = 100
+OPENINGS = 3
 
 
 def time_faiss(kind, units, singles, batch):
@@ -41,23 +52,31 @@ def check(rows, pattern, matches, peers_ids):
     np.testing.assert_equal(len(set(matches.ids)), 10)
 
 
-def compare(dataset, patterns, random):
+def time_batch(location, batch):
+    time.sleep(0.2)
+    with lumberyard.open(location) as index:
+        return timed(lambda: index.search_many(batch))
+
+
+def compare(dataset, checked, random):
     rows = whole_series(dataset, random)
-    singles, batch = dataset.patterns(256, patterns + 1, random), dataset.patterns(256, BATCH, random)
+    singles, batch = dataset.patterns(256, OPENINGS * SINGLES + 1, random), dataset.patterns(256, BATCH, random)
     with built(rows, whole=True) as (index, _):
-        ours, seconds = time_each(index.search, singles)
-        our_batch, batch_seconds = timed(lambda: index.search_many(batch))
+        ours, seconds = time_newly_opened(index.location, singles, SINGLES)
+        our_batches, batch_seconds = zip(*(time_batch(index.location, batch) for _ in range(OPENINGS)), strict=True)
+        _, preloaded = time_each(index.search, singles[-1:] + singles[:-1])
+        _, preloaded_batch = timed(lambda: index.search_many(batch))
     units = np.concatenate([znormalize(part).astype(np.float32) for part in np.array_split(rows, 100)])
-    (found, *flat), (_, *panorama) = (time_faiss(kind, units, singles, batch) for kind in PEERS)
-    for pattern, matches, ids in zip(singles[1:] + batch, ours + our_batch, found, strict=True):
+    theirs = singles[-1:] + singles[:checked]
+    (found, *flat), (_, *panorama) = (time_faiss(kind, units, theirs, batch) for kind in PEERS)
+    for pattern, matches, ids in zip(singles[:checked] + batch, ours[:checked] + our_batches[0], found, strict=True):
         check(rows, pattern, matches, ids)
-    for label, own, *peers in zip(
-        ("one", f"{BATCH:,}"), (np.median(seconds), batch_seconds), flat, panorama, strict=True
-    ):
-        row(dataset.name, label, *map(ms, peers), ms(own), times(min(peers) / own))
+    lines = ("one", seconds, preloaded, ms(seconds[:, :10])), (f"{BATCH:,}", batch_seconds, preloaded_batch, "")
+    for (label, own, warm, first_ten), *peers in zip(lines, flat, panorama, strict=True):
+        row(dataset.name, label, *map(ms, peers), ms(own), times(min(peers) / np.median(own)), first_ten, ms(warm))
 
 
-options = parse_options(__doc__, MAIN, patterns=100)
-heading("data", "queries", "Flat ms", "Panorama ms", "our ms", "speed-up")
+options = parse_options(__doc__, (*MAIN, *ECG_LEADS), patterns=100)
+heading("data", "queries", "Flat ms", "Panorama ms", "our ms", "speed-up", "the first ten, ms", "preloaded ms")
 for name in options.datasets:
     compare(load(name, options), options.patterns, np.random.default_rng(options.seed))
