@@ -69,6 +69,11 @@ def scratch(count: int, dtype: type) -> Array:
     return buffer[:size].view(dtype)
 
 
+def in_background(work: Callable[[], object]) -> None:
+    """Have a helper do brief work that nobody waits for. An error in it is dropped."""
+    _pool().submit(work)
+
+
 def parallel_map(work: Callable[[Task], Result], tasks: Sequence[Task]) -> list[Result]:
     """Return `[work(task) for task in tasks]`, with the tasks started in order on all cores.
 

@@ -76,6 +76,7 @@ def run_every_kernel() -> None:
     plan_points(searcher.snapshot, Points.of(Point(name, 0, 0.0) for name in "abcd"))
     searcher.search([*map(Pattern, (walk[:32], walk[:8], walk[:400], np.zeros(8)))], Options(k=1))
     searcher.search([Pattern(ramp[:100])], Options(radius=1))
+    searcher.search([Pattern(walk[:32])], Options(k=1, exact=False))
     searcher.bucket(Pattern(walk[:32]), bits=3, k=1)
     for options in (Options(k=1, normalize=False), Options(k=1, dtw=2)):
         searcher.search([Pattern(walk[:400])], options)

@@ -1,11 +1,14 @@
 """A stored tree, opened for reading."""
 
+from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
 
 from lumberyard._util.arrays import Array, Codes, Ints
+from lumberyard.compiled.alignment import aligned
 from lumberyard.encoding.basis import TIER
+from lumberyard.snapshot.checks import Checks, Verifier
 from lumberyard.store import Pages, Traffic
 from lumberyard.store.packing import unpack
 from lumberyard.store.pages import LAST_PAGE, Want
@@ -26,6 +29,17 @@ class LeafDirectory(NamedTuple):
     grid: Array  # (tiers, 2, group) int16: the step of each byte, and the most that rounding adds to its gap
 
 
+class LeafPages(NamedTuple):
+    """What a kernel needs to verify and to screen a tree's leaves. `LeafDirectory` describes the last four fields."""
+
+    data: Codes
+    checks: Checks
+    pages: Ints
+    offsets: Ints
+    sizes: Ints
+    grid: Array
+
+
 class Tree:
     """One segment's iSAX tree for one window length. Its directory is read on first use."""
 
@@ -40,11 +54,21 @@ class Tree:
             directory = Directory.from_arrays(unpack(self.pages.page(-1, traffic)))
             routes = Routes.stored_in(directory)
             steps = directory.basis.steps.reshape(-1, 1, TIER // 2, 1, 2).repeat(GROUP, axis=3)
-            grid = np.concatenate([steps, steps // 2 + 1], axis=1).reshape(-1, 2, GROUP_BYTES).astype(np.int16)
+            grid = aligned((len(steps), 2, GROUP_BYTES), np.int16)
+            grid[:] = np.concatenate([steps, steps // 2 + 1], axis=1).reshape(grid.shape)
             sizes = directory.leaf_sizes.astype(np.int64)
             pages = directory.leaf_pages.astype(np.int64)
             self._leaf_directory = LeafDirectory(directory, routes, sizes, pages, self.pages.edges[pages], grid)
         return self._leaf_directory
+
+    @cached_property
+    def verifier(self) -> Verifier:
+        return Verifier(self.pages)
+
+    @cached_property
+    def leaf_pages(self) -> LeafPages:
+        _, _, sizes, pages, offsets, grid = self.leaf_directory(Traffic())
+        return LeafPages(self.data, self.verifier.checks, pages, offsets, sizes, grid)
 
     def leaf(self, number: int, traffic: Traffic) -> tuple[Ints, Codes, Codes, Codes]:
         """Return the positions and codes of a leaf's entries, and the low and high corners of their blocks' boxes."""

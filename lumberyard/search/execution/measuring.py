@@ -51,11 +51,13 @@ def measure(query: Query, window_set: WindowSet, starts: Ints, limit: Limit) -> 
     warped = _NOT_WARPED
     if query.metric.band:
         starts, warped = query.warper.within(window_set.samples, starts, limit[0])
-    return _measure(window_set.samples, window_set.all_ranges, starts, warped, query.metric, limit)
+    return measure_windows(window_set.samples, window_set.all_ranges, starts, warped, query.metric, limit)
 
 
 @kernel
-def _measure(samples: Samples, ranges: Ints, starts: Ints, warped: Floats, metric: Metric, limit: Limit) -> Measured:
+def measure_windows(
+    samples: Samples, ranges: Ints, starts: Ints, warped: Floats, metric: Metric, limit: Limit
+) -> Measured:
     """Return the windows that are in the ranges and within the limit. Under DTW, `warped` has their distances."""
     distances = np.empty(len(starts))
     global_offsets = np.empty(len(starts), np.int64)

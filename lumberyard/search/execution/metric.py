@@ -100,6 +100,13 @@ def target_of(metric: Metric, length: int) -> Floats:
     return (metric.raw[:length] - metric.level if metric.is_raw else metric.normalized[:length]) / metric.scale
 
 
+@helper
+def cutoff_for(metric: Metric, radius: float) -> float:
+    """Return a distance in the units of bounds, with room for rounding."""
+    return radius / metric.scale * (1 + 1e-6) + 1e-6
+
+
+@helper
 def normalized_cutoff(metric: Metric, cutoff: float) -> float:
     """Return the largest z-normalised bound that a window within the cutoff can have.
 

@@ -10,7 +10,7 @@ from lumberyard._util.arrays import Ints, Singles
 from lumberyard.errors import ScanLimitError
 from lumberyard.matches import Stats
 from lumberyard.search.execution.dtw import Warper
-from lumberyard.search.execution.metric import ROUNDING, metric_for, normalized_cutoff
+from lumberyard.search.execution.metric import ROUNDING, cutoff_for, metric_for, normalized_cutoff
 from lumberyard.search.execution.top_k import LAST_OFFSET, Limit, Measured, TopK, rounded
 from lumberyard.search.request.preparation import Request
 from lumberyard.search.scope.selection import Scope
@@ -116,7 +116,7 @@ class Query:
     @property
     def cutoff(self) -> float:
         """The search radius in the units of bounds: a window whose bound is above it need not be measured."""
-        return self.search_radius / self.metric.scale * (1 + 1e-6) + 1e-6
+        return cutoff_for(self.metric, self.search_radius)
 
     @property
     def normalized_cutoff(self) -> float:

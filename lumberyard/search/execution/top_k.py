@@ -11,6 +11,7 @@ from lumberyard.compiled.jit import helper, kernel
 from lumberyard.compiled.sorting import sorted_by
 
 Measured = tuple[Floats, Ints, Floats]  # of some windows: distances, global offsets and correlations
+Witnesses = tuple[Floats, Ints]  # their distances and global offsets
 Limit = tuple[float, int]  # windows are ordered by distance, then global offset; those after this one cannot match
 
 # Normalised distances are rounded to this, so that windows that tie on paper tie here, and a copy is at exactly 0.
@@ -38,7 +39,7 @@ class TopK:
         self.exclusion = exclusion
         self.limit: Limit = (radius, LAST_OFFSET)
         self._parts = [_NOTHING]
-        self._witnesses = _NOTHING[:2]
+        self.witnesses = _NOTHING[:2]
         self._parts_considered = 1  # how many of the parts the witnesses were chosen from
         self._new_windows = 0  # in the other parts
         self.lock = threading.Lock()
@@ -55,7 +56,7 @@ class TopK:
                 return
             new_parts = self._parts[self._parts_considered :]
             new = measured if len(new_parts) == 1 else _joined(new_parts)
-            self._witnesses, limit = _choose_witnesses(self._witnesses, new, 2 * self.exclusion, self.k)
+            self.witnesses, limit = choose_witnesses(self.witnesses, new, 2 * self.exclusion, self.k)
             self.limit = min(self.limit, limit)
             self._parts_considered = len(self._parts)
             self._new_windows = 0
@@ -134,9 +135,7 @@ def _choose(distances: Floats, global_offsets: Ints, limit: float, exclusion: in
 
 
 @kernel
-def _choose_witnesses(
-    old: tuple[Floats, Ints], new: Measured, separation: int, k: int
-) -> tuple[tuple[Floats, Ints], Limit]:
+def choose_witnesses(old: Witnesses, new: Measured, separation: int, k: int) -> tuple[Witnesses, Limit]:
     """Return the best k windows, old or new, that are over `separation` apart, and the limit that they prove.
 
     The limit is infinite while there are fewer than k.

@@ -33,6 +33,7 @@ class MappedPages(Pages):
         self._edges = content[trailer_start:checksums_start].view(np.int64)
         self._checksums = content[checksums_start:names_start].view(np.uint64)
         self._names = content[names_start:].reshape(-1, NAME_BYTES) if blob.has_names else None
+        self.trailer = self._edges, self._checksums, content[names_start:]
         super().__init__(blob, content[: blob.size])
 
     @property

@@ -18,6 +18,7 @@ from lumberyard._util.threads import free_cores
 from lumberyard.encoding.codes import project
 from lumberyard.search.engines.protocol import Round, Task
 from lumberyard.search.engines.tree.kernels import Parts, nearest_open_leaves, rank_leaves, screen_leaves
+from lumberyard.search.engines.tree.searching import FIRST_LEAVES, Effort, Pattern, Team, Windows, search_leaves
 from lumberyard.search.engines.tree.shortlist import Shortlisted
 from lumberyard.search.execution.metric import from_normalized_bounds
 from lumberyard.search.execution.query import Candidates, Query
@@ -27,10 +28,10 @@ from lumberyard.store.pages import Want
 
 Visit = tuple[Ints, int]  # some leaves, and the quota of their candidates to verify
 
-_FIRST_LEAVES = 16
 _GROWTH = 8  # each round takes this many times the leaves of the one before
 _SEED_QUOTA = 8  # candidates for each match wanted
 _PROBE_QUOTA = 32
+_MAX_COMPILED_K = 200  # for more matches, Python's share of the time is small
 _PROBED_FRACTION = 0.02  # of a tree's codes, that an approximate search reads
 _PROBED_IN_FULL = 1 << 20  # entries. In a larger tree, near neighbours lie in a smaller fraction of it.
 _FEWEST_PROBED = 3  # leaves
@@ -72,6 +73,8 @@ class TreeCursor:
         self._parts = Parts(points, energy_fractions)
         home_leaves = self._leaf_directory.routes.leaves_of(projected[1])
         self._centroid_distances[home_leaves] = -1  # the leaves of the pattern's own words come first
+        self._horizon = math.inf  # of the last round after the seed
+        self._is_compiled = _suits_one_kernel(query)
         query.collector.engines.add("tree")
         query.stats.bytes_read += directory.boxes.nbytes + directory.centres.nbytes
 
@@ -84,35 +87,42 @@ class TreeCursor:
     @property
     def is_promising(self) -> bool:
         """Whether the limit is tight enough, or the tree small enough, for the tree to beat a scan."""
-        is_raw_window = self._query.metric.is_raw and not self.window_set.holds_whole_series
-        max_cutoff = _MAX_RAW_CUTOFF if is_raw_window else _MAX_CUTOFF
-        return self._query.normalized_cutoff <= max_cutoff or len(self._bounds) <= _FIRST_LEAVES * _GROWTH
+        return self._query.normalized_cutoff <= self._max_cutoff
 
-    def seed(self) -> Iterator[Round]:
-        """Yield the best few candidates of the nearest leaves."""
-        yield [self._visit(*self.seed_visit())]
+    def seed(self, is_only_tree: bool = False) -> Iterator[Round]:
+        """Yield the best few candidates of the nearest leaves. If no other tree waits for its turn, it may go on."""
+        if not self._is_compiled:
+            yield [self._visit(*self.seed_visit())]
+            return
+        most_open = len(self._bounds) if free_cores() == 1 else 2 * _WORK_PER_THREAD // self._tree.entry_spec.stride
+        team = Team.of(self._query.top_k)
+        yield [self._search(team, np.arange(len(self._bounds)), self._seed_quota, most_open * is_only_tree)]
 
     def finish(self) -> Iterator[Round]:
         """Yield every other candidate of the tree. It stops early, and is not finished, if a scan will be sooner."""
         query = self._query
-        budget = self.candidate_budget
-        most_leaves = _FIRST_LEAVES
-        quota = 2048 + _PROBE_QUOTA * query.expected_matches
         if not self.is_promising:
             return
-        while True:
+        leaves = self.open_leaves()
+        if len(leaves) and self._is_compiled and self._horizon > query.normalized_cutoff:
+            team = Team.of(query.top_k)
+            yield [self._search(team, leaves) for _ in range(self._threads_for(leaves))]
             leaves = self.open_leaves()
-            if not len(leaves) or query.is_out_of_time(self._lowest_bound):
-                break
+        most_leaves = FIRST_LEAVES
+        quota = self._first_quota // 4 if self._horizon == math.inf else self._first_quota
+        while len(leaves) and not query.is_out_of_time(self._lowest_bound):
+            cutoff = query.normalized_cutoff
+            if self._horizon < _HOPELESS * cutoff or (self._horizon <= cutoff and quota >= self.candidate_budget):
+                return
             most_leaves *= _GROWTH
             quota *= 4
             if len(leaves) > 3 * most_leaves:
                 leaves = self.nearest(leaves, most_leaves)
-            yield [self._visit(*visit) for visit in self._split_among_threads(leaves, min(quota, budget))]
-            horizon = self._horizon_of(leaves)
-            cutoff = query.normalized_cutoff
-            if horizon < _HOPELESS * cutoff or (horizon <= cutoff and quota >= budget):
-                return
+            yield [
+                self._visit(*visit) for visit in self._split_among_threads(leaves, min(quota, self.candidate_budget))
+            ]
+            self._horizon = self._horizon_of(leaves)
+            leaves = self.open_leaves()
         self.is_finished = True
 
     def probe(self) -> Iterator[Round]:
@@ -136,13 +146,8 @@ class TreeCursor:
 
     def seed_visit(self) -> Visit:
         """Return the first visit of an exact search."""
-        expected = self._query.expected_matches
-        if self._query.metric.band:
-            quota = _PROBE_QUOTA * expected + 256
-        else:  # only sliding windows have near neighbours that are no matches
-            quota = expected * (_SEED_QUOTA // 2 if self.window_set.holds_whole_series else _SEED_QUOTA)
         cutoff = self._query.normalized_cutoff
-        return nearest_open_leaves(self._bounds, self._centroid_distances, cutoff, _FIRST_LEAVES), quota
+        return nearest_open_leaves(self._bounds, self._centroid_distances, cutoff, FIRST_LEAVES), self._seed_quota
 
     def probe_visits(self, leaves: Ints, quota: int | None = None) -> list[Visit]:
         """Return the visits of an approximate search to those of these leaves that are still open."""
@@ -185,6 +190,55 @@ class TreeCursor:
             query.stats.bytes_read += bytes_read
         return from_normalized_bounds(query.metric, bounds), starts, horizon
 
+    @property
+    def _max_cutoff(self) -> float:
+        if len(self._bounds) <= FIRST_LEAVES * _GROWTH:
+            return math.inf
+        return _MAX_RAW_CUTOFF if self._query.metric.is_raw and not self.window_set.holds_whole_series else _MAX_CUTOFF
+
+    @property
+    def _seed_quota(self) -> int:
+        expected = self._query.expected_matches
+        if self._query.metric.band:
+            return _PROBE_QUOTA * expected + 256
+        # Only sliding windows have near neighbours that are no matches.
+        return expected * (_SEED_QUOTA // 2 if self.window_set.holds_whole_series else _SEED_QUOTA)
+
+    @property
+    def _first_quota(self) -> int:
+        """The quota of the first round after the seed."""
+        return 4 * (2048 + _PROBE_QUOTA * self._query.expected_matches)
+
+    def _search(self, team: Team, leaves: Ints, seed_quota: int = 0, most_open: int = 0) -> Task:
+        """Screen and verify leaves in one kernel. The arguments are those of `search_leaves` and its `Effort`."""
+        query = self._query
+        top_k = query.top_k
+        window_set = self.window_set
+        assert window_set.segment
+        column = window_set.segment.column
+        windows = Windows(self._ranges, window_set.samples, column.verifier.checks, column.per_page)
+        pattern = Pattern(query.metric, self._parts, self._first_sample, self._bounds, self._centroid_distances)
+        budget = self.candidate_budget
+        effort = Effort(seed_quota, self._max_cutoff, most_open, min(self._first_quota, budget), 2 * budget)
+        tree = self._tree
+        found, limit, horizon, counts = search_leaves(
+            tree.leaf_pages, windows, pattern, effort, team, leaves, top_k.limit
+        )
+        top_k.tighten(limit)
+        query.accept(found)
+        if math.isnan(horizon):
+            self._is_compiled = False
+        else:
+            self._horizon = min(self._horizon, horizon)
+        visited, codes, candidates, bytes_read, tree_verified, samples_verified = counts.tolist()
+        query.stats.leaves += visited
+        query.stats.codes += codes
+        query.stats.bytes_read += bytes_read
+        tree.verifier.count(tree_verified, query.stats)
+        column.verifier.count(samples_verified, query.stats)
+        query.count_measured(candidates, window_set)
+        yield from ()
+
     def _visit(self, leaves: Ints, quota: int) -> Task:
         """Yield the leaves' best candidates. Once those are verified, raise the leaves' bounds to the horizon."""
         bounds, starts, horizon = self.shortlist(leaves, quota, is_counted=True)
@@ -192,10 +246,11 @@ class TreeCursor:
         self._bounds[leaves] = horizon
 
     def _split_among_threads(self, leaves: Ints, quota: int) -> list[Visit]:
-        threads = min(free_cores(), len(leaves) * self._tree.entry_spec.stride // _WORK_PER_THREAD)
-        if threads < 2:
-            return [(leaves, quota)]
+        threads = self._threads_for(leaves)
         return [(leaves[thread::threads].copy(), quota) for thread in range(threads)]
+
+    def _threads_for(self, leaves: Ints) -> int:
+        return max(min(free_cores(), len(leaves) * self._tree.entry_spec.stride // _WORK_PER_THREAD), 1)
 
     def _horizon_of(self, leaves: Ints) -> float:
         return float(self._bounds[leaves].min()) if len(leaves) else math.inf
@@ -204,6 +259,12 @@ class TreeCursor:
         """Return the lowest bound of any window that has not been verified, in the query's own metric."""
         lowest = self._bounds.min(keepdims=True)
         return float(from_normalized_bounds(self._query.metric, lowest)[0]) if lowest < math.inf else math.inf
+
+
+def _suits_one_kernel(query: Query) -> bool:
+    """Whether `search_leaves` can do the rounds: nothing must be fetched, warped, joined or timed between them."""
+    is_plain = query.decides_ranking and not query.metric.band and query.expected_matches <= _MAX_COMPILED_K
+    return is_plain and not query.collector.is_remote and query.collector.deadline == math.inf
 
 
 def _most_energetic_stretch(values: Floats, length: int) -> int:

@@ -9,8 +9,6 @@ the role of iSAX's MINDIST. `tree/layout.py` says how all this is stored, in *gr
 Only every `stride`-th stretch is an entry, so each window holds exactly one, at an offset that is its *phase*. The
 pattern therefore has a *part*, and a *point* in the basis, for each phase. `encoding/bounds.py` turns the distance
 between a part and an entry into a bound for the whole window.
-
-*Gaps* between coordinates are whole multiples of `UNIT`, so that 16-bit arithmetic handles a group at once.
 """
 
 import math
@@ -21,16 +19,11 @@ import numpy as np
 from lumberyard._util.arrays import Array, Codes, Floats, Ints, Singles
 from lumberyard.compiled.jit import helper, kernel
 from lumberyard.compiled.vectors import (
-    Vector,
-    absolute,
-    astype,
     at_most,
-    every_other,
     filled,
     lane,
     load,
     lowest_bit,
-    maximum,
     minimum,
     paired_squares,
     prefetch,
@@ -39,13 +32,27 @@ from lumberyard.compiled.vectors import (
 from lumberyard.encoding.basis import COARSEST, MAX_CODE, TIER, UNIT
 from lumberyard.encoding.bounds import bound_from_misfit, least_part_correlation
 from lumberyard.encoding.codes import Projected
+from lumberyard.search.engines.tree.gaps import (
+    box_gaps,
+    least_tier_gaps,
+    load_boxes,
+    load_group,
+    misfits,
+    point_of,
+    residual_squares,
+    tier_gaps,
+)
 from lumberyard.search.engines.tree.shortlist import Shortlist, Shortlisted, horizon, new_shortlist, offer
 from lumberyard.search.scope.window_sets import NOWHERE, global_offset_of
-from lumberyard.tree.layout import BOXES_BYTES, GROUP, GROUP_BYTES, details_offset, in_group
+from lumberyard.tree.layout import BOXES_BYTES, GROUP, GROUP_BYTES, details_offset, details_size, in_group
 
-_ROUNDING = COARSEST // 2 + 1  # the most that rounding a code and a point adds to one gap in the first tier
-_RESIDUALS = in_group(0, TIER - 1)
-_IN_FLIGHT = 3  # leaves
+_MOST_QUEUED = 48  # blocks. More would wait too long for a tighter cutoff, and would leave the first-level cache.
+_AHEAD = 8  # rows of a queue whose codes are on their way to the processor's cache
+_LEAVES_AHEAD = 4
+# A queue's row has where a block's or a group's first tier begins, where its details do, and what to test it for:
+# a bit for each phase if it is a block, and one phase's number if it is a group.
+_FIRST_TIER, _DETAILS, _PHASES = range(3)
+_UNROUNDED = -1  # the last row of the radii
 
 
 class Parts(NamedTuple):
@@ -66,7 +73,9 @@ def rank_leaves(
     exact_points, _, norms, _ = projected
     phases = len(norms)
     tiers = len(quantization_steps) // TIER
-    points = np.empty((phases, tiers, GROUP_BYTES), np.int16)
+    room = np.empty(phases * tiers * GROUP_BYTES + 32, np.int16)
+    skipped = -np.int64(room.ctypes.data) % 64 // 2  # to begin at a cache line
+    points = room[skipped : skipped + len(room) - 32].reshape(phases, tiers, GROUP_BYTES)
     energy_fractions = np.empty(phases)
     for phase in range(phases):
         energy_fractions[phase] = min(norms[phase] ** 2 / pattern_length, 1.0)
@@ -79,13 +88,13 @@ def rank_leaves(
     bounds = np.empty(len(boxes) * GROUP, np.float32)
     centroid_distances = np.empty(len(boxes) * GROUP, np.int32)
     for group in range(len(boxes)):
-        low, high = _load_box(boxes, group * BOXES_BYTES)
-        centre = _load_group(centres, group * GROUP_BYTES) * COARSEST
+        low, high = load_boxes(boxes, group * BOXES_BYTES)
+        centre = load_group(centres, group * GROUP_BYTES) * COARSEST
         misfit = filled(np.float32(1), GROUP)
         nearest = filled(np.int32(1 << 30), GROUP)
         for phase in range(phases):
-            point = _point(points, phase, 0)
-            misfit = minimum(misfit, _misfit(_box_gaps(low, high, point), energy_fractions[phase]))
+            point = point_of(points, phase, 0)
+            misfit = minimum(misfit, misfits(box_gaps(low, high, point), energy_fractions[phase]))
             nearest = minimum(nearest, paired_squares(centre - point))
         store(bounds, group * GROUP, bound_from_misfit(misfit))
         store(centroid_distances, group * GROUP, nearest)
@@ -109,39 +118,6 @@ def nearest_open_leaves(bounds: Singles, centroid_distances: Array, cutoff: floa
     return nearest[:found].copy()
 
 
-@helper
-def _point(points: Array, phase: int, tier: int) -> Vector:
-    return load(points, (phase * points.shape[1] + tier) * GROUP_BYTES, GROUP_BYTES)
-
-
-@helper
-def _load_group(data: Codes, offset: int) -> Vector:
-    return astype(load(data, offset, GROUP_BYTES), np.int16)
-
-
-@helper
-def _load_box(data: Codes, offset: int) -> tuple[Vector, Vector]:
-    """Return the low and the high corners of 16 boxes, in units, widened by the rounding."""
-    low, high = _load_group(data, offset), _load_group(data, offset + GROUP_BYTES)
-    return low * COARSEST - _ROUNDING, high * COARSEST + _ROUNDING
-
-
-@helper
-def _box_gaps(low: Vector, high: Vector, point: Vector) -> Vector:
-    """Return the squared distance from a point to each of 16 boxes."""
-    return paired_squares(minimum(maximum(point, low), high) - point)
-
-
-@helper
-def _misfit(squared_gaps: Vector, energy_fraction: float) -> Vector:
-    """Return the misfits, as `encoding/bounds.py` defines them, of entries at these squared distances from a part.
-
-    Unit vectors whose squared distance is g correlate at r = 1 - g / 2, so 1 - r^2 = g * (1 - g / 4).
-    """
-    gaps = minimum(astype(squared_gaps, np.float32) * UNIT**2, 2.0)
-    return gaps * (gaps * -0.25 + 1.0) * energy_fraction
-
-
 @kernel
 def screen_leaves(
     data: Codes,
@@ -157,53 +133,56 @@ def screen_leaves(
 ) -> tuple[Shortlisted, int, int]:
     """Return the shortlist of these leaves' candidates, the number of codes in the leaves, and the bytes read.
 
-    Phase p lines an entry up with the pattern from `first_sample + p` on. The loop is a software pipeline: iteration
-    i filters the blocks of leaf i, the groups of leaf i - 1 and the codes of leaf i - 2. So the memory that one
-    iteration prefetches has arrived by the next.
+    Phase p lines an entry up with the pattern from `first_sample + p` on. The blocks whose boxes are near enough wait
+    in a queue. Each tier then makes one pass over the queue, and so knows which memory it will need next.
     """
-    phases = len(parts.energy_fractions)
-    tiers = parts.points.shape[1]
+    phases, tiers, _ = parts.points.shape
     shortlist = new_shortlist(quota, cutoff)
-    squared_radii = np.empty((2, phases), np.int32)
-    picks = np.empty((_IN_FLIGHT, phases), np.int64)  # a bit for each of a leaf's blocks, then for each group
+    radii = np.empty((1 + tiers, phases), np.int32)
+    blocks = np.empty((_MOST_QUEUED + GROUP, 3), np.int64)
+    groups = np.empty((2 * phases * len(blocks), 3), np.int64)
+    sums = np.empty(len(groups) * GROUP, np.int32)  # for each of the groups: its entries' squared distances so far
     applied = math.inf  # the cutoff that the radii are for
-    codes = 0
-    groups_read = 0
-    for turn in range(len(leaves) + _IN_FLIGHT - 1):
+    queued = codes = groups_read = 0
+    enough = 1  # the first passes are short, since they may tighten the cutoff a great deal
+    for turn, leaf in enumerate(leaves):
         if shortlist.cutoff[0] < 0.99 * applied:
             applied = shortlist.cutoff[0]
-            _set_squared_radii(squared_radii, applied, parts.energy_fractions)
-        if turn + 2 < len(leaves):
-            _prefetch(data, offsets[leaves[turn + 2]], BOXES_BYTES)
-        if turn < len(leaves):
-            codes += sizes[leaves[turn]]
-            groups_read += 2 + 2 * _pick_blocks(
-                data, offsets[leaves[turn]], parts, squared_radii, picks[turn % _IN_FLIGHT]
-            )
-        if 0 <= turn - 1 < len(leaves):
-            leaf = leaves[turn - 1]
-            picked = picks[(turn - 1) % _IN_FLIGHT]
-            groups_read += (tiers - 1) * _pick_groups(data, offsets[leaf], sizes[leaf], parts, squared_radii, picked)
-        if turn >= 2:
-            leaf = leaves[turn - 2]
-            picked = picks[(turn - 2) % _IN_FLIGHT]
-            _pick_codes(
-                data, offsets[leaf], sizes[leaf], grid, parts, squared_radii, picked, first_sample, ranges, shortlist
-            )
+            _set_radii(radii, applied, parts, grid)
+        _prefetch(data, offsets[leaves[min(turn + _LEAVES_AHEAD, len(leaves) - 1)]], BOXES_BYTES)
+        queued = _queue_blocks(data, offsets[leaf], sizes[leaf], parts.points, radii, blocks, queued)
+        codes += sizes[leaf]
+        if queued >= enough or turn == len(leaves) - 1:
+            _test_first_tier(data, parts.points, radii, blocks[:queued])
+            count = _queue_groups(data, parts.points, blocks[:queued], groups, sums)
+            groups_read += 2 * queued
+            for tier in range(1, tiers):
+                groups_read += count
+                count = _test_later_tier(data, grid, parts.points, radii, tier, groups[:count], sums)
+            for row in range(count):
+                _offer_group(data, grid, parts, radii, groups[row], first_sample, ranges, shortlist)
+            enough = min(2 * queued + 1, _MOST_QUEUED)
+            queued = 0
+    groups_read += 2 * len(leaves)
     count = shortlist.size[0]
     return (shortlist.bounds[:count], shortlist.starts[:count], horizon(shortlist)), codes, groups_read * GROUP_BYTES
 
 
 @helper
-def _set_squared_radii(squared_radii: Array, cutoff: float, energy_fractions: Floats) -> None:
+def _set_radii(radii: Array, cutoff: float, parts: Parts, grid: Array) -> None:
     """Set, for each phase, the squared distance from its point within which an entry may match.
 
-    Row 0 is for gaps from which the rounding has been taken, and row 1 for gaps that still include it.
+    Row t is for the codes up to tier t, with room for the most that rounding can have moved those. The last row is
+    for distances from which the rounding has been taken.
     """
-    for phase, energy_fraction in enumerate(energy_fractions):
+    for phase, energy_fraction in enumerate(parts.energy_fractions):
         radius = math.sqrt(2.0 - 2.0 * least_part_correlation(cutoff, energy_fraction)) / UNIT
-        squared_radii[0, phase] = radius**2 + 1.0
-        squared_radii[1, phase] = (radius + _ROUNDING * math.sqrt(TIER)) ** 2 + 1.0
+        rounding = ((COARSEST + 1) / 2) ** 2  # of a residual
+        for tier in range(len(grid)):
+            for coordinate in range(TIER - 1):
+                rounding += ((grid[tier, 0, in_group(0, coordinate)] + 1) / 2) ** 2
+            radii[tier, phase] = (radius + math.sqrt(rounding)) ** 2 + 1.0
+        radii[_UNROUNDED, phase] = radius**2 + 1.0
 
 
 @helper
@@ -213,98 +192,115 @@ def _prefetch(data: Codes, offset: int, size: int) -> None:
 
 
 @helper
-def _pick_blocks(data: Codes, leaf_offset: int, parts: Parts, squared_radii: Array, picked: Ints) -> int:
-    """Set a bit in `picked` for each phase and block whose box is near enough. Return how many blocks have any."""
-    low, high = _load_box(data, leaf_offset)
-    needed = count = 0
-    for phase in range(len(picked)):
-        picked[phase] = at_most(_box_gaps(low, high, _point(parts.points, phase, 0)), squared_radii[0, phase])
-        needed |= picked[phase]
-    while needed:
-        _prefetch(data, leaf_offset + BOXES_BYTES + lowest_bit(needed) * 2 * GROUP_BYTES, 2 * GROUP_BYTES)
-        needed = needed & (needed - 1)
-        count = count + 1
+def _queue_blocks(
+    data: Codes, leaf_offset: int, size: int, points: Array, radii: Array, blocks: Ints, queued: int
+) -> int:
+    """Queue each block of a leaf whose box is near any phase's point. Return the new length of the queue."""
+    low, high = load_boxes(data, leaf_offset)
+    near_blocks = near_phases = 0
+    for phase in range(len(points)):
+        near = at_most(box_gaps(low, high, point_of(points, phase, 0)), radii[_UNROUNDED, phase])
+        near_blocks = near_blocks | near
+        near_phases = near_phases | (near != 0) << phase
+    while near_blocks:
+        group = 2 * lowest_bit(near_blocks)
+        near_blocks = near_blocks & (near_blocks - 1)
+        blocks[queued, _FIRST_TIER] = leaf_offset + BOXES_BYTES + group * GROUP_BYTES
+        blocks[queued, _DETAILS] = leaf_offset + details_offset(size, points.shape[1], group)
+        blocks[queued, _PHASES] = near_phases
+        queued = queued + 1
+    return queued
+
+
+@helper
+def _test_first_tier(data: Codes, points: Array, radii: Array, blocks: Ints) -> None:
+    """Replace each block's bit for a phase by two, which say for each of its groups whether any entry is near."""
+    for row in range(min(_AHEAD, len(blocks))):
+        _prefetch(data, blocks[row, _FIRST_TIER], 2 * GROUP_BYTES)
+    for row in range(len(blocks)):
+        _prefetch(data, blocks[min(row + _AHEAD, len(blocks) - 1), _FIRST_TIER], 2 * GROUP_BYTES)
+        first = load_group(data, blocks[row, _FIRST_TIER]) * COARSEST
+        second = load_group(data, blocks[row, _FIRST_TIER] + GROUP_BYTES) * COARSEST
+        phases = blocks[row, _PHASES]
+        near = 0
+        while phases:
+            phase = lowest_bit(phases)
+            phases = phases & (phases - 1)
+            point = point_of(points, phase, 0)
+            is_first_near = at_most(paired_squares(first - point), radii[0, phase]) != 0
+            is_second_near = at_most(paired_squares(second - point), radii[0, phase]) != 0
+            near = near | (is_first_near + 2 * is_second_near) << 2 * phase
+        blocks[row, _PHASES] = near
+
+
+@helper
+def _queue_groups(data: Codes, points: Array, blocks: Ints, groups: Ints, sums: Array) -> int:
+    """Queue each group and phase that passed the first tier, with its sums. Return the length of that queue."""
+    count = 0
+    for row in range(len(blocks)):
+        near = blocks[row, _PHASES]
+        while near:
+            phase, half = divmod(lowest_bit(near), 2)
+            near = near & (near - 1)
+            first_tier = blocks[row, _FIRST_TIER] + half * GROUP_BYTES
+            details = blocks[row, _DETAILS] + half * details_size(points.shape[1])
+            _prefetch(data, details, GROUP_BYTES)
+            groups[count, _FIRST_TIER], groups[count, _DETAILS], groups[count, _PHASES] = first_tier, details, phase
+            gaps = load_group(data, first_tier) * COARSEST - point_of(points, phase, 0)
+            store(sums, count * GROUP, paired_squares(gaps) - residual_squares(gaps))
+            count = count + 1
     return count
 
 
 @helper
-def _pick_groups(data: Codes, leaf_offset: int, size: int, parts: Parts, squared_radii: Array, picked: Ints) -> int:
-    """Replace the blocks' bits by those of the groups with a first tier near enough. Return how many have any."""
-    needed = count = 0
-    for phase in range(len(picked)):
-        point = _point(parts.points, phase, 0)
-        blocks = picked[phase]
-        groups = 0
-        while blocks:
-            block = lowest_bit(blocks)
-            blocks = blocks & (blocks - 1)
-            for group in range(2 * block, 2 * block + 2):
-                gaps = _load_group(data, leaf_offset + BOXES_BYTES + group * GROUP_BYTES) * COARSEST - point
-                groups |= (at_most(paired_squares(gaps), squared_radii[1, phase]) != 0) << group
-        picked[phase] = groups
-        needed = needed | groups
-    while needed:
-        _prefetch(data, leaf_offset + details_offset(size, parts.points.shape[1], lowest_bit(needed)), GROUP_BYTES + 64)
-        needed = needed & (needed - 1)
-        count = count + 1
-    return count
+def _test_later_tier(
+    data: Codes, grid: Array, points: Array, radii: Array, tier: int, groups: Ints, sums: Array
+) -> int:
+    """Add a tier to the groups' sums. Move those that are still near enough to the front, and return their number.
 
-
-@helper
-def _tier_gaps(data: Codes, offset: int, grid: Array, tier: int, point: Vector) -> tuple[Vector, Vector]:
-    """Return, for 16 entries, the sum of the squared gaps in one tier's coordinates, and its residual's squared gap.
-
-    Each gap is first shrunk by the most that rounding can have added to it.
+    The coordinates' gaps add up from tier to tier, while each tier's residual counts only for its own test.
     """
-    quantization_steps = load(grid, 2 * tier * GROUP_BYTES, GROUP_BYTES)
-    roundings = load(grid, (2 * tier + 1) * GROUP_BYTES, GROUP_BYTES)
-    gaps = maximum(absolute(_load_group(data, offset) * quantization_steps - point) - roundings, 0)
-    residual = astype(every_other(gaps, _RESIDUALS), np.int32)
-    return paired_squares(gaps) - residual * residual, residual * residual
+    count = 0
+    for row in range(len(groups)):
+        first_tier, details, phase = groups[row, _FIRST_TIER], groups[row, _DETAILS], groups[row, _PHASES]
+        gaps = tier_gaps(data, details + (tier - 1) * GROUP_BYTES, grid, tier, point_of(points, phase, tier))
+        squares = load(sums, row * GROUP, GROUP) + paired_squares(gaps)
+        if at_most(squares, radii[tier, phase]):
+            _prefetch(data, details + tier * GROUP_BYTES, GROUP_BYTES if tier + 1 < len(grid) else 4 * GROUP)
+            store(sums, count * GROUP, squares - residual_squares(gaps))
+            groups[count, _FIRST_TIER], groups[count, _DETAILS], groups[count, _PHASES] = first_tier, details, phase
+            count = count + 1
+    return count
 
 
 @helper
-def _pick_codes(
+def _offer_group(
     data: Codes,
-    leaf_offset: int,
-    size: int,
     grid: Array,
     parts: Parts,
-    squared_radii: Array,
-    picked: Ints,
+    radii: Array,
+    group: Ints,
     first_sample: int,
     ranges: Ints,
     shortlist: Shortlist,
 ) -> None:
-    """Bound the entries of the picked groups, and offer those within the cutoff to the shortlist.
-
-    The coordinates' gaps add up from tier to tier, while each tier's residual replaces that of the tier before.
-    """
-    tiers = parts.points.shape[1]
-    for phase, groups in enumerate(picked):
-        while groups:
-            group = lowest_bit(groups)
-            groups = groups & (groups - 1)
-            offset = leaf_offset + BOXES_BYTES + group * GROUP_BYTES
-            summed, residual = _tier_gaps(data, offset, grid, 0, _point(parts.points, phase, 0))
-            offset = leaf_offset + details_offset(size, tiers, group)
-            tier = 1
-            near = 1
-            while near and tier < tiers:
-                more, residual = _tier_gaps(data, offset, grid, tier, _point(parts.points, phase, tier))
-                summed = summed + more
-                offset = offset + GROUP_BYTES
-                tier = tier + 1
-                near = at_most(summed + residual, squared_radii[0, phase])
-            if near:
-                bounds = bound_from_misfit(_misfit(summed + residual, parts.energy_fractions[phase]))
-                near &= at_most(bounds, shortlist.cutoff[0])
-                while near:
-                    member = lowest_bit(near)
-                    near = near & (near - 1)
-                    start = _position(data, offset + 4 * member) - first_sample - phase
-                    if global_offset_of(ranges, start) != NOWHERE:
-                        offer(shortlist, lane(bounds, member), start)
+    """Bound a group's entries as tightly as their codes allow, and offer those within the cutoff to the shortlist."""
+    phase = group[_PHASES]
+    summed, residual = least_tier_gaps(data, group[_FIRST_TIER], grid, 0, point_of(parts.points, phase, 0))
+    offset = group[_DETAILS]
+    for tier in range(1, len(grid)):
+        more, residual = least_tier_gaps(data, offset, grid, tier, point_of(parts.points, phase, tier))
+        summed = summed + more
+        offset = offset + GROUP_BYTES
+    bounds = bound_from_misfit(misfits(summed + residual, parts.energy_fractions[phase]))
+    # No bound is above sqrt(2), so it takes the radius to rule out a group's unused slots.
+    near = at_most(bounds, shortlist.cutoff[0]) & at_most(summed + residual, radii[_UNROUNDED, phase])
+    while near:
+        member = lowest_bit(near)
+        near = near & (near - 1)
+        start = _position(data, offset + 4 * member) - first_sample - phase
+        if global_offset_of(ranges, start) != NOWHERE:
+            offer(shortlist, lane(bounds, member), start)
 
 
 @helper
