@@ -31,11 +31,9 @@ RUN pip wheel --no-cache-dir --wheel-dir /wheels ".[spark,hbase,learned,ray,serv
 
 # One image for drivers, workers and the service, which must agree on the versions of Python, Spark and Ray.
 FROM java AS spark
-# Compiled kernels are keyed by their sources' modification times, which an image may round to whole seconds.
-RUN --mount=from=wheels,source=/wheels,target=/wheels pip install --no-cache-dir --no-index /wheels/*.whl \
-    && find /usr/local/lib/python3.11/site-packages/lumberyard -name "*.py" -exec touch --date="$(date)" {} +
+RUN --mount=from=wheels,source=/wheels,target=/wheels pip install --no-cache-dir --no-index /wheels/*.whl
 WORKDIR /opt/lumberyard
 USER lumberyard
-# They are also keyed by the processor. Compose builds where it runs; anywhere else they are compiled again.
+# Machine code is keyed by the processor. Compose builds where it runs; anywhere else they are compiled again.
 RUN python -c "from lumberyard.index.warmup import ensure_compiled; ensure_compiled()"
 COPY jobs jobs

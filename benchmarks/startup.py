@@ -13,8 +13,14 @@ import lumberyard
 
 
 def seconds(*arguments, **environment):
-    command = [Path(sys.executable).with_name("lumberyard"), *arguments]
+    command = [sys.executable, "-m", "lumberyard", *arguments]
+    environment["PYTHONDONTWRITEBYTECODE"] = ""  # pip writes bytecode as it installs
     return timed(lambda: subprocess.run(command, check=True, capture_output=True, env=os.environ | environment))[1]
+
+
+def new_install(folder):
+    """The environment of a process that finds no machine code."""
+    return {"NUMBA_CACHE_DIR": tempfile.mkdtemp(dir=folder)}
 
 
 def report(label, runs):
@@ -27,6 +33,7 @@ heading("command", "median s", "longest s")
 with tempfile.TemporaryDirectory() as folder:
     index, pattern_file = Path(folder, "index"), Path(folder, "pattern.npy")
     lumberyard.build(index, dataset.series)
+    seconds("query", index, "--like", f"{next(iter(dataset.series))}:0:256")
     report("--help", [seconds("--help") for _ in range(options.patterns)])
     for length in (256, 64, 1024):
         runs = []
@@ -34,4 +41,5 @@ with tempfile.TemporaryDirectory() as folder:
             np.save(pattern_file, pattern)
             runs.append(seconds("query", index, pattern_file))
         report(f"query, length {length}", runs)
-    report("the first query of an install", [seconds("query", index, pattern_file, NUMBA_CACHE_DIR=f"{folder}/code")])
+        report("  the first of an install", [seconds("query", index, pattern_file, **new_install(folder))])
+    report("demo, the first of an install", [seconds("demo", **new_install(folder))])
