@@ -1,6 +1,8 @@
 """Keeping a worker's own segments on its disk. Searches do not wait for that: they fetch what they lack."""
 
 import logging
+import math
+import sys
 import threading
 import time
 from collections.abc import Callable
@@ -8,7 +10,6 @@ from collections.abc import Callable
 from lumberyard._util.system import system
 from lumberyard.errors import DamagedIndexError, LocationError
 from lumberyard.search.distribution.shares import Share
-from lumberyard.snapshot.segment import Segment
 from lumberyard.store import Pages, Store, Traffic
 from lumberyard.workers.disk import WorkerFolder
 from lumberyard.workers.messages import Assignment, Holdings
@@ -17,6 +18,9 @@ _FETCHED_AT_ONCE = 1 << 24  # bytes
 _FILLED_FRACTION = 0.8  # of the budget. The rest is for seams, other channels and a lost worker's segments.
 _RETRY_SECONDS = 0.5
 _OPEN_FILES = 1 << 16
+_BUSY_SECONDS = 1.0  # after a call, for which more are expected
+_REST = 3  # times as long as a fetch took
+_SWITCH_SECONDS = 0.0005
 
 
 class Keeper:
@@ -28,6 +32,7 @@ class Keeper:
         """Without `cache_bytes`, the workers of a host take half of the room on its temporary folder's disk."""
         self.holdings = Holdings()
         self.fault: str | None = None
+        self.last_called = -math.inf  # when the worker last had a search to answer
         self._store = store
         self._cache_bytes = cache_bytes
         self._open_share = open_share
@@ -37,6 +42,8 @@ class Keeper:
         self._has_work = threading.Event()
         store.cache_in(folder.path, cache_bytes or folder.room)
         system.allow_open_files(_OPEN_FILES)
+        # After each of its kernels, a search would otherwise wait 5 ms for a fetch to let go of the interpreter.
+        sys.setswitchinterval(_SWITCH_SECONDS)
         threading.Thread(target=self._run, name="keeper", daemon=True).start()
 
     @property
@@ -77,7 +84,7 @@ class Keeper:
     def _fetch(self, assignment: Assignment) -> None:
         """Fetch what is lacking of a share that fits the cache, unless another share is assigned meanwhile."""
         segments = self._open_share(assignment).segments
-        blobs = _in_order_of_use(segments)
+        blobs = [pages for segment in segments for pages in segment.blobs]
         owned = sum(pages.blob.size for pages in blobs)
         budget = self._store.cache_bytes
         if budget is None:  # a folder's files are mapped where they are
@@ -91,20 +98,22 @@ class Keeper:
             segment.is_being_fetched = fits
         if not fits:
             return
-        for pages, size in lacking.items():
+        # Trees come last, and in no hurry: a search needs few of their leaves, or else can scan. Searches fetch from
+        # the first segment on, so this begins with the last.
+        trees = {tree.pages for segment in segments for tree in segment.trees.values()}
+        last_first = [*reversed(lacking)]
+        for pages in sorted(last_first, key=trees.__contains__):
             count = max(_FETCHED_AT_ONCE * pages.blob.pages // max(pages.blob.size, 1), 1)
             for first in range(0, pages.blob.pages, count):
                 if self._assignment != assignment:
                     return
-                pages.require(slice(first, first + count), Traffic())
-            self.holdings = Holdings(owned, self.holdings.cached_bytes + size)
+                self._fetch_pages(pages, slice(first, first + count), gives_way=pages in trees)
+            self.holdings = Holdings(owned, self.holdings.cached_bytes + lacking[pages])
 
-
-def _in_order_of_use(segments: list[Segment]) -> list[Pages]:
-    """Return the segments' blobs with the trees last, since all else is enough for any search.
-
-    A tree search reads few leaves and many scattered samples, and one that needs many leaves can scan instead. Searches
-    fetch from the first segment on, so this begins with the last.
-    """
-    trees = {tree.pages for segment in segments for tree in segment.trees.values()}
-    return sorted((pages for segment in reversed(segments) for pages in segment.blobs), key=trees.__contains__)
+    def _fetch_pages(self, pages: Pages, numbers: slice, gives_way: bool) -> None:
+        """Fetch some pages. If that `gives_way` to searches, and there are any, then rest."""
+        traffic = Traffic()
+        began = time.monotonic()
+        pages.require(numbers, traffic)
+        if gives_way and time.monotonic() - self.last_called < _BUSY_SECONDS:
+            time.sleep(_REST * (time.monotonic() - began) * traffic.bytes_fetched / _FETCHED_AT_ONCE)

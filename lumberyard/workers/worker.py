@@ -52,6 +52,7 @@ class Worker:
     def answer(self, pickled_call: bytes) -> bytes:
         """Return the pickled reply. Plain bytes pass through Ray sooner than objects do, and can be counted."""
         call: Call = pickle.loads(pickled_call)
+        self._keeper.last_called = time.monotonic()
         clock = time.process_time if call.uses_threads else time.thread_time
         began = clock()
         try:

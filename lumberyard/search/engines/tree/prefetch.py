@@ -22,7 +22,7 @@ _WEIGHED_DIRECTORIES = 8
 _LEAF_BYTE_COST = 1.5  # as leaves are smaller rows, and lie apart
 _COMING_BYTE_COST = 0.3  # of samples that are on their way anyway, and that leaves would only delay
 _SCAN_START_BYTES = 1 << 18
-_SCANNED_PER_BYTE = 5  # samples
+_SCANNED_PER_BYTE = 10  # samples
 
 _Leaves = Sequence[tuple[TreeCursor, Ints]]
 
