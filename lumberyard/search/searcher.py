@@ -21,7 +21,7 @@ from lumberyard.search.execution.query import Collector, Query
 from lumberyard.search.execution.ranking import rank
 from lumberyard.search.request.options import Options
 from lumberyard.search.request.pattern import Pattern, stored_pattern
-from lumberyard.search.request.preparation import Request, prepare
+from lumberyard.search.request.preparation import Request, prepare, prepare_all
 from lumberyard.search.scope.selection import Selector
 from lumberyard.snapshot.snapshot import Snapshot
 from lumberyard.store import Traffic
@@ -87,9 +87,11 @@ class Searcher:
         traffic = Traffic()  # of the preparation
         is_stored = partial(self._is_stored, deadline=deadline, traffic=traffic)
         # A pattern makes one request, or one for each step if the series differ in theirs.
-        by_pattern = [prepare(pattern, options, self.selector, is_stored) for pattern in patterns]
-        results = iter(self._run(self.selector, list(chain.from_iterable(by_pattern)), deadline))
-        answers = [merge_steps(list(islice(results, len(requests))), options.max_matches) for requests in by_pattern]
+        by_pattern = prepare_all(patterns, options, self.selector, is_stored)
+        answers = self._run(self.selector, list(chain.from_iterable(by_pattern)), deadline)
+        if len(answers) > len(patterns):
+            results = iter(answers)
+            answers = [merge_steps(list(islice(results, len(own))), options.max_matches) for own in by_pattern]
         seconds = time.perf_counter() - began
         for answer in answers:
             answer.stats.seconds = seconds / len(answers)

@@ -19,6 +19,7 @@ assert sys.platform != "win32"
 _LIBC = ctypes.CDLL(None, use_errno=True)
 _LIBC.mmap.restype = ctypes.c_ssize_t
 _LIBC.mmap.argtypes = [ctypes.c_void_p, ctypes.c_size_t, ctypes.c_int, ctypes.c_int, ctypes.c_int, ctypes.c_int64]
+_LIBC.madvise.argtypes = [ctypes.c_void_p, ctypes.c_size_t, ctypes.c_int]
 _LIBC.munmap.argtypes = [ctypes.c_void_p, ctypes.c_size_t]
 _MOST_BYTES_A_CALL = 1 << 30
 
@@ -87,6 +88,12 @@ class _Mapping:
 def map_file(descriptor: int, size: int) -> Any:
     """Return a file's bytes in a form that `np.asarray` takes without a copy. The descriptor may then be closed."""
     return _Mapping(descriptor, size)
+
+
+def read_ahead(address: int, size: int) -> None:
+    """Have the disk begin to read some bytes of a mapped file, and do not wait for them."""
+    before = address % mmap.PAGESIZE
+    _LIBC.madvise(address - before, size + before, mmap.MADV_WILLNEED)
 
 
 def read_at(descriptor: int, buffer: memoryview, offset: int) -> None:

@@ -84,6 +84,10 @@ def map_file(descriptor: int, size: int) -> Any:
     return mmap.mmap(descriptor, size, access=mmap.ACCESS_READ)
 
 
+def read_ahead(address: int, size: int) -> None:
+    """A page fault reads only a few pages here, so little is read in vain."""
+
+
 def read_at(descriptor: int, buffer: memoryview, offset: int) -> None:
     with _seeking, open(descriptor, "rb", closefd=False) as file:
         file.seek(offset)

@@ -1,6 +1,7 @@
 """A pattern: read from whatever the user gave, or from the index itself, and checked."""
 
 import os
+from collections.abc import Iterable
 from fractions import Fraction
 from typing import Any, NamedTuple
 
@@ -56,6 +57,16 @@ def as_pattern(data: Any) -> Pattern:
     headings = tuple(series.name for series in surveyed.series)
     start_together = len(set(lags)) == 1
     return Pattern(checked_values(np.column_stack(columns)), step, headings, () if start_together else tuple(lags))
+
+
+def as_patterns(data: Iterable[Any]) -> list[Pattern]:
+    """Return what `as_pattern` makes of each item. The rows of a sound matrix are checked all at once."""
+    if type(data) is np.ndarray and data.ndim == 2 and data.dtype.kind in "iuf" and len(data):
+        checked_values(data[0])
+        rows = np.array(data, np.float64, order="C")
+        if np.isfinite(rows).all():
+            return list(map(Pattern, rows))
+    return list(map(as_pattern, data))
 
 
 def column_of(series: Series, numberer: Numberer) -> tuple[Array, Clock | None]:

@@ -5,6 +5,7 @@ from collections import defaultdict
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
 from fractions import Fraction
+from itertools import groupby
 from typing import Any, NamedTuple, cast
 
 import numpy as np
@@ -55,10 +56,31 @@ def prepare(
     requests = [request]
     if pattern.step and options.resample_pattern:
         requests = _at_each_step(request, pattern.step, selector, is_stored)
-    may_filter = options.filter_pattern or (options.filter_pattern is None and snapshot.settings.bandpass)
-    if may_filter and pattern.source is None:
+    if _may_filter(options, snapshot) and pattern.source is None:
         requests = [_filtered(version, snapshot, is_stored) for version in requests]
     return requests
+
+
+def prepare_all(
+    patterns: Sequence[Pattern], options: Options, selector: Selector, is_stored: Callable[[Request], bool]
+) -> list[list[Request]]:
+    """Return what `prepare` does for each pattern. Bare arrays of one shape share all but their values."""
+    may_filter = _may_filter(options, selector.snapshot)
+    alike: dict[tuple[int, ...], tuple[Any, ...]] = {}  # the later fields of a request
+    by_pattern = []
+    for pattern in patterns:
+        values, step, headings, lags, source = pattern
+        if may_filter or step or headings or lags or source is not None:
+            by_pattern.append(prepare(pattern, options, selector, is_stored))
+            continue
+        if values.shape not in alike:
+            alike[values.shape] = prepare(pattern, options, selector, is_stored)[0][1:]
+        by_pattern.append([Request(values, *alike[values.shape])])
+    return by_pattern
+
+
+def _may_filter(options: Options, snapshot: Snapshot) -> bool:
+    return bool(snapshot.settings.bandpass if options.filter_pattern is None else options.filter_pattern)
 
 
 def batches_of(requests: Sequence[Request], snapshot: Snapshot) -> Iterator[list[int]]:
@@ -67,9 +89,9 @@ def batches_of(requests: Sequence[Request], snapshot: Snapshot) -> Iterator[list
         yield [0]
         return
     size = _REMOTE_BATCH if snapshot.store.is_remote else len(requests)
-    groups = defaultdict(list)
-    for number, request in enumerate(requests):
-        groups[request.filters, request.options].append(number)
+    groups: dict[tuple[Filters, Options], list[int]] = defaultdict(list)
+    for key, numbers in groupby(range(len(requests)), lambda one: (requests[one].filters, requests[one].options)):
+        groups[key] += numbers  # hashing the key of each request would take longer than comparing it
     for group in groups.values():
         yield from (group[first : first + size] for first in range(0, len(group), size))
 

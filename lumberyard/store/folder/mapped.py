@@ -8,10 +8,13 @@ from typing import Self
 import numpy as np
 
 from lumberyard._util.arrays import Ints
+from lumberyard._util.intervals import union
 from lumberyard._util.system import system
 from lumberyard.errors import DamagedIndexError
 from lumberyard.store.base import damaged
 from lumberyard.store.pages import NAME_BYTES, Blob, Pages, Traffic, addresses_of, page_checksums
+
+_LARGE = 1 << 26  # bytes. A smaller file is soon in the system's cache.
 
 
 class MappedPages(Pages):
@@ -56,8 +59,19 @@ class MappedPages(Pages):
 
     @classmethod
     def fetch(cls, wants: Sequence[tuple[Self, Ints]], traffic: Traffic) -> None:
+        for pages, numbers in wants:
+            if pages.blob.size >= _LARGE:
+                pages._read_ahead(numbers)
         traffic.round_trips += 1
         traffic.bytes_fetched += sum(pages._verify(numbers) for pages, numbers in wants)
+
+    def _read_ahead(self, numbers: Ints) -> None:
+        """Ask the disk for all these pages at once. A page fault would wait for each, and read much around it."""
+        self.notice_changes()
+        address = self.data.ctypes.data
+        ranges = self._edges[numbers[:, None] + np.arange(2)].clip(0, self.blob.size)
+        for start, stop in union(ranges).tolist():
+            system.read_ahead(address + start, stop - start)
 
     def _verify(self, numbers: Ints) -> int:
         """Check the pages against their checksums, and return their size in bytes."""
