@@ -5,14 +5,16 @@ from collections.abc import Iterator
 
 import numpy as np
 
+from lumberyard._util import intervals
 from lumberyard._util.arrays import Ints
 from lumberyard.compiled.jit import kernel
 from lumberyard.compiled.samples import Samples, read_one
 from lumberyard.search.engines.protocol import Round, Task
 from lumberyard.search.execution.measuring import largest_batch, measure
 from lumberyard.search.execution.query import Query
+from lumberyard.search.execution.ties import AllWithin
 from lumberyard.search.execution.top_k import rounded
-from lumberyard.search.scope.window_sets import WindowSet
+from lumberyard.search.scope.window_sets import WindowSet, within
 
 _CHUNK = 1 << 16
 
@@ -43,7 +45,7 @@ class FlatWindowEngine(_TieEngine):
 
     def screen(self) -> Iterator[Round]:
         query = self._query
-        ranges = self._window_set.flat_ranges
+        ranges = self._ranges_to_measure()
         distances, global_offsets, _ = measure(query, self._window_set, ranges[:, 0].copy(), query.limit)
         rows = (ranges[:, 0] + ranges[:, 2]).searchsorted(global_offsets)
         for number in distances.argsort(kind="stable"):
@@ -54,6 +56,18 @@ class FlatWindowEngine(_TieEngine):
                 yield [self._ties(np.arange(start, min(start + _CHUNK, stop)), shift, distances[number])]
                 if query.skipped_bound == 0 and query.is_out_of_time():
                     return
+
+    def _ranges_to_measure(self) -> Ints:
+        """Return the flat ranges, less their repeats if all matches within a radius are wanted."""
+        query = self._query
+        top_k = query.top_k
+        ranges = self._window_set.flat_ranges
+        if not isinstance(top_k, AllWithin) or not query.decides_ranking:
+            return ranges
+        if query.source is not None:
+            zone = np.array([self._window_set.exclusion_zone(query.source, top_k.exclusion)])
+            ranges = within(ranges, intervals.complement(zone))
+        return within(ranges, intervals.complement(top_k.leave_out_repeats(ranges)))
 
 
 class FlatPatternEngine(_TieEngine):

@@ -11,6 +11,7 @@ from lumberyard.errors import ScanLimitError
 from lumberyard.matches import Stats
 from lumberyard.search.execution.dtw import Warper
 from lumberyard.search.execution.metric import ROUNDING, cutoff_for, metric_for, normalized_cutoff
+from lumberyard.search.execution.ties import AllWithin
 from lumberyard.search.execution.top_k import LAST_OFFSET, Limit, Measured, TopK, rounded
 from lumberyard.search.request.preparation import Request
 from lumberyard.search.scope.selection import Scope
@@ -35,7 +36,8 @@ class Collector:
             radius = min(radius, self.max_distance + 1e-6, math.sqrt(2 * size * (1 - self.min_correlation)))
             radius = float(rounded(radius))
         exclusion = min(options.exclusion_for(scope.length), scope.max_exclusion)
-        self.top_k = TopK(options.max_matches, exclusion, radius)
+        k = options.max_matches
+        self.top_k = AllWithin(exclusion, radius) if k is None else TopK(k, exclusion, radius)
         self.stats: Stats = part_of.stats if part_of else Stats()
         self.engines: set[str] = part_of.engines if part_of else set()  # the engines and accelerators that took part
         self.last_pass: PatternQuery | None = None  # set if the planner searched in several passes
@@ -107,6 +109,11 @@ class Query:
     def is_limited(self) -> bool:
         """Whether the limit rules out any window yet."""
         return self.top_k.limit[0] < self.collector.max_distance
+
+    @property
+    def is_limit_hopeless(self) -> bool:
+        """Whether so many windows are known to lie within the limit that a tree would give up."""
+        return False
 
     @property
     def search_radius(self) -> float:

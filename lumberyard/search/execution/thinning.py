@@ -14,6 +14,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from lumberyard._util import intervals
 from lumberyard._util.arrays import Array, Bytes, Floats, Ints, Singles
 from lumberyard._util.threads import scratch
 from lumberyard.compiled.jit import helper, kernel, routine
@@ -22,8 +23,9 @@ from lumberyard.compiled.vectors import at_most, filled, lane, load, lowest_bit,
 from lumberyard.search.execution.measuring import compare, largest_batch, measure_best_first
 from lumberyard.search.execution.metric import Metric
 from lumberyard.search.execution.query import Query
+from lumberyard.search.execution.ties import AllWithin, find_ramps
 from lumberyard.search.execution.top_k import Measured
-from lumberyard.search.scope.window_sets import Chunk, WindowSet, first_range
+from lumberyard.search.scope.window_sets import Chunk, WindowSet, first_range, within
 
 _LAYOUT_COST = 8  # measuring this many samples takes as long as laying out one of the chunk's windows
 _MEASURED, _IN_DOUBT = 1, 2  # the bits of a window's state
@@ -55,18 +57,29 @@ def measure_with_thinning(query: Query, window_set: WindowSet, chunk: Chunk, bou
     memory = scratch(2 * size + LANES, np.float64)
     windows = _ChunkWindows(chunk[0], memory[: size + LANES], memory[size + LANES :], np.zeros(size, np.uint8))
     _lay_out(windows, bounds, starts, metric.scale)
+    ranges = _without_repeats(query, window_set, windows)
     reached = 0
     sizes = (query.top_k.exclusion, len(starts), largest_batch(query))
     while reached < size and not query.is_finished_before(window_set, chunk[0] + reached):
-        kept, count, reached = _thin(
-            window_set.samples, window_set.ranges, windows, reached, metric, query.limit[0], sizes
-        )
+        kept, count, reached = _thin(window_set.samples, ranges, windows, reached, metric, query.limit[0], sizes)
         query.count_measured(count, window_set)
         query.accept(kept)
         if reached < size and query.is_out_of_time(math.inf):
             rows = windows.profile[starts - chunk[0]] < math.inf
             measure_best_first(query, window_set, bounds[rows], starts[rows])  # one batch; it records what it skips
             return
+
+
+def _without_repeats(query: Query, window_set: WindowSet, windows: _ChunkWindows) -> Ints:
+    """Return the ranges to walk through. Each window of a ramp would put the next in doubt, so most are left out."""
+    top_k = query.top_k
+    if not isinstance(top_k, AllWithin) or query.metric.is_raw or query.metric.filters_mean_std:
+        return window_set.ranges
+    profile = windows.profile[: len(windows.states)]
+    ramps = find_ramps(window_set.samples, window_set.ranges, windows.origin, profile, query.length)
+    if not len(ramps):
+        return window_set.ranges
+    return within(window_set.ranges, intervals.complement(top_k.leave_out_repeats(ramps)))
 
 
 @kernel
