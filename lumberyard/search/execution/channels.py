@@ -17,6 +17,8 @@ from lumberyard.search.scope.selection import Scope
 from lumberyard.search.scope.window_sets import WindowSet
 
 _SAMPLED_WINDOWS = 2048
+# A first limit this far beyond the nearest of the sampled windows shows that the channels have little in common.
+_HOPELESS_LIMIT = 1.5
 
 
 def new_query(
@@ -84,8 +86,9 @@ class MultichannelQuery:
         weights = np.ones(len(nearness))
         if 0 < nearness.max() < math.inf:
             weights = (nearness / nearness.max()) ** 2 + 1e-6
-        for channel, weight in zip(searched.values(), weights, strict=True):
+        for channel, weight, distance in zip(searched.values(), weights, nearness.tolist(), strict=True):
             channel.limit_fraction = float(weight / weights.sum())
+            channel.sampled_nearest = distance
 
 
 class ChannelQuery(Query):
@@ -100,10 +103,15 @@ class ChannelQuery(Query):
         self._parent = parent
         self._number = number
         self.limit_fraction = 1.0  # of the squared limit
+        self.sampled_nearest = 0.0  # how near the nearest few of a sample of windows come, or 0 if that is unknown
 
     @property
     def limit(self) -> Limit:
         return self.with_rounding_room(self.top_k.limit[0] * math.sqrt(self.limit_fraction))
+
+    @property
+    def is_limit_hopeless(self) -> bool:
+        return not self.collector.is_remote and 0 < _HOPELESS_LIMIT * self.sampled_nearest < self.limit[0]
 
     def with_rounding_room(self, distance: float) -> Limit:
         """Return a limit just beyond this distance, since each channel's distance is rounded on its own."""

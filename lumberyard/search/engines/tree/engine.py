@@ -39,6 +39,8 @@ class TreeEngine:
             yield from _combined([cursor.seed() for cursor in cursors], CORES)
             if query.metric.band:
                 return  # under DTW a tree proves nothing, and only suggests where to look first
+            if query.is_limit_hopeless:
+                return
             if query.collector.is_remote:
                 cursors = yield from prefetch.remaining_leaves(query, cursors)
             yield from _combined([cursor.finish() for cursor in cursors], 2 * CORES)
