@@ -64,6 +64,33 @@ def folder(tmp_path, random):
 
 
 @pytest.mark.parametrize("mirror", [False, True])
+def test_shapes_in_memory_answer_as_the_engine_does(tmp_path, random, monkeypatch, mirror):
+    square = Outline.along(np.array([1, 1j, -1, -1j]))
+    stored = {f"shape {n}": Outline.along((blob if n % 3 else scribble)(random)) for n in range(120)}
+    stored |= {"square": square, "circle": Outline.along(CIRCLE), "copy": square}
+    index = shapes.build(tmp_path, stored)
+    questions = [(square, 3), (stored["circle"], 1), *((Outline.along(blob(random)), k) for k in (1, 10, 999))]
+    with monkeypatch.context() as patch:
+        patch.setattr("lumberyard.domains.shapes.index._MOST_HELD", 0)
+        engine = ShapeIndex(tmp_path)
+        expected = [engine.search(query, k, mirror=mirror) for query, k in questions]
+    for _ in range(6):
+        index.search(square)
+    with monkeypatch.context() as patch:
+        patch.setattr(ShapeIndex, "_nearest", None)
+        for (query, k), of_engine in zip(questions, expected, strict=True):
+            matches = index.search(query, k, mirror=mirror)
+            nearest = brute_force(stored, query, mirror)[:k]
+            np.testing.assert_allclose([one.distance for one in matches], [one for one, _ in nearest], atol=1e-6)
+            assert [(one.name, one.angle, one.mirrored) for one in matches] == [
+                (one.name, one.angle, one.mirrored) for one in of_engine
+            ]
+        assert index.search_like("square", 1)[0].name == "copy"
+    index.index.remove("square")
+    assert index.search(square, 1)[0].name == "copy"
+
+
+@pytest.mark.parametrize("mirror", [False, True])
 def test_the_answer_is_the_brute_forces(store_type, tmp_path, random, caplog, mirror):
     stored = {f"shape {n}": Outline.along((blob if n % 3 else scribble)(random)) for n in range(300)}
     items = list(stored.items())

@@ -2,6 +2,8 @@
 
 import math
 from collections.abc import Iterator
+from contextlib import suppress
+from dataclasses import dataclass
 from itertools import islice
 from typing import Self
 
@@ -11,13 +13,27 @@ import lumberyard.index
 from lumberyard._util.arrays import Singles
 from lumberyard._util.progress import ProgressCallback
 from lumberyard.domains.shapes import layout
+from lumberyard.domains.shapes.held import Found, HeldShapes
 from lumberyard.domains.shapes.matches import ShapeMatch, ShapeMatches
 from lumberyard.domains.shapes.outlines import STEPS, Outline
 from lumberyard.domains.shapes.tracing import ImageSource, ImageSources, name_of, trace, trace_all
 from lumberyard.errors import InputError, LocationError
-from lumberyard.matches import Match, Matches
+from lumberyard.matches import Match
 from lumberyard.search.request.options import DEFAULT_K, Options
 from lumberyard.toolkit import Location, append_exclusively, check_vacant
+
+_MOST_HELD = 1 << 14  # shapes, of 4 kB each
+_READ_IN_ONE_SEARCH = 25  # shapes, which take as long to read as the engine takes to search
+
+
+@dataclass
+class _State:
+    """What is known of one version of the index."""
+
+    version: str
+    count: int  # of its shapes
+    searches: int = 0
+    held: HeldShapes | None = None
 
 
 class ShapeIndex:
@@ -25,6 +41,7 @@ class ShapeIndex:
 
     def __init__(self, location: Location) -> None:
         self.index = lumberyard.index.StoredIndex(location)
+        self._state = _State("", 0)
         if first := next(self.names(), None):
             self.outline(first)  # refuses any other kind of index
 
@@ -90,28 +107,44 @@ class ShapeIndex:
 
     def _search(self, label: str, query: Outline, k: int, mirror: bool, left_out: str | None = None) -> ShapeMatches:
         k = Options(k).max_matches or DEFAULT_K
-        sides = {False: query, True: query.mirrored()} if mirror else {False: query}
-        # The best k of both sides are among the best k of each.
-        found = [
-            (match, is_mirrored)
-            for is_mirrored, side in sides.items()
-            for match in self._nearest(side, k + (left_out is not None))
-            if match.series != left_out
+        sides = [query, query.mirrored()] if mirror else [query]
+        held = self._held_shapes()
+        nearest = (held.nearest if held else self._nearest)(sides, k + (left_out is not None))
+        found = [one for one in nearest if one.name != left_out][:k]
+        matches = [
+            ShapeMatch(name, distance / math.sqrt(STEPS), sides[side].angle_to(outline, step), bool(side))
+            for name, outline, distance, side, step in found
         ]
-        best: dict[str, tuple[Match, bool]] = {}
-        for match, is_mirrored in sorted(found, key=lambda pair: (pair[0].distance, pair[0].id)):
-            best.setdefault(match.series, (match, is_mirrored))
-        matches = []
-        outlines = []
-        for match, is_mirrored in islice(best.values(), k):
-            outlines.append(self.outline(match.series))
-            angle = sides[is_mirrored].angle_to(outlines[-1], match.start // layout.COLUMNS)
-            matches.append(ShapeMatch(match.series, match.distance / math.sqrt(STEPS), angle, is_mirrored))
-        return ShapeMatches(label, matches, query, outlines)
+        return ShapeMatches(label, matches, query, [one.outline for one in found])
 
-    def _nearest(self, query: Outline, k: int) -> Matches:
-        """Return the best window of each of the `k` nearest series: the exclusion zone is as long as a series."""
-        return self.index.search(layout.as_pattern(query), k, normalize=False, exclusion=layout.LENGTH)
+    def _nearest(self, sides: list[Outline], k: int) -> list[Found]:
+        """Return the `k` shapes nearest to any side of a query. They are among the best `k` of each side.
+
+        The exclusion zone is as long as a series, so the engine finds the best window of each.
+        """
+        found = [
+            (match, number)
+            for number, side in enumerate(sides)
+            for match in self.index.search(layout.as_pattern(side), k, normalize=False, exclusion=layout.LENGTH)
+        ]
+        best: dict[str, tuple[Match, int]] = {}
+        for match, side in sorted(found, key=lambda pair: (pair[0].distance, pair[0].id)):
+            best.setdefault(match.series, (match, side))
+        return [
+            Found(match.series, self.outline(match.series), match.distance, side, match.start // layout.COLUMNS)
+            for match, side in islice(best.values(), k)
+        ]
+
+    def _held_shapes(self) -> HeldShapes | None:
+        """Return all the shapes if they are few, once searching for them has cost as much as reading them will."""
+        state = self._state
+        if state.version != (version := self.index.version):
+            state = self._state = _State(version, self.index.info().series)
+        state.searches += 1
+        if 0 < state.count <= _MOST_HELD and state.searches == 2 + state.count // _READ_IN_ONE_SEARCH:
+            with suppress(InputError, LocationError):  # a series that is no shape matters only if it is found
+                state.held = HeldShapes({name: self.outline(name) for name in self.names()})
+        return state.held
 
 
 def build(

@@ -1,5 +1,7 @@
 """A closed curve as a series that its position, size and rotation do not change."""
 
+import cmath
+import math
 from typing import NamedTuple, Self
 
 import numpy as np
@@ -53,7 +55,9 @@ class Outline(NamedTuple):
 
     def angle_to(self, other: "Outline", step: int) -> float:
         """Return the anticlockwise turn, in degrees that best lays this outline on another, begun at this step."""
-        return float(np.angle(np.vdot(self.points, np.roll(other.points, -step * _POINTS_A_STEP)), deg=True))
+        first = step % STEPS * _POINTS_A_STEP
+        turned = np.concatenate([other.points[first:], other.points[:first]])
+        return math.degrees(cmath.phase(np.vdot(self.points, turned)))
 
 
 def signed_area(corners: Points) -> float:
