@@ -71,7 +71,7 @@ def _plain_series(data: Any, options: ReadOptions, stored_names: StoredNames | N
 
     This gives what the readers would, in a tenth of the time.
     """
-    if not isinstance(data, Mapping) or len(data) < _MANY_SERIES or set(map(type, data)) != {str}:
+    if not isinstance(data, Mapping) or len(data) < _MANY_SERIES or set(map(type, data)) not in ({str}, {int}):
         return None
     others = replace(options, rate=None, start=None, zone=None, inherited=())
     if others != ReadOptions() or not set(map(type, data.values())) <= {list, np.ndarray}:
@@ -87,7 +87,7 @@ def _plain_series(data: Any, options: ReadOptions, stored_names: StoredNames | N
         return None
     rate = None if options.rate is None else exact_rate(options.rate)
     start = options.first_time()
-    return [Series(name, values, None, rate, start) for name, values in zip(data, arrays, strict=True)]
+    return [Series(str(name), values, None, rate, start) for name, values in zip(data, arrays, strict=True)]
 
 
 def from_series(series: list[Series], options: ReadOptions, is_resampled: bool) -> Survey:

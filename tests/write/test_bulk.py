@@ -1,5 +1,7 @@
 """Series that are planned in bulk get what they would get one by one."""
 
+from itertools import pairwise
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -113,6 +115,41 @@ def test_a_few_late_or_missed_first_scrapes_leave_a_series_regular(both_ways, ra
         assert timeline.times_of(np.flatnonzero(np.isfinite(indexes[0].read(name)))).tolist() == own_times.tolist()
 
 
+def test_irregular_series_go_in_bulk_until_they_settle_on_a_step(both_ways, random):
+    change, indexes, in_bulk = both_ways
+    steps = random.integers(SECOND, 60 * SECOND, (12, 110))
+    steps[:4, 60:] = 900 * SECOND  # a change of step, which 16 of these prove
+    steps[4, 70] *= 500  # a gap
+    times = START + steps.cumsum(axis=1)
+    names = [f"door {number}" for number in range(12)]
+    for first, stop in pairwise([0, 40, *range(41, 60), 62, 70, 73, 76, 77, 78, 85, 93, 110]):
+        sent = times[:, first:stop].ravel()
+        points = Points(names, np.arange(12).repeat(stop - first), sent, random.random(len(sent)), False)
+        change(lambda index, points=points: index.append_points(points))
+    assert in_bulk[:19] == [12] * 19
+    assert contents(indexes[0]) == contents(indexes[1])
+    assert [len(indexes[0].series_info(name).timeline.clock.earlier) for name in names] == [1] * 4 + [0] * 8
+
+
+@pytest.mark.parametrize("fill", [None, 2])
+def test_new_series_that_are_alike_share_a_plan(random, monkeypatch, fill):
+    steps = {"even": np.full(50, SECOND), "erratic": random.integers(SECOND, 9 * SECOND, 50)}
+    steps["holed"] = np.where(np.arange(50) == 20, 2, 1) * SECOND
+    columns = [np.arange(50), np.arange(50) + 1, random.random(50), np.where(np.arange(50) == 9, np.nan, 1)]
+    data = {
+        f"{kind} {number}": pd.Series(values, pd.to_datetime(START + own.cumsum()))
+        for kind, own in steps.items()
+        for number, values in enumerate(columns)
+    }
+    shared = []
+    write_like = planning._write_like
+    monkeypatch.setattr(planning, "_write_like", lambda *arguments: shared.append(1) or write_like(*arguments))
+    index = lumberyard.build(None, data, fill=fill)
+    assert len(shared) == (0 if fill else 4)
+    monkeypatch.setattr(planning, "_is_stored_as_it_came", lambda *_: False)
+    assert contents(index) == contents(lumberyard.build(None, data, fill=fill))
+
+
 def test_surveys(both_ways, random):
     change, indexes, in_bulk = both_ways
     names = list("abcdef")
@@ -134,6 +171,8 @@ def test_a_mapping_of_many_vectors_is_read_as_a_few_are(build):
     many = index.survey(data, start="2026-03-02")
     few = [index.survey({name: values}, start="2026-03-02").series[0] for name, values in data.items()]
     assert repr(many.series) == repr(few)
+    numbered = index.survey(dict(enumerate(data.values())))
+    assert [one.name for one in numbered.series] == [*map(str, range(70))]
     for name, values, cause in [("m", [1.0], "stored as 2 series"), ("a", ["x"], "holds str"), ("a", [1, [2]], "rows")]:
         with pytest.raises(lumberyard.InputError, match=cause):
             index.append(data | {name: values})

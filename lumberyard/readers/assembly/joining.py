@@ -2,6 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
+from fractions import Fraction
 from itertools import pairwise
 from typing import NamedTuple
 
@@ -17,6 +18,7 @@ from lumberyard.series import Series
 from lumberyard.timing.numberer import times_of
 
 _BY_FILE = "If each file has series of its own, add --name-by-file."
+_SHORT = 4096  # rows, which are read at once
 _TIME, _PART, _ROW, _FIRST_VALUE = range(4)  # the columns of rows that are being merged
 
 
@@ -34,11 +36,15 @@ def join(parts: Sequence[Part], reading: Reading) -> list[Series]:
         by_name[part.series.name, part.series.values.ndim].append(part)
     joined = {}
     by_times = defaultdict(list)
+    rising = None  # the last times that were found to be in order. The next series may well share them.
     for (name, axes), named in by_name.items():
-        all_have_times = all(series.times is not None or (series.rate and series.is_dated) for series, _ in named)
-        if len(named) == 1 and named[0].series.times is None:
-            joined[name, axes] = named[0].series
-        elif not all_have_times or axes == 2:
+        first = named[0].series
+        if len(named) == 1 and first.times is None:
+            joined[name, axes] = first
+        elif len(named) == 1 and axes == 1 and (first.times is rising or _is_short_and_rising(first.times)):
+            rising = first.times
+            joined[name, axes] = _joined(first, first.values, rising, first.rate, first.omits_repeats)
+        elif axes == 2 or not all(one.times is not None or (one.rate and one.is_dated) for one, _ in named):
             labels = " and ".join(dict.fromkeys(part.source.label for part in named[:2]))
             raise InputError(
                 f"Two series would be named {name!r}, in {labels}, and no times say how they join. Rename one, or "
@@ -50,6 +56,26 @@ def join(parts: Sequence[Part], reading: Reading) -> list[Series]:
     for columns in by_times.values():
         joined |= {(series.name, 1): series for series in _Table(columns, reading).in_order()}
     return [joined[key] for key in by_name]
+
+
+def _is_short_and_rising(times: Values | None) -> bool:
+    if times is None or len(times) > _SHORT:
+        return False
+    all_times = np.asarray(times)
+    return not np.count_nonzero(all_times[1:] <= all_times[:-1])
+
+
+def _joined(first: Series, values: Values, times: Values | None, rate: Fraction | None, omits_repeats: bool) -> Series:
+    """Return a series whose rows are in order, with what its first part says of it."""
+    return Series(
+        first.name,
+        values,
+        times,
+        rate,
+        omits_repeats=omits_repeats,
+        begins_mid_step=first.begins_mid_step,
+        tags=first.tags,
+    )
 
 
 class _Table:
@@ -82,16 +108,7 @@ class _Table:
         rate = rates.pop() if len(rates) == 1 else None
         for column, values in zip(self._columns, joined[1:], strict=True):
             omits_repeats = all(part.series.omits_repeats for part in column)
-            first = column[0].series
-            yield Series(
-                first.name,
-                values,
-                joined[0],
-                rate,
-                omits_repeats=omits_repeats,
-                begins_mid_step=first.begins_mid_step,
-                tags=first.tags,
-            )
+            yield _joined(column[0].series, values, joined[0], rate, omits_repeats)
 
     def _merged(self, tables: dict[int, Rows]) -> Rows:
         """Return the rows of all the tables in time order, with repeated times settled. The keys are parts' numbers."""

@@ -1,5 +1,6 @@
 """One pass over a table's rows, which keeps their times, values and keys. No row is left out without a word."""
 
+import math
 import re
 from dataclasses import dataclass, field
 
@@ -102,8 +103,9 @@ class Contents:
             if is_bad is not None and not measured.first_bad and is_bad[rows].any():
                 row = int((is_bad if is_kept is None else is_bad & is_kept).argmax())
                 measured.first_bad = batch["line"][row], columns[measured.column.number][row]
-            measured.has_numbers = measured.has_numbers or not np.isnan(values[rows]).all()
-            measured.parts.append(scratch.keep(values[rows]))
+            kept = values[rows]
+            measured.has_numbers = measured.has_numbers or not (math.isnan(kept[0]) and np.isnan(kept).all())
+            measured.parts.append(scratch.keep(kept))
         for key in self.keys:
             cells = columns[key.column.number]
             key.add(cells if is_kept is None else cells.filter(is_kept), scratch)

@@ -1,7 +1,8 @@
 """What columns' names say about them."""
 
 import re
-from functools import lru_cache
+from collections.abc import Callable
+from functools import lru_cache, wraps
 
 from lumberyard._util.times import UNIT_WORDS, ZONE_LETTERS
 
@@ -38,6 +39,13 @@ _UNIT = (
 _ZONE = r"\b(?:Africa|America|Asia|Australia|Europe|Pacific|US)/[\w/]+|(?:GMT|UTC) ?[-+]\d\d?(:?\d\d)?"
 _SUMMER_TIME_ZONES = {"WET WEST": "Europe/Lisbon", "CET CEST": "Europe/Brussels", "EET EEST": "Europe/Helsinki"}
 _PARTS = ["year|yr|yy|yyyy", "month|mon|mo|mm", "day|dy|dd", "hour|hr|hh|hhmm", "minute|min|mn|mm", "second|sec|ss"]
+_DIGITS = re.compile("[0-9]+")
+
+
+def _whatever_its_numbers(test: Callable[[str], bool]) -> Callable[[str], bool]:
+    """Judge only one of the headings that differ in their numbers alone, as a wide table's thousands mostly do."""
+    cached = lru_cache(maxsize=1024)(test)
+    return wraps(test)(lambda name: cached(_DIGITS.sub("0", name)))
 
 
 @lru_cache(maxsize=1024)
@@ -46,7 +54,7 @@ def words_in(name: str) -> str:
     return " ".join(re.findall(r"[^\W_]+|#", re.sub(r"(?<=[a-z])(?=[A-Z])", " ", name).lower()))
 
 
-@lru_cache(maxsize=1024)
+@_whatever_its_numbers
 def is_time_heading(name: str) -> bool:
     """Return whether a heading is like "Date & Time", "time_ms" or "t [s]", and unlike "time_to_failure"."""
     words = words_in(re.sub(r"[(\[].*", "", name)).split()
@@ -118,6 +126,7 @@ def is_value_heading(name: str) -> bool:
     return bool(re.fullmatch(_VALUES, words_in(name)))
 
 
+@_whatever_its_numbers
 def is_identifier(name: str) -> bool:
     """Return whether whole numbers under this heading would be ids. Flux numbers its groups in a column "table"."""
     ids = rf"(.+ )?(id|uid|serial( number| no)?)|id .+|table|s ?n|({_SOURCES}) ?(#|no|nr|num|number|code|id)"
@@ -130,6 +139,7 @@ def names_source(name: str) -> bool:
     return bool(is_source) and not is_circumstance(name)
 
 
+@_whatever_its_numbers
 def is_position(name: str) -> bool:
     """Return whether a heading is like "Depth (m)" or "lat", and unlike "snow_depth", which is a measurement."""
     return bool(re.fullmatch(_POSITIONS, words_in(re.sub(r"[(\[].*", "", name))))
@@ -139,10 +149,12 @@ def is_circumstance(name: str) -> bool:
     return bool(re.fullmatch(_CIRCUMSTANCES, words_in(name)))
 
 
+@_whatever_its_numbers
 def is_counter_heading(name: str) -> bool:
     return bool(re.fullmatch(_COUNTERS, words_in(name)))
 
 
+@_whatever_its_numbers
 def may_be_counter_heading(name: str) -> bool:
     """Return whether the heading could be a row counter's or a measurement's, so that only the cells can tell."""
     return bool(re.fullmatch(_MAYBE_COUNTERS, words_in(name)))

@@ -101,9 +101,9 @@ def _time_columns(columns: list[Column], has_header: bool, options: ReadOptions)
 
 
 def _names_time(column: Column) -> bool:
-    words = {column.name.lower(), column.units.strip().lower()}
-    is_in_seconds = column.number == 0 and bool(words & {"second", "seconds"})  # as oscilloscopes write
-    return is_in_seconds or headings.is_time_heading(column.name)
+    if column.number == 0 and {column.name.lower(), column.units.strip().lower()} & {"second", "seconds"}:
+        return True  # as oscilloscopes write
+    return headings.is_time_heading(column.name)
 
 
 def _preference(column: Column) -> tuple[bool, bool]:
@@ -129,14 +129,14 @@ def _may_be_epoch(column: Column) -> bool:
 
 
 def _is_label(column: Column) -> bool:
-    return column.kind is Kind.TEXT or (column.is_whole and headings.is_identifier(column.name))
+    return column.kind is Kind.TEXT or (headings.is_identifier(column.name) and column.is_whole)
 
 
 def _is_measured(column: Column, time: list[Column], columns: list[Column], has_header: bool) -> bool:
     """Return whether a column holds measurements, and not a further time or a row counter."""
     if column.kind in (Kind.TIME, Kind.OTHER) or (time and _names_time(column)):
         return False
-    if has_header and column.is_whole and headings.is_counter_heading(column.name):
+    if has_header and headings.is_counter_heading(column.name) and column.is_whole:
         counts = [int(float(cell)) for cell in column.cells[:8] if cell]
         is_counting = all(later == count + 1 for count, later in pairwise(counts))
         is_index = headings.is_unnamed(column.name) and all(

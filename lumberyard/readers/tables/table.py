@@ -48,7 +48,7 @@ class Table:
 
 def batch_rows(width: int) -> int:
     """Return the rows in a batch. Each column of a batch takes some work, so a wide table's batches have more cells."""
-    return max(BATCH_CELLS * min(1 + width // 512, 8) // max(width, 1), 1)
+    return max(BATCH_CELLS * min(1 + width // 512, 16) // max(width, 1), 1)
 
 
 def check_width(source: Source, columns: int) -> None:

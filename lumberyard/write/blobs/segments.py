@@ -2,14 +2,14 @@
 
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import replace
-from itertools import chain
+from itertools import chain, groupby, islice
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from lumberyard._util.arrays import Array, Bytes, Floats, Ints, Singles
 from lumberyard._util.intervals import complement, overlaps
-from lumberyard._util.lazy import chunks
+from lumberyard._util.lazy import CHUNK, chunks
 from lumberyard._util.progress import Progress
 from lumberyard.compiled.samples import PADDING, Samples, as_samples
 from lumberyard.encoding.summaries import block_extremes, flat_stretches, missing_stretches, summarize
@@ -28,6 +28,9 @@ from lumberyard.write.transaction import new_key
 def work_of(samples: int, windows: tuple[int, ...]) -> int:
     """Return the total that `write_segment` reports to its `progress`."""
     return samples * (1 + len(windows))
+
+
+_SHORT_PIECE = 1024  # samples
 
 
 class Summary(NamedTuple):
@@ -144,7 +147,18 @@ def lay_out(pieces: list[Piece]) -> tuple[list[Piece], Spans]:
 
 def converted(pieces: list[Piece], progress: Progress) -> Iterator[Array]:
     """Yield the pieces' samples in chunks, as they are stored: band-passed, or in their stored dtype."""
-    for piece in pieces:
-        for chunk in chunks(piece.values):
-            progress.advance(chunk.size)
-            yield piece.bandpass.apply(chunk) if piece.bandpass else chunk.astype(piece.dtype, copy=False)
+    for is_short, group in groupby(pieces, _is_short):
+        if is_short:  # these are joined, since each chunk takes some work on its way to the pages
+            while some := list(islice(group, CHUNK // _SHORT_PIECE)):
+                chunk = np.concatenate([np.asarray(piece.values) for piece in some], dtype=some[0].dtype)
+                progress.advance(chunk.size)
+                yield chunk
+            continue
+        for piece in group:
+            for chunk in chunks(piece.values):
+                progress.advance(chunk.size)
+                yield piece.bandpass.apply(chunk) if piece.bandpass else chunk.astype(piece.dtype, copy=False)
+
+
+def _is_short(piece: Piece) -> bool:
+    return piece.values.size <= _SHORT_PIECE and piece.values.ndim == 1 and not piece.bandpass

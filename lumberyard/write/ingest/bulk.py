@@ -26,6 +26,7 @@ from lumberyard.timing.numbering import can_be_numbered, number_many
 from lumberyard.timing.repeats import IDLE_STEP
 from lumberyard.write.blobs.pieces import Bundle
 from lumberyard.write.ingest.batch import Batch
+from lumberyard.write.ingest.erratic import stays_erratic
 from lumberyard.write.ingest.stored import last_values
 from lumberyard.write.ingest.strays import horizon_now
 from lumberyard.write.ingest.young import finds_skipped_steps, is_young, revise_young_clocks, suits_young
@@ -121,7 +122,7 @@ def _with_times(batch: Batch, fields: Array) -> tuple[Batch, Array]:
 
 
 def _goes_on(snapshot: Snapshot, batch: Batch, fields: Array) -> Array:
-    """Return whether each series' timestamped rows follow its end, at its step or after a hole that proves nothing."""
+    """Return whether each series' timestamped rows follow its end, by steps that can prove no change."""
     assert batch.times is not None
     owners = batch.owners
     is_new = fields["id"] < 0
@@ -145,7 +146,8 @@ def _goes_on(snapshot: Snapshot, batch: Batch, fields: Array) -> Array:
             is_hole &= ~_are_repeats(snapshot, batch, fields, is_hole)
 
     is_steady = np.where(is_young(fields), suits_young(batch, fields, elapsed), batch.in_all_rows(~is_odd | is_hole))
-    goes_on = is_steady & batch.in_all_rows(is_usual) & ((fields["samples"] > 0) | is_new) & ~fields["holds"]
+    follows_end = batch.in_all_rows(is_usual) & ((fields["samples"] > 0) | is_new) & ~fields["holds"]
+    goes_on = (follows_end & is_steady) | stays_erratic(snapshot, batch, fields, elapsed, follows_end & ~is_steady)
     return goes_on & ~finds_skipped_steps(snapshot, batch, fields, goes_on & has_rows)
 
 

@@ -1,7 +1,7 @@
 """Planning how each incoming series is stored: its id, its clock, its band-pass and the pieces to write."""
 
 import logging
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Hashable, Mapping, Sequence
 from dataclasses import replace
 from fractions import Fraction
 from itertools import compress
@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from lumberyard._util.lazy import Values, item
+from lumberyard._util.lazy import Values, are_known_equal, item
 from lumberyard.errors import InputError
 from lumberyard.numerics.bandpass import Bandpass
 from lumberyard.readers import ReadOptions, Survey
@@ -126,9 +126,19 @@ def plan_writes(
     next_id = snapshot.manifest.next_id + reserved_ids
     longest = max(snapshot.max_length, 1)
 
+    # For each kind of series, the last that was new and is stored as it came. Many share their length and times.
+    models: dict[Hashable, tuple[Series, SeriesWrite]] = {}
+
     def plan_write(series: Series) -> SeriesWrite:
-        is_resampled = surveyed.options.resample is not None and series.times is not None
-        write = _series_write(snapshot, series, next_id, numberer, is_resampled, is_live)
+        values = series.values
+        kind = values.shape, values.dtype, series.rate, series.start, series.times is None, series.omits_repeats
+        if kind in models and _is_new_and_alike(snapshot, series, models[kind][0]):
+            write = _write_like(models[kind][1], series, next_id)
+        else:
+            is_resampled = surveyed.options.resample is not None and series.times is not None
+            write = _series_write(snapshot, series, next_id, numberer, is_resampled, is_live)
+            if _is_stored_as_it_came(series, write):
+                models[kind] = series, write
         series_count = next_id + write.is_new * series.count
         if not can_be_numbered(series_count, max(longest, write.listing.length)):
             raise InputError(
@@ -157,6 +167,28 @@ def plan_writes(
             raise InputError("The other series are dated, so a new one needs its --start (start=) too.")
         _log.warning("Series without a start, such as %r, get no times among dated ones.", undated[0])
     return writes
+
+
+def _is_stored_as_it_came(series: Series, write: SeriesWrite) -> bool:
+    """Return whether a series is new, and its plan owes nothing to its values."""
+    if not write.is_new or series.values.ndim == 2 or series.omits_repeats or len(write.pieces) != 1:
+        return False
+    return write.pieces[0].values is series.values and not write.pieces[0].bandpass
+
+
+def _is_new_and_alike(snapshot: Snapshot, series: Series, model: Series) -> bool:
+    if series.times is not None and model.times is not None and not are_known_equal(series.times, model.times):
+        return False
+    return not snapshot.catalogue.find(series.name)
+
+
+def _write_like(model: SeriesWrite, series: Series, series_id: int) -> SeriesWrite:
+    """Return the plan for a new series that differs from the model's only in its name and its values."""
+    like = model.listing
+    listing = Listing(series_id, series.name, like.length, like.clock, tags=series.tags, ends=like.ends)
+    extension = Extension(model.extension.numbered, [(0, series.values)], model.extension.replaced)
+    rows = 0 if series.is_moved else series.values.size
+    return SeriesWrite(listing, [Piece(series_id, 0, series.values)], extension, True, rows)
 
 
 def _warn_if_regular(writes: list[SeriesWrite]) -> None:
