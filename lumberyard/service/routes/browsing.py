@@ -8,6 +8,7 @@ from fastapi import APIRouter, Query
 from pydantic import Json
 from starlette.responses import Response
 
+from lumberyard._util.arrays import Array
 from lumberyard._util.text import as_moment
 from lumberyard._util.times import iso_text
 from lumberyard.errors import InputError
@@ -85,10 +86,8 @@ def add_browsing_routes(router: APIRouter, index: StoredIndex, scheduler: Schedu
             values = index.read(series, wanted.start, end)
             rest = end if end < wanted.stop else None
             if format == "npy":
-                file = io.BytesIO()
-                np.save(file, values)
                 headers = {} if rest is None else {"Lumberyard-Next": str(rest)}
-                return Response(file.getvalue(), headers=headers, media_type="application/octet-stream")
+                return Response(_as_npy(values), headers=headers, media_type="application/octet-stream")
             exact = values.astype(np.float64) if values.dtype.kind == "f" else values
             return json_reply({"start": wanted.start, "values": exact, "dtype": values.dtype.name, "next": rest})
 
@@ -128,6 +127,13 @@ def add_browsing_routes(router: APIRouter, index: StoredIndex, scheduler: Schedu
             return json_reply({"anchors": np.ascontiguousarray(timeline.anchors(column, ends)[1:])})
 
         return await scheduler.run(read)
+
+
+def _as_npy(values: Array) -> bytes:
+    """Return what `numpy.save` would write, for one copy of the samples in place of its three."""
+    header = io.BytesIO()
+    np.lib.format.write_array_header_1_0(header, np.lib.format.header_data_from_array_1_0(values))
+    return b"".join([header.getvalue(), values.data])
 
 
 def info_of(index: StoredIndex, config: Config) -> dict[str, Any]:
