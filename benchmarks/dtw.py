@@ -1,73 +1,63 @@
-"""The best match under DTW, band 12, length 256: in 8M samples against the UCR Suite, and among whole series."""
+"""The best match under DTW, band 12, length 256, in the first searches of a newly opened index, against the UCR Suite.
+
+Both sides get the same patterns. Ours is each one's median time over several openings.
+"""
 
 import _ucrdtw
 import numpy as np
-from aeon.distances import dtw_pairwise_distance
-from dtaidistance import dtw
-from dtaidistance.subsequence.dtw import subsequence_search
-from harness import MAIN, built, heading, load, ms, parse_options, row, time_each, times, whole_series, znormalize
-from tslearn.metrics import cdist_dtw
+from harness import ECG_LEADS, MAIN, built, heading, load, ms, parse_options, row, time_each, time_newly_opened, times
 
-LENGTH, BAND, ROWS = 256, 12, 100_000
+import lumberyard
 
-
-def dtaidistance_all(units, pattern):
-    """The C library on all cores. Row 0 is room for the pattern."""
-    units[0] = pattern
-    block = ((0, 1), (1, len(units)))
-    return min(dtw.distance_matrix_fast(units, window=BAND + 1, block=block, compact=True))
+LENGTH, BAND, OPENINGS = 256, 12, 5
+NOISE_FOR_PEER = 50_000  # samples. It would take minutes for each pattern on all of them.
 
 
-def dtaidistance_search(units, pattern):
-    """Its own search, with LB_Keogh and early abandoning."""
-    found = subsequence_search(pattern, units[1:], dists_options={"window": BAND + 1}, use_lb=True, use_c=True)
-    return found.kbest_matches(1)[0].distance
+def load_or_stranger(name, options):
+    """The set "seismic-strangers" has patterns from another station."""
+    if name != "seismic-strangers":
+        return load(name, options)
+    (station,) = lumberyard.survey(options.data / "network" / "YA.UV10.00.HHZ.2010-09-01.mseed").series
+    return load("seismic", options)._replace(name=name, held_out=[np.asarray(station.values)])
 
 
-WHOLE_PEERS = {
-    "dtaidistance": dtaidistance_all,
-    "dtaidistance search": dtaidistance_search,
-    "aeon": lambda units, x: dtw_pairwise_distance(x[None], units[1:], window=BAND / LENGTH, n_jobs=-1).min() ** 0.5,
-    "tslearn": lambda units, x: cdist_dtw(x[None], units[1:], sakoe_chiba_radius=BAND).min(),
-}
-
-
-def ours(index, patterns):
-    return time_each(lambda pattern: index.search(pattern, k=1, dtw=BAND).distances[0], patterns)
-
-
-def compare_windows(dataset, patterns):
-    values = np.concatenate(list(dataset.series.values()))  # the UCR Suite takes one series, so both sides do
+def time_ours(values, patterns):
+    """The distances of all patterns but the first, and a row of their seconds for each opening."""
     with built(values, windows=[LENGTH]) as (index, _):
-        distances, seconds = ours(index, patterns)
+        asked = patterns[1:] * OPENINGS + patterns[:1]
+        answers, seconds = time_newly_opened(index.location, asked, len(patterns) - 1, k=1, dtw=BAND)
+    return [matches.distances[0] for matches in answers[: len(patterns) - 1]], seconds
+
+
+def time_theirs(values, patterns):
     values = values.astype(np.float64)
-    theirs, their_seconds = time_each(lambda pattern: _ucrdtw.ucrdtw(values, pattern, 0.05, False)[1], patterns)
+    return time_each(lambda pattern: _ucrdtw.ucrdtw(values, pattern, 0.05, False)[1], patterns)
+
+
+def compare(label, values, patterns):
+    distances, all_seconds = time_ours(values, patterns)
+    theirs, their_seconds = time_theirs(values, patterns)
     np.testing.assert_allclose(distances, theirs, 1e-4)  # its running sums are less precise
+    seconds = np.median(all_seconds, axis=0)
     ratios = their_seconds / seconds
-    row(dataset.name, ms(their_seconds), ms(seconds), times(np.median(ratios)), times(ratios.min()))
+    speed_ups = times(np.median(ratios)), times(ratios.min())
+    row(label, f"{len(values):,}", ms(their_seconds), ms(seconds), *speed_ups, ms(all_seconds[:, 0]))
 
 
-def compare_whole(dataset, patterns, random):
-    rows = whole_series(dataset, random, ROWS)
-    with built(rows, whole=True) as (index, _):
-        distances, seconds = ours(index, patterns)
-    units, peers = znormalize(np.vstack([rows[:1], rows])), []
-    for peer in WHOLE_PEERS.values():
-        # A peer that is far slower on its first timed pattern than the best so far is not asked the rest.
-        found, their_seconds = time_each(lambda x, peer=peer: peer(units, x), list(znormalize(patterns[:2])))
-        if not peers or their_seconds[0] < 2 * min(map(np.median, peers)):
-            found, their_seconds = time_each(lambda x, peer=peer: peer(units, x), list(znormalize(patterns)))
-        np.testing.assert_allclose(distances[: len(found)], found, 1e-6)
-        peers.append(their_seconds)
-    row(dataset.name, *map(ms, peers), ms(seconds), times(np.median(min(peers, key=np.median) / seconds)))
+def main():
+    options = parse_options(__doc__, (*MAIN, *ECG_LEADS, "seismic-strangers", "noise"), patterns=10)
+    heading("data", "samples", "UCR Suite ms", "our ms", "speed-up", "least", "the first, ms")
+    for name in options.datasets:
+        dataset = load_or_stranger(name, options)
+        values = np.concatenate(list(dataset.series.values()))  # the UCR Suite takes one series, so both sides do
+        patterns = dataset.patterns(LENGTH, options.patterns + 1, np.random.default_rng(options.seed))
+        if name == "noise":
+            compare(name, values[:NOISE_FOR_PEER], patterns)
+            _, seconds = time_ours(values, patterns[:4])
+            row(name, f"{len(values):,}", "", ms(seconds), "", "", ms(seconds[:, 0]))
+        else:
+            compare(name, values, patterns)
 
 
-options = parse_options(__doc__, MAIN, patterns=11)
-random = np.random.default_rng(options.seed)
-datasets = [load(name, options) for name in options.datasets]
-heading("8M samples", "UCR Suite ms", "our ms", "speed-up", "least")
-for dataset in datasets:
-    compare_windows(dataset, dataset.patterns(LENGTH, options.patterns + 1, random))
-heading(f"{ROWS:,} whole series", *(f"{name} ms" for name in WHOLE_PEERS), "our ms", "speed-up")
-for dataset in datasets:
-    compare_whole(dataset, dataset.patterns(LENGTH, options.patterns + 1, random), random)
+if __name__ == "__main__":
+    main()
