@@ -4,6 +4,7 @@ That is done by a process of the lowest priority, which ends with this one. What
 """
 
 import atexit
+import gc
 import sys
 import threading
 from contextlib import suppress
@@ -24,7 +25,7 @@ class CompilerWatch(event.Listener):
         self.has_compiled = False
 
     def on_start(self, compilation: event.Event) -> None:
-        if not self.has_compiled and compilation.data["dispatcher"].py_func.__module__.startswith("lumberyard."):
+        if not self.has_compiled and _is_ours(compilation):
             self.has_compiled = True
             self.on_first_kernel()
 
@@ -46,6 +47,26 @@ class _FirstUse(CompilerWatch):
             threading.Thread(target=_compile_the_rest, args=(folder,), name="compiling", daemon=True).start()
 
 
+class _GarbagePause(event.Listener):
+    """Keeps Python from searching for garbage while a kernel compiles, which would take a tenth of the time."""
+
+    _outermost: object = None  # the compilation that paused it. Numba's lock lets only one thread compile.
+
+    def on_start(self, compilation: event.Event) -> None:
+        if gc.isenabled() and _is_ours(compilation):
+            self._outermost = compilation.data
+            gc.disable()
+
+    def on_end(self, compilation: event.Event) -> None:
+        if compilation.data is self._outermost:
+            self._outermost = None
+            gc.enable()
+
+
+def _is_ours(compilation: event.Event) -> bool:
+    return str(compilation.data["dispatcher"].py_func.__module__).startswith("lumberyard.")
+
+
 def _compile_the_rest(folder: Path) -> None:
     """Run the process, unless another user of this cache has one. If it fails, kernels still compile as needed."""
     with suppress(OSError), lock_file(folder / "lock") as lock:
@@ -57,3 +78,4 @@ def _compile_the_rest(folder: Path) -> None:
 
 
 event.register("numba:compile", _FirstUse())
+event.register("numba:compile", _GarbagePause())

@@ -1,9 +1,11 @@
 """What a new process pays before its first answer."""
 
+import gc
 import os
 import subprocess
 import sys
 import time
+from pathlib import Path
 
 import numba
 import numpy as np
@@ -84,6 +86,16 @@ def test_a_search_loads_neither_the_compiler_nor_the_other_questions(tmp_path):
     modules = set(python(script, tmp_path).stdout.split())
     assert "numba" in modules
     assert not modules & {"numba.np.arraymath", "scipy.linalg", "polars", "lumberyard.discovery.join"}
+
+
+def test_garbage_is_collected_again_after_a_compilation_even_if_it_fails():
+    def refused():
+        return Path()
+
+    refused.__module__ = "lumberyard.unseen"
+    with pytest.raises(numba.TypingError):
+        numba.njit(refused)()
+    assert gc.isenabled()
 
 
 def test_machine_code_that_is_damaged_or_cannot_be_saved_is_compiled_again(tmp_path):
