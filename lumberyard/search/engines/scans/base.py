@@ -23,11 +23,12 @@ from lumberyard.search.scope.window_sets import Chunk, WindowSet
 
 Screened = tuple[Query, Singles, Ints]  # a query, with the bounds and the starts of its candidates in one chunk
 
-_CHUNK_WINDOWS = 1 << 19
+_CHUNK_WINDOWS = 1 << 20
 _COSTLY_CHUNK_WINDOWS = 1 << 16  # for a batch, or where each window costs more
 _ROWS_PER_TILE = 1024  # of whole series
 _SEEDS = 280  # windows measured before a scan, besides a few for each match wanted
 _MAX_DEFERRED = 1 << 14  # candidates of one chunk; if more may match, they are verified at once
+_FEW_CANDIDATES = 100  # of one chunk, which are measured sooner than their leaders are chosen
 _PARALLEL_WORK = 1 << 20  # samples to verify, below which waking another thread gains nothing
 _NO_STARTS = np.empty(0, np.int64)
 
@@ -83,7 +84,7 @@ class Scan(ABC):
             return
         for screened in self.screen_chunk(unfinished, chunk):
             candidates = self.in_chunk(chunk, *screened)
-            if self.has_tight_bounds:
+            if self.has_tight_bounds and len(candidates.starts) > _FEW_CANDIDATES:
                 survivors = yield from self.verify_leaders(candidates)
                 yield from self.verify_or_defer(survivors)
             else:

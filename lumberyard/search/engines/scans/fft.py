@@ -185,13 +185,17 @@ def screen_windows(
             correlate(tiles.rows[slot], weights, table, tiles.work)
 
         energies = tiles.energies[slot]
-        for row in range(lane_windows):
+        row = -1
+        while True:
+            # A joint scan must mark every row. Other scans have nothing to do in most.
+            row = row + 1 if len(carried) else _next_near_row(tiles.work, energies, row + 1, lane_windows, slack, min_r)
+            if row == lane_windows:
+                break
             product = load(tiles.work, row * ROW, ROW)
             energy = load(energies, row * ROW, ROW)
             max_product = product + slack
             at = (tile * lane_windows + row) * ROW
-            # `near` has a bit for each lane that may match. Both sides are signed squares, which saves a root.
-            near = tiles.live[row] & at_most(energy * (min_r * abs(min_r)), max_product * absolute(max_product))
+            near = tiles.live[row] & _may_correlate(max_product, energy, min_r)
             if near and metric.filters_mean_std:
                 near &= ~row_fails_mean_std_filter(metric, tiles, slot, row, length)
             if not near:
@@ -218,9 +222,40 @@ def screen_windows(
 
 
 @helper
+def _may_correlate(max_product: Vector, energy: Vector, min_r: float) -> int:
+    """Return a bit for each lane that may reach a correlation. Both sides are signed squares, which saves a root."""
+    return at_most(energy * (min_r * abs(min_r)), max_product * absolute(max_product))
+
+
+@helper
+def _next_near_row(products: Array, energies: Array, row: int, stop: int, slack: float, min_r: float) -> int:
+    """Return the first row from this one on in which a window may reach a correlation, or else `stop`."""
+    while row < stop:
+        if _may_correlate(load(products, row * ROW, ROW) + slack, load(energies, row * ROW, ROW), min_r):
+            break
+        row = row + 1
+    return row
+
+
+@helper
 def _multiply_out(rows: Array, weights: Array, count: int, products: Array) -> None:
     """Compute the dot products of a short pattern sample by sample, without the FFT."""
-    for row in range(count):
+    whole = count - count % 4
+    for row in range(0, whole, 4):  # four rows share each load, and no product waits for the one before
+        a = b = c = d = filled_like(rows, 0, ROW)
+        first = load(rows, row * ROW, ROW)
+        second = load(rows, (row + 1) * ROW, ROW)
+        third = load(rows, (row + 2) * ROW, ROW)
+        for sample in range(len(weights)):
+            fourth = load(rows, (row + sample + 3) * ROW, ROW)
+            weight = weights[sample, 0]
+            a, b, c, d = a + first * weight, b + second * weight, c + third * weight, d + fourth * weight
+            first, second, third = second, third, fourth
+        store(products, row * ROW, a)
+        store(products, (row + 1) * ROW, b)
+        store(products, (row + 2) * ROW, c)
+        store(products, (row + 3) * ROW, d)
+    for row in range(whole, count):
         product = filled_like(rows, 0, ROW)
         for sample in range(len(weights)):
             product += load(rows, (row + sample) * ROW, ROW) * weights[sample, 0]

@@ -15,8 +15,10 @@ import numpy as np
 
 from lumberyard._util.arrays import Array, Floats, Ints
 from lumberyard.compiled.jit import helper
-from lumberyard.compiled.vectors import Vector, load, store, times_i
+from lumberyard.compiled.vectors import Vector, lane, load, store, times_i
 from lumberyard.search.engines.scans.tiles import ROW
+
+_Complex = tuple[float, float]
 
 _CACHED_ROWS = 256  # the narrow butterflies run on this many rows at a time, which fit the first-level cache
 
@@ -48,22 +50,29 @@ def _times(values: Vector, real: float, imaginary: float) -> Vector:
 
 
 @helper
+def _twiddles_of(table: Array, angle: int) -> tuple[_Complex, _Complex, _Complex]:
+    """Return the three twiddle factors of a butterfly: those of an angle, of its double and of its triple."""
+    once, twice, thrice = load(table, 2 * angle, 2), load(table, 4 * angle, 2), load(table, 6 * angle, 2)
+    return (lane(once, 0), lane(once, 1)), (lane(twice, 0), lane(twice, 1)), (lane(thrice, 0), lane(thrice, 1))
+
+
+@helper
 def _forward_butterflies(rows: Array, first: int, count: int, span: int, table: Array) -> None:
     """Apply one level of the transform to `count` rows from `first` on, in blocks of `span` rows."""
     quarter = span // 4
     stride = len(table) // span
     apart = quarter * ROW
-    for block in range(first, first + count, span):
-        for row in range(quarter):
+    for row in range(quarter):
+        once, twice, thrice = _twiddles_of(table, row * stride)
+        for block in range(first, first + count, span):
             at = (block + row) * ROW
-            angle = row * stride
             a, b = load(rows, at, ROW), load(rows, at + apart, ROW)
             c, d = load(rows, at + 2 * apart, ROW), load(rows, at + 3 * apart, ROW)
             a, b, c, d = a + c, b + d, a - c, times_i(b - d)
             store(rows, at, a + b)
-            store(rows, at + apart, _times(c - d, table[angle, 0], table[angle, 1]))
-            store(rows, at + 2 * apart, _times(a - b, table[2 * angle, 0], table[2 * angle, 1]))
-            store(rows, at + 3 * apart, _times(c + d, table[3 * angle, 0], table[3 * angle, 1]))
+            store(rows, at + apart, _times(c - d, once[0], once[1]))
+            store(rows, at + 2 * apart, _times(a - b, twice[0], twice[1]))
+            store(rows, at + 3 * apart, _times(c + d, thrice[0], thrice[1]))
 
 
 @helper
@@ -72,14 +81,14 @@ def _inverse_butterflies(rows: Array, first: int, count: int, span: int, table: 
     quarter = span // 4
     stride = len(table) // span
     apart = quarter * ROW
-    for block in range(first, first + count, span):
-        for row in range(quarter):
+    for row in range(quarter):
+        once, twice, thrice = _twiddles_of(table, row * stride)
+        for block in range(first, first + count, span):
             at = (block + row) * ROW
-            angle = row * stride
             a = load(rows, at, ROW)
-            b = _times(load(rows, at + apart, ROW), table[angle, 0], -table[angle, 1])
-            c = _times(load(rows, at + 2 * apart, ROW), table[2 * angle, 0], -table[2 * angle, 1])
-            d = _times(load(rows, at + 3 * apart, ROW), table[3 * angle, 0], -table[3 * angle, 1])
+            b = _times(load(rows, at + apart, ROW), once[0], -once[1])
+            c = _times(load(rows, at + 2 * apart, ROW), twice[0], -twice[1])
+            d = _times(load(rows, at + 3 * apart, ROW), thrice[0], -thrice[1])
             a, b, c, d = a + c, b + d, a - c, times_i(b - d)
             store(rows, at, a + b)
             store(rows, at + apart, c + d)

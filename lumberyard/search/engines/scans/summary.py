@@ -15,6 +15,7 @@ from lumberyard.search.scope.window_sets import Chunk, WindowSet
 PatternSummary = BlockPattern | Floats  # a pattern in blocks: for the normalised distance, or for the raw one
 
 _MAX_NORMALIZED_CUTOFF = 1.4  # beyond this, the summaries prune too little
+_FFT_COST = 8  # measuring so many samples takes as long as the FFT does for one window
 
 
 class SummaryScan(FftScan):
@@ -51,7 +52,7 @@ class SummaryScan(FftScan):
             if is_complete:
                 survivors = yield from self.verify_leaders(self.in_chunk(chunk, query, bounds, starts))
                 # Measuring them, of which later limits drop some, must beat an FFT of the chunk.
-                if len(survivors.starts) * (query.length + 512) <= 12 * (chunk[1] - chunk[0]):
+                if len(survivors.starts) * (query.length + 512) <= _FFT_COST * (chunk[1] - chunk[0]):
                     self._failures_in_a_row[query] = 0
                     yield from self.verify_or_defer(survivors)
                     continue

@@ -16,8 +16,9 @@ import numpy as np
 
 from lumberyard._util.arrays import Array, Floats, Ints
 from lumberyard._util.threads import scratch
+from lumberyard.compiled.centring import copy_centred
 from lumberyard.compiled.jit import helper, kernel
-from lumberyard.compiled.samples import LANES, Samples, first_lanes, prefetch_samples, read, read_one
+from lumberyard.compiled.samples import LANES, Samples, read_one
 from lumberyard.compiled.vectors import (
     Vector,
     absolute,
@@ -28,6 +29,7 @@ from lumberyard.compiled.vectors import (
     keep,
     load,
     maximum,
+    prefetch,
     root,
     store,
     stored_as,
@@ -57,7 +59,9 @@ class Tiles(NamedTuple):
 
 def tile_size(length: int, windows: int = 1 << 40) -> int:
     """Return the number of rows in a tile, a power of two. More rows waste less on overlap, but outgrow the cache."""
-    if length <= 700:
+    if length <= 100:
+        size = 5 * length
+    elif length <= 700:
         size = 3 * length
     elif length <= 1 << 16:
         size = 2 * length
@@ -110,8 +114,10 @@ def load_tile(samples: Samples, first: int, end: int, length: int, tiles: Tiles,
     """Fill tile number `slot` with the windows that start from `first` on. Samples from `end` on are not read."""
     rows = tiles.rows[slot]
     scales = tiles.scales[slot]
-    _load_lanes(samples, first, len(rows) // ROW - length + 1, end, tiles.buffer, rows, scales)
-    _scale_and_sum(rows, length, needs_means, tiles.means[slot], tiles.energies[slot], scales)
+    lane_windows = len(rows) // ROW - length + 1
+    _load_lanes(samples, first, lane_windows, end, tiles.buffer, rows, scales)
+    following = first + ROW * lane_windows
+    _scale_and_sum(rows, length, needs_means, tiles.means[slot], tiles.energies[slot], scales, samples, following)
 
 
 @helper
@@ -126,23 +132,30 @@ def _load_lanes(
     for half in range(0, ROW, LANES):
         for row in range(0, size, _BUFFERED):
             for member in range(LANES):
-                position = first + (half + member) * lane_windows
-                centre = scales[half + member]
-                prefetch_samples(samples, position + row + _BUFFERED, _BUFFERED)
-                for offset in range(0, _BUFFERED, LANES):
-                    at = min(position + row + offset, end)
-                    values = read(samples, at)
-                    values = keep(values - centre, at_most(absolute(values), 1.7976931348623157e308))
-                    store(buffer, member * _BUFFERED + offset, stored_as(first_lanes(values, end - at), buffer))
+                position = first + (half + member) * lane_windows + row
+                count = min(max(end - position, 0), _BUFFERED)
+                copy_centred(samples, position, -(-count // LANES), scales[half + member], buffer, member * _BUFFERED)
+                for offset in range(count, _BUFFERED):
+                    buffer[member * _BUFFERED + offset] = 0
             for offset in range(0, _BUFFERED, LANES):
                 transpose(buffer, offset, _BUFFERED, rows, (row + offset) * ROW + half, ROW)
 
 
 @helper
-def _scale_and_sum(rows: Array, length: int, needs_means: bool, means: Array, energies: Array, scales: Floats) -> None:
+def _scale_and_sum(
+    rows: Array,
+    length: int,
+    needs_means: bool,
+    means: Array,
+    energies: Array,
+    scales: Floats,
+    samples: Samples,
+    following: int,
+) -> None:
     """Scale each lane to a peak of 1, and find its windows' means and energies.
 
     A lane that does not fit float32 becomes zeros. Its windows then look flat, and flat windows are always candidates.
+    Meanwhile memory is idle, so it fetches the samples of the next tile, which begin at `following`.
     """
     size = len(rows) // ROW
     peak = filled_like(rows, 0, ROW)
@@ -152,7 +165,10 @@ def _scale_and_sum(rows: Array, length: int, needs_means: bool, means: Array, en
     store(scales, ROW, keep(astype(peak, np.float64), fitting) + keep(filled(math.nan, ROW), ~fitting))
     scale = filled_like(rows, 1, ROW) / peak
     sums = squares = filled(0.0, ROW)
+    data, _, sample_bytes = samples
     for row in range(size):
+        for line in range(0, ROW * sample_bytes, 64):
+            prefetch(data, (following + row * ROW) * sample_bytes + line)
         scaled = keep(load(rows, row * ROW, ROW) * scale, fitting)
         store(rows, row * ROW, scaled)
         entering = astype(scaled, np.float64)
