@@ -3,16 +3,20 @@
 import numpy as np
 
 from lumberyard._util.arrays import Ints
-from lumberyard.compiled.jit import kernel
+from lumberyard.compiled.jit import helper, kernel
 from lumberyard.compiled.vectors import lowest_bit
 
+_FEW_ROWS = 64
 _WIDEST_DIGIT = 10  # bits. The sort writes to one cache line for each digit value, and all should stay cached.
 
 
 @kernel
 def sorted_by(keys: Ints, rows: Ints) -> Ints:
-    """Return `rows` in the order of `keys[rows]`, by a stable radix sort. Keys are not negative. `rows` is spoilt."""
+    """Return `rows` in the order of `keys[rows]`, by a stable sort. Keys are not negative. `rows` is spoilt."""
     count = len(rows)
+    if count <= _FEW_ROWS:
+        _insertion_sort(keys, rows)
+        return rows
     bits = 4
     differing = 0
     row_keys = np.empty_like(rows)
@@ -43,3 +47,14 @@ def sorted_by(keys: Ints, rows: Ints) -> Ints:
         row_keys, next_keys = next_keys, row_keys
         differing &= ~(mask << shift)
     return rows
+
+
+@helper
+def _insertion_sort(keys: Ints, rows: Ints) -> None:
+    for slot in range(1, len(rows)):
+        row = rows[slot]
+        gap = slot
+        while gap and keys[rows[gap - 1]] > keys[row]:
+            rows[gap] = rows[gap - 1]
+            gap = gap - 1
+        rows[gap] = row

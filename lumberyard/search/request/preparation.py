@@ -25,6 +25,7 @@ from lumberyard.snapshot.snapshot import Snapshot
 from lumberyard.tags import Where
 
 _REMOTE_BATCH = 32  # patterns between two looks at the size of the page cache
+_LOCAL_BATCH = 250  # so that queries die young. Many old objects would set off a full garbage collection.
 _MAX_UPSAMPLING = 100  # more suggests a wrong unit of time, and makes up nearly all of the pattern
 _MIN_RESAMPLED_LENGTH = 16  # a shorter version matches so well by chance that it would crowd out the longer ones
 
@@ -88,7 +89,7 @@ def batches_of(requests: Sequence[Request], snapshot: Snapshot) -> Iterator[list
     if len(requests) == 1:
         yield [0]
         return
-    size = _REMOTE_BATCH if snapshot.store.is_remote else len(requests)
+    size = _REMOTE_BATCH if snapshot.store.is_remote else _LOCAL_BATCH
     groups: dict[tuple[Filters, Options], list[int]] = defaultdict(list)
     for key, numbers in groupby(range(len(requests)), lambda one: (requests[one].filters, requests[one].options)):
         groups[key] += numbers  # hashing the key of each request would take longer than comparing it

@@ -89,24 +89,28 @@ class TreeCursor:
         """Whether the limit is tight enough, or the tree small enough, for the tree to beat a scan."""
         return self._query.normalized_cutoff <= self._max_cutoff
 
-    def seed(self, is_only_tree: bool = False) -> Iterator[Round]:
+    def seed(self, is_only_tree: bool) -> Iterator[Round]:
         """Yield the best few candidates of the nearest leaves. If no other tree waits for its turn, it may go on."""
         if not self._is_compiled:
             yield [self._visit(*self.seed_visit())]
             return
         most_open = len(self._bounds) if free_cores() == 1 else 2 * _WORK_PER_THREAD // self._tree.entry_spec.stride
         team = Team.of(self._query.top_k)
+        self.is_finished = True  # unless it stops early
         yield [self._search(team, np.arange(len(self._bounds)), self._seed_quota, most_open * is_only_tree)]
 
     def finish(self) -> Iterator[Round]:
         """Yield every other candidate of the tree. It stops early, and is not finished, if a scan will be sooner."""
         query = self._query
-        if not self.is_promising:
+        if self.is_finished or not self.is_promising:
             return
         leaves = self.open_leaves()
         if len(leaves) and self._is_compiled and self._horizon > query.normalized_cutoff:
             team = Team.of(query.top_k)
+            self.is_finished = True  # unless a thread stops early
             yield [self._search(team, leaves) for _ in range(self._threads_for(leaves))]
+            if self.is_finished:
+                return
             leaves = self.open_leaves()
         most_leaves = FIRST_LEAVES
         quota = self._first_quota // 4 if self._horizon == math.inf else self._first_quota
@@ -221,11 +225,13 @@ class TreeCursor:
         budget = self.candidate_budget
         effort = Effort(seed_quota, self._max_cutoff, most_open, min(self._first_quota, budget), 2 * budget)
         tree = self._tree
-        found, limit, horizon, counts = search_leaves(
+        found, limit, horizon, has_stopped, counts = search_leaves(
             tree.leaf_pages, windows, pattern, effort, team, leaves, top_k.limit
         )
         top_k.tighten(limit)
         query.accept(found)
+        if has_stopped:
+            self.is_finished = False
         if math.isnan(horizon):
             self._is_compiled = False
         else:

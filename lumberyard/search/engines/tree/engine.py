@@ -36,7 +36,7 @@ class TreeEngine:
             yield from _combined([cursor.probe() for cursor in cursors], CORES)
         else:
             # Every tree's nearest leaves come before any tree's others, so that all are searched under a good limit.
-            yield from _combined([cursor.seed() for cursor in cursors], CORES)
+            yield from _combined([cursor.seed(len(cursors) == 1) for cursor in cursors], CORES)
             if query.metric.band:
                 return  # under DTW a tree proves nothing, and only suggests where to look first
             if query.is_limit_hopeless:

@@ -86,11 +86,12 @@ class Team(NamedTuple):
 @kernel
 def search_leaves(
     tree: LeafPages, windows: Windows, pattern: Pattern, effort: Effort, team: Team, leaves: Ints, limit: Limit
-) -> tuple[Measured, Limit, float, Ints]:
+) -> tuple[Measured, Limit, float, bool, Ints]:
     """Search these leaves, nearest first, as far as the effort goes.
 
-    Return the windows found, the new limit, a horizon, and the thread's counts. The horizon is that of a visit after
-    the seed that left candidates out, or else infinite. It is NaN if a page or the windows found need the cursor.
+    Return the windows found, the new limit, a horizon, whether it stopped early, and the thread's counts. The horizon
+    is that of a visit after the seed that left candidates out, or else infinite. It is NaN if a page needs the cursor,
+    or if too many windows were found.
     """
     metric = pattern.metric
     length = len(metric.raw) - LANES
@@ -105,11 +106,13 @@ def search_leaves(
     else:
         waiting = _nearest_first(leaves, pattern.centroid_distances)
     horizon = math.inf
+    has_stopped = True
     size = FIRST_LEAVES
 
     while horizon > cutoff:
         first = 0 if is_seed else fetch_and_add(team.counts, _TAKEN, size)
         if first >= len(waiting):
+            has_stopped = False
             break
         visited = _open_among(waiting[first : first + size], pattern.bounds, cutoff)
         for slot, leaf in enumerate(visited):
@@ -165,7 +168,7 @@ def search_leaves(
     fetch_and_add(team.counts, _TAKEN, len(leaves))  # if it has stopped early, so do the others
     found_count = _append(found, 0, _rows_of(found, 0, found_count), limit[0])
     kept = found[0][:found_count].copy(), found[1][:found_count].copy(), found[2][:found_count].copy()
-    return kept, limit, math.inf if horizon > cutoff else horizon, counts
+    return kept, limit, math.inf if horizon > cutoff else horizon, has_stopped, counts
 
 
 @helper
