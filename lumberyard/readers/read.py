@@ -10,6 +10,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from lumberyard._util.forking import unless_polars_hangs
+from lumberyard._util.garbage import only_young_collections
 from lumberyard._util.times import duration_of, exact_rate
 from lumberyard.errors import InputError
 from lumberyard.readers.assembly.joining import Part, join
@@ -42,6 +43,7 @@ class StoredNames(Protocol):
 
 
 @unless_polars_hangs
+@only_young_collections()
 def read_series(
     data: Data,
     whole: bool = False,

@@ -95,6 +95,9 @@ def _steps_beside_strays(steps: Ints, is_equal: Array, typical: int) -> int:
     """
     if len(steps) >= _FEW_STEPS or is_equal.all():
         return 0
+    may_count = is_equal | (np.abs(steps - typical) <= 2 * _STRAY_SHARE * typical)
+    if np.count_nonzero(may_count) < _REGULAR_SHARE * len(steps):  # no count could make the series regular
+        return 0
     count = run = error = 0
     for step in np.where(is_equal, typical, steps).tolist():
         error += step - typical

@@ -5,6 +5,7 @@ from dataclasses import replace
 from typing import get_args
 
 from lumberyard._util.checks import whole_number
+from lumberyard._util.garbage import only_young_collections
 from lumberyard._util.interrupts import interruptible
 from lumberyard._util.progress import ProgressCallback
 from lumberyard._util.times import Duration, Rate, exact_rate
@@ -137,6 +138,7 @@ def check_vacant(store: Store, overwrite: bool) -> None:
 
 
 @interruptible
+@only_young_collections()
 def build_index(
     store: Store,
     surveyed: Survey,

@@ -13,7 +13,7 @@ LENGTH = 40
 def ramps_and_flats(random):
     """Runs of many lengths, between neighbours that are nearer to the pattern than they are, or farther."""
     parts = []
-    for slope in random.permutation([3, 3, -2, 0, 0, 1, 0]):
+    for slope in random.permutation([3, 0.1, -2, 0, 0, 1, 0]):
         parts += [slope * np.arange(random.integers(900, 4000)), signals.walk(random, random.integers(90)).round()]
     return np.concatenate([part - part[:1].sum() for part in parts])
 
@@ -40,6 +40,15 @@ def test_a_long_run_is_hardly_measured(build, slope):
     others = index.search_like("a", 100_000, 100_064, radius=0.01)
     assert others.starts.tolist() == [*range(0, 100_000 - 16, 17), *range(100_017, 200_000 - 63, 17)]
     assert others.stats.candidates < 5000
+
+
+def test_windows_that_tie_once_measured_are_not_all_kept(build, monkeypatch):
+    kept = []
+    add = AllWithin.add
+    monkeypatch.setattr(AllWithin, "add", lambda self, measured: kept.append(len(measured[0])) or add(self, measured))
+    values = np.arange(100_000) * 0.01  # rounding makes its steps differ
+    assert build(values, []).search(values[:64], radius=0.01).starts.tolist() == list(range(0, 100_000 - 63, 17))
+    assert sum(kept) < 5000
 
 
 def test_a_share_reports_every_window_of_its_repeats():

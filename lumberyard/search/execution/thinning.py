@@ -63,7 +63,7 @@ def measure_with_thinning(query: Query, window_set: WindowSet, chunk: Chunk, bou
     while reached < size and not query.is_finished_before(window_set, chunk[0] + reached):
         kept, count, reached = _thin(window_set.samples, ranges, windows, reached, metric, query.limit[0], sizes)
         query.count_measured(count, window_set)
-        query.accept(kept)
+        query.accept(query.top_k.without_repeats(kept) if isinstance(query.top_k, AllWithin) else kept)
         if reached < size and query.is_out_of_time(math.inf):
             rows = windows.profile[starts - chunk[0]] < math.inf
             measure_best_first(query, window_set, bounds[rows], starts[rows])  # one batch; it records what it skips

@@ -2,8 +2,8 @@
 
 The earliest window wins a tie, so the matches in such a run lie one *period* apart: an exclusion zone and one window.
 Where they begin depends on the run's neighbours, so that is known only at the end. But whole periods can be left out
-of the run's middle without changing any other match. Those are its *repeats*. They are never measured: they copy the
-match in the period before them.
+of the run's middle without changing any other match. Those are its *repeats*. They are not kept, and need no measuring
+where the samples show that they tie. They copy the match in the period before them.
 """
 
 import math
@@ -38,6 +38,17 @@ class AllWithin(TopK):
         repeats = np.column_stack([firsts, stops])[is_long]
         self._repeats.append(repeats + runs[is_long, 2:])
         return repeats
+
+    def without_repeats(self, measured: Measured) -> Measured:
+        """Return measured windows, less the repeats of any runs among them. No run may be given twice."""
+        distances, global_offsets, correlations = measured
+        if len(distances) < _SHORTEST_RUN:
+            return measured
+        is_tied = (np.diff(global_offsets) == 1) & (np.diff(distances) == 0) & (np.diff(correlations) == 0)
+        rows = intervals.runs(is_tied)
+        repeats = self.leave_out_repeats(np.column_stack([rows, global_offsets[rows[:, 0]] - rows[:, 0]]))
+        is_kept = ~intervals.contains(repeats, np.arange(len(distances)))
+        return distances[is_kept], global_offsets[is_kept], correlations[is_kept]
 
     def within_limit(self) -> Measured:
         repeats, measured = self._apart_from_repeats()
