@@ -203,7 +203,7 @@ def command_names(group):
 
 
 def test_every_keyword_and_command_is_documented():
-    manual = "\n".join(path.read_text() for path in [ROOT / "README.md", *(ROOT / "docs").glob("**/*.md")])
+    manual = "\n".join(path.read_text("utf-8") for path in [ROOT / "README.md", *(ROOT / "docs").glob("**/*.md")])
     parameters = inspect.signature(lumberyard.build).parameters.values()
     build_keywords = [parameter.name for parameter in parameters if parameter.default is not parameter.empty]
     keywords = [*OPTIONS, *build_keywords, *FLAGS]

@@ -116,6 +116,7 @@ def test_a_band_pass_goes_on_where_it_stopped(stored, data):
 
 
 @pytest.mark.parametrize("exact", [True, False])
+@pytest.mark.posix
 def test_a_genome(stored, data, exact):
     bases = "".join(data["bases"])
     (match,) = genome.Genome(stored / "genome").search(bases[3200:3400] + bases[3401:3600], exact=exact)

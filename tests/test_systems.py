@@ -87,9 +87,11 @@ def test_temporary_copies_are_read_and_removed(tmp_path, monkeypatch, small_batc
     np.save(array, WALK[:40])
     cells = [*map(str, WALK[:40].tolist())]
     contents = {"a.npy.gz": gzip.compress(array.getvalue()), "b.csv.gz": gzip.compress("\r\n".join(cells).encode())}
+    np.savez(archive := io.BytesIO(), WALK[:40])
+    contents |= {"c.csv": "\r".join(cells).encode(), "d.npz": archive.getvalue()}
     (scratch := tmp_path / "scratch").mkdir()
     monkeypatch.setattr("tempfile.tempdir", str(scratch))
-    for name, content in (contents | {"c.csv": "\r".join(cells).encode()}).items():
+    for name, content in contents.items():
         (tmp_path / name).write_bytes(content)
         assert np.array_equal(lumberyard.build(None, tmp_path / name, []).read(name[0]), WALK[:40])
         (tmp_path / name).unlink()

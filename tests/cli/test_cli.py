@@ -2,7 +2,6 @@ import csv
 import gzip
 import io
 import json
-import shlex
 import sys
 
 import numpy as np
@@ -10,6 +9,7 @@ import pytest
 import signals
 
 import lumberyard
+from lumberyard._util.system import system
 from lumberyard.cli.commands.demo_data import synthetic_heartbeat
 
 
@@ -68,7 +68,7 @@ def test_whole_series_and_their_plot(run, random, tmp_path):
         .stdout.splitlines()[1]
         .startswith("42,0,0.0")
     )
-    assert "series id" in (tmp_path / "a.svg").read_text()
+    assert "series id" in (tmp_path / "a.svg").read_text("utf-8")
 
 
 def test_names_stay_text(run, tmp_path):
@@ -94,7 +94,7 @@ def test_a_missing_extra_names_its_install_command(run, values, monkeypatch, tmp
     monkeypatch.setitem(sys.modules, "matplotlib.figure", None)
     cause, remedy = run("query", "index", "pattern.txt", "--plot", "a.png", fails=True).stderr.split("Run: ")
     assert "'plot' extra" in cause
-    assert shlex.split(remedy) == [*command, "ink<3,>=2", "paper"]
+    assert system.split_command(remedy) == [*command, "ink<3,>=2", "paper"]
 
 
 @pytest.mark.parametrize(
@@ -223,7 +223,7 @@ def test_elapsed_times_can_be_typed_back_and_drawn(run, values, tmp_path):
     for like in ("00:00:13.888..+500ms", "100:00:00:13.888..00:00:14.388"):
         assert answer(run, "--like", like, "--since", "00:00:20", "--until", "00:00:50")["matches"] == expected
     run("query", "index", "pattern.txt", "--plot", "a.svg")
-    assert "time elapsed" in (picture := (tmp_path / "a.svg").read_text()) and "Jan-01" not in picture
+    assert "time elapsed" in (picture := (tmp_path / "a.svg").read_text("utf-8")) and "Jan-01" not in picture
     run("build", "index", "sensor.npy", "--overwrite", "--rate", 360, "--start", "2026-03-01")
     assert "have dates" in run("query", "index", "pattern.txt", "--since", "00:00:20", fails=True).stderr
 
@@ -236,7 +236,7 @@ def test_channels_from_a_file_of_columns(run, values, tmp_path):
     flags = ["--channel", "sensor", "--channel", "other", "--lag", 0, "--lag", 5]
     best = run("query", "index", "two.csv", *flags, "--plot", "a.svg").stdout.splitlines()[2].split()
     assert best[:4] == ["1", "sensor", "70", "0.0000"]
-    assert "channel 2" in (tmp_path / "a.svg").read_text()
+    assert "channel 2" in (tmp_path / "a.svg").read_text("utf-8")
 
 
 @pytest.mark.slow

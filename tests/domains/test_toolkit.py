@@ -56,4 +56,6 @@ def test_an_exclusive_append_sees_other_writers(tmp_path):
 def test_applications_import_no_storage_internals(application):
     paths = list((Path(lumberyard.__file__).parent / "domains" / application).glob("*.py"))
     assert paths
-    assert [path.name for path in paths if re.search(r"lumberyard\.(write|snapshot|store)\b", path.read_text())] == []
+    assert [
+        path.name for path in paths if re.search(r"lumberyard\.(write|snapshot|store)\b", path.read_text("utf-8"))
+    ] == []

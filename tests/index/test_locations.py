@@ -1,6 +1,7 @@
 """Creating, listing, measuring and dropping indexes."""
 
 import json
+import os
 from pathlib import Path
 
 import numpy as np
@@ -20,7 +21,7 @@ def location(request, tmp_path):
 
 
 def test_an_index_is_created_filled_listed_and_dropped(run, location, random):
-    place = location.rpartition("/")[0]
+    place = os.path.dirname(location)  # noqa: PTH120
     run("create", location, "--window", 32)
     assert "already holds an index" in run("create", location, fails=True).stderr
     index = lumberyard.open(location)

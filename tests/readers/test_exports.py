@@ -117,7 +117,7 @@ FORMS = {
 @pytest.fixture
 def saved(tmp_path):
     def save(content, name="a.csv"):
-        (tmp_path / name).write_text(content, encoding="utf-8")
+        (tmp_path / name).write_text(content, encoding="utf-8", newline="")
         return tmp_path / name
 
     return save

@@ -20,7 +20,7 @@ def test_every_flag_that_a_message_names_exists():
     named = {
         (flag, path.name)
         for path in Path(lumberyard.__file__).parent.rglob("*.py")
-        for node in ast.walk(ast.parse(path.read_text()))
+        for node in ast.walk(ast.parse(path.read_text("utf-8")))
         if isinstance(node, ast.Constant) and isinstance(node.value, str)
         for flag in re.findall(r"(?<= )--[a-z][a-z-]+", node.value)
     }

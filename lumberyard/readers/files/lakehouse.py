@@ -96,7 +96,9 @@ def _read_log(root: Path) -> dict[Path, DeltaFile]:
         if urlsplit(path).scheme or not file.is_relative_to(root):
             raise InputError(f"The Delta table {root} has a file outside its folder, {path}. Name a deep clone of it.")
         partition = tuple((key, value or "") for key, value in zip(keys, values, strict=True))
-        files[file] = DeltaFile(partition, columns, deleted.get(file, b""))
+        files[file] = DeltaFile(partition, columns, deleted.pop(file, b""))
+    if deleted:  # or deleted rows would be read as current ones
+        raise InputError(f"Cannot tell which rows the Delta table {root} has deleted. Copy it to a local disk.")
     return files
 
 
@@ -108,6 +110,8 @@ def _column(table: Any, field: Any) -> DeltaColumn:
 
 def _deleted_rows(table: Any) -> dict[Path, bytes]:
     """Return the rows that deletion vectors strike out of each file."""
+    from urllib.request import url2pathname
+
     import polars as pl
 
     if "deletionVectors" not in (table.protocol().reader_features or ()):
@@ -117,5 +121,5 @@ def _deleted_rows(table: Any) -> dict[Path, bytes]:
         addresses, masks = pl.DataFrame(batch).select("filepath", "selection_vector")
         for address, is_kept in zip(addresses, masks, strict=True):
             rows = np.flatnonzero(~is_kept.to_numpy()).astype(np.int64)
-            deleted[Path(unquote(urlsplit(address).path)).resolve()] = rows.tobytes()
+            deleted[Path(url2pathname(urlsplit(address).path)).resolve()] = rows.tobytes()
     return deleted

@@ -3,7 +3,6 @@
 import errno
 import os
 import shutil
-import tempfile
 from collections.abc import Iterator
 from contextlib import contextmanager
 from functools import lru_cache
@@ -12,6 +11,7 @@ from typing import IO, NamedTuple, Protocol
 
 from lumberyard._util.extras import import_extra
 from lumberyard.errors import InputError, LumberyardError
+from lumberyard.readers.files.temporary import temporary_folder
 
 _BLOCK_BYTES = 1 << 23
 
@@ -132,7 +132,7 @@ class RemoteFile(NamedTuple):
     def downloaded(self) -> Iterator[Path]:
         """Yield the path of a temporary copy, which has its companions beside it."""
         path = PurePosixPath(self.path)
-        with tempfile.TemporaryDirectory() as folder:
+        with temporary_folder() as folder:
             for name in (path.name, *self.companions):
                 self._replace(path=self.path.removesuffix(path.name) + name).download_to(Path(folder, name))
             yield Path(folder, path.name)

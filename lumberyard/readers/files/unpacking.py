@@ -1,7 +1,6 @@
 """Temporary plain copies of compressed files, zip archives and pipes."""
 
 import sys
-import tempfile
 import zipfile
 import zlib
 from collections.abc import Iterable, Iterator
@@ -13,7 +12,7 @@ from typing import IO
 
 from lumberyard.errors import InputError
 from lumberyard.readers.files.paths import COMPRESSED, STANDARD_INPUT
-from lumberyard.readers.files.temporary import temporary_file
+from lumberyard.readers.files.temporary import temporary_file, temporary_folder
 from lumberyard.readers.source import Budget, Source
 
 # A file may unpack to the larger of these. Real data shrinks by 20 times or less.
@@ -71,7 +70,7 @@ def as_folder(source: Source) -> Iterator[Source]:
     source = with_budget(source)
     if source.nesting == MAX_NESTING:
         raise source.error(f"it is inside {MAX_NESTING} other archives. Unpack them yourself.")
-    with zipfile.ZipFile(source.path) as archive, tempfile.TemporaryDirectory() as folder:
+    with zipfile.ZipFile(source.path) as archive, temporary_folder() as folder:
         entries = archive.infolist()
         if any(entry.flag_bits & 1 for entry in entries):
             raise source.error("it has a password. Unpack it yourself.")

@@ -45,18 +45,8 @@ def read_array(source: Source, values: Values) -> Iterator[Series]:
 
 def read_npz(source: Source) -> Iterator[Series]:
     """Each array is named by its key. With an array of times among them, they are the columns of a table."""
-    arrays = {}
-    keep = source.reading.scratch.keep_all
     with as_folder(source) as folder:
-        for path in sorted(filter(Path.is_file, folder.path.rglob("*"))):
-            name = path.relative_to(folder.path).as_posix()
-            label = f"{source.label}: {name}"
-            key = name.removesuffix(".npy")
-            stored = map_npy(path, label)
-            if stored.ndim == 0 or (stored.dtype.kind in "US" and key not in source.options.series_column):
-                source.warn(f"ignored {key!r}, which is {'one value' if stored.ndim == 0 else 'text'}")
-            else:
-                arrays[key] = keep(stored if stored.dtype.kind in "MUS" else as_numbers(label, stored))
+        arrays = dict(_arrays_in(source, folder.path))
     if (
         {*source.options.time_column, *source.options.series_column} - {"none"}
         or any(one.dtype.kind == "M" for one in arrays.values())
@@ -68,6 +58,20 @@ def read_npz(source: Source) -> Iterator[Series]:
     for key in chosen_names(source, keys):
         is_unnamed = keys == ["arr_0"]
         yield from series_in(source if is_unnamed else replace(source, name=key, is_alone=False), arrays[key])
+
+
+def _arrays_in(source: Source, folder: Path) -> Iterator[tuple[str, Values]]:
+    """Yield the key and a copy of each array of an unpacked .npz file. No file stays mapped, so all can be deleted."""
+    for path in sorted(filter(Path.is_file, folder.rglob("*"))):
+        name = path.relative_to(folder).as_posix()
+        label = f"{source.label}: {name}"
+        key = name.removesuffix(".npy")
+        stored = map_npy(path, label)
+        if stored.ndim == 0 or (stored.dtype.kind in "US" and key not in source.options.series_column):
+            source.warn(f"ignored {key!r}, which is {'one value' if stored.ndim == 0 else 'text'}")
+        else:
+            values = stored if stored.dtype.kind in "MUS" else as_numbers(label, stored)
+            yield key, source.reading.scratch.keep_all(values)
 
 
 def _as_table(source: Source, columns: dict[str, Array]) -> Iterator[Series]:

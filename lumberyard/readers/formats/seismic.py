@@ -76,8 +76,11 @@ def read_miniseed(source: Source) -> Iterator[Series]:
     channels: dict[str, list[_Run]] = {}
     bytes_read = 0
     try:
-        with _with_valid_times(source.path) as path:
-            for record in pymseed.MS3Record.from_file(path, unpack_data=True, skip_not_data=True):
+        with (
+            _with_valid_times(source.path) as path,
+            pymseed.MS3Record.from_file(path, unpack_data=True, skip_not_data=True) as records,
+        ):
+            for record in records:
                 bytes_read += record.reclen
                 _add_record(channels.setdefault(record.sourceid, []), record)
     except (pymseed.PymseedError, ValueError) as error:

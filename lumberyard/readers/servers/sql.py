@@ -1,6 +1,5 @@
 """Reading the rows of a SQL query, through Apache Arrow's database connectors (ADBC)."""
 
-import tempfile
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
@@ -11,6 +10,7 @@ from lumberyard._util.extras import import_extra
 from lumberyard.errors import InputError, LocationError, LumberyardError
 from lumberyard.readers.assembly.joining import Part
 from lumberyard.readers.files.dispatch import as_parts
+from lumberyard.readers.files.temporary import temporary_folder
 from lumberyard.readers.formats.frames import read_parquet
 from lumberyard.readers.servers.base import ServerQuery
 from lumberyard.readers.source import Source
@@ -33,7 +33,7 @@ class SQL(ServerQuery):
 
     def read(self, source: Source) -> list[Part]:
         # A table may be read more than once, and the query must run only once. So its rows wait in a file.
-        with tempfile.TemporaryDirectory() as folder:
+        with temporary_folder() as folder:
             path = Path(folder, "rows.parquet")
             if self._save_rows(path):
                 series = list(read_parquet(replace(source, path=path, is_temporary=True)))

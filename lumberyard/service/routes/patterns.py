@@ -1,7 +1,6 @@
 """The route that reads a pattern from a file, as the command line would."""
 
 import logging
-import tempfile
 import threading
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -16,6 +15,7 @@ from lumberyard._util.times import SECOND
 from lumberyard.errors import InputError
 from lumberyard.readers import ReadOptions, read_series
 from lumberyard.readers.files.paths import COMPRESSED, split_name
+from lumberyard.readers.files.temporary import temporary_folder
 from lumberyard.readers.formats import FORMATS
 from lumberyard.search.request.pattern import as_pattern
 from lumberyard.service.execution.scheduler import Scheduler
@@ -48,7 +48,7 @@ def _read_pattern(content: bytes, name: str, format: str | None, config: Config)
     if suffix in _REFUSED_SUFFIXES:
         raise InputError("A pattern must be one file that holds its own samples. Save it as CSV, Parquet or .npy.")
     compression = next((ending for ending in COMPRESSED if name.lower().endswith(ending)), "")
-    with tempfile.TemporaryDirectory() as folder, _warnings_of_this_thread() as notes:
+    with temporary_folder() as folder, _warnings_of_this_thread() as notes:
         path = Path(folder, f"pattern{suffix if suffix in _SUFFIXES else ''}{compression}")
         path.write_bytes(content)
         try:

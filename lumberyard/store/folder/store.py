@@ -233,7 +233,9 @@ class FolderStore(Store):
         return self._folder / (key + _BLOB_SUFFIX)
 
     def _blob_files(self) -> list[Path]:
-        return [path for path in self._folder.glob(f"*{_BLOB_SUFFIX}") if _is_own(path) and path.is_file()]
+        with suppress(FileNotFoundError, NotADirectoryError, PermissionError), os.scandir(self._folder) as entries:
+            return [self._folder / one.name for one in entries if _BLOB_NAME.fullmatch(one.name) and one.is_file()]
+        return []
 
     @contextmanager
     def _reporting(self, action: str) -> Iterator[None]:
