@@ -20,9 +20,10 @@ from lumberyard.discovery.bounds.refinement import Refinement
 from lumberyard.discovery.bounds.trails import keep_trails, recall_trails
 from lumberyard.discovery.diagonals.tiles import comparison_cost
 from lumberyard.discovery.effort import UNLIMITED, Effort, spread
+from lumberyard.discovery.flatlines import flatline_notes, select_clear_pairs
 from lumberyard.discovery.flats import without_flats
 from lumberyard.discovery.join import NO_NEAREST, Nearest, join_cost, nearest_neighbors
-from lumberyard.discovery.pairs import Pairs, Terms, blocks_of, common, select_pairs, size_of
+from lumberyard.discovery.pairs import Pairs, Terms, blocks_of, common, size_of
 from lumberyard.search.searcher import Searcher
 
 MAX_DISCORDS = 100_000
@@ -66,12 +67,15 @@ class _Task(NamedTuple):
 def find_discords(searcher: Searcher, terms: Terms, k: int, effort: Effort = UNLIMITED) -> FoundDiscords:
     """Return up to k discords. Each overlaps no earlier one."""
     k = whole_number("k", k, 1, MAX_DISCORDS)
-    pairs = without_flats(searcher, select_pairs(searcher.selector, terms)).answerable()
+    chosen = select_clear_pairs(searcher, terms)
+    pairs = without_flats(searcher, chosen).answerable()
     discords, unseen_bound = discords_of(searcher, pairs, k, effort.rising())
     effort.report(1.0)
     ids, starts = np.divmod(discords.offsets, pairs.rules.series_spacing)
     neighbor_ids, neighbor_starts = np.divmod(discords.neighbors, pairs.rules.series_spacing)
     notes = pairs.notes if len(pairs.asked) else (*pairs.notes, _NONE_NOTE)
+    if not terms.skip_flatlines:
+        notes += flatline_notes(searcher, chosen, discords.offsets)
     return FoundDiscords(
         ids, starts, discords.distances, neighbor_ids, neighbor_starts, discords.exact, unseen_bound, notes
     )

@@ -31,6 +31,7 @@ class Terms(NamedTuple):
     past_only: bool = False
     exclusion: int | None = None
     normalize: bool = True
+    skip_flatlines: bool = False
 
 
 class Rules(NamedTuple):

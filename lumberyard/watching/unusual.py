@@ -128,12 +128,15 @@ class UnusualWatcher:
         return sorted(window for window in scored if window.score >= self._min_score)
 
     def _usual_distance(self, series: SeriesInfo, length: int, stop: int) -> float:
-        """Return how far the more unusual windows of a series' recent past were from all before them."""
+        """Return how far the more unusual windows of a series' recent past were from all before them.
+
+        Its flatlines do not count, or a few dropouts would raise that above any anomaly.
+        """
         baseline = self._baselines[series.name]
         if stop >= baseline.valid_until:
             past = range(series.samples.start, stop)
             judged = past[-min(len(past) // 2, _MOST_JUDGED * length) :]
-            distances = self._discords(series, length, judged, _USUAL_RANK).distances
+            distances = self._discords(series, length, judged, _USUAL_RANK, skip_flatlines=True).distances
             if len(distances):
                 values = self._index.read(series.name, stop - length, stop)
                 scale = 1.0 if self._normalize else float(np.abs(values[np.isfinite(values)]).max(initial=0)) or 1.0
@@ -141,7 +144,9 @@ class UnusualWatcher:
                 baseline.valid_until = stop + min(int(len(past) * (_GROWTH - 1)), len(judged))
         return baseline.distance
 
-    def _discords(self, series: SeriesInfo, length: int, samples: range, k: int) -> Discords:
+    def _discords(
+        self, series: SeriesInfo, length: int, samples: range, k: int, skip_flatlines: bool = False
+    ) -> Discords:
         return self._index.discords(
             length,
             k,
@@ -151,6 +156,7 @@ class UnusualWatcher:
             past_only=True,
             exclusion=length - 1,  # or the beginning of an anomaly would be the neighbour of its rest
             normalize=self._normalize,
+            skip_flatlines=skip_flatlines,
         )
 
     def _length_in(self, series: SeriesInfo) -> int:

@@ -75,6 +75,20 @@ def test_outages_and_magnitudes_do_not_crowd_it_out(build, random, distraction):
     assert any("samples 1013 up to 1400" in note for note in found.notes) == (distraction == "flat")
 
 
+@pytest.mark.parametrize("level", [0, 1.5])
+def test_brief_flatlines_take_one_place_between_them(random, level):
+    values = beats(random)
+    planted = plant(values, "reversed", 3000, random)
+    for start, size in ((400, 15), (1100, 130), (1822, 50), (4000, 30)):
+        values[start : start + size] = level
+    index = lumberyard.build(None, values)
+    anomaly, flatline, rest = index.anomalies(3)
+    assert is_at(anomaly, planted)
+    assert (flatline.start, flatline.length, flatline.aspect) == (1100, 130, "flatline")
+    assert rest.score < 1.5
+    assert index.anomalies(1, since=3500).starts.tolist() == [4000]
+
+
 def test_a_spike_in_a_series_that_is_mostly_flat(random):
     values = np.zeros(4000)
     values[random.choice(4000, 40)] = 1

@@ -105,6 +105,46 @@ def test_flat_stretches_and_holes_do_not_hide_the_anomaly(random):
     assert found.distances[0] > math.sqrt(50)
 
 
+@pytest.mark.parametrize("channels", [None, ["b", "a"]])
+def test_flatlines_are_noted_and_can_be_skipped(random, channels):
+    values = beats(random)
+    values[3000:3015] += 0.7
+    flatlines = [range(500, 520), range(1210, 1500), range(2033, 2093)]
+    for stretch in flatlines:
+        values[stretch] = 2
+    data = {"a": values, "b": beats(random)}
+    index = lumberyard.build(None, data)
+    chosen = {"channels": channels} if channels else {"series": "a"}
+    found = index.discords(50, k=3, **chosen)
+    assert not 2950 < found.starts[0] < 3015
+    assert "--skip-flatlines" in found.notes[-1]
+
+    # Skipping them is the same as their being missing, with a margin of a quarter window.
+    for stretch in flatlines:
+        values[stretch.start - 12 : stretch.stop + 12] = np.nan
+    with_holes = lumberyard.build(None, data)
+    for question in ("motifs", "discords"):
+        found = getattr(index, question)(50, k=3, skip_flatlines=True, **chosen)
+        assert list(found) == list(getattr(with_holes, question)(50, k=3, **chosen))
+    assert 2950 < found.starts[0] < 3015
+
+
+def test_flat_stretches_that_are_usual_for_a_series_are_no_flatlines(random):
+    peaks = np.minimum(beats(random), 0.5)
+    nights = np.maximum(np.sin(np.arange(4000) / 100) + random.normal(0, 0.003, 4000), 0)
+    dropouts = beats(random)
+    dropouts[2000:2016] = 0  # as long as a clipped peak
+    index = lumberyard.build(None, {"peaks": peaks, "nights": np.tile(nights[:3770], 4), "dropouts": dropouts})
+    for name in ("peaks", "nights"):
+        plain = index.discords(50, series=name, past_only=True)
+        assert list(index.discords(50, series=name, past_only=True, skip_flatlines=True)) == list(plain)
+        assert not plain.notes
+    first, skipped = (
+        index.discords(50, 1, past_only=True, since=1500, skip_flatlines=skip)[0] for skip in (False, True)
+    )
+    assert first.series == "dropouts" != skipped.series
+
+
 def test_an_anomaly_that_occurs_twice_is_a_discord_only_against_the_past(random):
     values = beats(random)
     values[1000:1020] = values[3000:3020] = random.normal(size=20)

@@ -35,6 +35,17 @@ def test_each_new_episode_is_reported_once(random, batch):
     assert watcher.poll() == []
 
 
+def test_earlier_dropouts_do_not_raise_what_is_usual(random):
+    values = wave(random, 3000)
+    for start, size in ((1100, 12), (1350, 100), (1600, 25), (1833, 40)):
+        values[start : start + size] = -3
+    values[2500:2510] += 1
+    index = lumberyard.build(None, {"a": values[:2000]})
+    watcher = UnusualWatcher(index, 32)
+    index.append({"a": values[2000:]})
+    assert [2500 - 32 < report.start < 2510 for report in watcher.poll()] == [True]
+
+
 def test_a_young_series_is_not_judged_and_levels_count_if_raw(random):
     values = wave(random, 2000)
     values[200:230] += 3

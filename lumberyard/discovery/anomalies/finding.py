@@ -5,10 +5,10 @@ from typing import NamedTuple
 
 import numpy as np
 
-from lumberyard._util.arrays import Floats
+from lumberyard._util.arrays import Floats, Ints
 from lumberyard._util.checks import whole_number
 from lumberyard.discovery.anomalies.plan import Plan
-from lumberyard.discovery.anomalies.rankings import rank_windows
+from lumberyard.discovery.anomalies.rankings import Ranking, rank_windows
 from lumberyard.discovery.anomalies.scoring import Candidate, candidates_in
 from lumberyard.discovery.anomalies.texture import bends
 from lumberyard.discovery.questions.answers import Anomalies
@@ -25,6 +25,7 @@ RIVALS = 7  # how many more windows are ranked than are asked for
 
 _CORE_SHARE = 0.8  # of a window's squared difference from its neighbour, or of its squared bends
 _SHORTEST_CORE = 16
+_FLATLINE_SCORE = 2.0  # above a doubtful anomaly, and below a clear one
 
 
 class Anomaly(NamedTuple):
@@ -42,7 +43,7 @@ def answer_anomalies(searcher: Searcher, options: AnomalyOptions) -> Anomalies:
 
     ids, starts = np.divmod(np.array([one.offset for one in found], np.int64), searcher.snapshot.series_spacing)
     names, times = labels_of(searcher.snapshot, ids, starts)
-    notes = plan.notes + _outage_notes(searcher.snapshot, plan)
+    notes = plan.notes + _flatline_notes(searcher.snapshot, plan)
     return Anomalies(
         names=names,
         starts=starts,
@@ -58,7 +59,10 @@ def answer_anomalies(searcher: Searcher, options: AnomalyOptions) -> Anomalies:
 
 
 def choose_anomalies(snapshot: Snapshot, plan: Plan, candidates: Iterable[Candidate], k: int) -> list[Anomaly]:
-    """Return the cores of the first k candidates that are not flat, and whose windows overlap no earlier one's."""
+    """Return the cores of the first k candidates that are not flat, and whose windows overlap no earlier one's.
+
+    One flatline competes with them, and stands for all.
+    """
     chosen: list[Anomaly] = []
     for candidate in candidates:
         if len(chosen) < k and not any(_overlap(candidate, earlier.candidate) for earlier in chosen):
@@ -66,7 +70,11 @@ def choose_anomalies(snapshot: Snapshot, plan: Plan, candidates: Iterable[Candid
             if not _is_flat(values):
                 core = _core(snapshot, plan, candidate, values)
                 chosen.append(Anomaly(candidate.offset + core.start, len(core), candidate))
-    return chosen
+    if len(plan.brief_flatlines):
+        first, stop = _longest(plan.brief_flatlines)
+        ranking = Ranking("flatline", stop - first, np.array([first]), np.ones(1), np.ones(1, np.bool_))
+        chosen.append(Anomaly(first, stop - first, Candidate(_FLATLINE_SCORE, ranking, 0)))
+    return sorted(chosen, key=lambda anomaly: -anomaly.candidate.score)[:k]
 
 
 def _overlap(first: Candidate, second: Candidate) -> bool:
@@ -107,12 +115,16 @@ def _is_flat(values: Floats) -> bool:
     return bool((values == values[:, :1]).all())
 
 
-def _outage_notes(snapshot: Snapshot, plan: Plan) -> tuple[str, ...]:
-    if not len(plan.outages):
+def _longest(stretches: Ints) -> list[int]:
+    return list(map(int, stretches[np.diff(stretches).argmax()]))
+
+
+def _flatline_notes(snapshot: Snapshot, plan: Plan) -> tuple[str, ...]:
+    if not len(plan.flatlines):
         return ()
-    first, stop = plan.outages[np.diff(plan.outages).argmax()].tolist()
+    first, stop = _longest(plan.flatlines)
     series_id, start = divmod(first, snapshot.series_spacing)
     return (
-        f"Long flat stretches count as missing, and there are {len(plan.outages):,}. The longest is samples {start} up "
+        f"Flatlines count as missing, and there are {len(plan.flatlines):,}. The longest is samples {start} up "
         f"to {start + stop - first} of {snapshot.label_of(series_id, start)[0]!r}.",
     )

@@ -7,7 +7,8 @@ import numpy as np
 from lumberyard._util import intervals
 from lumberyard._util.arrays import Ints
 from lumberyard.discovery.cycles import cycle_of
-from lumberyard.discovery.flats import find_flats
+from lumberyard.discovery.flatlines import flatlines_among, windows_near
+from lumberyard.discovery.flats import flat_stretches
 from lumberyard.discovery.pairs import NO_WINDOWS, Pairs, Terms, common, select_pairs, size_of
 from lumberyard.discovery.questions.options import AnomalyOptions
 from lumberyard.discovery.questions.terms import length_of, terms_of
@@ -22,7 +23,7 @@ _SHORTEST_TEXTURE = 8
 _SHORTEST_DISCORD = 16
 _LEAST_WINDOWS = 12  # end to end. A ranking of fewer has large gaps by chance.
 _LEAST_PAST = 4  # cycles, or windows if those are longer. With a shorter past, everything is new.
-_OUTAGE_CYCLES = 4  # a flat stretch of this many cycles counts as missing
+_OUTAGE_CYCLES = 4  # a flat stretch of this many cycles counts as missing, however usual it is
 
 
 class Plan:
@@ -33,8 +34,9 @@ class Plan:
         lengths: All that are tried, in order.
         discord_lengths: Those that are also tried for discords. In long data, any very short window has a near
             neighbour, and proving that is slow.
-        outages: The global offsets of long flat stretches, such as a stuck sensor's, which count as missing. Their
-            edges would otherwise top every ranking.
+        flatlines: The global offsets of flatlines and other long flat stretches, which count as missing. Their edges
+            would otherwise top every ranking.
+        brief_flatlines: Those that are asked about, and short enough to be events rather than outages.
     """
 
     def __init__(self, searcher: Searcher, options: AnomalyOptions) -> None:
@@ -44,7 +46,8 @@ class Plan:
         shortest = self._select(whole_length or MIN_LENGTH)
         self.notes = shortest.notes
         self.alignment = shortest.alignment
-        self.outages: Ints = NO_WINDOWS
+        self.flatlines: Ints = NO_WINDOWS
+        self.brief_flatlines: Ints = NO_WINDOWS
         if whole_length:
             self.cycle = whole_length
             self.lengths = self.discord_lengths = [whole_length]
@@ -55,7 +58,9 @@ class Plan:
         if options.min_length is None:
             least = max(_SHORTEST_DISCORD, cycle / _CYCLE_RANGE, math.sqrt(size_of(shortest.neighbors)) / 16)
             self.discord_lengths = [length for length in self.lengths if length >= least] or self.lengths[-1:]
-        self.outages = self._outages(shortest, _OUTAGE_CYCLES * cycle)
+        self.flatlines = self._flatlines(shortest, cycle)
+        brief = self.flatlines[np.diff(self.flatlines)[:, 0] < _OUTAGE_CYCLES * cycle]
+        self.brief_flatlines = common(brief, intervals.union(shortest.asked + np.array([0, MIN_LENGTH - 1])))
 
     def pairs(self, length: int, normalize: bool = True) -> tuple[Ints, Pairs]:
         """Return the windows of this length that may be anomalies, and the pairs to rank.
@@ -70,8 +75,7 @@ class Plan:
             at_any_time = terms._replace(filters=terms.filters._replace(since=None, until=None))
             around = intervals.union(wanted + np.array([-margin, margin]))
             pairs = select_pairs(self._searcher.selector, at_any_time).restricted(around)
-        sound = intervals.complement(self.outages - np.array([length - 1, 0]))
-        pairs = pairs.restricted(sound, sound)
+        pairs = pairs.without(windows_near(self.flatlines, length, self.cycle))
         if pairs.rules.past_only:
             pairs = pairs.restricted(_with_a_past(pairs, _LEAST_PAST * max(length, self.cycle)))
         return common(wanted, pairs.asked), pairs
@@ -94,14 +98,14 @@ class Plan:
             lengths.append(2 * lengths[-1])
         return sorted({*lengths, most or lengths[-1]})
 
-    def _outages(self, shortest: Pairs, least: int) -> Ints:
-        """Return the flat stretches of at least this many samples, unless the series are flat most of the time."""
-        if _longest_run(shortest.windows) < least:
-            return NO_WINDOWS
-        flat = find_flats(self._searcher, shortest)[1] + np.array([0, MIN_LENGTH - 1])
-        if 2 * size_of(flat) > size_of(shortest.windows):
-            return NO_WINDOWS
-        return intervals.union(flat[flat[:, 1] - flat[:, 0] >= least])
+    def _flatlines(self, shortest: Pairs, cycle: int) -> Ints:
+        """Return each channel's flatlines, and its flat stretches of some cycles unless it is flat most of the time."""
+        found = [NO_WINDOWS]
+        for stretches in flat_stretches(self._searcher, shortest):
+            if 2 * size_of(stretches) <= size_of(shortest.windows):
+                found.append(stretches[np.diff(stretches)[:, 0] >= _OUTAGE_CYCLES * cycle])
+            found.append(flatlines_among(stretches, shortest, cycle))
+        return intervals.union(np.concatenate(found))
 
     def _terms(self, length: int, normalize: bool) -> Terms:
         return terms_of(self._options, length)._replace(normalize=normalize)

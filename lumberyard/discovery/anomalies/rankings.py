@@ -13,7 +13,7 @@ from lumberyard.discovery.effort import Effort
 from lumberyard.discovery.flats import without_flats
 from lumberyard.search.searcher import Searcher
 
-Aspect = Literal["shape", "values", "roughness", "smoothness"]
+Aspect = Literal["shape", "values", "roughness", "smoothness", "flatline"]
 
 _APART = 2  # lengths between ranked windows. Nearer ones often show the same anomaly, which would be its own rival.
 _SHORTEST_SMOOTH = 32  # fewer samples of rounded data lie on a line by chance

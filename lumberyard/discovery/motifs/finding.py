@@ -15,12 +15,13 @@ from lumberyard._util.arrays import Floats, Ints
 from lumberyard._util.checks import whole_number
 from lumberyard._util.interrupts import interruptible
 from lumberyard.discovery.effort import UNLIMITED, Effort
+from lumberyard.discovery.flatlines import flatline_notes, select_clear_pairs
 from lumberyard.discovery.flats import without_flats
 from lumberyard.discovery.join import Nearest, nearest_neighbors
 from lumberyard.discovery.motifs.choosing import NO_COUPLES, Couples, motifs_among, overlapping, rows_apart
 from lumberyard.discovery.motifs.occurrences import Occurrences, find_occurrences
 from lumberyard.discovery.motifs.pruned.join import pruned_join
-from lumberyard.discovery.pairs import Pairs, Terms, select_pairs
+from lumberyard.discovery.pairs import Pairs, Terms
 from lumberyard.search.execution.top_k import RESOLUTION
 from lumberyard.search.searcher import Searcher
 
@@ -65,13 +66,16 @@ def find_motifs(
 ) -> FoundMotifs:
     """Return up to k motifs, each with up to so many other `occurrences` within the `radius` of its first window."""
     k = whole_number("k", k, 1, MAX_MOTIFS)
-    pairs = _select_pairs(searcher, terms)
+    chosen = _select_pairs(searcher, terms)
+    pairs = without_flats(searcher, chosen)
     motifs, _, proved, exact = _Finder(searcher, terms.against is not None, effort.rising()).motifs(pairs, k)
     others, are_all = find_occurrences(searcher, pairs, motifs, radius, occurrences, Effort(effort.deadline))
     effort.report(1.0)
     ids, starts = np.divmod(motifs.firsts, pairs.rules.series_spacing)
     neighbor_ids, neighbor_starts = np.divmod(motifs.seconds, pairs.rules.series_spacing)
     notes = pairs.notes if motifs.size or not exact else (*pairs.notes, _NONE_NOTE)
+    if not terms.skip_flatlines:
+        notes += flatline_notes(searcher, chosen, motifs.firsts)
     return FoundMotifs(
         ids, starts, motifs.distances, neighbor_ids, neighbor_starts, others, proved, exact and are_all, notes
     )
@@ -81,8 +85,8 @@ def _select_pairs(searcher: Searcher, terms: Terms) -> Pairs:
     """Return the pairs that may be motifs. Unless the second window is from other series, it passes the filters too."""
     if terms.exclusion is None:
         terms = terms._replace(exclusion=max(terms.filters.length - 1, 0))
-    pairs = select_pairs(searcher.selector, terms)
-    return without_flats(searcher, pairs if terms.against is not None else pairs.restricted(neighbors=pairs.asked))
+    pairs = select_clear_pairs(searcher, terms)
+    return pairs if terms.against is not None else pairs.restricted(neighbors=pairs.asked)
 
 
 class _Finder(NamedTuple):

@@ -46,13 +46,22 @@ class WindowOptions(PairOptions):
     normalize: bool = shared("normalize")
 
 
+@dataclass(frozen=True, kw_only=True)
+class RankedOptions(WindowOptions):
+    """The same for the questions that return only the first few windows of a ranking."""
+
+    skip_flatlines: bool = option(
+        kinds.Switch(), "--skip-flatlines", "Leave out the windows at dropouts and stuck values.", default=False
+    )
+
+
 @dataclass(frozen=True)
-class DiscordOptions(WindowOptions):
+class DiscordOptions(RankedOptions):
     k: int = option(*_COUNT, "The most discords. Default: 5.", default=5)
 
 
 @dataclass(frozen=True)
-class MotifOptions(WindowOptions):
+class MotifOptions(RankedOptions):
     k: int = option(*_COUNT, "The most motifs. Default: 3.", default=3)
     _: KW_ONLY
     radius: float | None = shared("radius", "How near an occurrence is. Default: twice the distance of the pair.")

@@ -18,7 +18,7 @@ from lumberyard.search.searcher import Searcher
 
 
 def answer_discords(searcher: Searcher, options: DiscordOptions) -> Discords:
-    terms = window_terms(searcher, options)
+    terms = window_terms(searcher, options)._replace(skip_flatlines=options.skip_flatlines)
     found = find_discords(searcher, terms, options.k, effort_of(options))
     if not found.exact:
         proof = "each distance is exact, but a window that was passed over may be farther from its neighbour"
@@ -27,7 +27,7 @@ def answer_discords(searcher: Searcher, options: DiscordOptions) -> Discords:
 
 
 def answer_motifs(searcher: Searcher, options: MotifOptions) -> Motifs:
-    terms = window_terms(searcher, options)
+    terms = window_terms(searcher, options)._replace(skip_flatlines=options.skip_flatlines)
     found = find_motifs(searcher, terms, options.k, effort_of(options), options.radius, options.max_occurrences)
     if not found.exact:
         found = _noting(found, f"each distance is exact, and {found.proved} of the motifs are proved to be the closest")
