@@ -7,6 +7,8 @@ pattern, the window is measured as a search would measure it.
 import math
 from dataclasses import dataclass
 from functools import partial
+from itertools import pairwise
+from typing import NamedTuple
 
 import numpy as np
 
@@ -60,6 +62,16 @@ class DistanceProfile(Answer):
     first: int = 0
 
 
+class _Piece(NamedTuple):
+    """The windows from one global offset up to another."""
+
+    start: int
+    stop: int
+    stored: Ints  # those without a gap or a missing sample
+    varying: Ints  # those of them that are not known to be flat
+    target: Floats | None  # the answer from here on, unless another process does the work
+
+
 def distance_profile(searcher: Searcher, options: DistanceProfileOptions) -> DistanceProfile:
     """Return the distance for each start of one series."""
     snapshot = searcher.snapshot
@@ -83,34 +95,40 @@ def distance_profile(searcher: Searcher, options: DistanceProfileOptions) -> Dis
     first = listing.first_id * snapshot.series_spacing + samples.start
     size = math.ceil(_PIECE_WINDOWS / tile_windows(length)) * tile_windows(length)
     borders = np.arange(0, count + size, size).clip(max=count)
-    tasks = []
-    for piece in np.column_stack([borders[:-1], borders[1:]]) + first:
-        tasks.append((*piece.tolist(), *(intervals.overlaps(piece[None], ranges)[0] for ranges in windows[:2])))
+    distances = np.empty(
+        count + tile_windows(length)
+    )  # whole tiles are written, which only the last piece may not fill
+    pieces = []
+    for start, stop in pairwise(borders.tolist()):
+        ends = np.array([[start, stop]]) + first
+        whole, varying = (intervals.overlaps(ends, ranges)[0] for ranges in (windows.stored, windows.varying))
+        target = None if searcher.has_cluster else distances[start:]
+        pieces.append(_Piece(first + start, first + stop, whole, varying, target))
     spreader = Spreader(searcher, options.scan_limit, count, options.progress)
     metric = metric_for(request.values, request.options, -math.inf)
-    answer = DistanceProfile(np.empty(count), samples.start, notes=(*request.notes, *windows.notes))
-    parts = spreader.map(
-        partial(_distances_in, metric), tasks, np.diff(borders).tolist(), (borders[:-1] + first).tolist()
-    )
-    for start, distances in zip(borders.tolist(), parts, strict=False):
-        answer.distances[start : start + size] = distances
+    offsets = [piece.start for piece in pieces]
+    parts = spreader.map(partial(_distances_in, metric), pieces, np.diff(borders).tolist(), offsets)
+    for piece, part in zip(pieces, parts, strict=True):
+        if piece.target is None:
+            distances[piece.start - first : piece.stop - first] = part
+    answer = DistanceProfile(distances[:count], samples.start, notes=(*request.notes, *windows.notes))
     answer.stats.engine = "fft"
     spreader.traffic.move_to(answer.stats)
     return answer
 
 
-def _distances_in(metric: Metric, snapshot: Snapshot, task: tuple[int, int, Ints, Ints], traffic: Traffic) -> Floats:
-    """Return the distances from one global offset up to another, given the stored and the varying windows there."""
-    start, stop, stored, varying = task
-    if not len(stored):
-        return np.full(stop - start, np.inf)
+def _distances_in(metric: Metric, snapshot: Snapshot, piece: _Piece, traffic: Traffic) -> Floats:
+    start, stop, stored, varying, target = piece
     length = len(metric.raw) - LANES
+    distances = np.empty(stop - start + tile_windows(length)) if target is None else target
+    if not len(stored):
+        distances[: stop - start] = np.inf
+        return distances[: stop - start]
     values = read_ranges(snapshot, np.array([[start, stop + length - 1 + PADDING]]), traffic)
     samples = as_samples(values.view(np.uint8), values.dtype)
     size = tile_size(length, max(stop - start, LANES * ROW))
     weights = correlation_weights(metric.normalized[:length] / math.sqrt(length), size, np.float64)
     transforms = room_for_tiles(size, 1, False, np.float64), twiddles(size, np.float64), weights
-    distances = np.empty(stop - start + ROW * size)
     _slide(samples, stop - start, metric, transforms, distances)
     flat, _ = intervals.overlaps(stored, intervals.complement(varying))
     absent, _ = intervals.overlaps(np.array([[start, stop]]), intervals.complement(stored))
