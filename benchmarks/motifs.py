@@ -61,6 +61,7 @@ def scamp_seconds_per_pair(name: str, length: int) -> float:
 def run_attimo(values: np.ndarray, length: int, memory: str | None, pipe: Connection) -> None:
     from pyattimo import MotifsIterator
 
+    os.chdir(tempfile.gettempdir())  # it leaves a log where it runs
     pipe.send("ready")
     settings = {"top_k": K, "max_memory": memory, "exclusion_zone": length, "observability_file": os.devnull}
     motifs, seconds = timed(lambda: list(MotifsIterator(values, length, **settings)))
