@@ -95,6 +95,13 @@ class Segment:
         for pages in self.blobs:
             pages.notice_changes()
 
+    def notice_changes_for(self, length: int) -> None:
+        """Do as `notice_changes`, for only the blobs that engines read for patterns of this length."""
+        self.column.pages.notice_changes()
+        self._summaries.notice_changes()
+        if tree := self.tree_for(length):
+            tree.pages.notice_changes()
+
     def contents(self, traffic: Traffic) -> Contents:
         return Contents(Spans(*self._written.all(traffic)), self._flat.all(traffic).T, self._missing.all(traffic).T)
 

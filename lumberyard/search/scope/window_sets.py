@@ -116,7 +116,7 @@ class WindowSet:
     def notice_changes(self) -> None:
         """Have the segment's pages checked again if their files have changed since they were read."""
         if self.segment:
-            self.segment.notice_changes()
+            self.segment.notice_changes_for(self.length)
 
     def require(self, start: int, stop: int, traffic: Traffic) -> None:
         """Make ready the samples of the windows that start from `start` up to `stop`."""

@@ -15,6 +15,10 @@ from lumberyard.search.scope.window_sets import Chunk, WindowSet
 PatternSummary = BlockPattern | Floats  # a pattern in blocks: for the normalised distance, or for the raw one
 
 _MAX_NORMALIZED_CUTOFF = 1.4  # beyond this, the summaries prune too little
+# A short pattern's summaries leave much of it unseen. In a small local set they pay only if its matches are close.
+_SHORT_PATTERN = 320
+_SMALL_SET = 1 << 24
+_MAX_SHORT_CUTOFF = 0.22
 _FFT_COST = 8  # measuring so many samples takes as long as the FFT does for one window
 
 
@@ -30,11 +34,7 @@ class SummaryScan(FftScan):
         super().__init__(queries, window_set)
         self._summaries = summaries
         # For each query, the cutoff at which the summaries last failed. They are tried again only well below it.
-        self._failed_at = {
-            query: math.inf if query.metric.is_raw else _MAX_NORMALIZED_CUTOFF
-            for query in queries
-            if query in summaries
-        }
+        self._failed_at = {query: _max_cutoff(query, window_set) for query in queries if query in summaries}
         self._failures_in_a_row = dict.fromkeys(self._failed_at, 0)
 
     @property
@@ -82,3 +82,11 @@ class SummaryScan(FftScan):
         self._failures_in_a_row[query] += 1
         if self._failures_in_a_row[query] > (2 if query.metric.is_raw else 0):
             self._failed_at[query] = cutoff
+
+
+def _max_cutoff(query: Query, window_set: WindowSet) -> float:
+    """Return the cutoff from which the summaries are not worth trying."""
+    if query.metric.is_raw:
+        return math.inf
+    is_fft_cheap = query.length < _SHORT_PATTERN and window_set.count < _SMALL_SET and not query.collector.is_remote
+    return _MAX_SHORT_CUTOFF if is_fft_cheap else _MAX_NORMALIZED_CUTOFF

@@ -6,6 +6,8 @@ still prove something. Under DTW they prove nothing.
 A visit to some leaves keeps only a *quota* of their best candidates. Its *horizon* is the lowest bound that any
 candidate beyond the quota may have, and it becomes the bound of those leaves. They stay *open* while their bound is
 within the cutoff.
+
+For the usual search of a local index, one kernel makes the visits. The cursor makes whatever visits that leaves.
 """
 
 import math
@@ -18,7 +20,8 @@ from lumberyard._util.threads import free_cores
 from lumberyard.encoding.codes import project
 from lumberyard.search.engines.protocol import Round, Task
 from lumberyard.search.engines.tree.kernels import Parts, nearest_open_leaves, rank_leaves, screen_leaves
-from lumberyard.search.engines.tree.searching import FIRST_LEAVES, Effort, Pattern, Team, Windows, search_leaves
+from lumberyard.search.engines.tree.one_kernel import KernelSearch, suits_one_kernel
+from lumberyard.search.engines.tree.searching import FIRST_LEAVES, Effort, Pattern, Team
 from lumberyard.search.engines.tree.shortlist import Shortlisted
 from lumberyard.search.execution.metric import from_normalized_bounds
 from lumberyard.search.execution.query import Candidates, Query
@@ -31,11 +34,10 @@ Visit = tuple[Ints, int]  # some leaves, and the quota of their candidates to ve
 _GROWTH = 8  # each round takes this many times the leaves of the one before
 _SEED_QUOTA = 8  # candidates for each match wanted
 _PROBE_QUOTA = 32
-_MAX_COMPILED_K = 200  # for more matches, Python's share of the time is small
 _PROBED_FRACTION = 0.02  # of a tree's codes, that an approximate search reads
 _PROBED_IN_FULL = 1 << 20  # entries. In a larger tree, near neighbours lie in a smaller fraction of it.
 _FEWEST_PROBED = 3  # leaves
-_WORK_PER_THREAD = 1000  # leaves times phases; less is done before another thread wakes
+_WORK_PER_THREAD = 1300  # leaves times phases; less is done before another thread wakes
 _WINDOWS_PER_CANDIDATE = 400  # a scan screens about this many windows in the time that one candidate takes
 _SCAN_START_COST = 840  # even the shortest scan takes as long as verifying this many candidates
 _MAX_CUTOFF = 1.1  # beyond this, a large tree prunes too little
@@ -71,10 +73,13 @@ class TreeCursor:
             len(self._leaf_directory.leaf_sizes),
         )
         self._parts = Parts(points, energy_fractions)
-        home_leaves = self._leaf_directory.routes.leaves_of(projected[1])
-        self._centroid_distances[home_leaves] = -1  # the leaves of the pattern's own words come first
         self._horizon = math.inf  # of the last round after the seed
-        self._is_compiled = _suits_one_kernel(query)
+        self._kernel: KernelSearch | None = None
+        if query.options.exact and suits_one_kernel(query):
+            pattern = Pattern(query.metric, self._parts, self._first_sample, self._bounds, self._centroid_distances)
+            self._kernel = KernelSearch(query, window_set, self._ranges, tree, pattern)
+        else:  # where each leaf costs more, those of the pattern's own words come first
+            self._centroid_distances[self._leaf_directory.routes.leaves_of(projected[1])] = -1
         query.collector.engines.add("tree")
         query.stats.bytes_read += directory.boxes.nbytes + directory.centres.nbytes
 
@@ -91,13 +96,12 @@ class TreeCursor:
 
     def seed(self, is_only_tree: bool) -> Iterator[Round]:
         """Yield the best few candidates of the nearest leaves. If no other tree waits for its turn, it may go on."""
-        if not self._is_compiled:
+        if self._kernel:
+            stride = self._tree.entry_spec.stride
+            most_open = len(self._bounds) if free_cores() == 1 else 2 * _WORK_PER_THREAD // stride
+            yield self._kernel_round(np.arange(len(self._bounds)), 1, self._seed_quota, most_open * is_only_tree)
+        if not self._kernel:  # also if it has just met a page that it could not verify
             yield [self._visit(*self.seed_visit())]
-            return
-        most_open = len(self._bounds) if free_cores() == 1 else 2 * _WORK_PER_THREAD // self._tree.entry_spec.stride
-        team = Team.of(self._query.top_k)
-        self.is_finished = True  # unless it stops early
-        yield [self._search(team, np.arange(len(self._bounds)), self._seed_quota, most_open * is_only_tree)]
 
     def finish(self) -> Iterator[Round]:
         """Yield every other candidate of the tree. It stops early, and is not finished, if a scan will be sooner."""
@@ -105,26 +109,23 @@ class TreeCursor:
         if self.is_finished or not self.is_promising:
             return
         leaves = self.open_leaves()
-        if len(leaves) and self._is_compiled and self._horizon > query.normalized_cutoff:
-            team = Team.of(query.top_k)
-            self.is_finished = True  # unless a thread stops early
-            yield [self._search(team, leaves) for _ in range(self._threads_for(leaves))]
+        if len(leaves) and self._kernel and self._horizon > query.normalized_cutoff:
+            yield self._kernel_round(leaves, self._threads_for(leaves))
             if self.is_finished:
                 return
             leaves = self.open_leaves()
         most_leaves = FIRST_LEAVES
-        quota = self._first_quota // 4 if self._horizon == math.inf else self._first_quota
+        quota = self._first_quota
         while len(leaves) and not query.is_out_of_time(self._lowest_bound):
             cutoff = query.normalized_cutoff
             if self._horizon < _HOPELESS * cutoff or (self._horizon <= cutoff and quota >= self.candidate_budget):
                 return
             most_leaves *= _GROWTH
-            quota *= 4
+            quota *= 4 if self._horizon <= cutoff else 1
             if len(leaves) > 3 * most_leaves:
                 leaves = self.nearest(leaves, most_leaves)
-            yield [
-                self._visit(*visit) for visit in self._split_among_threads(leaves, min(quota, self.candidate_budget))
-            ]
+            visits = self._split_among_threads(leaves, min(quota, self.candidate_budget))
+            yield [self._visit(*visit) for visit in visits]
             self._horizon = self._horizon_of(leaves)
             leaves = self.open_leaves()
         self.is_finished = True
@@ -213,37 +214,26 @@ class TreeCursor:
         """The quota of the first round after the seed."""
         return 4 * (2048 + _PROBE_QUOTA * self._query.expected_matches)
 
-    def _search(self, team: Team, leaves: Ints, seed_quota: int = 0, most_open: int = 0) -> Task:
-        """Screen and verify leaves in one kernel. The arguments are those of `search_leaves` and its `Effort`."""
-        query = self._query
-        top_k = query.top_k
-        window_set = self.window_set
-        assert window_set.segment
-        column = window_set.segment.column
-        windows = Windows(self._ranges, window_set.samples, column.verifier.checks, column.per_page)
-        pattern = Pattern(query.metric, self._parts, self._first_sample, self._bounds, self._centroid_distances)
+    def _kernel_round(self, leaves: Ints, threads: int, seed_quota: int = 0, most_open: int = 0) -> Round:
+        """Return a task for each thread of a team, which verifies its own candidates and so yields none."""
+        kernel = self._kernel
+        assert kernel
+        team = Team.of(self._query.top_k)
         budget = self.candidate_budget
         effort = Effort(seed_quota, self._max_cutoff, most_open, min(self._first_quota, budget), 2 * budget)
-        tree = self._tree
-        found, limit, horizon, has_stopped, counts = search_leaves(
-            tree.leaf_pages, windows, pattern, effort, team, leaves, top_k.limit
-        )
-        top_k.tighten(limit)
-        query.accept(found)
-        if has_stopped:
-            self.is_finished = False
-        if math.isnan(horizon):
-            self._is_compiled = False
-        else:
-            self._horizon = min(self._horizon, horizon)
-        visited, codes, candidates, bytes_read, tree_verified, samples_verified = counts.tolist()
-        query.stats.leaves += visited
-        query.stats.codes += codes
-        query.stats.bytes_read += bytes_read
-        tree.verifier.count(tree_verified, query.stats)
-        column.verifier.count(samples_verified, query.stats)
-        query.count_measured(candidates, window_set)
-        yield from ()
+        self.is_finished = True  # unless a thread stops early
+
+        def search() -> Task:
+            horizon, has_stopped = kernel.run(team, leaves, effort)
+            if has_stopped:
+                self.is_finished = False
+            if math.isnan(horizon):
+                self._kernel = None
+            elif horizon < self._horizon:
+                self._horizon = horizon
+            yield from ()
+
+        return [search() for _ in range(threads)]
 
     def _visit(self, leaves: Ints, quota: int) -> Task:
         """Yield the leaves' best candidates. Once those are verified, raise the leaves' bounds to the horizon."""
@@ -265,12 +255,6 @@ class TreeCursor:
         """Return the lowest bound of any window that has not been verified, in the query's own metric."""
         lowest = self._bounds.min(keepdims=True)
         return float(from_normalized_bounds(self._query.metric, lowest)[0]) if lowest < math.inf else math.inf
-
-
-def _suits_one_kernel(query: Query) -> bool:
-    """Whether `search_leaves` can do the rounds: nothing must be fetched, warped, joined or timed between them."""
-    is_plain = query.decides_ranking and not query.metric.band and query.expected_matches <= _MAX_COMPILED_K
-    return is_plain and not query.collector.is_remote and query.collector.deadline == math.inf
 
 
 def _most_energetic_stretch(values: Floats, length: int) -> int:
