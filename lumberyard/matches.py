@@ -24,8 +24,8 @@ _LABELLED_AT_ONCE = 1 << 16
 class Stats(Traffic):
     """The work behind one answer."""
 
-    engine: str = ""  # the engines that took part, joined by "+": tree, summary, fft, envelope, direct, flat
-    accelerators: str = ""  # the learned structures that took part, joined by "+": rmi, bloom, lsh
+    engine: str = ""  # the engines that took part, joined by "+": global, tree, summary, fft, envelope, direct, flat
+    accelerators: str = ""  # "global" if the global index took part
     leaves: int = 0  # tree leaves opened
     codes: int = 0  # codes in those leaves
     candidates: int = 0  # windows compared with the pattern sample by sample
@@ -78,6 +78,7 @@ class Matches(Plotted, Sequence[Match]):
     _read: Callable[[int, int, int], Array]  # a window's samples, given its series' id, its start and its length
     _lengths: Ints | None = None
     is_pattern_filtered: bool = False  # whether the pattern was passed through the index's band-pass
+    expected_recall: float | None = None  # the mean recall of such searches, if it is approximate and calibrated
 
     @property
     def lengths(self) -> Ints:
@@ -137,12 +138,14 @@ class Matches(Plotted, Sequence[Match]):
                 match["length"] = length
         proof = {} if self.exact else {"unseen_bound": self.unseen_bound, "factor": self.factor}
         proof_for_json = {name: value if math.isfinite(value) else None for name, value in proof.items()}
+        recall = {"expected_recall": self.expected_recall} if self.expected_recall else {}
         notes = {"notes": list(self.notes)} if self.notes else {}
         filtered = {"is_pattern_filtered": True} if self.is_pattern_filtered else {}
         return {
             "matches": matches,
             "exact": self.exact,
             **proof_for_json,
+            **recall,
             **notes,
             **filtered,
             "stats": dict(vars(self.stats)),

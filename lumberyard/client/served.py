@@ -207,7 +207,7 @@ class ServedIndex(Index):
             ids, starts, distances, correlations, pattern, options.normalize, answer["exact"],
             math.inf if unseen is None else unseen, math.inf if factor is None else factor,
             Stats(**answer["stats"]), tuple(answer.get("notes", ())), KnownLabels(names, times), read, lengths,
-            answer.get("is_pattern_filtered", False),
+            answer.get("is_pattern_filtered", False), answer.get("expected_recall"),
         )  # fmt: skip
 
 

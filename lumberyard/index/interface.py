@@ -24,8 +24,9 @@ from lumberyard.search.request.options import Options
 from lumberyard.search.request.pattern import Pattern, as_pattern, checked_values
 from lumberyard.search.request.signature import takes_options
 from lumberyard.search.searcher import Searcher
-from lumberyard.snapshot.description import Difference, Info, Node, SeriesInfo, Verdict
+from lumberyard.snapshot.description import Difference, Info, Node, SeriesInfo
 from lumberyard.snapshot.envelope import Envelope
+from lumberyard.snapshot.global_run import Verdict
 from lumberyard.snapshot.snapshot import Snapshot
 from lumberyard.standing.queries import StandingQuery, add_query, list_queries, remove_query
 from lumberyard.tags import Conditions, Where
@@ -242,11 +243,11 @@ class Index(Questions, Shown):
         self._needs_the_store()
 
     def accelerate(self, progress: ProgressCallback | None = None) -> list[Verdict]:
-        """Train learned structures for each region, and keep those that help. Needs the `learned` extra."""
+        """Build the global index for approximate search, or add what is new to it. Returns a verdict on each run."""
         self._needs_the_store()
 
     def drop_accelerators(self) -> None:
-        """Delete all learned structures."""
+        """Delete the global index."""
         self._needs_the_store()
 
     def check(self, progress: ProgressCallback | None = None) -> list[str]:

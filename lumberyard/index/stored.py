@@ -29,13 +29,13 @@ from lumberyard.snapshot.description import (
     Info,
     Node,
     SeriesInfo,
-    Verdict,
     describe,
     describe_series,
     list_nodes,
     list_series,
 )
 from lumberyard.snapshot.envelope import Envelope, envelope_of
+from lumberyard.snapshot.global_run import Verdict
 from lumberyard.snapshot.samples import read_stretch
 from lumberyard.snapshot.snapshot import Snapshot
 from lumberyard.store import Location, Store, store_at

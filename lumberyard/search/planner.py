@@ -118,7 +118,8 @@ def _suits_trees(query: Query) -> bool:
 
 def _is_approximate(query: Query) -> bool:
     """Whether only the nearest leaves are read. They make a poor answer if levels or amplitudes matter."""
-    return not query.options.exact and not (query.metric.is_raw or query.metric.filters_mean_std)
+    is_asked = not query.options.exact and query.options.recall is None  # a tree's recall is not calibrated
+    return is_asked and not (query.metric.is_raw or query.metric.filters_mean_std)
 
 
 def _plan_scans(unfinished: _Unfinished) -> Stages:

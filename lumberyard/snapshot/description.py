@@ -49,23 +49,6 @@ class Difference(NamedTuple):
     skipped: int = 0  # samples of an append that were stored already
 
 
-class Verdict(NamedTuple):
-    """How many leaves one accelerator saved in one tree, on held-out queries."""
-
-    segment: int
-    window: int
-    kind: str  # rmi, bloom or lsh
-    use: str  # bucket or search
-    leaves_without: float  # leaves read per query; for a search, at equal recall
-    leaves_with: float
-    size: int  # bytes
-    is_kept: bool
-
-    @property
-    def gain(self) -> float:
-        return 1 - self.leaves_with / self.leaves_without
-
-
 class SeriesInfo(NamedTuple):
     name: str
     id: int

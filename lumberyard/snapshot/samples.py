@@ -1,5 +1,7 @@
 """Reading a snapshot's samples, across segments and holes."""
 
+from collections.abc import Sequence
+
 import numpy as np
 
 from lumberyard._util.arrays import Array, Ints
@@ -9,7 +11,7 @@ from lumberyard.errors import InputError
 from lumberyard.snapshot.segment import Segment, Spans
 from lumberyard.snapshot.snapshot import Snapshot, id_ranges_of
 from lumberyard.store import Traffic
-from lumberyard.store.pages import require_together
+from lumberyard.store.pages import Want, require_together
 from lumberyard.timing.holes import with_room_for_nan
 
 # A read fills long holes with NaN. It may always fill a few samples, and more in proportion to those that are stored.
@@ -17,6 +19,9 @@ _FEW_ABSENT = 1 << 25
 _MOST_ABSENT = 1 << 28
 _ABSENT_PER_STORED = 20
 _MANY_RANGES = 256
+
+# A segment, the positions of some pieces of it, their places in the result, and their lengths.
+Pieces = tuple[Segment, Ints, Ints, Ints]
 
 
 def check_holes(wanted: int, stored: int) -> None:
@@ -71,11 +76,8 @@ def _outline(snapshot: Snapshot, global_ranges: Ints) -> Ints:
     )
 
 
-def find_pieces(snapshot: Snapshot, global_ranges: Ints, traffic: Traffic) -> list[tuple[Segment, Ints, Ints, Ints]]:
-    """Make ready the samples in rows of (start, stop) global offsets, and return each segment that has some.
-
-    With it come its pieces' positions, their places in the rows laid end to end, and their lengths.
-    """
+def find_pieces(snapshot: Snapshot, global_ranges: Ints, traffic: Traffic) -> list[Pieces]:
+    """Make ready the samples in rows of (start, stop) global offsets, and return each segment that has some."""
     sizes = global_ranges[:, 1] - global_ranges[:, 0]
     shifts = np.cumsum(sizes) - sizes - global_ranges[:, 0]
     pieces = []
@@ -85,16 +87,25 @@ def find_pieces(snapshot: Snapshot, global_ranges: Ints, traffic: Traffic) -> li
             segment.column.pages.notice_changes()
             targets = snapshot.global_ranges_of(parts)[:, 0] + shifts[rows]
             pieces.append((segment, parts.positions, targets, parts.lengths))
-    unready = (piece for piece in pieces if not piece[0].column.pages.complete)
-    require_together((segment.column.pages_of(starts, lengths) for segment, starts, _, lengths in unready), traffic)
+    require_pieces(pieces, traffic)
     return pieces
+
+
+def require_pieces(pieces: Sequence[Pieces], traffic: Traffic, others: Sequence[Want] = ()) -> None:
+    """Make the pieces' samples ready in one trip, along with any other pages."""
+    unready = (piece for piece in pieces if not piece[0].column.pages.complete)
+    wants = [segment.column.pages_of(starts, lengths) for segment, starts, _, lengths in unready]
+    require_together([*wants, *others], traffic)
 
 
 def read_ranges(snapshot: Snapshot, global_ranges: Ints, traffic: Traffic) -> Array:
     """Return the samples in each row of (start, stop) global offsets, concatenated, with NaN in any holes."""
-    pieces = find_pieces(snapshot, global_ranges, traffic)
+    return join_pieces(find_pieces(snapshot, global_ranges, traffic), int(np.diff(global_ranges).sum()))
+
+
+def join_pieces(pieces: Sequence[Pieces], size: int) -> Array:
+    """Return so many samples, with each piece in its place and NaN elsewhere. The pieces must be ready."""
     dtype = np.result_type(*{segment.column.values.dtype for segment, *_ in pieces} or {np.dtype(np.float64)})
-    size = (global_ranges[:, 1] - global_ranges[:, 0]).sum()
     stored = sum(lengths.sum() for *_, lengths in pieces)
     check_holes(size, stored)
     values = np.full(size, np.nan, with_room_for_nan(dtype)) if stored < size else np.empty(size, dtype)

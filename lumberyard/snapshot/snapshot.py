@@ -18,6 +18,7 @@ from lumberyard.errors import DamagedIndexError
 from lumberyard.snapshot.anchors import AnchorTable, anchors_near
 from lumberyard.snapshot.catalogue import Catalogue, Listing
 from lumberyard.snapshot.catalogue.opening import convert_catalogue, open_catalogue
+from lumberyard.snapshot.global_run import GlobalRun
 from lumberyard.snapshot.segment import Segment, Spans
 from lumberyard.snapshot.segments import Segments
 from lumberyard.store import Pages, Store, Traffic
@@ -72,6 +73,11 @@ class Snapshot:
             tables.get(blob) or AnchorTable(self._blobs.open(blob)) for blob in manifest.marks
         ]
         self.attached: dict[str, Pages] = {name: self._blobs.open(blob) for name, blob in manifest.attached().items()}
+        runs = {run.record.top: run for run in earlier.global_runs} if earlier else {}
+        self.global_runs: list[GlobalRun] = [
+            GlobalRun(self._blobs, record, self.settings.whole, self.series_spacing, runs.get(record.top))
+            for record in manifest.global_runs
+        ]
         self._tables: Catalogue = open_catalogue(manifest, self._blobs.open, earlier._tables if earlier else None)
         self._lookups = 0
         # What others have worked out from the shelved segments and the first n recent ones, under a key (n, anything).

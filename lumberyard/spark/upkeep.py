@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 
 from lumberyard._util.progress import Progress, ProgressCallback
 from lumberyard.index import Index, StoredIndex
-from lumberyard.snapshot.description import Verdict
+from lumberyard.snapshot.global_run import Verdict
 from lumberyard.snapshot.snapshot import Snapshot
 from lumberyard.spark import tasks
 from lumberyard.spark.segments import ClusterWriter

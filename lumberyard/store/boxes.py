@@ -20,6 +20,8 @@ _WORTHWHILE = 0.8  # a box is divided if its parts have less than this share of 
 
 def cover(boxes: Ints) -> tuple[Box, ...]:
     """Return a few boxes that cover all of these, and little else."""
+    if len(boxes) <= _MOST_BOXES:
+        return tuple(map(tuple, boxes.tolist()))
     if len(boxes) > _MOST_WEIGHED:
         by_series = _coarser(boxes, _MOST_WEIGHED)
         by_sample = _coarser(boxes[boxes[:, 2].argsort()], _MOST_WEIGHED)

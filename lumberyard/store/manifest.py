@@ -14,6 +14,7 @@ import xxhash
 
 from lumberyard.errors import InputError, LocationError
 from lumberyard.store.base import Store, Turnover, damaged
+from lumberyard.store.global_record import GlobalRecord
 from lumberyard.store.pages import Blob
 from lumberyard.store.segment_record import SegmentRecord
 from lumberyard.store.shelves import SegmentList, Shelf, WriteShelf, blobs_only_under
@@ -91,6 +92,7 @@ class Manifest:
     ] = ()  # oldest first. Any sequence will do, and publishing makes it a `SegmentList`.
     marks: tuple[Blob, ...] = ()  # the anchor tables, oldest first
     attachment: Attachment | None = None
+    global_runs: tuple[GlobalRecord, ...] = ()  # of the global index; those of each window are oldest first
     # These two are set if it was read from a store. A changed copy has the newest format.
     format: int = field(default=FORMAT, init=False, compare=False)
     content: bytes | None = field(default=None, init=False, compare=False, repr=False)
@@ -113,6 +115,7 @@ class Manifest:
         yield from dict.fromkeys(page.blob for page in self.catalogue)
         yield from (blob for record in self.segment_list.recent for blob in record.blobs())
         yield from self.attached().values()
+        yield from (blob for record in self.global_runs for blob in record.blobs())
 
     def changes_since(self, before: "Manifest", store: Store) -> Turnover:
         """Return the blobs that differ. This reads only the shelves that do."""
@@ -148,10 +151,13 @@ class Manifest:
         marks = tuple(new[blob] for blob in self.marks)
         attachment = self.attachment and self.attachment.with_blobs(new.__getitem__)
         tables = {name: tuple(run._replace(blob=new[run.blob]) for run in runs) for name, runs in self.tables.items()}
-        return replace(self, tables=tables, catalogue=catalogue, segments=segments, marks=marks, attachment=attachment)
+        moved = replace(self, tables=tables, catalogue=catalogue, segments=segments, marks=marks, attachment=attachment)
+        return replace(moved, global_runs=tuple(record.with_blobs(new.__getitem__) for record in self.global_runs))
 
     def without_accelerators(self) -> "Manifest":
-        return replace(self, segments=tuple(replace(record, accelerators={}) for record in self.segments))
+        """Return a copy without the global index, and without what 0.1.0 trained for each tree."""
+        changes = [(record, replace(record, accelerators={})) for record in self.segments if record.accelerators]
+        return replace(self, segments=self.segment_list.edited(changes), global_runs=())
 
     def to_bytes(self) -> bytes:
         if self.content is not None:
@@ -180,6 +186,7 @@ class Manifest:
             SegmentList(map(SegmentRecord.from_json, fields["segments"]), root, store),
             tuple(Blob(*blob) for blob in fields["marks"]),
             fields["attachment"] and Attachment(**fields["attachment"]).with_blobs(Blob._make),
+            tuple(map(GlobalRecord.from_json, fields.get("global_runs", ()))),
         )
         vars(manifest).update(format=document["format"], content=content)
         return manifest

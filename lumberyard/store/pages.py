@@ -114,6 +114,9 @@ class Pages(ABC):
     def notice_changes(self) -> None:
         """If the bytes behind `data` may have been altered since they were verified, `forget` them, or raise."""
 
+    def locate(self, first: int, edges: Ints) -> None:  # noqa: B027
+        """Take the edges of some pages from `first` on. A remote store then need not fetch the table of all pages."""
+
     @cached_property
     def ready(self) -> np.ndarray:
         """For each page, whether it has been fetched and verified."""

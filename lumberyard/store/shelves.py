@@ -21,7 +21,7 @@ import numpy as np
 from lumberyard._util.arrays import Bytes, Ints
 from lumberyard.store.base import Store
 from lumberyard.store.boxes import Box, cover, touch
-from lumberyard.store.pages import Blob, Traffic, require_together
+from lumberyard.store.pages import Blob, Pages, Traffic, Want, require_together
 from lumberyard.store.segment_record import SegmentRecord
 
 SHELF_SIZE = 24  # entries. Three levels hold 13,824 segments.
@@ -44,6 +44,7 @@ class Shelf:
     reach: int
     boxes: tuple[Box, ...]
     entries: tuple[Entry, ...] = field(default=(), repr=False)
+    pages: Pages | None = field(default=None, repr=False)  # its blob, between being asked for and being read
     # In a root, once they are asked for: the records under it, each with its position, by their keys.
     by_key: dict[str, tuple[int, SegmentRecord]] | None = field(default=None, repr=False)
 
@@ -90,11 +91,12 @@ def read_shelves(store: Store, shelves: Iterable[Shelf], traffic: Traffic) -> No
     for shelf in shelves:
         if shelf.blob and not shelf.entries:
             shelf.entries = remembered.get(shelf.blob, ())
-            unread += [] if shelf.entries else [(shelf, store.open(shelf.blob))]
+            unread += [] if shelf.entries else [(shelf, shelf.pages or store.open(shelf.blob))]
     require_together([(pages, slice(None)) for _, pages in unread], traffic)
     for shelf, pages in unread:
         parse = Shelf.from_json if shelf.height else SegmentRecord.from_json
         shelf.entries = remembered[pages.blob] = tuple(map(parse, json.loads(zlib.decompress(pages.data.data))))
+        shelf.pages = None
 
 
 def blobs_only_under(store: Store, first: Shelf | None, second: Shelf | None) -> tuple[set[Blob], set[Blob]]:
@@ -209,6 +211,20 @@ class SegmentList(Sequence[SegmentRecord]):
                 root.by_key = {one.samples.key: (number, one) for number, one in enumerate(self[: root.count])}
             shelved = [record for _, record in sorted(filter(None, map(root.by_key.get, keys)))]
         return [*shelved, *(record for record in self.recent if record.samples.key in keys)]
+
+    def unread_shelves(self) -> list[Want]:
+        """Return the pages of the highest shelves that have not been fetched, so that they can share another's trip."""
+        level = [self.root] if self.root else []
+        while level and self._store:
+            wants: list[Want] = []
+            for shelf in level:
+                if shelf.blob and not shelf.entries:
+                    pages = shelf.pages = shelf.pages or self._store.open(shelf.blob)
+                    wants += [] if pages.complete else [(pages, slice(None))]
+            if wants:
+                return wants
+            level = self._entries_of(level) if level[0].height else []
+        return []
 
     def shelves(self) -> Iterator[Shelf]:
         level = [self.root] if self.root else []

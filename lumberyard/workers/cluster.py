@@ -6,12 +6,14 @@ import threading
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import replace
+from functools import partial
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from lumberyard._util.arrays import Ints
 from lumberyard.matches import Matches, Stats
+from lumberyard.search.distribution.head_start import head_starts
 from lumberyard.search.distribution.rounds import Exchange, Participant, search_in_rounds
 from lumberyard.search.distribution.shares import Share, keys_near
 from lumberyard.search.request.preparation import Request
@@ -50,7 +52,8 @@ class RayCluster:
             return job.round
 
         with self.metered() as cost:
-            answers = search_in_rounds(convene, selector, unlimited, deadline)
+            begun = head_starts(partial(self.map_tasks, selector, homes=None), selector, unlimited, deadline)
+            answers = search_in_rounds(convene, selector, unlimited, deadline, begun)
         for answer in answers:
             answer.stats.round_trips = math.ceil(cost.round_trips / len(answers))
             answer.stats.bytes_fetched = cost.bytes_fetched // len(answers)

@@ -13,6 +13,7 @@ from lumberyard.store import Store, Traffic
 from lumberyard.store.manifest import Manifest, SegmentRecord, Settings
 from lumberyard.write.blobs.anchors import write_anchors
 from lumberyard.write.blobs.catalogue import CatalogueChange
+from lumberyard.write.blobs.global_starts import runs_without
 from lumberyard.write.blobs.pieces import Bundle, Piece, pieces_of, plan_segments, size_of
 from lumberyard.write.blobs.segments import work_of, write_segment
 from lumberyard.write.ingest.planning import AppendPlan, SeriesWrite
@@ -70,7 +71,7 @@ def append(
 
     progress = Progress(sum(work_of(size_of(pieces), windows) for pieces, windows in planned), on_progress)
     segments = kept.segments.records.edited([(record, None) for record in absorbed], writer.write(planned, progress))
-    return replace(_write_catalogue_and_anchors(plan), segments=segments)
+    return replace(_write_catalogue_and_anchors(plan), segments=segments, global_runs=kept.manifest.global_runs)
 
 
 def _new_segments(plan: AppendPlan) -> list[list[Piece | Bundle]]:
@@ -128,8 +129,10 @@ def _without_replaced_samples(snapshot: Snapshot, series_writes: Sequence[Series
     ]
     if not global_ranges:
         return snapshot
-    records = without_ranges(snapshot.store, snapshot, np.concatenate(global_ranges))
-    return Snapshot(snapshot.store, replace(snapshot.manifest, segments=records), snapshot)
+    gone = np.concatenate(global_ranges)
+    records = without_ranges(snapshot.store, snapshot, gone)
+    manifest = replace(snapshot.manifest, segments=records, global_runs=runs_without(snapshot, gone))
+    return Snapshot(snapshot.store, manifest, snapshot)
 
 
 def _segments_to_absorb(

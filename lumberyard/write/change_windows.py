@@ -75,7 +75,8 @@ def change_windows(
     def rebase(store: Store, newest: Snapshot) -> Manifest:
         settings = _with_windows(newest.settings, added, dropped)
         kept = replace(settings, windows=tuple(set(newest.settings.windows) - dropped))
-        manifest = replace(newest.manifest, settings=settings)
+        runs = tuple(record for record in newest.manifest.global_runs if record.window in kept.windows)
+        manifest = replace(newest.manifest, settings=settings, global_runs=runs)
         # In two steps, since a length that is both dropped and added gets its trees anew.
         return with_records(manifest, lambda record: with_new_trees(with_new_trees(record, {}, kept), trees, settings))
 

@@ -23,6 +23,7 @@ from lumberyard.timing.holes import LONGEST_STORED
 from lumberyard.timing.moments import plain, sample_number
 from lumberyard.write.blobs.anchors import write_anchors
 from lumberyard.write.blobs.catalogue import CatalogueChange
+from lumberyard.write.blobs.global_starts import runs_without
 from lumberyard.write.blobs.segments import with_remaining, with_removed
 
 _FEW_SPANS = 64  # of a segment, for each one that loses samples
@@ -189,9 +190,11 @@ def remove(store: Store, snapshot: Snapshot, plan: RemovalPlan) -> Manifest:
 
     ranges = plan.ranges | {series_id: catalogue.listing_of(series_id).samples for series_id in plan.dropped}
     rows = np.array([(series_id, gone.start, gone.stop) for series_id, gone in ranges.items()], np.int64).reshape(-1, 3)
+    global_ranges = rows[:, :1] * snapshot.series_spacing + rows[:, 1:]
     return replace(
         change.write(),
-        segments=without_ranges(store, snapshot, rows[:, :1] * snapshot.series_spacing + rows[:, 1:]),
+        segments=without_ranges(store, snapshot, global_ranges),
+        global_runs=runs_without(snapshot, global_ranges),
         marks=write_anchors(store, snapshot, dropped_from=plan.lengths | dict.fromkeys(plan.dropped, 0)),
     )
 

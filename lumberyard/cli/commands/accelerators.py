@@ -1,4 +1,4 @@
-"""The commands that train and use the learned accelerators."""
+"""The commands that build the global index, and look up an iSAX word."""
 
 from typing import Any
 
@@ -11,12 +11,12 @@ from lumberyard.cli.parameters import reading_options, spark_option
 
 @click.command()
 @click.argument("location")
-@click.option("--drop", is_flag=True, help="Remove all accelerators instead.")
+@click.option("--drop", is_flag=True, help="Delete the global index instead.")
 @spark_option
 def accelerate(location: str, drop: bool, master: str | None) -> None:
-    """Train learned indexes, and keep those that help.
+    """Build the global index, or add what is new to it.
 
-    They never change an exact answer. Needs the 'learned' extra.
+    With it, 'query --approximate' and 'query --recall' read a few rows at any size. It never changes an exact answer.
 
     \b
       lumberyard accelerate ecg.index
@@ -26,7 +26,7 @@ def accelerate(location: str, drop: bool, master: str | None) -> None:
     if drop:
         lumberyard.open(location).drop_accelerators()
         return
-    with progress_bar("Training") as progress:
+    with progress_bar("Accelerating") as progress:
         if master is None:
             verdicts = lumberyard.open(location).accelerate(progress)
         else:
@@ -34,27 +34,14 @@ def accelerate(location: str, drop: bool, master: str | None) -> None:
 
             verdicts = spark.accelerate(location, spark=spark.session(master))
     if not verdicts:
-        say("No tree is large enough to gain by accelerators.")
+        say("The index is too small to gain by a global index.")
         return
-    rows = [("segment", "window", "accelerator", "for", "leaves read", "with it", "gain", "size", "")]
+    rows = [("window", "entries", "size", "highest recall", "read at recall 0.9")]
     for verdict in verdicts:
-        figures = (
-            f"{verdict.leaves_without:.2f}",
-            f"{verdict.leaves_with:.2f}",
-            f"{verdict.gain:.0%}",
-            byte_size(verdict.size),
-        )
-        rows.append(
-            (
-                str(verdict.segment),
-                str(verdict.window),
-                verdict.kind,
-                verdict.use,
-                *figures,
-                "on" if verdict.is_kept else "off",
-            )
-        )
-    click.echo(aligned(rows, ">><<>>>><"))
+        read = f"{1 - verdict.gain:.3%}" if verdict.is_kept else "not used"
+        figures = f"{verdict.entries:,}", byte_size(verdict.size), f"{verdict.highest_recall:.3f}"
+        rows.append((str(verdict.window), *figures, read))
+    click.echo(aligned(rows, ">>>>>"))
 
 
 @click.command()

@@ -7,8 +7,9 @@ leaves. Each later one is a few times as long as all before it, so a long search
 
 import math
 import time
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
+from functools import partial
 from typing import NamedTuple
 
 import numpy as np
@@ -83,17 +84,26 @@ Convene = Callable[[Sequence[Request], Ints], Exchange]
 
 
 def search_in_rounds(
-    convene: Convene, selector: Selector, requests: Sequence[Request], deadline: float
+    convene: Convene,
+    selector: Selector,
+    requests: Sequence[Request],
+    deadline: float,
+    head_starts: Mapping[int, Matches | Limit] | None = None,
 ) -> list[Matches]:
-    """Return the answer to each request, as `pipeline.search` would."""
+    """Return the answer to each request, as `pipeline.search` would. Some may have one, or a limit, already."""
+    answers = {number: one for number, one in (head_starts or {}).items() if isinstance(one, Matches)}
+    limits = {number: one for number, one in (head_starts or {}).items() if not isinstance(one, Matches)}
     search = _Search(convene, selector, deadline)
-    results: dict[int, ShareResult] = {}
-    for alike in batches_of(requests, selector.snapshot):
+    for all_alike in batches_of(requests, selector.snapshot):
+        alike = [number for number in all_alike if number not in answers]
         for first in range(0, len(alike), _BATCH):
             numbers = alike[first : first + _BATCH]
             batch = [requests[number] for number in numbers]
-            results.update(zip(numbers, search.one_pass(batch) or map(search.several_passes, batch), strict=True))
-    return [rank_shares(selector, request, results[number]) for number, request in enumerate(requests)]
+            results = search.one_pass(batch, first_limits=[*map(limits.get, numbers)]) or map(
+                search.several_passes, batch
+            )
+            answers.update(zip(numbers, map(partial(rank_shares, selector), batch, results), strict=True))
+    return [answers[number] for number in range(len(requests))]
 
 
 class _Search(NamedTuple):
@@ -102,11 +112,17 @@ class _Search(NamedTuple):
     deadline: float
 
     def one_pass(
-        self, requests: Sequence[Request], earlier_matches: Ints = NO_MATCHES, may_give_up: bool = True
+        self,
+        requests: Sequence[Request],
+        earlier_matches: Ints = NO_MATCHES,
+        may_give_up: bool = True,
+        first_limits: Sequence[Limit | None] = (),
     ) -> list[ShareResult]:
         """Return each request's joined result, or none at all if the planner would take several passes."""
         exchange = self.convene(requests, earlier_matches)
         top_ks = [new_collector(self.selector, request).top_k for request in requests]
+        for top_k, limit in zip(top_ks, first_limits, strict=False):
+            top_k.tighten(limit or top_k.limit)
         finished: list[list[ShareResult]] = []
         seconds = _FIRST_SECONDS if top_ks[0].k else math.inf
         while True:

@@ -26,6 +26,8 @@ def merge_steps(answers: Sequence[Matches], k: int | None) -> Matches:
     names = [name for label_set in labels for name in label_set.names]
     times = np.concatenate([label_set.times for label_set in labels])
     by_length = {len(answer.pattern): answer for answer in reversed(answers)}
+    stated = [answer.expected_recall for answer in answers if not answer.exact]
+    recalls = [*filter(None, stated)]
     return Matches(
         ids=ids[best],
         starts=starts[best],
@@ -41,5 +43,6 @@ def merge_steps(answers: Sequence[Matches], k: int | None) -> Matches:
         is_pattern_filtered=first.is_pattern_filtered,
         _labels=KnownLabels([names[row] for row in best], times[best]),
         _read=lambda *window: by_length[window[-1]]._read(*window),
+        expected_recall=min(recalls) if recalls and None not in stated else None,
         _lengths=np.concatenate([answer.lengths for answer in answers])[best],
     )

@@ -12,7 +12,7 @@ from lumberyard.search.request.preparation import Request
 from lumberyard.search.scope.alignment import read_window
 from lumberyard.search.scope.selection import Scope, Selector
 
-_ENGINES = ("tree", "summary", "fft", "envelope", "direct", "flat")
+_ENGINES = ("global", "tree", "summary", "fft", "envelope", "direct", "flat")
 
 
 def rank(query: PatternQuery, scope: Scope, selector: Selector) -> Matches:
@@ -41,6 +41,7 @@ def answer_of(
     distances, global_offsets, correlations = collector.top_k.matches()
     ids, starts = np.divmod(global_offsets, selector.snapshot.series_spacing)
     collector.stats.engine = "+".join([name for name in _ENGINES if name in collector.engines])
+    collector.stats.accelerators = "global" if "global" in collector.engines else ""
 
     is_full = len(distances) == collector.top_k.k
     farthest = distances[-1] if is_full else collector.top_k.limit[0]  # that a missed match could be at

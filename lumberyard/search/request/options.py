@@ -79,7 +79,12 @@ class Options(Declaration):
         Integers(), "--lag N", "For each channel, the samples by which its window starts later."
     )
     exact: bool = option(
-        Switch(), "--exact/--approximate", "Prove the answer, or read only the tree's nearest leaves.", default=True
+        Switch(), "--exact/--approximate", "Prove the answer, or read only the nearest leaves.", default=True
+    )
+    recall: float | None = option(
+        Number(0.01, 1),
+        "--recall R",
+        "Read only enough to find this share of the exact matches, on average. Needs 'accelerate' to save anything.",
     )
     epsilon: float | None = option(
         Number(0, 1e6), "--epsilon E", "Stop once each distance is proved within 1 + epsilon times the exact one."

@@ -1,8 +1,8 @@
 """The scope of a search: the windows that may match, after its filters and with its channels lined up."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Hashable, Iterable, Sequence
 from dataclasses import dataclass, field
-from typing import NamedTuple
+from typing import Any, NamedTuple, TypeVar
 
 import numpy as np
 
@@ -22,6 +22,8 @@ from lumberyard.store import Traffic
 from lumberyard.store.pages import LAST_PAGE, require_together
 from lumberyard.tags import Where
 from lumberyard.timing.moments import skipped_note
+
+Derived = TypeVar("Derived")
 
 _REMEMBERED = 16  # lengths, and sets of filters
 _MAX_REMEMBERED_RANGES = 100_000  # in any but the latest scope
@@ -84,6 +86,7 @@ class _Cache:
     snapshot: Snapshot
     scopes: dict[Filters, Scope] = field(default_factory=dict)
     samplings: dict[object, list[Sampling]] = field(default_factory=dict)
+    derived: dict[Hashable, Any] = field(default_factory=dict)
 
 
 class Selector:
@@ -133,6 +136,15 @@ class Selector:
             cache.samplings = {**dict(list(cache.samplings.items())[-_REMEMBERED:]), key: samplings}
         return samplings
 
+    def derived(self, key: Hashable, make: Callable[[Snapshot], Derived]) -> Derived:
+        """Return what `make` works out from the snapshot. It is remembered under the key, as scopes are."""
+        cache = self._current()
+        value = cache.derived.get(key) or make(cache.snapshot)
+        if next(reversed(cache.derived), None) != key:
+            others = [(other, recent) for other, recent in cache.derived.items() if other != key]
+            cache.derived = {**dict(others[-_REMEMBERED:]), key: value}
+        return value
+
     def _current(self) -> _Cache:
         cache = self._cache
         old = cache.snapshot
@@ -159,7 +171,7 @@ def _make_scope(snapshot: Snapshot, filters: Filters) -> Scope:
     is_limited = filters.is_limited
     if snapshot.store.is_remote:
         _fetch_overviews(snapshot, length, is_limited or filters.segments is not None, traffic)
-    selection = _select_series(snapshot, filters) if is_limited else _EVERYTHING
+    selection = select_series(snapshot, filters) if is_limited else _EVERYTHING
     owned = None  # a share's samples, unless `all_windows` picks them
     if filters.segments is not None and (is_limited or has_channels):
         owned = extent_of(snapshot, snapshot.segments.records.with_keys(filters.segments), traffic)
@@ -196,9 +208,13 @@ def _make_scope(snapshot: Snapshot, filters: Filters) -> Scope:
         notes = _make_scope(snapshot, filters._replace(segments=None)).notes
     else:
         notes += hole_notes(snapshot, found.tally, length, found.breaks, allowed)
-    max_exclusion = 0 if snapshot.settings.whole else snapshot.max_length
     alignment = alignment if filters.channel_count > 1 else None
-    return Scope(length, window_sets, max_exclusion, snapshot.store.is_remote, traffic, alignment, notes)
+    return empty_scope(snapshot, length, traffic)._replace(window_sets=window_sets, alignment=alignment, notes=notes)
+
+
+def empty_scope(snapshot: Snapshot, length: int, traffic: Traffic) -> Scope:
+    max_exclusion = 0 if snapshot.settings.whole else snapshot.max_length
+    return Scope(length, [[]], max_exclusion, snapshot.store.is_remote, traffic)
 
 
 def _among(starts: Ints, owned: Ints | None) -> Ints:
@@ -207,7 +223,7 @@ def _among(starts: Ints, owned: Ints | None) -> Ints:
 
 def starts_chosen_by(snapshot: Snapshot, filters: Filters) -> Ints:
     """Return the global offsets that the filters of series and times leave, without opening any segment."""
-    return _select_series(snapshot, filters._replace(every=None)).starts
+    return select_series(snapshot, filters._replace(every=None)).starts
 
 
 def _restricted(window_sets: list[WindowSet], starts: Ints) -> list[WindowSet]:
@@ -237,24 +253,24 @@ def _check_length(snapshot: Snapshot, chosen: list[Listing], length: int) -> Non
         )
 
 
-class _Selection(NamedTuple):
+class Selection(NamedTuple):
     listings: list[Listing]  # of the chosen series, if they were read
     starts: Ints  # the global offsets of the windows in the chosen series and times
     allowed: Ints  # those of them that `every` leaves
     notes: tuple[str, ...] = ()
 
 
-_EVERYTHING = _Selection([], intervals.EVERYTHING, intervals.EVERYTHING)
+_EVERYTHING = Selection([], intervals.EVERYTHING, intervals.EVERYTHING)
 
 
-def _select_series(snapshot: Snapshot, filters: Filters) -> _Selection:
+def select_series(snapshot: Snapshot, filters: Filters) -> Selection:
     """Return the windows that pass the filters of series and times, with a note if some series lack such times."""
     spacing = snapshot.series_spacing
     if filters.where and all(limit is None for limit in (filters.series, filters.since, filters.until, filters.every)):
         ids = snapshot.catalogue.ids_where(filters.where)
         if len(ids) > _FEW_SERIES:  # reading their listings would take longer than the search
             starts = intervals.union(ids[:, None] * spacing + np.array([0, spacing - filters.length + 1]))
-            return _Selection([], starts, starts)
+            return Selection([], starts, starts)
     chosen = snapshot.catalogue.chosen(filters.series, filters.where)
     ranges = list(zip(chosen, snapshot.ranges_between(chosen, filters.since, filters.until), strict=True))
     skipped = [listing.name for listing, samples in ranges if samples is None]
@@ -271,4 +287,4 @@ def _select_series(snapshot: Snapshot, filters: Filters) -> _Selection:
     allowed = (
         period_starts(snapshot, starts_by_series, filters.every, filters.period_origin) if filters.every else starts
     )
-    return _Selection(chosen, starts, allowed, (skipped_note(skipped),) if skipped else ())
+    return Selection(chosen, starts, allowed, (skipped_note(skipped),) if skipped else ())

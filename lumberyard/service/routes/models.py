@@ -166,6 +166,7 @@ class Answer(BaseModel):
     is_pattern_filtered: bool = False
     unseen_bound: float | None = None
     factor: float | None = None
+    expected_recall: float | None = None
     pattern: list[Any] | None = None
 
 

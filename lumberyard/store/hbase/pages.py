@@ -32,6 +32,8 @@ class _Request(NamedTuple):
 
 
 class FetchedPages(Pages):
+    _located: Ints  # once `locate` is called: the edges that are known, and -1 for the others
+
     def __init__(self, client: Client, blob: Blob, location: str, traffic: Traffic, disk: Disk | None) -> None:
         self._client = client
         self._location = location
@@ -44,7 +46,14 @@ class FetchedPages(Pages):
 
     @property
     def edges(self) -> Ints:
+        if self._table is None and "_located" in vars(self):
+            return self._located
         return (self._table or self._known_table(Traffic()))[0]
+
+    def locate(self, first: int, edges: Ints) -> None:
+        if "_located" not in vars(self):  # of threads that come here at once, one makes the array for all
+            vars(self).setdefault("_located", np.full(self.blob.pages + 1, -1))
+        self._located[first : first + len(edges)] = edges
 
     def addresses(self, numbers: Ints, traffic: Traffic | None = None) -> Sequence[int | bytes]:
         is_last = len(numbers) == 1 and numbers[0] == self.blob.pages - 1
@@ -56,6 +65,8 @@ class FetchedPages(Pages):
 
     def take_over(self, other: Self, numbers: Ints, times: Floats) -> None:
         self._table = other._table
+        if "_located" in vars(other):
+            self.locate(0, other._located)
         super().take_over(other, numbers, times)
         self._room.seal(numbers, self.edges)
 
@@ -72,7 +83,8 @@ class FetchedPages(Pages):
             addresses = pages.addresses(numbers, traffic) if len(numbers) else []
             requests += map(pages._request, numbers.tolist(), addresses)
             size += len(numbers) * pages.blob.size // pages.blob.pages
-        tables = [pages._request(-1, TABLE) for pages in dict(wants) if pages._table is None]
+        unlocated = dict.fromkeys(pages for pages, numbers in wants if not pages._has_edges(numbers))
+        tables = [pages._request(-1, TABLE) for pages in unlocated]
         if not (requests or tables):
             return
         calls = max(min(size // _FEWEST_BYTES, CALLS_AT_ONCE), size // _MOST_BYTES, len(requests) // _MOST_ROWS, 1)
@@ -95,6 +107,11 @@ class FetchedPages(Pages):
             np.diff(edges)[numbers[are_sound]].sum()
         )  # by which the cache is weighed
         return numbers[~are_sound]
+
+    def _has_edges(self, numbers: Ints) -> bool:
+        if self._table is None and "_located" in vars(self) and len(numbers):
+            return bool(min(self._located[numbers].min(), self._located[numbers + 1].min()) >= 0)
+        return self._table is not None
 
     def _request(self, number: int, address: int | bytes) -> _Request:
         return _Request(self, number, address, self.rows.key_of(address))

@@ -1,0 +1,1 @@
+"""Searching the global index. Its estimates suggest where to look, and prove nothing."""
