@@ -45,9 +45,7 @@ def _what_was_proved(matches: Matches) -> str:
     if matches.factor == 1:
         return "Approximate search, but proved: nothing that it passed over is nearer than these."
     if recall := matches.expected_recall:
-        return (
-            f"Approximate, with nothing proved: such searches find {recall * 100:g}% of the exact matches."
-        )
+        return f"Approximate, with nothing proved: such searches find {recall * 100:g}% of the exact matches."
     if matches.unseen_bound == 0:
         return "Approximate, with nothing proved: a window that it passed over may be nearer by any amount."
     proof = f"Approximate: a window that it passed over may be as near as {matches.unseen_bound:.5g}, but no nearer."
