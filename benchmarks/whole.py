@@ -62,8 +62,9 @@ def compare(dataset, checked, random):
     rows = whole_series(dataset, random)
     singles, batch = dataset.patterns(256, OPENINGS * SINGLES + 1, random), dataset.patterns(256, BATCH, random)
     with built(rows, whole=True) as (index, _):
-        ours, seconds = time_newly_opened(index.location, singles, SINGLES)
-        our_batches, batch_seconds = zip(*(time_batch(index.location, batch) for _ in range(OPENINGS)), strict=True)
+        location = index.snapshot.store.location
+        ours, seconds = time_newly_opened(location, singles, SINGLES)
+        our_batches, batch_seconds = zip(*(time_batch(location, batch) for _ in range(OPENINGS)), strict=True)
         _, preloaded = time_each(index.search, singles[-1:] + singles[:-1])
         _, preloaded_batch = timed(lambda: index.search_many(batch))
     units = np.concatenate([znormalize(part).astype(np.float32) for part in np.array_split(rows, 100)])

@@ -17,7 +17,7 @@ def time_ours(index, dataset, length, random):
     """The patterns, their answers, and the seconds when newly opened and when preloaded."""
     count = FIRST * (10 if length in TREES else 3)
     patterns = dataset.patterns(length, count + 1, random)
-    answers, seconds = time_newly_opened(index.location, patterns, FIRST)
+    answers, seconds = time_newly_opened(index.snapshot.store.location, patterns, FIRST)
     _, preloaded = time_each(index.search, patterns[-1:] + patterns[:-1])
     return patterns, answers, seconds, preloaded
 
