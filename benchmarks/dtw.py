@@ -5,11 +5,12 @@ Both sides get the same patterns. Ours is each one's median time over several op
 
 import _ucrdtw
 import numpy as np
-from harness import ECG_LEADS, MAIN, built, heading, load, ms, parse_options, row, time_each, time_newly_opened, times
+from harness import MAIN, built, heading, load, ms, parse_options, row, time_each, time_newly_opened, times
 
 import lumberyard
 
 LENGTH, BAND, OPENINGS = 256, 12, 5
+STRANGERS = ("ecg-strangers", "ecg-other-lead", "seismic-strangers")
 NOISE_FOR_PEER = 50_000  # samples. It would take minutes for each pattern on all of them.
 
 
@@ -45,7 +46,7 @@ def compare(label, values, patterns):
 
 
 def main():
-    options = parse_options(__doc__, (*MAIN, *ECG_LEADS, "seismic-strangers", "noise"), patterns=10)
+    options = parse_options(__doc__, (*MAIN, *STRANGERS, "noise"), patterns=10)
     heading("data", "samples", "UCR Suite ms", "our ms", "speed-up", "least", "the first, ms")
     for name in options.datasets:
         dataset = load_or_stranger(name, options)
