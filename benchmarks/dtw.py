@@ -3,9 +3,11 @@
 Both sides get the same patterns. Ours is each one's median time over several openings.
 """
 
+import tempfile
+
 import _ucrdtw
 import numpy as np
-from harness import MAIN, built, heading, load, ms, parse_options, row, time_each, time_newly_opened, times
+from harness import MAIN, heading, load, ms, parse_options, row, time_each, time_newly_opened, times
 
 import lumberyard
 
@@ -24,9 +26,10 @@ def load_or_stranger(name, options):
 
 def time_ours(values, patterns):
     """The distances of all patterns but the first, and a row of their seconds for each opening."""
-    with built(values, windows=[LENGTH]) as (index, _):
+    with tempfile.TemporaryDirectory() as folder:
+        lumberyard.build(folder, values, [LENGTH]).close()
         asked = patterns[1:] * OPENINGS + patterns[:1]
-        answers, seconds = time_newly_opened(index.location, asked, len(patterns) - 1, k=1, dtw=BAND)
+        answers, seconds = time_newly_opened(folder, asked, len(patterns) - 1, k=1, dtw=BAND)
     return [matches.distances[0] for matches in answers[: len(patterns) - 1]], seconds
 
 
