@@ -3,6 +3,7 @@
 import subprocess
 import sys
 import tempfile
+from functools import partial
 from pathlib import Path
 
 import numpy as np
@@ -13,6 +14,7 @@ from scipy import fft
 from lumberyard.domains import shapes
 
 K, DISGUISES, WAVES = 10, 3, 13
+FIRST, LATER = 10, 500  # searches of a newly opened index, and those that come before the later ones
 
 
 class BruteForce:
@@ -68,14 +70,18 @@ def bent(outlines, count, random):
 
 def compare(stored, queries, location):
     index, building = timed(lambda: shapes.build(location, dict(enumerate(stored))))
-    index.index.preload()
     peer, size = BruteForce(stored), index.index.info().stored_bytes
+    for outline in stored[:LATER]:
+        index.search(outline)
     for label, patterns in queries.items():
-        ours, seconds = time_each(lambda query: index.search(query, K, mirror=True), patterns)
+        with shapes.ShapeIndex(location) as opened:
+            first, first_seconds = time_each(partial(opened.search, k=K, mirror=True), patterns[: FIRST + 1])
+        ours, seconds = time_each(partial(index.search, k=K, mirror=True), patterns)
         theirs, peer_seconds = time_each(peer.search, patterns)
-        for answer in zip(patterns[1:], ours, theirs, strict=True):
+        for answer in (*zip(patterns[1:], ours, theirs, strict=True), *zip(patterns[1:], first, theirs, strict=False)):
             peer.check(*answer)
-        cells = ms(peer_seconds), ms(seconds), f"{np.median(peer_seconds) / np.median(seconds):.2g}x"
+        speed_up = f"{np.median(peer_seconds) / np.median(seconds):.2g}x"
+        cells = ms(peer_seconds), ms(first_seconds), ms(seconds), speed_up
         row(f"{len(stored):,}", f"{building:.1f}", f"{size / 1e6:.1f}", label, *cells)
 
 
@@ -117,7 +123,7 @@ with tempfile.TemporaryDirectory() as scratch:
         "other classes": bent(strangers, count, random),
         "near circles": [shapes.Outline.along(ellipse + x * ellipse.real) for x in random.uniform(0, 0.05, count)],
     }
-    heading("synthetic shapes", "build s", "MB", "queries", "FFT ms", "our ms", "speed-up")
+    heading("synthetic shapes", "build s", "MB", "queries", "FFT ms", "our first, ms", "later, ms", "speed-up")
     for size in options.datasets:
         compare(bent(known, int(size), random), queries, folder / size)
     tracing(names[140], folder)
