@@ -41,10 +41,13 @@ def copy(source: Location, target: Location, *, spark: Any = None, overwrite: bo
 
 
 def accelerate(location: Location, *, spark: Any = None) -> list[Verdict]:
-    """`Index.accelerate`, on a cluster."""
+    """`Index.accelerate`, on a cluster. Tasks encode the entries, and then write a share of the regions each.
+
+    The entries pass between them through the index's own store, which so needs room for them twice for a while.
+    """
     from lumberyard.accelerate import job
 
-    return job.accelerate(Snapshot.newest(store_at(location)))
+    return job.accelerate(Snapshot.newest(store_at(location)), partial(_starmap, tasks.ready(spark)))
 
 
 class _Made(NamedTuple):
