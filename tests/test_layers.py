@@ -56,6 +56,7 @@ LAYERS = {
         "engines",
         "planner",
         "global_planner",
+        "global_batches",
         "pipeline",
         "distribution",
         "searcher",

@@ -8,11 +8,12 @@ clear neighbours reads little, and one that is about as far from everything read
 import math
 from collections.abc import Sequence
 from functools import lru_cache
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from lumberyard._util.arrays import Array, Floats, Ints
+from lumberyard.compiled.jit import helper
 from lumberyard.store.global_record import Level
 
 DEFAULT_RECALL = 0.9
@@ -29,7 +30,8 @@ class Margins(NamedTuple):
     candidates: float
 
 
-def scores_of(costs: Array, ranks: Array, reference: float) -> Floats:
+@helper
+def scores_of(costs: Any, ranks: Any, reference: float) -> Any:
     """Return the scores of some costs, given their ranks from 1 and the cost that they are compared with."""
     ratios = (np.maximum(costs, 0) + _LEAST_COST) / (max(reference, 0) + _LEAST_COST)
     return np.log(ranks * ratios**_COST_WEIGHT)

@@ -7,6 +7,7 @@ from typing import Any, NoReturn, Self
 from numpy.typing import ArrayLike
 
 from lumberyard._util.arrays import Array
+from lumberyard._util.garbage import only_young_collections
 from lumberyard._util.progress import ProgressCallback
 from lumberyard._util.shown import Shown
 from lumberyard._util.text import counted
@@ -21,7 +22,7 @@ from lumberyard.questions.question import Question
 from lumberyard.readers import Data, ReadOptions, Survey
 from lumberyard.readers.files.paths import FilePath
 from lumberyard.search.request.options import Options
-from lumberyard.search.request.pattern import Pattern, as_pattern, checked_values
+from lumberyard.search.request.pattern import Pattern, as_pattern, as_patterns, checked_values
 from lumberyard.search.request.signature import takes_options
 from lumberyard.search.searcher import Searcher
 from lumberyard.snapshot.description import Difference, Info, Node, SeriesInfo
@@ -68,7 +69,8 @@ class Index(Questions, Shown):
     @takes_options
     def search_many(self, patterns: Iterable[PatternData], options: Options) -> list[Matches]:
         """Return what `search` would for each pattern, but sooner than one by one. Their lengths may differ."""
-        answers = self._search([as_pattern(pattern) for pattern in patterns], options)
+        with only_young_collections():
+            answers = self._search(as_patterns(patterns), options)
         return [self._notes.logged(answer) for answer in answers]
 
     @takes_options

@@ -10,6 +10,7 @@ from lumberyard.search.execution.channels import new_query
 from lumberyard.search.execution.query import Collector, Query
 from lumberyard.search.execution.ranking import rank
 from lumberyard.search.execution.verification import verify
+from lumberyard.search.global_batches import answers_together
 from lumberyard.search.global_planner import GlobalPlan, recall_of, uses_global_index
 from lumberyard.search.planner import plan
 from lumberyard.search.request.preparation import Request, batches_of
@@ -48,9 +49,12 @@ def search(selector: Selector, requests: Sequence[Request], deadline: float) -> 
 def search_globally(selector: Selector, batch: Sequence[Request], deadline: float) -> list[Matches | Query]:
     """Return each request's answer from the global index or, if that cannot give one, its query with a first limit."""
     scope = select_global(selector, batch[0].filters)
-    queries = [Query(request, Collector(request, scope.empty, deadline)) for request in batch]
-    scope.empty.traffic.move_to(queries[0].stats)
-    return parallel_map(partial(_outcome_of, selector, scope), queries)
+    answers = answers_together(selector, scope, batch)
+    alone = [request for request, answer in zip(batch, answers, strict=True) if answer is None]
+    queries = [Query(request, Collector(request, scope.empty, deadline)) for request in alone]
+    scope.empty.traffic.move_to(next(one for one in (*queries, *answers) if one is not None).stats)
+    outcomes = iter(parallel_map(partial(_outcome_of, selector, scope), queries))
+    return [next(outcomes) if answer is None else answer for answer in answers]
 
 
 def _outcome_of(selector: Selector, scope: GlobalScope, query: Query) -> Matches | Query:

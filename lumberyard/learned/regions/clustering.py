@@ -8,7 +8,8 @@ import numpy as np
 from lumberyard._util.arrays import Array, Singles
 from lumberyard._util.threads import parallel_map
 from lumberyard.compiled.jit import kernel
-from lumberyard.learned.regions.layers import BLOCK, group_edges
+from lumberyard.compiled.least import BLOCK
+from lumberyard.learned.regions.layers import group_edges
 from lumberyard.learned.regions.levels import BEAM, Bins, Router
 
 _BALANCING_RATE = 0.8

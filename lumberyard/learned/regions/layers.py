@@ -5,17 +5,14 @@ that is linear in the point, so the bins of a level are one layer of a network. 
 the second's, and a point looks only into its few cheapest groups.
 """
 
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
-from numba import types
 
 from lumberyard._util.arrays import Array, Ints, Singles, aligned_zeros
 from lumberyard.compiled.jit import helper, kernel
-from lumberyard.compiled.vectors import at_most, filled, instruction, load, lowest_bit, minimum, shuffle, store
-
-BLOCK = 64  # bins whose costs are summed at once
-_LANES = 16
+from lumberyard.compiled.least import BLOCK, take_least
+from lumberyard.compiled.vectors import filled, load, store
 
 
 class Layer(NamedTuple):
@@ -58,11 +55,11 @@ def cheapest_bins(points: Singles, top: Layer, bottom: Layer, beam: int, bins: A
     for row in range(len(points)):
         _fill_costs(points[row], top, 0, group_costs, 0)
         for rank in range(len(groups)):
-            groups[rank] = _take_least(group_costs)[0]
+            groups[rank] = take_least(group_costs)[0]
         for rank in range(len(groups)):
             _fill_costs(points[row], bottom, groups[rank], bin_costs, rank * width)
         for rank in range(bins.shape[1]):
-            slot, costs[row, rank] = _take_least(bin_costs)
+            slot, costs[row, rank] = take_least(bin_costs)
             bins[row, rank] = bottom.firsts[groups[slot // width]] + slot % width
 
 
@@ -94,27 +91,3 @@ def _fill_costs(point: Singles, layer: Layer, group: int, costs: Singles, start:
             even += load(layer.weights, offset, BLOCK) * point[column]
             odd += load(layer.weights, offset + BLOCK, BLOCK) * point[column + 1]
         store(costs, start + block * BLOCK, even + odd)
-
-
-@helper
-def _take_least(costs: Singles) -> tuple[int, float]:
-    """Return the place and the value of the first least cost, and strike it out."""
-    lanes = load(costs, 0, _LANES)
-    for offset in range(_LANES, len(costs), _LANES):
-        lanes = minimum(lanes, load(costs, offset, _LANES))
-    least = _least_lane(lanes)
-    place = 0
-    for offset in range(len(costs) - BLOCK, -1, -BLOCK):
-        found = at_most(load(costs, offset, BLOCK), least)
-        place = offset + lowest_bit(found) if found else place
-    costs[place] = np.inf
-    return place, least
-
-
-@instruction(lambda vector: vector.dtype)
-def _least_lane(context: Any, builder: Any, signature: Any, vector: Any) -> Any:
-    while vector.type.count > 1:
-        half = vector.type.count // 2
-        low, high = (shuffle(builder, vector, vector, range(start, start + half)) for start in (0, half))
-        vector = builder.select(builder.fcmp_ordered("<", low, high), low, high)
-    return builder.extract_element(vector, context.get_constant(types.int32, 0))

@@ -46,7 +46,7 @@ def metric_for(values: Floats, options: Options, min_correlation: float) -> Metr
     length = len(values)
     raw = np.zeros(length + LANES)
     raw[:length] = values
-    normalized, level, norm = _normalize(as_samples(raw.view(np.uint8), _FLOAT64), raw)
+    normalized, level, norm = normalize(as_samples(raw.view(np.uint8), _FLOAT64), raw)
     scale = math.sqrt(length)
     if not options.normalize:
         size = norm or abs(level) or 1.0
@@ -76,7 +76,7 @@ def _widened(ends: Range | None, fraction: float) -> tuple[float, float]:
 
 
 @kernel
-def _normalize(samples: Samples, raw: Floats) -> tuple[Floats, float, float]:
+def normalize(samples: Samples, raw: Floats) -> tuple[Floats, float, float]:
     """Return the z-normalised values, their mean and their centred norm. `samples` is a view of `raw`."""
     length = len(raw) - LANES
     values = np.zeros(len(raw))

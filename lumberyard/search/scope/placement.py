@@ -7,7 +7,7 @@ import numpy as np
 
 from lumberyard._util import intervals
 from lumberyard._util.arrays import Array, Ints
-from lumberyard.snapshot.samples import join_pieces, require_pieces
+from lumberyard.snapshot.samples import Pieces, join_pieces, require_pieces
 from lumberyard.snapshot.snapshot import Snapshot
 from lumberyard.store import Traffic
 from lumberyard.store.manifest import SegmentRecord
@@ -45,6 +45,12 @@ class Placement:
 
         The same trip fetches any `others`.
         """
+        pieces = self.pieces_of(global_ranges, traffic)
+        require_pieces(pieces, traffic, others)
+        return join_pieces(pieces, int(np.diff(global_ranges).sum()))
+
+    def pieces_of(self, global_ranges: Ints, traffic: Traffic) -> list[Pieces]:
+        """Return where the samples in these rows of (start, stop) global offsets lie, without making them ready."""
         spans = self.spans(traffic)
         parts, _ = intervals.overlaps(global_ranges, spans)
         firsts, _, numbers, positions = spans[spans[:, 0].searchsorted(parts[:, 0], "right") - 1].T
@@ -58,8 +64,7 @@ class Placement:
             segment = segments.of(segments.records[number])
             segment.column.pages.notice_changes()
             pieces.append((segment, positions[rows], targets[rows], lengths[rows]))
-        require_pieces(pieces, traffic, others)
-        return join_pieces(pieces, int(lengths.sum()))
+        return pieces
 
     def _next_wants(self) -> list[Want]:
         segments = self._snapshot.segments

@@ -27,7 +27,7 @@ from lumberyard.search.execution.top_k import TopK
 from lumberyard.search.scope.global_scope import RunScope
 from lumberyard.store.pages import Want
 
-_FEWEST_LEAVES = 4
+FEWEST_LEAVES = 4
 _ENTRIES_A_PLACE = 3  # neighbouring entries tend to be shortlisted together
 
 
@@ -81,7 +81,7 @@ class RunCursor:
         firsts = top.first_slots[self._regions]
         costs, slots = leaf_costs(top.centres, self._point_units, firsts, counts, self._part_points)
         is_hidden = np.isin(slots, self._hidden.leaves) if len(self._hidden.leaves) else None
-        rows, self._leaf_scores = cheapest(costs, _FEWEST_LEAVES, self.margins.leaves, is_hidden)
+        rows, self._leaf_scores = cheapest(costs, FEWEST_LEAVES, self.margins.leaves, is_hidden)
         self._region_ranks = counts.cumsum().searchsorted(rows, "right")
         self.slots = slots[rows]  # of the chosen leaves, nearest first
         volumes = top.region_volumes[self._regions[self._region_ranks]]

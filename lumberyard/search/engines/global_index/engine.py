@@ -14,7 +14,7 @@ from lumberyard.search.scope.global_scope import GlobalScope, RunScope
 from lumberyard.store.pages import Want, lacking_bytes
 
 _NAMED_PER_MATCH = 10  # the names of at most so many places are fetched along with their samples
-_CHANCE = 0.8  # the leaves that were read may hold this much of the expected share of allowed entries, by chance
+CHANCE = 0.8  # the leaves that were read may hold this much of the expected share of allowed entries, by chance
 
 
 class GlobalEngine:
@@ -42,7 +42,7 @@ class GlobalEngine:
             }
             suggested += zip(cursors.values(), suggest(query, self._scope, [*cursors.values()]), strict=True)
             # Filters may leave less near the pattern than elsewhere. Such a run is searched again, more widely.
-            shares = {number: one.share for number, one in cursors.items() if one.share < _CHANCE * shares[number]}
+            shares = {number: one.share for number, one in cursors.items() if one.share < CHANCE * shares[number]}
             self.finished |= cursors.keys() - shares.keys()
         if suggested:
             query.collector.engines.add("global")

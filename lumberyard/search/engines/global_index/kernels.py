@@ -112,30 +112,26 @@ def shortlist_entries(
     passed = sampled = 0
     for row in range(len(leaves)):
         rank, offset, size = leaves[row]
-        for column in range(columns):
-            header[0, column] = np.int8(data[offset + column]) * units[column]
-            header[1, column] = data[offset + columns + column]
-        _spread(header[0], grid[0].view(np.int32))
-        _spread(header[1], grid[1].view(np.int32))
+        read_grid(data, offset, units, header, grid)
         ahead = leaves[min(row + 1, len(leaves) - 1), 1] - offset
         offset += 2 * columns
         for first in range(0, size, GROUP):
             for line in range(0, group_size(columns), 64):
                 prefetch(data, offset + ahead + line)
-            _decode(data, offset, grid, decoded)
+            decode(data, offset, grid, decoded)
             cutoff = np.int32(min(shortlist.cutoff[0], _FAR - 1))
             nearest = _estimate(decoded, parts, cutoff, estimates)
             offset += group_size(columns)
             numbers = offset - 4 * GROUP
-            passed += _holds(allowed, _number(data, numbers))
+            passed += holds(allowed, entry_number(data, numbers))
             sampled += 1
 
             near = at_most(nearest, cutoff) & (1 << min(size - first, GROUP)) - 1
             while near:
                 member = lowest_bit(near)
                 near = near & (near - 1)
-                number = _number(data, numbers + 4 * member)
-                if _holds(allowed, number) and not excluded[0] <= number < excluded[1]:
+                number = entry_number(data, numbers + 4 * member)
+                if holds(allowed, number) and not excluded[0] <= number < excluded[1]:
                     phase = 0
                     while estimates[phase * GROUP + member] != lane(nearest, member):
                         phase += 1
@@ -144,7 +140,17 @@ def shortlist_entries(
 
 
 @helper
-def _decode(data: Bytes, offset: int, grid: Array, decoded: Array) -> None:
+def read_grid(data: Bytes, offset: int, units: Ints, header: Ints, grid: Array) -> None:
+    """Write the lowest value and the step of each column of the leaf at an offset, plainly and then as groups."""
+    for column in range(len(units)):
+        header[0, column] = np.int8(data[offset + column]) * units[column]
+        header[1, column] = data[offset + len(units) + column]
+    _spread(header[0], grid[0].view(np.int32))
+    _spread(header[1], grid[1].view(np.int32))
+
+
+@helper
+def decode(data: Bytes, offset: int, grid: Array, decoded: Array) -> None:
     """Write the coordinates of 16 entries, in units."""
     for tier in range(0, grid.shape[1] // GROUP_BYTES, 2):
         both = astype(load(data, offset + tier // 2 * GROUP_BYTES, GROUP_BYTES), np.int16)
@@ -170,13 +176,13 @@ def _estimate(decoded: Array, parts: Array, cutoff: int, estimates: Array) -> Ve
 
 
 @helper
-def _holds(ranges: Ints, number: int) -> bool:
+def holds(ranges: Ints, number: int) -> bool:
     row = first_range(ranges, number)
     return bool(ranges[row, 0] <= number < ranges[row, 1])
 
 
 @helper
-def _number(data: Bytes, offset: int) -> int:
+def entry_number(data: Bytes, offset: int) -> int:
     number = 0
     for byte in range(4):
         number |= np.int64(data[offset + byte]) << 8 * byte
