@@ -14,6 +14,7 @@ from numba.core import event
 
 from lumberyard._util.system.children import start_module
 from lumberyard._util.threads import CORES
+from lumberyard.compiled.pending import compiling_in_background
 from lumberyard.index import warmup
 from lumberyard.store.folder.locks import lock_alone, lock_file
 
@@ -44,6 +45,7 @@ class _FirstUse(CompilerWatch):
         folder = warmup.writable_folder()
         is_python = Path(sys.executable or "").name.lower().startswith("python")  # and no application that embeds it
         if folder and is_python and CORES > 1:
+            compiling_in_background.set()
             threading.Thread(target=_compile_the_rest, args=(folder,), name="compiling", daemon=True).start()
 
 
@@ -75,6 +77,7 @@ def _compile_the_rest(folder: Path) -> None:
                 atexit.register(process.wait)
                 atexit.register(process.kill)
                 process.wait()
+    compiling_in_background.clear()
 
 
 event.register("numba:compile", _FirstUse())

@@ -3,6 +3,7 @@
 import math
 
 from lumberyard._util.arrays import Ints
+from lumberyard.compiled.pending import is_pending
 from lumberyard.search.engines.tree.searching import Effort, Pattern, Team, Windows, search_leaves
 from lumberyard.search.execution.query import Query
 from lumberyard.search.scope.window_sets import WindowSet
@@ -13,6 +14,8 @@ _MAX_K = 200  # for more matches, Python's share of the time is small
 
 def suits_one_kernel(query: Query) -> bool:
     """Whether a kernel can do a query's rounds: nothing must be fetched, warped, joined or timed between them."""
+    if is_pending(search_leaves):  # on a first use, it would add half to the wait
+        return False
     is_plain = query.decides_ranking and not query.metric.band and query.expected_matches <= _MAX_K
     return is_plain and not query.collector.is_remote and query.collector.deadline == math.inf
 
