@@ -4,6 +4,7 @@ Turning or mirroring a shape changes only the phases of its series' spectrum. So
 magnitudes is a lower bound for all rotations at once, and few shapes are left to measure.
 """
 
+import heapq
 import math
 from collections.abc import Mapping, Sequence
 from typing import NamedTuple
@@ -11,12 +12,12 @@ from typing import NamedTuple
 import numpy as np
 
 from lumberyard._util.arrays import Floats, Ints, Singles
-from lumberyard.compiled.jit import kernel
-from lumberyard.compiled.vectors import filled, load, store
+from lumberyard.compiled.jit import helper, kernel
+from lumberyard.compiled.vectors import Vector, at_most, filled, load, store
 from lumberyard.domains.shapes.layout import COLUMNS, as_pattern
 from lumberyard.domains.shapes.outlines import STEPS, Outline
 
-_FIRST_MEASURED = 16  # shapes, besides two for each that is wanted
+_CHECKED_EVERY = 16  # steps. A side is abandoned once all its rotations are beyond the limit.
 _ROUNDING = 1e-9  # of a squared bound
 # Scales the half of a spectrum that `rfft` returns to the norm of its series.
 _WEIGHTS = np.sqrt(np.array([1, *[2] * (STEPS // 2 - 1), 1]) / STEPS)
@@ -48,16 +49,8 @@ class HeldShapes:
         backwards = query[:, :, ::-1]
         turns = np.concatenate([backwards, backwards], axis=2, dtype=np.float64)
 
-        squares = np.full(len(bounds), math.inf)
-        rotations = np.empty(len(bounds), np.int64)
-        k = min(k, len(bounds))
-        first_count = min(_FIRST_MEASURED + 2 * k, len(bounds))
-        first = bounds.argpartition(first_count - 1)[:first_count]
-        _measure(self._series, first, turns, squares, rotations)
-        limit = np.partition(squares[first], k - 1)[k - 1]
-        _measure(self._series, ((bounds <= limit) & (squares == math.inf)).nonzero()[0], turns, squares, rotations)
-
-        (rows,) = (squares <= limit).nonzero()
+        squares, rotations = _measure(self._series, bounds, bounds.argsort(), turns, min(k, len(bounds)))
+        (rows,) = (squares < math.inf).nonzero()
         rows = rows[squares[rows].argsort(kind="stable")[:k]]
         best = zip(rows.tolist(), squares[rows].tolist(), rotations[rows].tolist(), strict=True)
         return [Found(*self._shapes[row], math.sqrt(square), *divmod(turn, STEPS)) for row, square, turn in best]
@@ -74,22 +67,43 @@ def _magnitudes_of(series: Singles) -> Floats:
 
 
 @kernel
-def _measure(series: Singles, rows: Ints, turns: Floats, squares: Floats, rotations: Ints) -> None:
-    """Write each of these shapes' least squared distance, and the first rotation that has it, counting through sides.
+def _measure(series: Singles, bounds: Floats, order: Ints, turns: Floats, k: int) -> tuple[Floats, Ints]:
+    """Return each shape's least squared distance, and the first rotation that has it, counting through the sides.
 
-    `turns` has each side's columns backwards and twice, so that one vector holds a sample of all its rotations.
+    The distance may be infinite for a shape that is not among the nearest `k`.
     """
+    squares = np.full(len(series), math.inf)
+    rotations = np.empty(len(series), np.int64)
+    negated_best = [-math.inf] * k  # a heap, whose top is the limit
     by_step = np.empty(STEPS)
-    for row in rows:
+    for row in order:
+        limit = -negated_best[0]
+        if bounds[row] > limit:
+            break
         for side in range(len(turns)):
-            sums = filled(0.0, STEPS)
-            for column in range(COLUMNS):
-                last = (side * COLUMNS + column) * 2 * STEPS + STEPS - 1
+            sums = _squares_by_step(series[row], turns[side], limit)
+            if at_most(sums, limit):
+                store(by_step, 0, sums)
                 for step in range(STEPS):
-                    gaps = load(turns, last - step, STEPS) - series[row, column, step]
-                    sums += gaps * gaps
-            store(by_step, 0, sums)
-            for step in range(STEPS):
-                if by_step[step] < squares[row]:
-                    squares[row] = by_step[step]
-                    rotations[row] = side * STEPS + step
+                    if by_step[step] < squares[row]:
+                        squares[row] = by_step[step]
+                        rotations[row] = side * STEPS + step
+        heapq.heappushpop(negated_best, -squares[row])
+    return squares, rotations
+
+
+@helper
+def _squares_by_step(series: Singles, turns: Floats, limit: float) -> Vector:
+    """Return a shape's squared distance at each rotation. They are incomplete if all are beyond the limit.
+
+    `turns` has the query's columns backwards and twice, so that one vector holds a sample of all its rotations.
+    """
+    sums = filled(0.0, STEPS)
+    for first in range(0, STEPS, _CHECKED_EVERY):
+        for column in range(COLUMNS):
+            for step in range(first, first + _CHECKED_EVERY):
+                gaps = load(turns[column], STEPS - 1 - step, STEPS) - series[column, step]
+                sums += gaps * gaps
+        if not at_most(sums, limit):
+            break
+    return sums
