@@ -15,14 +15,15 @@ from pathlib import Path
 from urllib.parse import urlsplit
 
 import numpy as np
-from harness import HBASE, drop_table, heading, row, with_peak_memory
+from harness import HBASE, drop_table, heading, row, with_peak_memory, znormalize
 from scipy.signal import butter, sosfilt
 
 import lumberyard
 
 LENGTH = 256
 SERIES_SAMPLES = 1_000_000
-COLD = 20  # patterns that each get a client of their own
+COLD = 15  # patterns that each get a client of their own
+PATIENT = "?timeout=300&lease=600"  # a call that is repeated would be counted twice
 DATASETS = ("ecg", "stations", "noise", "walk-100M", "walk-100M-200", "walk-1000M", "whole-2M", "whole-20M")
 
 
@@ -103,32 +104,67 @@ def load(name, folder):
     return {kind: values[1_000_000:]}, {}, [values[:1_000_000]]
 
 
-def build(name, table):
-    """Build the index. Return what it took, and patterns."""
+def prepare(name, table):
+    """Build the index. Return what that took, some patterns, and their exact answers."""
     with tempfile.TemporaryDirectory() as folder:
         data, settings, held_out = load(name, folder)
-        began = time.perf_counter(), time.process_time()
-        lumberyard.build(f"{HBASE}/{table}", data, overwrite=True, **settings).close()
-        seconds = time.perf_counter() - began[0], time.process_time() - began[1]
-    random = np.random.default_rng(options.seed + 1)
-    sources = [held_out[number] for number in random.integers(len(held_out), size=options.patterns)]
-    return seconds, [one[random.integers(len(one) - LENGTH + 1) :][:LENGTH].astype(np.float64) for one in sources]
+
+        def build():
+            return timed(lambda: lumberyard.build(f"{HBASE}/{table}{PATIENT}", data, overwrite=True, **settings))[1]
+
+        random = np.random.default_rng(options.seed + 1)
+        sources = [held_out[number] for number in random.integers(len(held_out), size=options.patterns)]
+        patterns = [one[random.integers(len(one) - LENGTH + 1) :][:LENGTH].astype(np.float64) for one in sources]
+        nearest = nearest_rows if settings.get("whole") else nearest_windows
+        return step(f"{name}-built", build), patterns, nearest(data, patterns)
+
+
+def nearest_windows(data, patterns):
+    """The exact answers, by scans in memory of some series at a time."""
+    found = [[] for _ in patterns]
+    names = list(data)
+    for first in range(0, len(names), 50):
+        part = lumberyard.build(None, {name: data[name] for name in names[first : first + 50]}, windows=[])
+        for own, matches in zip(found, part.search_many(patterns), strict=True):
+            own += [(one.distance, one.id + first, one.start) for one in matches]
+    return [sorted(own)[:10] for own in found]
+
+
+def nearest_rows(rows, patterns):
+    """The exact answers, by NumPy. Float32 chooses 30 rows for each pattern, and float64 decides among them."""
+    shapes = znormalize(patterns)
+    best = np.empty((len(shapes), 0), np.int64)
+    products = np.empty((len(shapes), 0), np.float32)
+    for first in range(0, len(rows), 20_000):
+        part = rows[first : first + 20_000].astype(np.float32)
+        deviations = np.sqrt(np.einsum("ij,ij->i", part, part) - part.sum(axis=1) ** 2 / LENGTH)
+        products = np.hstack([products, shapes.astype(np.float32) @ part.T / deviations])
+        numbers = np.hstack([best, np.broadcast_to(first + np.arange(len(part)), (len(shapes), len(part)))])
+        kept = products.argpartition(-30, axis=1)[:, -30:]
+        best, products = (np.take_along_axis(table, kept, axis=1) for table in (numbers, products))
+    distances = [np.linalg.norm(znormalize(rows[own]) - shape, axis=1) for own, shape in zip(best, shapes, strict=True)]
+    return [sorted(zip(own, ids, [0] * 30, strict=True))[:10] for own, ids in zip(distances, best, strict=True)]
+
+
+def timed(work):
+    """The work's result, and its seconds on the clock and of this process's CPU."""
+    began = time.perf_counter(), time.process_time()
+    result = work()
+    return result, (time.perf_counter() - began[0], time.process_time() - began[1])
 
 
 def accelerate(table):
-    with lumberyard.open(f"{HBASE}/{table}?cache=500") as index:
-        began = time.perf_counter(), time.process_time()
-        verdicts, memory = with_peak_memory(index.accelerate)
-        seconds = time.perf_counter() - began[0], time.process_time() - began[1]
+    with lumberyard.open(f"{HBASE}/{table}{PATIENT}&cache=700") as index:
+        (verdicts, memory), seconds = timed(lambda: with_peak_memory(index.accelerate))
         return seconds, memory, sum(verdict.size for verdict in verdicts), index.info()
 
 
 def found_by(index, pattern, **search):
-    return [(one.series, one.start, one.distance) for one in index.search(pattern, scan_limit=np.inf, **search)]
+    return [(one.distance, one.id, one.start) for one in index.search(pattern, scan_limit=np.inf, **search)]
 
 
 def answers(table, patterns, **search):
-    with lumberyard.open(f"{HBASE}/{table}") as index:
+    with lumberyard.open(f"{HBASE}/{table}{PATIENT}") as index:
         return [found_by(index, pattern, **search) for pattern in patterns]
 
 
@@ -137,7 +173,7 @@ def costs(table, patterns, **search):
     measured = []
     for pattern, later in zip(patterns[::2], patterns[1::2], strict=True):
         marks = [(0, relay.bytes)]
-        with lumberyard.open(f"{relay.address}/{table}") as index:
+        with lumberyard.open(f"{relay.address}/{table}{PATIENT}") as index:
             for one in (pattern, later):
                 found_by(index, one, **search)
                 marks.append((index.snapshot.store.traffic.round_trips, relay.bytes))
@@ -146,9 +182,9 @@ def costs(table, patterns, **search):
 
 
 def report(name, label, found, exact, measured):
-    pairs = list(zip(found, exact, strict=True))
-    recall = np.mean([len({one[:2] for one in rough} & {one[:2] for one in true}) / 10 for rough, true in pairs])
-    rank = np.mean([1 + sum(one[2] < rough[0][2] for one in true) for rough, true in pairs])
+    pairs = list(zip(found, exact, strict=False))
+    recall = np.mean([len({one[1:] for one in rough} & {one[1:] for one in true}) / 10 for rough, true in pairs])
+    rank = np.mean([1 + sum(one[0] < rough[0][0] - 1e-6 for one in true) for rough, true in pairs])
     trips, cold, _, later = measured.T
     megabytes = [f"{column.mean() / 1e6:.2f} ({column.max() / 1e6:.2f})" for column in (cold, later)]
     row(name, label, f"{recall:.3f}", f"{rank:.2f}", f"{trips.mean():.1f} ({trips.max()})", *megabytes)
@@ -168,31 +204,23 @@ def step(name, work):
 def measure(name):
     """Print the rows of one dataset's searches, and return that of its build."""
     table = "global_" + name.replace("-", "_")
-    built, patterns = step(f"{name}-build", lambda: build(name, table))
+    built, patterns, exact = step(f"{name}-prepared", lambda: prepare(name, table))
 
-    def searched(label, cold, **search):
-        return step(
-            f"{name}-{label}",
-            lambda: (answers(table, patterns, **search), costs(table, patterns[: 2 * cold], **search)),
-        )
+    def searched(label, count, cold, **search):
+        def work():
+            return answers(table, patterns[:count], **search), costs(table, patterns[: 2 * cold], **search)
 
-    exact, exact_costs = searched("exact", COLD // 4)
-    report(name, "exact, by the trees", exact, exact, exact_costs)
-    found, measured = searched("trees", COLD // 4, exact=False)
-    report(name, "approximate, by the trees", found, exact, measured)
-    if options.trees_only:
-        return None
+        found, measured = step(f"{name}-{label}", work)
+        report(name, label, found or exact, exact, measured)
+
+    if name in options.trees:
+        searched("exact, by the trees", 0, options.cold_exact)
+        searched("approximate, by the trees", 20, options.cold_exact, exact=False)
     seconds, memory, size, info = step(f"{name}-accelerate", lambda: accelerate(table))
     for recall in (0.9, 0.99):
-        found, measured = searched(f"recall{recall}", COLD, recall=recall)
-        report(name, f"recall={recall}", found, exact, measured)
-    report(
-        name,
-        "exact, with a first limit",
-        exact,
-        exact,
-        step(f"{name}-limit", lambda: costs(table, patterns[: COLD // 2])),
-    )
+        searched(f"recall={recall}", len(patterns), COLD, recall=recall)
+    if name in options.trees and info.segments > 3:
+        searched("exact, with a first limit", 0, options.cold_exact)
     if not options.keep:
         drop_table(f"{HBASE}/{table}")
     bytes_each = f"{size / info.series:.1f} a series" if info.whole else f"{size / info.samples:.2f} a sample"
@@ -206,7 +234,8 @@ parser.add_argument("--datasets", nargs="+", default=DATASETS)
 parser.add_argument("--patterns", type=int, default=200)
 parser.add_argument("--seed", type=int, default=2027)
 parser.add_argument("--keep", type=Path, help="a folder for the results of each step. The tables are kept too.")
-parser.add_argument("--trees-only", action="store_true", help="stop before accelerating")
+parser.add_argument("--trees", nargs="*", default=DATASETS, help="the datasets whose own trees are searched too")
+parser.add_argument("--cold-exact", type=int, default=5, help="clients for each search by the trees")
 options = parser.parse_args()
 relay = Relay()
 heading(
@@ -214,5 +243,5 @@ heading(
 )
 builds = [measure(name) for name in options.datasets]
 heading("data", "segments", "bytes", "accelerate / build, s", "their CPU s", "peak memory, GB")
-for cells in filter(None, builds):
+for cells in builds:
     row(*cells)

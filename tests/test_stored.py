@@ -72,6 +72,13 @@ def test_an_index_is_raised_to_the_newest_format_by_its_first_change(stored, req
     assert index.check() == []
 
 
+def test_the_global_index_answers():
+    stored = Path(__file__).parent / "stored" / "format-2"
+    regular = np.load(stored / "data.npz")["regular"]
+    matches = lumberyard.open(stored / "global").search(regular[500:512], recall=0.95)
+    assert matches.stats.engine == "global" and matches[0][:3] == ("regular", 500, 0)
+
+
 @pytest.mark.parametrize("change", ["accelerate", "drop_accelerators"])
 def test_the_accelerators_of_each_tree_are_kept_until_they_are_replaced(tmp_path, change):
     folder = tmp_path / "series"

@@ -8,9 +8,11 @@ import numpy as np
 import pytest
 import signals
 from copying_store import CopyingStore
+from serving import serving
 
 import lumberyard
 from lumberyard import InputError, ScanLimitError
+from lumberyard.search.distribution import rounds
 
 WINDOW = 64
 SIZE = 40_000
@@ -127,8 +129,10 @@ def test_other_lengths_and_flat_patterns_are_exact(index, walks, random):
 
 
 def test_a_stored_window_is_found_even_across_two_segments_and_at_the_ends(index, walks):
-    for start in (0, 1, 3970, 3999):
-        assert index.search(walks[0][start : start + WINDOW], 1, exact=False)[0][:3] == ("s{n=0,odd=0}", start, 0)
+    starts = [0, 1, SIZE - WINDOW, *range(3940, 4000, 3), *range(7940, 8000, 3)]
+    answers = index.search_many([walks[0][start : start + WINDOW] for start in starts], 1, recall=0.99)
+    assert [matches[0][:3] for matches in answers] == [("s{n=0,odd=0}", start, 0) for start in starts]
+    assert {matches.stats.engine for matches in answers} == {"global"}
 
 
 def test_a_pattern_from_the_index_does_not_find_itself(index):
@@ -217,6 +221,32 @@ def test_without_a_global_index_a_recall_is_met_by_an_exact_search(random):
     for wrong in (0, 1.5, math.nan, "high"):
         with pytest.raises(InputError, match="recall"):
             index.search(values[:32], recall=wrong)
+
+
+@pytest.mark.slow
+def test_the_service_and_its_client(folder, index, truths):
+    pattern, _ = truths[0]
+    with serving(folder) as served, lumberyard.open(served.url) as client:
+        matches = client.search(pattern, recall=0.95)
+        assert served.call("/search", {"pattern": pattern.tolist(), "recall": 2})[0] in (400, 422)
+    assert list(matches) == list(index.search(pattern, recall=0.95))
+    assert matches.expected_recall == 0.95 and not matches.exact
+
+
+@pytest.mark.ray
+@pytest.mark.slow
+def test_workers_answer_through_it_and_begin_exact_searches_with_its_limit(folder, index, walks, truths, monkeypatch):
+    patterns = [pattern for pattern, _ in truths[:20]]
+    limits = []
+    order = rounds.Order
+    monkeypatch.setattr(rounds, "Order", lambda *fields: limits.append(fields[0]) or order(*fields))
+    with lumberyard.open(folder, ray="local", workers=2) as spread:
+        rough = spread.search_many(patterns, exact=False)
+        assert [*map(list, rough)] == [*map(list, index.search_many(patterns, exact=False))] and not limits
+        assert rough[0].expected_recall == 0.9 and len(rough[0].samples(0)) == WINDOW
+        exact = spread.search(patterns[0])
+        naive.check(exact, dict(enumerate(walks)), patterns[0])
+        assert exact.distances[-1] <= limits[0][0][0] < 1.5 * exact.distances[-1]
 
 
 def test_the_command_line(run, folder, index, truths):

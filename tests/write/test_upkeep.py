@@ -141,7 +141,7 @@ def test_windows_change_during_a_compaction(pair):
     naive.check(index.search(values[99:119]), {0: values}, values[99:119])
 
 
-@pytest.mark.parametrize("job", ["compact", "windows"])
+@pytest.mark.parametrize("job", ["compact", "windows", "accelerate"])
 @pytest.mark.parametrize("rival", ["compact", "overwrite"])
 def test_work_on_segments_that_have_been_replaced_is_thrown_away(pair, tmp_path, job, rival):
     index, other, values = pair
@@ -153,6 +153,7 @@ def test_work_on_segments_that_have_been_replaced_is_thrown_away(pair, tmp_path,
     }
     jobs = {
         "compact": index.compact,
+        "accelerate": index.accelerate,
         "windows": partial(index.change_windows, [20], []),
     }
     jobs[job](once(rivals[rival]))
