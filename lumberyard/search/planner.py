@@ -6,11 +6,12 @@ each stage is chosen once the one before has run. Whatever the trees leave is sc
 
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import replace
-from itertools import chain
+from itertools import chain, product
 
 import numpy as np
 
 from lumberyard._util import intervals
+from lumberyard._util.threads import free_cores
 from lumberyard.search.engines.direct import DirectEngine
 from lumberyard.search.engines.flat import FlatPatternEngine, FlatWindowEngine
 from lumberyard.search.engines.protocol import Engine
@@ -23,7 +24,9 @@ from lumberyard.search.engines.scans.summary import PatternSummary, SummaryScan
 from lumberyard.search.engines.scans.summary_normalized import block_pattern
 from lumberyard.search.engines.scans.summary_raw import block_levels
 from lumberyard.search.engines.tree.engine import TreeEngine
+from lumberyard.search.engines.tree.one_kernel import suits_one_kernel
 from lumberyard.search.engines.tree.prefetch import fetch_directories
+from lumberyard.search.engines.tree.sharing import MOST_SHARING, SharedTreeEngine
 from lumberyard.search.engines.warped.scan import EnvelopeScan
 from lumberyard.search.execution.channels import MultichannelQuery, new_query
 from lumberyard.search.execution.query import PatternQuery, Query
@@ -37,6 +40,7 @@ _Unfinished = Mapping[WindowSet, list[Query]]  # the queries for which each wind
 
 _MIN_TREE_FRACTION = 1 / 16  # of a segment. If filters leave less, a scan is quicker than its tree.
 _MAX_DIRECT_WINDOWS = 1500  # fewer are measured in less time than a scan takes for one tile
+_FEWEST_SHARING = 8  # queries of whole series, from which a pass through a tree for all beats a search for each
 _QUERIES_PER_SCAN = 32
 # Outside these lengths, the FFT scan is quicker than the summaries.
 _RAW_SUMMARY_LENGTHS = range(47, 8193)
@@ -68,13 +72,17 @@ def plan_one_pass(queries: Sequence[PatternQuery], scope: Scope) -> Stages:
             continue
 
         trees = _trees_for(window_sets, searching[0])
+        shared = _shared_tree_engines(searching, trees)
+        yield shared
+        served = {query for engine in shared for query in engine.finished}
         tree_engines = {
             query: TreeEngine(query, trees, _is_approximate(query))
             for query in searching
-            if trees and _suits_trees(query)
+            if trees and _suits_trees(query) and query not in served
         }
         yield list(tree_engines.values())
         finished = {(query, window_set) for query, engine in tree_engines.items() for window_set in engine.finished}
+        finished.update(product(served, trees))
         unfinished = {
             window_set: [query for query in searching if (query, window_set) not in finished]
             for window_set in window_sets
@@ -109,6 +117,18 @@ def _trees_for(window_sets: Sequence[WindowSet], query: Query) -> dict[WindowSet
     if query.collector.is_remote:
         fetch_directories(query, list(trees.values()))
     return trees
+
+
+def _shared_tree_engines(queries: Sequence[Query], trees: Mapping[WindowSet, Tree]) -> list[SharedTreeEngine]:
+    """Return engines for those of a batch of whole series that can share their trees' leaves, if they are many."""
+    if len(queries) < _FEWEST_SHARING or not any(window_set.holds_whole_series for window_set in trees):
+        return []
+    like = queries[0]
+    if not (suits_one_kernel(like) and like.options.exact and like.top_k.k) or like.metric.is_raw or like.options.dtw:
+        return []
+    sharing = [query for query in queries if not query.is_flat and query.source is None]
+    size = min(max(-(-len(sharing) // free_cores()), _FEWEST_SHARING), MOST_SHARING)
+    return [SharedTreeEngine(sharing[first : first + size], trees) for first in range(0, len(sharing), size)]
 
 
 def _suits_trees(query: Query) -> bool:
