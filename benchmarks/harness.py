@@ -20,6 +20,7 @@ import numpy as np
 from scipy.signal import butter, sosfilt
 
 import lumberyard
+from lumberyard.index.warmup import ensure_compiled
 
 MAIN = ("walk", "ecg", "seismic", "band-passed")
 # Sets whose patterns come from two patients that are not in the index: the first letters of the lead that is stored,
@@ -112,7 +113,9 @@ def parse_options(description: str, datasets: tuple[str, ...], patterns: int) ->
     parser.add_argument("--patterns", type=int, default=patterns, help="timed for each row")
     parser.add_argument("--seed", type=int, default=2027)
     print(f"{platform.machine()}, {os.cpu_count()} cores, Python {platform.python_version()}, Numba {version('numba')}")
-    return parser.parse_args()
+    options = parser.parse_args()
+    ensure_compiled()  # so that nothing times a compilation, or runs beside one
+    return options
 
 
 @contextmanager
@@ -136,7 +139,7 @@ def time_newly_opened(
         index.search(patterns[-1], **options)
     results = []
     for first in range(0, len(patterns) - 1, each):
-        time.sleep(0.1)  # lets whatever ran before come to rest
+        time.sleep(0.02)  # lets the background work of the opening before end
         with lumberyard.open(location) as index:
             results += [timed(partial(index.search, pattern, **options)) for pattern in patterns[first : first + each]]
     return [answer for answer, _ in results], np.reshape([seconds for _, seconds in results], (-1, each))

@@ -84,3 +84,4 @@ def run_every_kernel() -> None:
     build_index(store, Survey([Series("", noise[1:])]), Settings((128,), whole=True), overwrite=True)
     with one_core():  # so that the first rows show it to be noise before the last are screened
         Searcher(Snapshot.newest(store)).search([Pattern(noise[0])], Options(k=1, normalize=False))
+        Searcher(Snapshot.newest(store)).search([*map(Pattern, noise[:8])], Options(k=1))

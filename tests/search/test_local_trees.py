@@ -32,18 +32,30 @@ def test_windows(build, random, threads, kind):
         naive.check(index.search(pattern, **options), dict(enumerate(data.values())), pattern, **options)
 
 
-@pytest.mark.parametrize("options", OPTIONS)
-def test_a_batch_of_whole_series(build, random, options):
-    rows = random.standard_normal((2020, 100)).cumsum(axis=1)
-    index = build(rows[20:], whole=True, store_type=FolderStore, **TINY)
-    answers = index.search_many(rows[:20], **options)
-    assert all(answer.stats.engine.startswith("tree") for answer in answers)
-    for pattern, answer in zip(rows[:3], answers, strict=False):
-        distances = np.array(
-            [naive.profile(row, pattern, None, options.get("normalize", True))[0][0] for row in rows[20:]]
-        )
-        within = np.sum(distances <= np.sqrt(200 * (1 - options.get("min_correlation", -np.inf))))
-        assert answer.ids.tolist() == distances.argsort()[: options.get("k", within if options else 10)].tolist()
+@pytest.mark.parametrize("kind", signals.KINDS)
+def test_a_batch_of_whole_series(build, random, kind):
+    rows = kind(random, 400 * 90).reshape(-1, 90)
+    index = build(rows, whole=True, store_type=FolderStore, segment_samples=int(random.choice([1500, 1 << 20])), **TINY)
+    patterns = [np.zeros(90), *(signals.pattern_for(random, rows.ravel(), 90) for _ in range(70))]
+    for options in ({}, {"k": 1}, {"k": 30, "min_correlation": 0.8}, {"k": 3, "amplitude": (1, None)}):
+        answers = index.search_many(patterns, **options)
+        for pattern, answer in zip(patterns, answers, strict=True):
+            assert list(answer) == list(index.search(pattern, **options))
+        naive.check(answers[-1], dict(enumerate(rows)), patterns[-1], **options)
+
+
+def test_a_batch_shares_its_leaves_and_notices_their_damage(build, random, tmp_path, monkeypatch):
+    rows = random.standard_normal((3000, 64)).cumsum(axis=1)
+    index = build(rows, whole=True, store_type=FolderStore, leaf_entries=40)
+    with monkeypatch.context() as patch:
+        patch.delattr(cursor.TreeCursor, "seed")
+        assert [answer.ids[0] for answer in index.search_many(rows[:64])] == list(range(64))
+    for path in (*(tmp_path / "index0").glob("samples*"), *(tmp_path / "index0").glob("tree*")):
+        sound = path.read_bytes()
+        path.write_bytes(sound[:600] + b"rubbish!" + sound[608:])
+        with pytest.raises(DamagedIndexError, match=path.name):
+            lumberyard.open(tmp_path / "index0").search_many(rows[::20])
+        path.write_bytes(sound)
 
 
 def test_the_usual_search_needs_no_visit_from_python(build, random, threads, monkeypatch):

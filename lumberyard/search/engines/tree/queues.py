@@ -89,7 +89,7 @@ def _prefetch(data: Codes, offset: int, size: int) -> None:
 def queue_blocks(
     data: Codes, leaf_offset: int, size: int, points: Array, phases: int, radii: Array, blocks: Ints, queued: int
 ) -> int:
-    """Queue each block of a leaf whose box is near the point of any phase that has a bit. Return the new length of the queue."""
+    """Queue each block of a leaf whose box is near any of the `phases`, given as bits. Return the queue's length."""
     low, high = load_boxes(data, leaf_offset)
     near_blocks = near_phases = 0
     while phases:
