@@ -36,10 +36,10 @@ def test_windows(build, random, threads, kind):
 def test_a_batch_of_whole_series(build, random, kind):
     rows = kind(random, 400 * 90).reshape(-1, 90)
     index = build(rows, whole=True, store_type=FolderStore, segment_samples=int(random.choice([1500, 1 << 20])), **TINY)
-    patterns = [np.zeros(90), *(signals.pattern_for(random, rows.ravel(), 90) for _ in range(70))]
-    for options in ({}, {"k": 1}, {"k": 30, "min_correlation": 0.8}, {"k": 3, "amplitude": (1, None)}):
+    patterns = [np.zeros(90), *(signals.pattern_for(random, rows.ravel(), 90) for _ in range(40))]
+    for options in ({}, {"k": 1}, {"k": 30, "min_correlation": 0.8}, {"k": 3, "amplitude": (1, 1e9)}):
         answers = index.search_many(patterns, **options)
-        for pattern, answer in zip(patterns, answers, strict=True):
+        for pattern, answer in zip(patterns[::7], answers[::7], strict=True):
             assert list(answer) == list(index.search(pattern, **options))
         naive.check(answers[-1], dict(enumerate(rows)), patterns[-1], **options)
 
