@@ -17,10 +17,10 @@ from lumberyard.encoding.codes import project
 from lumberyard.global_index.leaves import DIRECTORY_ROW, POINT, leaf_size, units_of
 from lumberyard.global_index.margins import FEW_MATCHES, Margins
 from lumberyard.search.engines.global_index import batch_kernels as kernels
+from lumberyard.search.engines.global_index.batch_leaves import EMPTY, SPARE_ROWS, Shortlists, shortlist_pairs
 from lumberyard.search.engines.global_index.cursor import FEWEST_LEAVES
 from lumberyard.search.engines.global_index.engine import CHANCE
 from lumberyard.search.engines.global_index.kernels import spread_parts
-from lumberyard.search.engines.tree.shortlist import Shortlist
 from lumberyard.search.execution.metric import Metric
 from lumberyard.search.scope.global_scope import GlobalScope, RunScope
 from lumberyard.snapshot.samples import require_pieces
@@ -29,7 +29,6 @@ from lumberyard.store.pages import require_together
 from lumberyard.tree.layout import GROUP
 
 _FLOAT64 = np.dtype(np.float64)
-_FIRST_LEAVES = 2  # of each query are read before any others, and give its shortlist a cutoff
 
 
 class Found(NamedTuple):
@@ -91,29 +90,26 @@ class Batch:
         )
 
         fewest = max(self._k, FEW_MATCHES)
-        shortlists = self._shortlists(part, projected, queries, slots, max(int(math.exp(margins.candidates)), fewest))
-        queries, columns = kernels.cheapest_in_rows(shortlists.bounds * np.float32(UNIT**2), fewest, margins.candidates)
-        return queries, part.run.numbering.offsets_of(shortlists.starts[queries, columns])
+        lists = self._shortlists(part, projected, queries, slots, max(int(math.exp(margins.candidates)), fewest))
+        costs = lists.estimates.astype(np.float32) * np.float32(UNIT**2)
+        costs[lists.estimates == EMPTY] = np.inf
+        queries, columns = kernels.cheapest_in_rows(costs, fewest, margins.candidates)
+        return queries, part.run.numbering.offsets_of(lists.numbers[queries, columns])
 
-    def _shortlists(self, part: RunScope, projected: Floats, queries: Ints, slots: Ints, quota: int) -> Shortlist:
+    def _shortlists(self, part: RunScope, projected: Floats, queries: Ints, slots: Ints, quota: int) -> Shortlists:
         """Return a row for each query, with the lowest estimates in its leaves and their entries' numbers."""
         top = part.run.top
         count = self._count
         units = units_of(top.basis, len(top.basis.steps))
         points = np.ascontiguousarray(spread_parts(projected, units)[0].view(np.int32)[:, ::GROUP])
-        shortlists = Shortlist(
-            np.full((count, quota), np.inf, np.float32),
-            np.empty((count, quota), np.int64),
-            np.zeros((count, 1), np.int64),
-            np.full((count, 1), np.inf),
-        )
+        norms = np.square(points.view(np.int16), dtype=np.int64).sum(axis=1)
+        lists = Shortlists.empty(count, quota)
         sizes = top.leaf_sizes[slots]
         for column, amounts in ((0, None), (1, sizes), (3, leaf_size(sizes, len(units)))):
             self._add_work(column, queries, amounts)
 
-        passed = np.zeros(count, np.int64)
-        room = aligned_zeros((sizes.max() // GROUP + 4, len(units) * GROUP), np.int16)
-        is_first = np.arange(len(queries)) - queries.searchsorted(np.arange(count))[queries] < _FIRST_LEAVES
+        room = aligned_zeros((sizes.max() // GROUP + 1 + SPARE_ROWS, len(units) * GROUP), np.int16)
+        is_first = np.diff(queries, prepend=-1) > 0  # each query's nearest leaf goes first, and gives it a cutoff
         for chosen in (is_first, ~is_first):
             own_slots, own_queries = np.divmod(np.sort(slots[chosen] * count + queries[chosen]), count)
             pairs = np.column_stack([own_queries, top.leaf_offsets[own_slots], top.leaf_sizes[own_slots]])
@@ -124,11 +120,9 @@ class Batch:
                 if start < stop:
                     volume.notice_changes()
                     volume.require(top.leaf_pages[own_slots[start:stop]], self._traffic)
-                    kernels.shortlist_pairs(
-                        volume.data, pairs[start:stop], units, points, part.entries, shortlists, passed, room
-                    )
-        self._is_usable &= passed >= CHANCE * part.share * np.bincount(queries, -(-sizes // GROUP), count)
-        return shortlists
+                    shortlist_pairs(volume.data, pairs[start:stop], units, points, norms, part.entries, lists, room)
+        self._is_usable &= lists.passed >= CHANCE * part.share * np.bincount(queries, -(-sizes // GROUP), count)
+        return lists
 
     def _measure(self, scope: GlobalScope, queries: Ints, offsets: Ints) -> tuple[Floats, Floats]:
         """Return the distance and the correlation of each pair, followed by an infinite one."""

@@ -4,23 +4,19 @@ import math
 
 import numpy as np
 
-from lumberyard._util.arrays import Array, Bytes, Codes, Floats, Ints, Singles
+from lumberyard._util.arrays import Array, Codes, Floats, Ints, Singles
 from lumberyard.compiled.jit import helper, kernel
 from lumberyard.compiled.least import BLOCK, take_least
 from lumberyard.compiled.samples import Samples, prefetch_samples
-from lumberyard.compiled.vectors import at_most, filled, lane, load, lowest_bit, paired_squares, prefetch, store
-from lumberyard.global_index.leaves import leaf_size
+from lumberyard.compiled.vectors import filled, store
 from lumberyard.global_index.margins import scores_of
-from lumberyard.search.engines.global_index.kernels import decode, entry_number, holds, leaf_costs, read_grid
-from lumberyard.search.engines.tree.shortlist import Shortlist, offer
+from lumberyard.search.engines.global_index.kernels import leaf_costs
 from lumberyard.search.execution.measuring import compare
 from lumberyard.search.execution.metric import Metric, normalize
-from lumberyard.tree.layout import GROUP, GROUP_BYTES
 
 Pairs = tuple[Ints, Ints]  # in order of query, and then cheapest first
 
 _PREFETCHED = 3
-_FAR = 1 << 30
 
 
 @kernel
@@ -83,93 +79,6 @@ def _take_cheapest(costs: Singles, spare: Singles, fewest: int, margin: float, r
             return rank
         rows[rank] = row
     return min(len(costs), len(rows))
-
-
-@kernel
-def shortlist_pairs(
-    data: Bytes,
-    pairs: Ints,
-    units: Ints,
-    points: Array,
-    allowed: Ints,
-    shortlists: Shortlist,
-    passed: Ints,
-    room: Array,
-) -> None:
-    """Offer the allowed entries of some leaves to their queries' shortlists, by number, with their estimates.
-
-    A row of `pairs` has a query, its leaf's offset and its leaf's size. Pairs with one leaf follow each other, so it is
-    read and decoded only once. `points` has each query's coordinates, two to an int32, and `shortlists` a row for each
-    query. `passed` counts the groups whose first entry is allowed.
-    `room` has three rows more than a leaf has groups.
-    """
-    columns = len(units)
-    header = np.empty((2, columns), np.int64)
-    grid, part, decoded = room[:2], room[2], room[3:]
-    repeated = part.view(np.int32)
-    ahead = 0  # the first pair of the next leaf
-    allowed_groups = 0
-    for row in range(len(pairs)):
-        query, offset, size = pairs[row, 0], pairs[row, 1], pairs[row, 2]
-        if row == ahead:
-            while ahead < len(pairs) and pairs[ahead, 1] == offset:
-                ahead += 1
-            following = pairs[min(ahead, len(pairs) - 1), 1]
-            read_grid(data, offset, units, header, grid)
-            allowed_groups = _decode_leaf(data, offset, size, following, grid, allowed, decoded)
-        passed[query] += allowed_groups
-        for pair in range(columns // 2):
-            store(repeated, pair * GROUP, filled(points[query, pair], GROUP))
-        _offer_leaf(data, offset, size, decoded, part, allowed, shortlists, query)
-
-
-@helper
-def _decode_leaf(
-    data: Bytes, offset: int, size: int, following: int, grid: Array, allowed: Ints, decoded: Array
-) -> int:
-    """Write the coordinates of each group of a leaf, while the one at the `following` offset arrives in the cache.
-
-    Return how many of the groups begin with an allowed entry.
-    """
-    columns = grid.shape[1] // GROUP
-    count = 0
-    for group in range(-(-size // GROUP)):
-        start = leaf_size(group * GROUP, columns)
-        for line in range(start, leaf_size((group + 1) * GROUP, columns), 64):
-            prefetch(data, following + line)
-        decode(data, offset + start, grid, decoded[group : group + 1])
-        count += holds(allowed, _number_of(data, offset, columns, group, 0))
-    return count
-
-
-@helper
-def _offer_leaf(
-    data: Bytes, offset: int, size: int, decoded: Array, part: Array, allowed: Ints, shortlists: Shortlist, query: int
-) -> None:
-    bounds, starts, sizes, cutoffs = shortlists
-    shortlist = Shortlist(bounds[query], starts[query], sizes[query], cutoffs[query])
-    for group in range(-(-size // GROUP)):
-        cutoff = np.int32(min(shortlist.cutoff[0], _FAR))
-        sums = filled(np.int32(0), GROUP)
-        near = (1 << min(size - group * GROUP, GROUP)) - 1
-        for tier in range(0, len(part), GROUP_BYTES):
-            gaps = load(decoded, group * len(part) + tier, GROUP_BYTES) - load(part, tier, GROUP_BYTES)
-            sums = sums + paired_squares(gaps)
-            # The first tier seldom rules out a whole group, and a branch that is hard to predict costs as much as one.
-            if tier and not at_most(sums, cutoff):
-                break
-        near &= at_most(sums, cutoff)
-        while near:
-            member = lowest_bit(near)
-            near = near & (near - 1)
-            number = _number_of(data, offset, len(part) // GROUP, group, member)
-            if holds(allowed, number):
-                offer(shortlist, lane(sums, member), number)
-
-
-@helper
-def _number_of(data: Bytes, offset: int, columns: int, group: int, member: int) -> int:
-    return entry_number(data, offset + leaf_size((group + 1) * GROUP, columns) - 4 * (GROUP - member))
 
 
 @kernel
