@@ -61,14 +61,6 @@ class ISAX(Shipped):
         return np.square(points[:, None] - self._centroids).sum(axis=2)
 
 
-class KMeans(Shipped):
-    """The shipped way with no biases."""
-
-    @staticmethod
-    def patches():
-        return [patch.object(clustering, "_BALANCING_RATE", 0)]
-
-
 class RegressionLSH(Shipped):
     """Neural LSH with no hidden layer, at both levels. It starts from the balanced k-means, which spares METIS."""
 
@@ -152,7 +144,6 @@ class Neural(Shipped):
 
 WAYS = {
     "iSAX": ISAX,
-    "k-means": KMeans,
     "balanced k-means": Shipped,
     "Neural LSH, linear": RegressionLSH,
     "Neural LSH, METIS and a hidden layer": Neural,

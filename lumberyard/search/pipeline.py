@@ -20,8 +20,10 @@ from lumberyard.search.scope.selection import Selector
 
 def search(selector: Selector, requests: Sequence[Request], deadline: float) -> list[Matches]:
     """Return the answer to each request. Requests that differ only in their patterns' values run as one batch."""
-    answers: dict[int, Matches] = {}
-    for numbers in batches_of(requests, selector.snapshot):
+    answers = answers_together(selector, requests)
+    left = [number for number in range(len(requests)) if number not in answers]
+    for rows in batches_of([requests[number] for number in left], selector.snapshot):
+        numbers = [left[row] for row in rows]
         batch = [requests[number] for number in numbers]
         # The global index answers an approximate search, and gives any other its first limit.
         is_global = uses_global_index(batch[0], selector.snapshot)
@@ -49,12 +51,9 @@ def search(selector: Selector, requests: Sequence[Request], deadline: float) -> 
 def search_globally(selector: Selector, batch: Sequence[Request], deadline: float) -> list[Matches | Query]:
     """Return each request's answer from the global index or, if that cannot give one, its query with a first limit."""
     scope = select_global(selector, batch[0].filters)
-    answers = answers_together(selector, scope, batch)
-    alone = [request for request, answer in zip(batch, answers, strict=True) if answer is None]
-    queries = [Query(request, Collector(request, scope.empty, deadline)) for request in alone]
-    scope.empty.traffic.move_to(next(one for one in (*queries, *answers) if one is not None).stats)
-    outcomes = iter(parallel_map(partial(_outcome_of, selector, scope), queries))
-    return [next(outcomes) if answer is None else answer for answer in answers]
+    queries = [Query(request, Collector(request, scope.empty, deadline)) for request in batch]
+    scope.empty.traffic.move_to(queries[0].stats)
+    return parallel_map(partial(_outcome_of, selector, scope), queries)
 
 
 def _outcome_of(selector: Selector, scope: GlobalScope, query: Query) -> Matches | Query:

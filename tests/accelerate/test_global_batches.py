@@ -81,3 +81,11 @@ def test_a_bad_row_of_a_matrix_is_refused(stored, random):
     patterns[2, 5] = np.nan
     with pytest.raises(InputError, match="nan at sample 5"):
         lumberyard.open(stored[0]).search_many(patterns)
+
+
+def test_many_equal_series_fill_no_shortlist(random):
+    rows = np.concatenate([walks(random, 1500), walks(random, 1).repeat(1500, axis=0)])
+    index = lumberyard.build(None, rows, whole=True)
+    index.accelerate()
+    for matches in index.search_many(rows[[1500, 1500]] + 0.01 * walks(random, 2), recall=0.5):
+        assert matches.stats.engine == "global" and len(set(matches.ids)) == 10 and matches.ids.min() >= 1500

@@ -84,12 +84,12 @@ def _may_filter(options: Options, snapshot: Snapshot) -> bool:
     return bool(snapshot.settings.bandpass if options.filter_pattern is None else options.filter_pattern)
 
 
-def batches_of(requests: Sequence[Request], snapshot: Snapshot) -> Iterator[list[int]]:
+def batches_of(requests: Sequence[Request], snapshot: Snapshot, local_size: int = _LOCAL_BATCH) -> Iterator[list[int]]:
     """Yield the requests' numbers, in batches that have the same options and filters."""
     if len(requests) == 1:
         yield [0]
         return
-    size = _REMOTE_BATCH if snapshot.store.is_remote else _LOCAL_BATCH
+    size = _REMOTE_BATCH if snapshot.store.is_remote else local_size
     groups: dict[tuple[Filters, Options], list[int]] = defaultdict(list)
     for key, numbers in groupby(range(len(requests)), lambda one: (requests[one].filters, requests[one].options)):
         groups[key] += numbers  # hashing the key of each request would take longer than comparing it
