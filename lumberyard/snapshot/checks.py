@@ -21,7 +21,7 @@ UNVERIFIED = -1
 
 _GOOD_SHARE = 1 / 16
 _BYTES_A_TASK = 1 << 23
-_NO_TRAILER = tuple(np.frombuffer(b"", dtype) for dtype in (np.int64, np.uint64, np.uint8))
+_NO_TRAILER = np.frombuffer(b"", np.int64), np.frombuffer(b"", np.uint64), np.frombuffer(b"", np.uint8)
 
 
 class Checks(NamedTuple):
