@@ -13,12 +13,12 @@ def only_young_collections() -> Iterator[None]:
 
     Young garbage is still collected, so memory does not grow. If blocks overlap, the first to begin decides.
     """
-    *young, full = gc.get_threshold()
+    youngest, young, full = gc.get_threshold()
     if full == _NEVER:
         yield
         return
-    gc.set_threshold(*young, _NEVER)
+    gc.set_threshold(youngest, young, _NEVER)
     try:
         yield
     finally:
-        gc.set_threshold(*young, full)
+        gc.set_threshold(youngest, young, full)
