@@ -21,6 +21,7 @@ from harness import heading, row, timed, with_peak_memory, znormalize
 from scipy.special import ndtri
 
 import lumberyard
+from lumberyard.index.warmup import run_every_kernel
 from lumberyard.snapshot.segment import Segment
 
 LENGTH = 256
@@ -128,7 +129,7 @@ def search_cold(folder, pattern, keywords):
 
 
 WAYS = {  # the keywords, and the share of the patterns that is searched for
-    "scan": ({}, 0.03),
+    "scan": ({}, 0.02),
     "exact": ({}, 0.2),
     "recall=0.99": ({"recall": 0.99}, 1),
     "approximate": ({"exact": False}, 1),
@@ -139,7 +140,8 @@ def search(folder, ways):
     patterns, nearest, distances = np.load(folder / "truth.npz").values()
     with lumberyard.open(folder / "index") as index:
         info = index.info()
-        index.search(patterns[0, ::-1], exact=False)  # loads the kernels
+        index.search(patterns[0, ::-1], exact=False)  # this and the next load the kernels
+    run_every_kernel()
     heading("search", "patterns", "from disk, s", "again, s", "MB read", "of the index", "codes", "walks", "mean rank")
     for way in ways:
         keywords, share = WAYS[way]
