@@ -289,12 +289,17 @@ def test_upkeep_on_the_cluster_beside_a_writer(spark, small, run, target, tmp_pa
 
 
 @pytest.mark.spark
-def test_files_on_s3(tmp_path, random):
+def test_files_on_s3_and_hdfs(tmp_path, random):
     """Executors take the settings from their own environment, so these have a session of their own."""
     files = save_files(tmp_path / "files", random, 0)
-    with file_servers.s3(tmp_path) as upload:
-        assert submit("build_index.py", tmp_path / "index", upload(files), "--window", "32").wait(300) == 0
-    lumberyard.build(tmp_path / "local", files, [32])
+    others = tmp_path / "others"
+    others.mkdir()
+    for name in ("short.npy", "1.csv"):
+        (files / name).rename(others / name)
+    with file_servers.s3(tmp_path) as to_s3, file_servers.hdfs(tmp_path) as to_hdfs:
+        urls = to_s3(files), to_hdfs(others)
+        assert submit("build_index.py", tmp_path / "index", *urls, "--window", "32").wait(300) == 0
+    lumberyard.build(tmp_path / "local", [files, others], [32])
     assert described(tmp_path / "index") == described(tmp_path / "local")
 
 

@@ -1,7 +1,7 @@
-"""A cluster of five hosts, under load, whose links are cut and whose processes are killed.
+"""A cluster of six hosts, under load, whose links are cut and whose processes are killed.
 
 `front` has Ray's head and the service, and `left` and `right` have a worker each. `store` has HBase's master, Thrift
-and one region server, and `region` has another. The tests run in order, and the last leaves hosts off.
+and one region server, and `region` has another. `late` joins later. The tests run in order; the last leaves hosts off.
 """
 
 import os
@@ -92,10 +92,15 @@ def start_hbase(network, folder):
 class Cluster:
     """The service, and an index in a folder that has the same data and so knows the right answers."""
 
-    def __init__(self, network, twin):
+    def __init__(self, network, twin, environment):
         self.network = network
+        self._environment = environment
         self.twin = twin
         self.random = np.random.default_rng(16)
+
+    def join(self, name):
+        node = ["node", "--host", name, "--join", "front:6379", "--detach"]
+        self.network[name].run(*LUMBERYARD, *node, env=self._environment)
 
     def call(self, path, body=None):
         with self.network["front"].entered():
@@ -106,7 +111,7 @@ class Cluster:
 
     def host_of(self, worker):
         address = self.workers()[worker]["host"]
-        return next(name for name in ("left", "right") if self.network[name].address == address)
+        return next(name for name in ("left", "right", "late") if self.network[name].address == address)
 
     def is_whole(self):
         return self.call("/health")[1].get("status") == "ok"
@@ -167,7 +172,7 @@ def cluster(tmp_path_factory):
     folder = tmp_path_factory.mktemp("hosts")
     data = {name: signals.walk(np.random.default_rng(seed), 3 * SEGMENT) for seed, name in enumerate("ab")}
     twin = lumberyard.build(folder / "twin", data, [64], segment_samples=SEGMENT)
-    network = Network(["front", "left", "right", "store", "region"], folder)
+    network = Network(["front", "left", "right", "store", "region", "late"], folder)
     short_folder = Path(tempfile.mkdtemp())  # for Ray's sockets
     environment = os.environ | {"RAY_AUTH_TOKEN": TOKEN, "RAY_TMPDIR": str(short_folder)}
     try:
@@ -175,11 +180,11 @@ def cluster(tmp_path_factory):
         front = network["front"]
         front.run(*LUMBERYARD, "copy", "twin", LOCATION)
         front.run(*LUMBERYARD, "node", "--host", "front", "--no-workers", "--detach", env=environment)
-        for name in ("left", "right"):
-            network[name].run(*LUMBERYARD, "node", "--host", name, "--join", "front:6379", "--detach", env=environment)
+        cluster = Cluster(network, twin, environment)
+        cluster.join("left")
+        cluster.join("right")
         serve = ["serve", f"{LOCATION}?timeout=2", "--ray", "front:6379", "--writable"]
         front.start("service", *LUMBERYARD, *serve, env=environment)
-        cluster = Cluster(network, twin)
         wait_until(cluster.is_warm, 300)
         yield cluster
     finally:
@@ -226,11 +231,22 @@ def test_a_host_is_cut_off_from_hbase_while_data_arrives(cluster):
     assert cluster.search() is None
 
 
+def test_a_host_that_joins_gets_a_worker_and_its_share(cluster):
+    segments = sum(worker["segments"] for worker in cluster.workers())
+    with cluster.under_load() as refusals:
+        cluster.join("late")
+        wait_until(lambda: len(cluster.workers()) == 3 and cluster.is_warm())
+    assert not refusals
+    assert cluster.host_of(2) == "late"
+    shares = [worker["segments"] for worker in cluster.workers()]
+    assert (sum(shares), shares[2]) == (segments, segments // 3)
+
+
 def test_a_region_server_and_a_workers_host_die_together(cluster):
     """The other worker must then fetch from regions that are out of reach, until HBase has moved them."""
     with cluster.under_load() as refusals:
         cluster.network[cluster.host_of(0)].power_off()
         cluster.network["region"].power_off()
-        assert len(cluster.workers()) == 2
+        assert len(cluster.workers()) >= 2
         wait_until(lambda: cluster.search() is None)
     assert all(re.search(r"Check that HBase is up|No worker is up|needs over|busy", text) for text in refusals)
