@@ -34,6 +34,7 @@ from lumberyard.service.routes.appending import add_append_routes
 from lumberyard.service.routes.asking import add_question_routes
 from lumberyard.service.routes.browsing import add_browsing_routes
 from lumberyard.service.routes.models import Failure
+from lumberyard.service.routes.opentsdb import add_opentsdb_route
 from lumberyard.service.routes.page import add_page_routes
 from lumberyard.service.routes.patterns import add_pattern_route
 from lumberyard.service.routes.prometheus import add_prometheus_route
@@ -97,6 +98,7 @@ def create_app(location: Location, config: Config) -> ASGIApp:
     add_page_routes(app.router, index, scheduler, config)
     writer = Writer(index, config, metrics)
     add_append_routes(app.router, index, writer)
+    add_opentsdb_route(app.router, writer)
     add_prometheus_route(app.router, writer, config)
     add_standing_routes(app.router, index, scheduler, writer, config)
 

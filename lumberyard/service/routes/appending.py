@@ -1,12 +1,9 @@
-"""The routes that store samples."""
+"""The route that appends series."""
 
-from collections import Counter
 from datetime import tzinfo
-from typing import Any
 
 import numpy as np
-from fastapi import APIRouter, Request
-from pydantic import ValidationError
+from fastapi import APIRouter
 from starlette.responses import Response
 
 from lumberyard._util.arrays import Ints
@@ -17,10 +14,8 @@ from lumberyard.readers import ReadOptions
 from lumberyard.series import Series
 from lumberyard.service.execution.writer import Writer
 from lumberyard.service.routes.bodies import post
-from lumberyard.service.routes.models import AppendRequest, NewSamples, Point, Samples
+from lumberyard.service.routes.models import AppendRequest, NewSamples, Samples
 from lumberyard.service.routes.replies import json_reply
-from lumberyard.tags import metric_name
-from lumberyard.write.ingest import points as library
 
 
 def add_append_routes(router: APIRouter, index: StoredIndex, writer: Writer) -> None:
@@ -39,34 +34,6 @@ def add_append_routes(router: APIRouter, index: StoredIndex, writer: Writer) -> 
         samples, new_ids, skipped = await writer.append(series, options, is_resampled)
         difference = {"samples": samples, "new_ids": [new_ids.start, new_ids.stop], "skipped": skipped}
         return json_reply({**difference, "version": index.version})
-
-    @router.post("/api/put", status_code=204)
-    async def put(request: Request, body: list[Point | Any] | Point | dict[str, Any]) -> Response:
-        """Store points as OpenTSDB does, with ?summary and ?details. Good ones are stored even if others are not."""
-        writer.check_writable(503)  # Telegraf drops its points after any 4xx, and keeps them after a 5xx
-        items = body if isinstance(body, list) else [body]
-        points = list[Point]()
-        errors = list[dict[str, Any]]()
-        for item in items:
-            try:
-                points.append(Point.model_validate(item))
-            except ValidationError as error:
-                fault = error.errors()[0]
-                reason = ": ".join([*map(str, fault["loc"][:1]), fault["msg"]])
-                errors.append({"datapoint": ascii(item)[:200], "error": reason})
-        reasons = await writer.put(library.Points.of(map(_in_library_terms, points)))
-        errors += [
-            {"datapoint": points[position].model_dump(), "error": reason} for position, reason in reasons.items()
-        ]
-        counts = {"success": len(items) - len(errors), "failed": len(errors)}
-        if "details" in request.query_params:
-            return json_reply(counts | {"errors": errors}, 400 if errors else 200)
-        if "summary" in request.query_params:
-            return json_reply(counts, 400 if errors else 200)
-        if errors:
-            ((commonest, _),) = Counter(str(error["error"]) for error in errors).most_common(1)
-            raise InputError(f"{len(errors)} of {len(items)} points were refused; ?details lists them. {commonest}")
-        return Response(status_code=204)
 
 
 def _series(name: str, samples: NewSamples | Samples, zone: tzinfo) -> Series:
@@ -101,8 +68,3 @@ def _series(name: str, samples: NewSamples | Samples, zone: tzinfo) -> Series:
 
 def _as_nanoseconds(times: list[int | str], zone: tzinfo) -> Ints:
     return np.array([time if isinstance(time, int) else nanoseconds(time, zone) for time in times], np.int64)
-
-
-def _in_library_terms(point: Point) -> library.Point:
-    milliseconds = round(point.timestamp * 1000 if point.timestamp < 2**32 else point.timestamp)
-    return library.Point(metric_name(point.metric, point.tags), milliseconds * 10**6, point.value)

@@ -138,15 +138,6 @@ class AppendRequest(_Strict):
     resampled_to: str | None = Field(None, description="The step, if the values are already means of such steps")
 
 
-class Point(BaseModel):
-    """One sample of a metric, as OpenTSDB takes it."""
-
-    metric: Annotated[str, Field(min_length=1)]
-    timestamp: Annotated[float, Field(ge=0, lt=9e12, description="Seconds since 1970 or, above 2^32, milliseconds")]
-    value: float
-    tags: dict[Text, Text | Annotated[int, Field(gt=-(2**63), lt=2**63)] | float] = {}
-
-
 class Match(BaseModel):
     series: str
     start: int
