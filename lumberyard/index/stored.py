@@ -40,6 +40,7 @@ from lumberyard.snapshot.samples import read_stretch
 from lumberyard.snapshot.snapshot import Snapshot
 from lumberyard.store import Location, Store, store_at
 from lumberyard.store.manifest import Manifest
+from lumberyard.store.shelves import remembering_shelves
 from lumberyard.tags import Conditions, Where
 from lumberyard.write.append import append
 from lumberyard.write.build import with_first_data
@@ -250,7 +251,7 @@ class StoredIndex(Index):
 
     def _commit(self, change: Change) -> None:
         """Publish a change, and move to the state after it."""
-        with self._writing.held():
+        with self._writing.held(), remembering_shelves():
             earlier = self.snapshot.content
             self._follow(commit(self._store, change, self.snapshot)[1], earlier)
 

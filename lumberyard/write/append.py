@@ -11,6 +11,7 @@ from lumberyard.snapshot.segment import Segment
 from lumberyard.snapshot.snapshot import Snapshot
 from lumberyard.store import Store, Traffic
 from lumberyard.store.manifest import Manifest, SegmentRecord, Settings
+from lumberyard.store.pages import require_together
 from lumberyard.write.blobs.anchors import write_anchors
 from lumberyard.write.blobs.catalogue import CatalogueChange
 from lumberyard.write.blobs.global_starts import runs_without
@@ -62,9 +63,9 @@ def append(
     for pieces in _new_segments(plan):
         # Only the first new segment of a dtype may absorb old ones, or it would jump over the samples between.
         if all(earlier[0].dtype != pieces[0].dtype for earlier, _ in planned):
-            for record in _segments_to_absorb(kept.manifest.segments, pieces, settings):
-                absorbed.append(record)
-                pieces += writer.pieces_of(kept.uncached(kept.segments.of(record)))
+            records = list(_segments_to_absorb(kept.manifest.segments, pieces, settings))
+            absorbed += records
+            pieces += [piece for segment in _opened(kept, records) for piece in writer.pieces_of(segment)]
         # A small appended segment is quick to scan and is soon absorbed, so it gets no trees.
         is_tail = snapshot.manifest.next_id > 0 and size_of(pieces) < settings.tail_samples
         planned.append((pieces, () if is_tail else settings.windows))
@@ -133,6 +134,16 @@ def _without_replaced_samples(snapshot: Snapshot, series_writes: Sequence[Series
     records = without_ranges(snapshot.store, snapshot, gone)
     manifest = replace(snapshot.manifest, segments=records, global_runs=runs_without(snapshot, gone))
     return Snapshot(snapshot.store, manifest, snapshot)
+
+
+def _opened(snapshot: Snapshot, records: Sequence[SegmentRecord]) -> list[Segment]:
+    """Return some segments that are to be read whole. From a remote store, the small ones are fetched in one trip."""
+    segments = [snapshot.uncached(snapshot.segments.of(record)) for record in records]
+    if snapshot.store.is_remote:
+        small = [segment for segment in segments if segment.record.length < snapshot.settings.tail_samples]
+        wants = [want for one in small for want in (*one.overview(), (one.column.pages, slice(None)))]
+        require_together(wants, Traffic())
+    return segments
 
 
 def _segments_to_absorb(
