@@ -1,7 +1,8 @@
 """Search workers on 512M samples in 64 segments, beside one process on a folder and beside a client of HBase.
 
 Start HBase first: hbase_schema/standalone start. It needs Linux, 12 GB of memory, and 15 GB of disk for a dataset.
-With LUMBERYARD_KEEP=FOLDER, the indexes are built once and kept. LUMBERYARD_PARTS chooses among the parts.
+With LUMBERYARD_KEEP=FOLDER, the indexes are built once and kept. LUMBERYARD_PARTS chooses among the parts, and
+LUMBERYARD_KINDS among the searches.
 """
 
 import os
@@ -24,6 +25,7 @@ from lumberyard.store import store_at
 SERIES, LENGTH, SEGMENT = 16, 32_000_000, 8_000_000
 # The length of each kind's patterns, its options, and the share of --patterns that it gets.
 KINDS = {"tree": (256, {}, 1), "scan": (512, {}, 0.2), "FFT scan": (100, {}, 0.1), "DTW": (256, {"dtw": 12}, 0.1)}
+KINDS = {kind: KINDS[kind] for kind in os.environ.get("LUMBERYARD_KINDS", ",".join(KINDS)).split(",")}
 
 
 def build(folder, dataset, random):

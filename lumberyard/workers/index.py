@@ -11,6 +11,7 @@ from lumberyard._util.checks import real_number, whole_number
 from lumberyard._util.times import Moment
 from lumberyard.errors import DamagedIndexError, InputError
 from lumberyard.index import StoredIndex
+from lumberyard.index.warmup import ensure_compiled
 from lumberyard.matches import Matches
 from lumberyard.questions.answer import Answer
 from lumberyard.questions.question import Question
@@ -41,6 +42,7 @@ class WorkerIndex(StoredIndex):
         self._pool = Pool(ray, count, None if megabytes is None else int(megabytes * 1e6))
         self._cluster = RayCluster(self._pool)
         super().__init__(location)
+        ensure_compiled()  # or each worker on this machine would compile the same kernels, all at once
         self._pool.start()
         self._end_workers = weakref.finalize(self, self._pool.close)
 
