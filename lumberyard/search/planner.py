@@ -146,7 +146,8 @@ def _plan_scans(unfinished: _Unfinished) -> Stages:
     queries = list(dict.fromkeys(chain.from_iterable(unfinished.values())))
     if not queries:
         return
-    summaries = {query: summary for query in queries if (summary := _summary_of(query)) is not None}
+    has_summaries = any(waiting and window_set.segment for window_set, waiting in unfinished.items())  # seams have none
+    summaries = {query: one for query in queries if has_summaries and (one := _summary_of(query)) is not None}
     engines: Iterable[Engine] = chain.from_iterable(
         _scans_for(window_set, waiting, summaries) for window_set, waiting in unfinished.items()
     )
