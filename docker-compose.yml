@@ -1,5 +1,5 @@
 # HBase, small Spark and Ray clusters and the query service on one machine.
-# Checked with `docker compose config`, but never started.
+# Checked with `docker compose config`, and its commands have run outside Docker. Docker has never started it.
 #
 #   docker compose up --build --wait
 #   docker compose exec spark-master spark-submit jobs/build_index.py --help
