@@ -12,7 +12,7 @@ from serving import serving
 
 import lumberyard
 from lumberyard import InputError, ScanLimitError
-from lumberyard.search.distribution import rounds
+from lumberyard.workers.calls import Job
 
 WINDOW = 64
 SIZE = 40_000
@@ -238,8 +238,8 @@ def test_the_service_and_its_client(folder, index, truths):
 def test_workers_answer_through_it_and_begin_exact_searches_with_its_limit(folder, index, walks, truths, monkeypatch):
     patterns = [pattern for pattern, _ in truths[:20]]
     limits = []
-    order = rounds.Order
-    monkeypatch.setattr(rounds, "Order", lambda *fields: limits.append(fields[0]) or order(*fields))
+    one_round = Job.round
+    monkeypatch.setattr(Job, "round", lambda job, order: limits.append(order.limits) or one_round(job, order))
     with lumberyard.open(folder, ray="local", workers=2) as spread:
         rough = spread.search_many(patterns, exact=False)
         assert [*map(list, rough)] == [*map(list, index.search_many(patterns, exact=False))] and not limits
