@@ -16,6 +16,7 @@ import orjson
 import urllib3
 
 import lumberyard
+from lumberyard.index.warmup import ensure_compiled
 from lumberyard.write.ingest.points import Points
 
 START = np.datetime64("2026-01-01", "ns")
@@ -145,6 +146,7 @@ parser.add_argument("--data", help="is not used")
 options = parser.parse_args()
 clock = cpu_seconds if options.cpu else time.perf_counter
 columns = []
+ensure_compiled()
 with tempfile.TemporaryDirectory() as temporary:
     for shape in options.shapes:
         build(Path(temporary, shape), *SHAPES[shape])

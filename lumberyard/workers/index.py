@@ -4,8 +4,9 @@ import time
 import weakref
 from collections.abc import Callable
 from contextlib import ExitStack
+from dataclasses import replace
 from functools import partial
-from typing import TypeVar
+from typing import Any, TypeVar
 
 from lumberyard._util.checks import real_number, whole_number
 from lumberyard._util.times import Moment
@@ -67,14 +68,14 @@ class WorkerIndex(StoredIndex):
         return Searcher(snapshot, self._cluster)
 
     def _search(self, patterns: list[Pattern], options: Options) -> list[Matches]:
-        return self._on_one_state(partial(super()._search, patterns, options))
+        return self._on_one_state(_within_budget(partial(super()._search, patterns), options))
 
     def _search_like(self, name: str, start: Moment, stop: Moment, options: Options) -> Matches:
-        return self._on_one_state(partial(super()._search_like, name, start, stop, options))
+        return self._on_one_state(_within_budget(partial(super()._search_like, name, start, stop), options))
 
     def _answer(self, question: Question) -> Answer:
         with self._cluster.metered() as cost:
-            answer = self._on_one_state(partial(super()._answer, question))
+            answer = self._on_one_state(_within_budget(super()._answer, question))
         answer.stats.round_trips = cost.round_trips
         answer.stats.bytes_fetched = cost.bytes_fetched
         answer.stats.worker_seconds = cost.worker_seconds
@@ -98,3 +99,12 @@ class WorkerIndex(StoredIndex):
                     self.refresh()
                     if self.snapshot.content == asked_of:
                         raise
+
+
+def _within_budget(ask: Callable[[Any], Result], options: Any) -> Callable[[], Result]:
+    """Return a function that asks with these options, and each time with what is left of their time budget."""
+    budget = getattr(options, "time_budget", None)
+    if budget is None:
+        return partial(ask, options)
+    deadline = time.monotonic() + budget
+    return lambda: ask(replace(options, time_budget=max(deadline - time.monotonic(), 0.0)))

@@ -15,6 +15,7 @@ import signals
 
 import lumberyard
 from lumberyard.errors import InputError, LocationError, WorkerError
+from lumberyard.index import StoredIndex
 from lumberyard.search.scope.selection import Filters
 from lumberyard.workers import calls, member
 from lumberyard.workers.runtime import connection
@@ -321,6 +322,22 @@ def test_a_long_question_ends_though_a_folder_keeps_changing(tmp_path, random, m
         monkeypatch.setattr(index._pool, "follow", lambda snapshot: None)
         index.append({"a": [2.0]})
         assert index._on_one_state(ask) == [502]
+
+
+def test_a_search_that_is_asked_again_has_only_the_rest_of_its_time_budget(index, monkeypatch):
+    budgets = []
+
+    def search(self, patterns, options):
+        budgets.append(options.time_budget)
+        if len(budgets) == 1:
+            time.sleep(0.1)
+            index.append({"ticks": [1.0]})
+            raise lumberyard.DamagedIndexError("A worker found the state gone.")
+        return [None]
+
+    monkeypatch.setattr(StoredIndex, "_search", search)
+    index.search(np.arange(64.0), time_budget=60)
+    assert budgets[1] < budgets[0] - 0.1
 
 
 def test_refusals(tmp_path):
