@@ -1,5 +1,6 @@
 """What differs between Linux, macOS and Windows, as users meet it. CI also runs these under Wine."""
 
+import gc
 import gzip
 import io
 import json
@@ -95,6 +96,7 @@ def test_temporary_copies_are_read_and_removed(tmp_path, monkeypatch, small_batc
         (tmp_path / name).write_bytes(content)
         assert np.array_equal(lumberyard.build(None, tmp_path / name, []).read(name[0]), WALK[:40])
         (tmp_path / name).unlink()
+    gc.collect()  # on Windows, the file of a survey's samples has a name while it lasts
     assert list(scratch.iterdir()) == []
 
 

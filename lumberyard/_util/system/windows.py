@@ -11,6 +11,7 @@ import subprocess
 import sys
 import threading
 import time
+import zlib
 from collections.abc import Callable, Sequence
 from contextlib import suppress
 from ctypes import wintypes
@@ -28,7 +29,8 @@ _FAIL_IMMEDIATELY = 1
 _EXCLUSIVE = 2
 _LOCK_VIOLATION = 33
 _LOCKED_BYTE = 1 << 62  # a lock keeps others from the bytes that it covers, so it lies far past the file's end
-_PATIENCE = 3.0  # seconds
+_ATTEMPTS = 1000  # some seconds' worth. They are counted, since a deadline would pass while the machine sleeps.
+_YIELDS = 25  # how many attempts a reader lets a writer make before it
 
 _KERNEL = ctypes.WinDLL("kernel32", use_last_error=True)
 _KERNEL.LockFileEx.argtypes = [wintypes.HANDLE, *[wintypes.DWORD] * 4, ctypes.c_void_p]
@@ -37,6 +39,10 @@ _seeking = threading.Lock()
 
 
 def open_file(path: str | Path, flags: int) -> int:
+    for _ in range(_YIELDS):
+        if not os.path.lexists(_request_for(Path(path))):
+            break
+        time.sleep(0.002)
     access = _winapi.GENERIC_READ | (_winapi.GENERIC_WRITE if flags & os.O_RDWR else 0)
     creation = _OPEN_ALWAYS if flags & os.O_CREAT else _winapi.OPEN_EXISTING
     return _patiently(lambda: _open(path, access, creation))
@@ -51,7 +57,15 @@ def delete(path: Path) -> None:
 
 
 def replace(draft: Path, path: Path) -> None:
-    _patiently(lambda: draft.replace(path))
+    """An open file cannot be replaced. Busy readers might never leave a gap, so they are asked to hold back."""
+    with suppress(PermissionError):
+        draft.replace(path)
+        return
+    request = _patiently(lambda: os.open(_request_for(path), os.O_RDWR | os.O_CREAT | os.O_TEMPORARY))
+    try:
+        _patiently(lambda: draft.replace(path))
+    finally:
+        os.close(request)
 
 
 def sync(descriptor: int) -> None:
@@ -133,6 +147,11 @@ def _open(path: str | Path, access: int, creation: int, flags: int = 0) -> int:
     return msvcrt.open_osfhandle(handle, os.O_NOINHERIT)
 
 
+def _request_for(path: Path) -> Path:
+    """Return the file that exists while `replace` waits for this one. Like a deleted file, it goes with its process."""
+    return path.with_name(f".{zlib.crc32(path.name.encode()):016x}.deleted")
+
+
 def _lock(descriptor: int, flags: int) -> bool:
     if _KERNEL.LockFileEx(msvcrt.get_osfhandle(descriptor), flags, 0, 1, 0, _overlapped()):
         return True
@@ -148,8 +167,7 @@ def _overlapped() -> Any:
 
 def _patiently(action: Callable[[], Result]) -> Result:
     """Repeat an action while it is refused, as it is for the moment that a reader or virus scanner has the file."""
-    deadline = time.monotonic() + _PATIENCE
-    while time.monotonic() < deadline:
+    for _ in range(_ATTEMPTS):
         with suppress(PermissionError):
             return action()
         time.sleep(0.002)
