@@ -32,6 +32,7 @@ def parse() -> argparse.Namespace:
     parser.add_argument("--peer-samples", type=int, default=100_000)
     parser.add_argument("--patience", type=float, default=50, help="for Attimo, in our times; 0 leaves it out")
     parser.add_argument("--attimo-memory", help="such as 2GB")
+    parser.add_argument("--windows", nargs="*", type=int, help="the lengths to build trees for; by default the usual")
     own, sys.argv[1:] = parser.parse_known_args()
     return argparse.Namespace(**vars(own), **vars(parse_options(__doc__, (*MAIN, "noise"), 1)))
 
@@ -43,7 +44,7 @@ def samples(name: str) -> np.ndarray:
 def ours(values: np.ndarray, length: int) -> tuple[np.ndarray, float, float]:
     """The motifs' distances, the seconds to build an index and find them, and the build's part of those."""
     with tempfile.TemporaryDirectory() as folder:
-        index, building = timed(lambda: lumberyard.build(Path(folder, "index"), values))
+        index, building = timed(lambda: lumberyard.build(Path(folder, "index"), values, windows=options.windows))
         found, finding = timed(lambda: index.motifs(length, k=K))
     assert found.exact
     return found.distances, building + finding, building
