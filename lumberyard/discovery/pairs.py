@@ -113,11 +113,7 @@ class Pairs(NamedTuple):
 
     def in_channel(self, ranges: Ints, channel: int) -> Ints:
         """Return the rows of (start, stop) offsets in one channel that line up with these in the first."""
-        if self.alignment is None:
-            return ranges
-        series = (self.alignment.ids[:, :1] + np.arange(2)) * self.rules.series_spacing
-        pieces, groups = intervals.overlaps(series, ranges)
-        return pieces + self.alignment.shifts(groups, channel)[:, None]
+        return ranges if self.alignment is None else self.alignment.in_channel(ranges, channel)
 
 
 def select_pairs(selector: Selector, terms: Terms) -> Pairs:

@@ -9,10 +9,9 @@ import numpy as np
 from lumberyard._util import intervals
 from lumberyard._util.arrays import Ints
 from lumberyard.detection.request.detectors import Detector
-from lumberyard.search.scope.alignment import align
+from lumberyard.search.scope.clocks import clock_offsets
 from lumberyard.snapshot.catalogue import Listing
 from lumberyard.snapshot.snapshot import Snapshot
-from lumberyard.timing.clock import SAMPLE, TIME, Timeline
 
 
 class Site(NamedTuple):
@@ -67,7 +66,7 @@ def _connected(detectors: Sequence[Detector]) -> list[list[Detector]]:
 def _network(snapshot: Snapshot, detectors: Sequence[Detector], listings: dict[int, Listing]) -> Site:
     ((reference, _),) = Counter(detector.listings[0].first_id for detector in detectors).most_common(1)
     pairs = {(one.listings[0].first_id, listing.first_id) for one in detectors for listing in one.listings}
-    borders, offsets = _clock_offsets(snapshot, listings, reference, pairs)
+    borders, offsets = clock_offsets(snapshot, listings, reference, pairs)
     spacing = snapshot.series_spacing
     ends = np.concatenate([intervals.EVERYTHING[0, :1], borders + reference * spacing, intervals.EVERYTHING[0, 1:]])
 
@@ -78,44 +77,3 @@ def _network(snapshot: Snapshot, detectors: Sequence[Detector], listings: dict[i
 
     epochs = np.column_stack([ends[:-1], ends[1:]])
     return Site(listings[reference], detectors, epochs, list(map(shifts_of, detectors)), intervals.EVERYTHING)
-
-
-def _clock_offsets(
-    snapshot: Snapshot, listings: dict[int, Listing], reference: int, pairs: set[tuple[int, int]]
-) -> tuple[Ints, dict[tuple[int, int], Ints]]:
-    """Return the reference's samples at which epochs begin, and each (first channel, channel)'s offset in each epoch.
-
-    An offset leads from a sample of the reference to the first channel's nearest, and on to the channel's nearest to
-    that. Going straight there could round the other way, and leave the channel a sample off its template's lag.
-    """
-    timelines = {number: snapshot.timeline_of(listing) for number, listing in listings.items()}
-    even = {
-        number: line for number, line in timelines.items() if line and line.clock.is_regular and not line.clock.earlier
-    }
-    if len(even) < len(listings) or len({timeline.clock.rate for timeline in even.values()}) > 1:
-        return np.empty(0, np.int64), _fixed_offsets(snapshot, listings, reference, pairs)
-
-    half_step = int(even[reference].clock.step // 2)
-
-    def nearest(source: Timeline, samples: Ints, target: Timeline) -> Ints:
-        return samples if source is target else target.samples_at(source.times_of(samples) - half_step)
-
-    # Clocks of one rate can slip against each other only at their time anchors.
-    anchors = [even[number].anchors(SAMPLE, np.array([0, listing.length])) for number, listing in listings.items()]
-    anchor_times = np.concatenate([rows[1:, TIME] for rows in anchors])
-    borders = np.unique(even[reference].samples_at(anchor_times - half_step))
-    ends = np.concatenate([borders[:1] - 4, borders, borders[-1:] + 4]) if len(borders) else np.zeros(2, np.int64)
-    middles = (ends[:-1] + ends[1:]) // 2
-    firsts = {first: nearest(even[reference], middles, even[first]) for first in {first for first, _ in pairs}}
-    table = np.array([nearest(even[first], firsts[first], even[other]) - middles for first, other in pairs])
-    changes = np.diff(table).any(axis=0)
-    return borders[changes], dict(zip(pairs, table[:, np.append(True, changes)], strict=True))
-
-
-def _fixed_offsets(
-    snapshot: Snapshot, listings: dict[int, Listing], reference: int, pairs: set[tuple[int, int]]
-) -> dict[tuple[int, int], Ints]:
-    """Return the offsets of series without even clocks, which must have been sampled together, as in a search."""
-    ids = list(dict.fromkeys([reference, *listings]))
-    lags = align(snapshot, len(ids), [listings[number].name_of(number) for number in ids], None).lags
-    return {(first, other): lags[:, ids.index(other)] for first, other in pairs}

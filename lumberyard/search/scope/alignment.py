@@ -2,76 +2,99 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 
 from lumberyard._util import intervals
 from lumberyard._util.arrays import Array, Ints
 from lumberyard.errors import InputError
+from lumberyard.search.scope.clocks import clock_offsets
 from lumberyard.snapshot.catalogue import Catalogue, Listing
 from lumberyard.snapshot.samples import read_stretch
 from lumberyard.snapshot.snapshot import Snapshot
-from lumberyard.timing.clock import SAMPLE
+
+_FARTHEST = 1 << 61  # samples; beyond any series, and yet two of them fit int64
 
 
 @dataclass(frozen=True)
 class Alignment:
     """The *groups* of series that are searched together, each with one series for each channel.
 
-    A match of several channels is named by its *key*: the global offset of its window in the first channel.
+    A match of several channels is named by its *key*: the global offset of its window in the first channel. A group has
+    a row for each epoch of its clocks, and most have only one. A window that spans two epochs is no match.
     """
 
-    ids: Ints  # (groups, channels), in order of the first channel's id
+    ids: Ints  # (rows, channels), in order of the first channel's id, and then of time
     lags: Ints  # the same shape: a channel's start less the first channel's
+    epochs: Ints  # rows of (start, stop) samples of the first channel. No sample of any channel is in two.
     series_spacing: int
 
-    def group_of(self, series: Ints | int, channel: int = 0) -> Ints:
-        """Return the group that has each of these series as this channel."""
-        order = self.ids[:, channel].argsort() if channel else None
-        rows = np.searchsorted(self.ids[:, channel], series, sorter=order)
-        return rows if order is None else order[rows]
+    def rows_of(self, global_offsets: Ints, channel: int = 0) -> Ints:
+        """Return the row that has each of these samples in this channel."""
+        starts, rows = self._rows_in_order[channel]
+        return rows[starts[1:].searchsorted(global_offsets, side="right")]
 
-    def shifts(self, groups: Ints, channel: int) -> Ints:
-        """Return, for each group, what to add to a key to get the global offset of this channel's window."""
-        return (self.ids[groups, channel] - self.ids[groups, 0]) * self.series_spacing + self.lags[groups, channel]
+    def shifts(self, rows: Ints, channel: int) -> Ints:
+        """Return, for each row, what to add to a key to get the global offset of this channel's window."""
+        return (self.ids[rows, channel] - self.ids[rows, 0]) * self.series_spacing + self.lags[rows, channel]
 
     def keys_of(self, global_offsets: Ints, channel: int) -> Ints:
         """Return the keys of one channel's windows."""
-        return global_offsets - self.shifts(self.group_of(global_offsets // self.series_spacing, channel), channel)
+        return global_offsets - self.shifts(self.rows_of(global_offsets, channel), channel)
 
     def global_offsets_of(self, keys: Ints, channel: int) -> Ints:
         """Return the global offsets of one channel's windows at these keys."""
-        return keys + self.shifts(self.group_of(keys // self.series_spacing), channel)
+        return keys + self.shifts(self.rows_of(keys), channel)
 
     def keys_in(self, windows: Ints, channel: int) -> tuple[Ints, Ints]:
-        """Return the keys of one channel's windows, given a set of intervals of global offsets, and their groups."""
-        pieces, groups = intervals.overlaps((self.ids[:, channel, None] + np.arange(2)) * self.series_spacing, windows)
-        return pieces - self.shifts(groups, channel)[:, None], groups
+        """Return the keys of one channel's windows, given a set of intervals of global offsets, and their rows."""
+        pieces, rows = intervals.overlaps(self._extents(channel), windows)
+        return pieces - self.shifts(rows, channel)[:, None], rows
+
+    def in_channel(self, keys: Ints, channel: int) -> Ints:
+        """Return the rows of (start, stop) offsets in one channel that line up with a set of intervals in the first."""
+        pieces, rows = intervals.overlaps(self._extents(0), keys)
+        return pieces + self.shifts(rows, channel)[:, None]
 
     def starts_near(self, keys: Ints, max_length: int) -> Ints:
         """Return the global offsets of all channels' windows at these keys, or within the lags' spread of them."""
         firsts = self.ids[:, :1] * self.series_spacing
-        pieces, groups = intervals.overlaps(firsts + np.array([0, max_length]), keys)
-        spreads = np.ptp(self.lags, axis=1)[groups, None] * np.array([-1, 1])
+        pieces, rows = intervals.overlaps(firsts + self.epochs.clip(0, max_length), keys)
+        spreads = np.ptp(self.lags, axis=1)[rows, None] * np.array([-1, 1])
         starts = []
         for channel in range(self.ids.shape[1]):
-            samples = (pieces - firsts[groups] + spreads + self.lags[groups, channel, None]).clip(0, max_length)
-            starts.append(samples + self.ids[groups, channel, None] * self.series_spacing)
+            samples = (pieces - firsts[rows] + spreads + self.lags[rows, channel, None]).clip(0, max_length)
+            starts.append(samples + self.ids[rows, channel, None] * self.series_spacing)
         return intervals.union(np.concatenate(starts))
 
-    def shared_windows(self, allowed: Ints, existing: Ints) -> list[Ints]:
+    def shared_windows(self, allowed: Ints, existing: Ints, length: int) -> list[Ints]:
         """Return, for each channel, the global offsets of the windows that all channels have, at allowed keys."""
         existing = intervals.union(existing)
         channels = range(self.ids.shape[1])
+        possible = self._extents(0, length)
         keys = allowed
         for channel in channels:
-            channel_keys, groups = self.keys_in(existing, channel)
-            shared, rows = intervals.overlaps(channel_keys, keys)
+            channel_keys, rows = self.keys_in(existing, channel)
             # A long lag may shift a window out of its key's series altogether.
-            series_ends = (self.ids[groups[rows], :1] + np.arange(2)) * self.series_spacing
-            keys = intervals.union(shared.clip(series_ends[:, :1], series_ends[:, 1:]))
-        pieces, groups = intervals.overlaps((self.ids[:, :1] + np.arange(2)) * self.series_spacing, keys)
-        return [intervals.union(pieces + self.shifts(groups, channel)[:, None]) for channel in channels]
+            channel_keys = np.minimum(np.maximum(channel_keys, possible[rows, :1]), possible[rows, 1:])
+            keys = intervals.union(intervals.overlaps(channel_keys, keys)[0])
+        return [intervals.union(self.in_channel(keys, channel)) for channel in channels]
+
+    def _extents(self, channel: int, length: int = 1) -> Ints:
+        """Return, for each row, the global offsets at which this many samples of a channel fit into its epoch."""
+        samples = self.epochs + self.lags[:, channel, None] - np.array([0, length - 1])
+        return samples.clip(0, self.series_spacing) + self.ids[:, channel, None] * self.series_spacing
+
+    @cached_property
+    def _rows_in_order(self) -> list[tuple[Ints, Ints]]:
+        """For each channel, the sorted global offsets at which rows begin, and those rows."""
+        by_channel = []
+        for channel in range(self.ids.shape[1]):
+            starts, stops = self._extents(channel).T
+            rows = np.lexsort((stops, starts))  # an empty row gives way to another that begins there
+            by_channel.append((starts[rows], rows))
+        return by_channel
 
 
 def align(snapshot: Snapshot, columns: int, names: Sequence[str] | None, lags: Sequence[int] | None) -> Alignment:
@@ -82,13 +105,32 @@ def align(snapshot: Snapshot, columns: int, names: Sequence[str] | None, lags: S
         raise InputError(f"Give as many lags as there are channels: {columns}, not {len(lags)}.")
     if snapshot.settings.whole and len(set(lags)) > 1:
         raise InputError("Whole series are compared from their first sample, so they take no lags.")
-    offsets = [
-        [lag - lags[0] + _clock_offset(snapshot, group[0], listing) for listing, lag in zip(group, lags, strict=True)]
-        for group in groups
-    ]
-    ids = [[listing.first_id for listing in group] for group in groups]
-    clipped = [[min(max(offset, -snapshot.max_length), snapshot.max_length) for offset in row] for row in offsets]
-    return Alignment(np.array(ids), np.array(clipped), snapshot.series_spacing)
+    wanted = np.array([min(max(lag - lags[0], -_FARTHEST), _FARTHEST) for lag in lags])
+    ids = []
+    all_epochs = []
+    all_offsets = []
+    for group in groups:
+        epochs, offsets = _epochs_of(snapshot, group)
+        ids += [[listing.first_id for listing in group]] * len(epochs)
+        all_epochs.append(epochs)
+        all_offsets.append((offsets + wanted).clip(-snapshot.max_length, snapshot.max_length))
+    return Alignment(np.array(ids), np.concatenate(all_offsets), np.concatenate(all_epochs), snapshot.series_spacing)
+
+
+def _epochs_of(snapshot: Snapshot, group: Sequence[Listing]) -> tuple[Ints, Ints]:
+    """Return a group's epochs, and in each what to add to a sample's number to get each channel's nearest in time."""
+    pairs = [(group[0].first_id, listing.first_id) for listing in group]
+    listings = {listing.first_id: listing for listing in group}
+    borders, by_pair = clock_offsets(snapshot, listings, group[0].first_id, set(pairs))
+    is_later = borders > 0
+    offsets = np.column_stack([by_pair[pair] for pair in pairs])[len(borders) - is_later.sum() :]
+    epochs = np.column_stack([np.append(-_FARTHEST, borders[is_later]), np.append(borders[is_later], _FARTHEST)])
+
+    # Where a channel has fallen behind, the next epoch begins once it has new samples.
+    reached = np.maximum.accumulate(epochs[:-1, 1:] + offsets[:-1])
+    epochs[1:, 0] = (reached - offsets[1:]).max(axis=1)
+    is_kept = epochs[:, 0] < epochs[:, 1]
+    return epochs[is_kept], offsets[is_kept]
 
 
 def find_groups(catalogue: Catalogue, columns: int, names: Sequence[str] | None) -> list[list[Listing]]:
@@ -122,50 +164,10 @@ def find_groups(catalogue: Catalogue, columns: int, names: Sequence[str] | None)
     return groups
 
 
-def _clock_offset(snapshot: Snapshot, first: Listing, other: Listing) -> int:
-    """Return what to add to a sample's number in the first series to get the other's sample that is nearest in time.
-
-    It raises unless that one offset pairs all samples that the two have in common to within half a step.
-    """
-    first_timeline = snapshot.timeline_of(first)
-    other_timeline = snapshot.timeline_of(other)
-    if first_timeline is None or other_timeline is None or first is other:
-        return 0
-    pair = f"Channels {first.name!r} and {other.name!r}"
-    are_regular = first_timeline.clock.is_regular and other_timeline.clock.is_regular
-    if are_regular and first_timeline.clock.rate != other_timeline.clock.rate:
-        raise InputError(f"{pair} have different rates. Build them with one --resample.")
-
-    # Pair the samples at the time from which both series have some.
-    first_samples = snapshot.range_of(first.first_id)
-    other_samples = snapshot.range_of(other.first_id)
-    eras = first_timeline.clock.eras(first_samples)
-    half_step = min(int(clock.step // 2) if clock.is_regular else 0 for _, clock in eras)
-    first_begins = first_timeline.times_of(np.array([first_samples.start]))
-    other_begins = other_timeline.times_of(np.array([other_samples.start]))
-    sample = first_timeline.samples_at(np.maximum(first_begins, other_begins) - half_step)
-    other_sample = other_timeline.samples_at(first_timeline.times_of(sample) - half_step)
-    offset = int((other_sample - sample)[0])
-
-    # Between time anchors both clocks run evenly, so if they agree on both sides of each, they agree everywhere.
-    lowest = max(first_samples.start, other_samples.start - offset)
-    highest = min(first_samples.stop, other_samples.stop - offset) - 1
-    if lowest <= highest:
-        ends = np.array([lowest, highest])
-        first_anchors = first_timeline.anchors(SAMPLE, ends)[:, SAMPLE]
-        other_anchors = other_timeline.anchors(SAMPLE, ends + offset)[:, SAMPLE] - offset
-        samples = np.concatenate([ends, first_anchors, other_anchors, first_anchors - 1, other_anchors - 1])
-        samples = samples.clip(lowest, highest)
-        differences = first_timeline.times_of(samples) - other_timeline.times_of(samples + offset)
-        if (np.abs(differences) > half_step + 1).any():
-            raise InputError(f"{pair} were not sampled at the same times. Build them with one --resample.")
-    return offset
-
-
 def read_window(snapshot: Snapshot, alignment: Alignment | None, series_id: int, start: int, length: int) -> Array:
     """Return a window's samples, with a column for each channel if there are several."""
     if alignment is None:
         return read_stretch(snapshot, series_id, start, start + length)
-    group = alignment.group_of(series_id)
-    windows = zip(alignment.ids[group].tolist(), (start + alignment.lags[group]).tolist(), strict=True)
+    (row,) = alignment.rows_of(np.array([series_id * snapshot.series_spacing + start]))
+    windows = zip(alignment.ids[row].tolist(), (start + alignment.lags[row]).tolist(), strict=True)
     return np.column_stack([read_stretch(snapshot, channel, first, first + length) for channel, first in windows])

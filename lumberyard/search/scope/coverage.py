@@ -114,12 +114,14 @@ def channel_notes(
     for channel, channel_keys in enumerate(keys):
         hidden, _ = intervals.overlaps(in_any, intervals.complement(channel_keys))
         hidden, _ = intervals.overlaps(hidden[hidden[:, 1] - hidden[:, 0] >= length], allowed)
-        groups = alignment.group_of((hidden[:, 0] + snapshot.max_length) // snapshot.series_spacing)
-        for group in np.unique(groups).tolist():
+        # A lag may put a key before its series' first sample.
+        origins = (hidden[:, 0] + snapshot.max_length) // snapshot.series_spacing * snapshot.series_spacing
+        rows = alignment.rows_of(np.maximum(hidden[:, 0], origins))
+        ids = alignment.ids[rows, channel]
+        for series_id in dict.fromkeys(ids.tolist()):
             series_count += 1
             if len(notes) < _NAMED_SERIES:
-                series_id = int(alignment.ids[group, channel])
-                hidden_starts = hidden[groups == group] + alignment.shifts(np.array([group]), channel)
+                hidden_starts = (hidden + alignment.shifts(rows, channel)[:, None])[ids == series_id]
                 stretches = [(first, stop + length - 2) for first, stop in hidden_starts[:_NAMED_HOLES].tolist()]
                 notes.append(
                     f"Channel {snapshot.label_of(series_id, 0)[0]!r} lacks samples where others have them, so "

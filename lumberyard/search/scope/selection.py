@@ -196,7 +196,7 @@ def _make_scope(snapshot: Snapshot, filters: Filters) -> Scope:
     notes = selection.notes
     window_sets = [unrestricted]
     if alignment:
-        by_channel = alignment.shared_windows(_among(allowed, owned), window_starts(found.extent, length))
+        by_channel = alignment.shared_windows(_among(allowed, owned), window_starts(found.extent, length), length)
         window_sets = [_restricted(unrestricted, starts) for starts in by_channel]
         if filters.channel_count > 1:
             notes += channel_notes(snapshot, unrestricted, alignment, filters.lags, allowed)
