@@ -24,6 +24,7 @@ class Detections(Answer):
     names: Texts = column("series")  # of the first channel, as are the start, the time and the id
     starts: Ints = column("start")
     times: Times = column("time")
+    lengths: Ints = column("length")  # in the samples of that series, to whose step the template was fitted
     correlations: Floats = column("correlation")  # the weighted mean over the channels that have data
     thresholds: Floats = column("threshold")  # the correlation that it had to reach
     amplitudes: Floats = column("amplitude")  # the factor that makes the template fit best, by least squares
@@ -34,16 +35,17 @@ class Detections(Answer):
 def detections_of(snapshot: Snapshot, labels: Sequence[str], found: Sequence[tuple[Site, Contenders]]) -> Detections:
     """Return the detections of all sites, in order of series and start."""
     nothing = np.empty(0, np.int64), np.empty(0)
-    parts = [(*nothing[:1] * 3, *nothing[1:] * 3)]
+    parts = [(*nothing[:1] * 4, *nothing[1:] * 3)]
     by_name: list[dict[str, float | None] | None] = []
     for site, chosen in found:
         ids, starts = _first_windows(snapshot, site, chosen)
         templates = np.array([detector.template for detector in site.detectors])[chosen.detectors]
-        parts.append((ids, starts, templates, chosen.correlations, chosen.thresholds, chosen.amplitudes))
+        lengths = np.array([len(detector.patterns[0]) for detector in site.detectors])[chosen.detectors]
+        parts.append((ids, starts, lengths, templates, chosen.correlations, chosen.thresholds, chosen.amplitudes))
         by_name += _channels_by_name(site, chosen)
     columns = [np.concatenate(arrays) for arrays in zip(*parts, strict=True)]
     order = np.lexsort((columns[1], columns[0]))
-    ids, starts, templates, correlations, thresholds, amplitudes = (array[order] for array in columns)
+    ids, starts, lengths, templates, correlations, thresholds, amplitudes = (array[order] for array in columns)
     names, times = labels_of(snapshot, ids, starts)
     channels = [
         by_name[row] or {name: value}
@@ -55,6 +57,7 @@ def detections_of(snapshot: Snapshot, labels: Sequence[str], found: Sequence[tup
         names=names,
         starts=starts,
         times=times,
+        lengths=lengths,
         correlations=correlations,
         thresholds=thresholds,
         amplitudes=amplitudes,

@@ -43,7 +43,7 @@ def shapes_of(answer: Answer) -> Shapes:
                 "after": lambda row: read_around(answer, answer.series, row.start, row.start + span)[1],
             }
         case Detections():
-            return {"shape": lambda row: _read_detection(answer, row)}
+            return {"shape": lambda row: read_around(answer, row.series, row.start, row.start + row.length)[1]}
         case Related():
             return {"shape": lambda row: read_related(answer, row.series, row.lag)}
     return {}
@@ -54,8 +54,7 @@ def read_window(answer: Answer, name: str, start: int, length: int) -> Array:
     index, question = origin_of(answer)
     if not question.channels:
         return index.read(name, start, start + length)
-    # Only a search knows how the channels line up, and one with no time returns little but its pattern.
-    return index.search_like(name, start, start + length, 1, channels=question.channels, time_budget=0).pattern
+    return index.pattern(name, start, start + length, channels=question.channels).values
 
 
 def read_around(answer: Answer, name: str, start: int, stop: int) -> tuple[range, Array]:
@@ -79,9 +78,3 @@ def read_related(answer: Related, name: str, lag: int) -> Array:
     else:
         ends += lag
     return read_around(answer, name, *ends.tolist())[1]
-
-
-def _read_detection(answer: Detections, row: Any) -> Array:
-    _, question = origin_of(answer)
-    template = [template for template in question.templates if template.label == row.label][row.template]
-    return read_around(answer, row.series, row.start, row.start + len(template.channels[0].samples))[1]

@@ -1,7 +1,7 @@
 """What every open index offers, whether it is opened from its store or through a service."""
 
 from abc import abstractmethod
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from typing import Any, NoReturn, Self
 
 from numpy.typing import ArrayLike
@@ -112,10 +112,17 @@ class Index(Questions, Shown):
     def read(self, name: str, start: Moment | None = None, stop: Moment | None = None) -> Array:
         """Return a series' samples from `start` up to `stop`, in their own dtype. Those in a hole are NaN."""
 
-    def pattern(self, name: str, start: Moment, stop: Moment) -> Pattern:
-        """Return a stretch as a pattern or a template. Unlike bare samples, it is fitted to series of other steps."""
+    def pattern(self, name: str, start: Moment, stop: Moment, *, channels: Sequence[str] | None = None) -> Pattern:
+        """Return a stretch as a pattern or a template. Unlike bare samples, it is fitted to series of other steps.
+
+        With `channels`, the series is of the first channel, and each has a column, lined up as in a search.
+        """
         samples = self.stretch(name, start, stop)
-        values = checked_values(self.read(name, samples.start, samples.stop))
+        if channels:  # a search that is given no time returns little but its pattern
+            options = Options(1, series=(name,), channels=channels, time_budget=0)
+            values = self._search_like(name, samples.start, samples.stop, options).pattern
+        else:
+            values = checked_values(self.read(name, samples.start, samples.stop))
         timeline = self.series_info(name).timeline
         return Pattern(values, timeline.eras(samples)[0][1].clock.step if timeline else None)
 

@@ -662,7 +662,14 @@ def test_a_stored_stretch_keeps_its_step_as_a_template(make):
     template = index.pattern("fine", 200, "+81")
     np.testing.assert_array_equal(template.values, bump)
     found = index.detect({"bump": template}, min_correlation=0.99)
-    assert [(row.series, row.start) for row in found] == [("fine", 200), ("coarse", 100)]
+    assert [(row.series, row.start, row.length) for row in found] == [("fine", 200, 81), ("coarse", 100, 41)]
+
+
+def test_a_stored_stretch_of_several_channels_is_lined_up_by_time(make):
+    values = pd.Series(np.arange(100.0) ** 2, pd.date_range("2026-03-01", periods=100, freq="1min"))
+    index = make({"a_in": values, "a_out": -values[10:]})
+    pattern = index.pattern("a_in", 30, "+8", channels=["*_in", "*_out"])
+    np.testing.assert_array_equal(pattern.values, np.outer(values[30:38], [1, -1]))
 
 
 def test_a_closed_index_says_so(index):

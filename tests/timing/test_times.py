@@ -243,6 +243,39 @@ def test_irregular_channels_line_up_only_if_their_times_agree(build, random):
         index.search(values[:, :5].T, channels=["a", "c"])
 
 
+@pytest.mark.parametrize(("size", "channels"), [(1500, "ab"), (1500, "ba"), (150_000, "ab")])
+def test_channels_line_up_again_after_each_step_of_a_clock(build, random, size, channels):
+    """In the middle third b's clock is later, so its nearest samples are others. Long ones scan jointly."""
+    third = size // 3
+    values = {name: random.standard_normal(size) for name in "ab"}
+    times = {"a": START + np.arange(size) * 10**7}
+    times["b"] = times["a"] + np.repeat([3, 7, 2], third) * 10**6
+    index = build({name: timed(times[name], values[name]) for name in "ab"})
+    first, second = channels
+    nearest = (times[second][:-1] + np.diff(times[second]) // 2).searchsorted(times[first])
+
+    def window(start):
+        return np.column_stack([values[first][start : start + 20], values[second][nearest[start] :][:20]])
+
+    def distance(start, other):
+        return np.hypot(
+            *(naive.profile(*columns)[0][0] for columns in zip(window(start).T, window(other).T, strict=True))
+        )
+
+    for start in (100, third - 22, third + 2, 2 * third - 22, 2 * third + 2):
+        matches = index.search(window(start), k=3, channels=list(channels))
+        assert (matches.starts[0], matches.distances[0]) == (start, 0)
+        np.testing.assert_allclose(matches.distances, [distance(start, other) for other in matches.starts], atol=1e-6)
+        np.testing.assert_array_equal(index.pattern(first, start, "+20", channels=list(channels)).values, window(start))
+    assert index.search(window(third - 10), k=1, channels=list(channels)).distances[0] > 1
+    if size < 10_000:
+        profile = index.profile(20, channels=list(channels))
+        starts = np.flatnonzero(profile.neighbor_starts >= 0)
+        assert len(starts) >= size - 3 * 20
+        expected = [distance(start, profile.neighbor_starts[start]) for start in starts]
+        np.testing.assert_allclose(profile.distances[starts], expected)
+
+
 def test_a_bandpass_takes_its_rate_from_the_times(build, random):
     numbers, values = np.r_[0:300, 500:800], signals.walk(random, 800)
     rows = timed(START + numbers * 10**7, values[numbers])

@@ -28,11 +28,7 @@ def _labelled_file(text: str) -> tuple[str, str]:
 
 def _stored_pattern(index: "Index", stretch: Stretch, channels: tuple[str, ...] | None = None) -> Any:
     name, start, stop = stretch
-    if channels:
-        name = name or channels[0]
-        values = index.search_like(name, start, stop, k=1, channels=channels, time_budget=0).pattern
-        return index.pattern(name, start, stop)._replace(values=values)
-    return index.pattern(name or lone_series(index), start, stop)
+    return index.pattern(name or (channels[0] if channels else lone_series(index)), start, stop, channels=channels)
 
 
 @click.command()

@@ -141,7 +141,7 @@ const READERS = {
     const reply = await post("detect", { templates: Object.fromEntries(byLabel), ...keywords }, signal);
     const results = reply.rows.map(async (row, rank) => {
       const [{ samples: template }] = byLabel.get(row.label)[row.template];
-      const stretch = stretchOf(row.series, row.start, template.length);
+      const stretch = stretchOf(row.series, row.start, row.length);
       if (rank >= MOST_CARDS) return { row, ...stretch };
       const reference = resampled(template, Math.min(template.length, CARD_COLUMNS));
       return { row, ...stretch, panes: [{ line: await sketchOf(stretch, signal), reference }] };
