@@ -9,7 +9,7 @@ from matplotlib.figure import Figure
 DOCS = Path(__file__).parents[1] / "docs"
 # A label; and the section, row and column whose ratios it shows. A row is its cells, joined by " | ".
 LINES = [
-    ("windows with a tree: STUMPY", "Sliding windows", r"\d+, tree", r"(?!noise)"),
+    ("windows with a tree: STUMPY", "Sliding windows", r"\d+, tree", r""),
     ("windows of other lengths: STUMPY", "Sliding windows", r"\d+ \|", r""),
     ("raw distance: STUMPY", "Raw distance", r"raw", r"speed-up"),
     ("two channels: STUMPY", "Raw distance", r"two", r"speed-up"),
@@ -31,7 +31,7 @@ def cells_of(section: str) -> Iterator[tuple[str, str, str]]:
     """Each cell with its row and its column's heading."""
     text = re.search(rf"^## {section}.*?(?=^## |\Z)", (DOCS / "performance.md").read_text(), re.DOTALL | re.MULTILINE)
     for table in re.findall(r"(?:^\|.*\n)+", text[0], re.MULTILINE):
-        headings, _, *rows = (line.strip("| ").split(" | ") for line in table.splitlines())
+        headings, _, *rows = (re.split(r" *\| *", line.strip("| ")) for line in table.splitlines())
         for row in rows:
             yield from ((" | ".join(row), *pair) for pair in zip(headings, row, strict=False))
 
