@@ -24,6 +24,7 @@ from helpers import ROOT, need, spark_session
 import lumberyard
 from lumberyard import InputError
 from lumberyard import spark as cluster
+from lumberyard.accelerate import building
 from lumberyard.spark import jobs, tasks
 from lumberyard.store import store_at
 from lumberyard.store.manifest import load_manifest
@@ -265,6 +266,25 @@ def test_discovery_on_the_cluster_is_as_it_is_locally(spark, run, random):
     expected = run("discords", "index", 32, "--format", "csv").stdout
     job = submit("discover.py", "discords", "index", "32", "--format", "csv", stdout=subprocess.PIPE)
     assert expected in job.communicate(timeout=300)[0]
+
+
+def test_the_global_index_is_the_one_that_threads_build(spark, small, run, target, tmp_path, random, monkeypatch):
+    monkeypatch.setattr(building, "CHUNK_ENTRIES", 3000)
+    monkeypatch.setattr(building, "_VOLUME_ENTRIES", 4000)
+    data = {"a": signals.walk(random, 50_000), "b": signals.missing(random, 30_000)}
+    local, index = (lumberyard.build(place, data, [32], segment_samples=2500) for place in (tmp_path / "local", target))
+    assert index.snapshot.manifest.segment_list.root  # so tasks must read the shelves themselves
+    run("accelerate", target, "--spark", spark.sparkContext.master)
+    verdicts = local.accelerate()
+
+    assert index.refresh() and index.check() == []
+    (ours,), (theirs,) = (one.snapshot.manifest.global_runs for one in (index, local))
+    assert len(ours.volumes) == 3 and (ours.entries, ours.levels) == (theirs.entries, theirs.levels)
+    patterns = [signals.walk(random, 32) for _ in range(5)]
+    found, expected = (one.search_many(patterns, recall=0.9) for one in (index, local))
+    assert [(list(one), one.stats.accelerators) for one in found] == [(list(one), "global") for one in expected]
+    assert lumberyard.space(target).waiting == 0  # the entries that passed between the tasks are gone
+    assert cluster.accelerate(target) == verdicts and not index.refresh()
 
 
 def test_upkeep_on_the_cluster_beside_a_writer(spark, small, run, target, tmp_path, random):
