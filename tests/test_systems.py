@@ -83,7 +83,8 @@ def test_the_lease_of_a_killed_process_is_free(tmp_path):
         assert tenure.has_leftovers
 
 
-def test_temporary_copies_are_read_and_removed(tmp_path, monkeypatch, small_batches):
+def test_temporary_copies_are_read_and_removed(tmp_path, monkeypatch):
+    monkeypatch.setattr("lumberyard._util.lazy._HELD_BYTES", 0)
     array = io.BytesIO()
     np.save(array, WALK[:40])
     cells = [*map(str, WALK[:40].tolist())]
