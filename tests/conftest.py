@@ -136,9 +136,12 @@ def build(tmp_path, usual_store):
 def small_batches(monkeypatch):
     """Reading goes a few rows at a time, and keeps nothing in memory."""
     import lumberyard.readers.formats.delimited
-    import lumberyard.readers.formats.frames  # noqa: F401
+    import lumberyard.readers.formats.frames
+    import lumberyard.readers.tables.text
 
-    sizes = {"CHUNK": 13, "BATCH_CELLS": 20, "_HELD_BYTES": 0, "_BUCKET_ROWS": 50, "_BLOCK": 300}
+    sizes = {"CHUNK": 13, "BATCH_CELLS": 20, "_HELD_BYTES": 0, "_BUCKET_ROWS": 50}
+    for module in (lumberyard.readers.formats.delimited, lumberyard.readers.tables.text):
+        monkeypatch.setattr(module, "_BLOCK", 300)  # elsewhere that name is part of the format, or of a kernel
     for module in [module for name, module in sys.modules.items() if name.startswith("lumberyard.")]:
         for name in sizes.keys() & vars(module).keys():
             monkeypatch.setattr(module, name, sizes[name])

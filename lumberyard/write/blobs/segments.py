@@ -149,7 +149,7 @@ def converted(pieces: list[Piece], progress: Progress) -> Iterator[Array]:
     """Yield the pieces' samples in chunks, as they are stored: band-passed, or in their stored dtype."""
     for is_short, group in groupby(pieces, _is_short):
         if is_short:  # these are joined, since each chunk takes some work on its way to the pages
-            while some := list(islice(group, CHUNK // _SHORT_PIECE)):
+            while some := list(islice(group, max(CHUNK // _SHORT_PIECE, 1))):
                 chunk = np.concatenate([np.asarray(piece.values) for piece in some], dtype=some[0].dtype)
                 progress.advance(chunk.size)
                 yield chunk
