@@ -46,7 +46,7 @@ def flatline_notes(searcher: Searcher, pairs: Pairs, offsets: Ints) -> tuple[str
     length = pairs.rules.length
     offsets = offsets[:_NOTED_RESULTS]
     places = (divmod(offset, pairs.rules.series_spacing) for offset in offsets.tolist())
-    windows = (read_window(searcher.snapshot, pairs.alignment, *place, length) for place in places)
+    windows = (read_window(searcher.snapshot, pairs.alignment, series_id, start, length) for series_id, start in places)
     if not any(_holds_a_value(window, min(max(_SHORTEST, length // 8), length // 2)) for window in windows):
         return ()  # which spares most questions another pass over the samples
     count = intervals.contains(_windows_near_flatlines(searcher, pairs), offsets).sum()
