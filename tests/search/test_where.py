@@ -10,6 +10,10 @@ from helpers import TINY
 
 import lumberyard
 from lumberyard import InputError
+from lumberyard.search.request.options import Options
+from lumberyard.search.request.pattern import Pattern
+from lumberyard.search.scope import selection
+from lumberyard.search.searcher import Searcher
 from lumberyard.snapshot.catalogue import schema, tags
 from lumberyard.tags import Where, metric_name, tags_in_name
 from lumberyard.write.ingest.points import Point
@@ -185,6 +189,24 @@ def test_a_search_by_tags_reads_only_the_names_that_it_finds(tmp_path, monkeypat
     assert len(read) == 11
     matches = lumberyard.open(tmp_path).search(PATTERN, radius=np.inf, where="dc=d7")
     assert matches.ids.tolist() == list(range(7, 3000, 10))
+
+
+@pytest.mark.parametrize("where", [None, {"dc": "d1"}])
+def test_times_are_chosen_in_many_series_as_in_few(random, monkeypatch, where):
+    start = np.datetime64("2026-01-01", "s")
+    index = lumberyard.build(None, {f"m{{dc=d1,undated={n}}}": random.random(30) for n in range(2)}, [])
+    for kind, steps in enumerate([[1] * 30, [1] * 20, [2] * 30, random.integers(1, 4, 30), [1] * 20 + [60] * 20]):
+        times = start + kind + np.cumsum(steps)
+        index.append({f"m{{dc=d{n},kind={kind}}}": pd.Series(random.random(len(times)), times) for n in range(3)})
+    options = Options(radius=99, exclusion=0, since=start + 9, until=start + 25, where=where, resample_pattern=False)
+    answers = []
+    for few in (256, 0):
+        monkeypatch.setattr(selection, "_FEW_SERIES", few)
+        (matches,) = Searcher(index.snapshot).search([Pattern(np.arange(4.0))], options)
+        answers.append((list(matches), matches.notes))
+    assert answers[0] == answers[1]
+    assert len(answers[0][0]) > 30
+    assert any("Left out 2 series" in note for note in answers[0][1])
 
 
 def test_points_that_are_put_have_tags(metrics):

@@ -13,6 +13,7 @@ from lumberyard.errors import InputError
 from lumberyard.search.scope.alignment import Alignment, align, find_groups
 from lumberyard.search.scope.coverage import channel_notes, hole_notes
 from lumberyard.search.scope.finding import all_windows, extent_of, samples_of, windows_in
+from lumberyard.search.scope.many_series import starts_in_many
 from lumberyard.search.scope.periods import period_starts
 from lumberyard.search.scope.steps import Sampling, all_samplings, sampled_as, samplings_of
 from lumberyard.search.scope.window_sets import WindowSet, window_starts, without_empty
@@ -266,11 +267,11 @@ _EVERYTHING = Selection([], intervals.EVERYTHING, intervals.EVERYTHING)
 def select_series(snapshot: Snapshot, filters: Filters) -> Selection:
     """Return the windows that pass the filters of series and times, with a note if some series lack such times."""
     spacing = snapshot.series_spacing
-    if filters.where and all(limit is None for limit in (filters.series, filters.since, filters.until, filters.every)):
-        ids = snapshot.catalogue.ids_where(filters.where)
-        if len(ids) > _FEW_SERIES:  # reading their listings would take longer than the search
-            starts = intervals.union(ids[:, None] * spacing + np.array([0, spacing - filters.length + 1]))
-            return Selection([], starts, starts)
+    if filters.series is None and filters.every is None and not snapshot.catalogue.runs:
+        ids = snapshot.catalogue.ids_where(filters.where) if filters.where else None
+        if (snapshot.catalogue.count if ids is None else len(ids)) > _FEW_SERIES:
+            starts, notes = starts_in_many(snapshot, ids, filters.since, filters.until, filters.length)
+            return Selection([], starts, starts, notes)
     chosen = snapshot.catalogue.chosen(filters.series, filters.where)
     ranges = list(zip(chosen, snapshot.ranges_between(chosen, filters.since, filters.until), strict=True))
     skipped = [listing.name for listing, samples in ranges if samples is None]
