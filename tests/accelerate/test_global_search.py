@@ -12,6 +12,11 @@ from serving import serving
 
 import lumberyard
 from lumberyard import InputError, ScanLimitError
+from lumberyard.search.distribution.head_start import head_starts
+from lumberyard.search.request.options import Options
+from lumberyard.search.request.preparation import Request
+from lumberyard.search.scope.selection import Filters
+from lumberyard.search.searcher import Searcher
 from lumberyard.workers.calls import Job
 
 WINDOW = 64
@@ -247,6 +252,17 @@ def test_workers_answer_through_it_and_begin_exact_searches_with_its_limit(folde
         exact = spread.search(patterns[0])
         naive.check(exact, dict(enumerate(walks)), patterns[0])
         assert exact.distances[-1] <= limits[0][0][0] < 1.5 * exact.distances[-1]
+
+
+@pytest.mark.parametrize(
+    ("options", "count"), [({"recall": 0.9}, 1), ({"exact": False}, 0), ({"recall": 0.9, "time_budget": 60}, 0)]
+)
+def test_only_workers_that_leave_nothing_out_are_given_a_limit(index, options, count):
+    """The others would lose matches to it, since they may never meet the windows that proved it."""
+    searcher = Searcher(index.snapshot)
+    request = Request(np.tile([0.0, 1.0], WINDOW // 2), Options(**options), Filters(WINDOW))  # far from all windows
+    limits = head_starts(searcher.map_tasks, searcher.selector, [request], math.inf)
+    assert [distance < math.inf for distance, _ in limits.values()] == [True] * count
 
 
 def test_the_command_line(run, folder, index, truths):

@@ -10,6 +10,7 @@ from lumberyard.matches import Matches
 from lumberyard.search.execution.top_k import Limit
 from lumberyard.search.global_planner import uses_global_index
 from lumberyard.search.pipeline import search_globally
+from lumberyard.search.request.options import Options
 from lumberyard.search.request.preparation import Request, batches_of
 from lumberyard.search.scope.alignment import read_window
 from lumberyard.search.scope.selection import Selector
@@ -39,7 +40,13 @@ def head_starts(
         number: replace(outcome, _read=read) if isinstance(outcome, Matches) else outcome
         for group, outcomes in zip(groups, map_tasks(_search, tasks) if tasks else (), strict=True)
         for number, outcome in zip(group, outcomes, strict=True)
+        if isinstance(outcome, Matches) or _leaves_nothing_out(requests[number].options)
     }
+
+
+def _leaves_nothing_out(options: Options) -> bool:
+    """Whether the shares are sure to find the windows that proved a limit. If not, it would shorten the answer."""
+    return options.time_budget is None and (options.exact or options.recall is not None)
 
 
 def _search(searcher: Any, task: Task) -> list[Matches | Limit]:
