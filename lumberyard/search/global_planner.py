@@ -1,6 +1,7 @@
 """The planner's choices for the global index: whether a search goes through it, and what is left for other engines."""
 
 from collections.abc import Iterator
+from dataclasses import replace
 
 from lumberyard.global_index.margins import DEFAULT_RECALL, margins_for
 from lumberyard.search.engines.protocol import Engine
@@ -75,5 +76,6 @@ class GlobalPlan:
         rest = self._scope.rest(engine.finished)
         rest.traffic.move_to(query.stats)
         if rest.window_sets[0]:
+            query.options = replace(query.options, recall=recall)  # a tree's nearest leaves alone would fall below it
             yield from map(list, plan_one_pass([query], rest))
         self.is_finished = True

@@ -58,6 +58,14 @@ def test_appends_are_found_at_once_and_added_by_a_small_run(index, values):
     assert len(index.accelerate()) == 1 and tops(index) != [first]
 
 
+def test_uncovered_segments_are_searched_as_the_stated_recall_needs(index, random):
+    index.append({"b": signals.walk(random, 200_000)})
+    for _ in range(20):
+        pattern = signals.walk(random, WINDOW) + 2 * random.standard_normal(WINDOW)
+        rough = index.search(pattern, exact=False)
+        assert rough.expected_recall == 0.9 and list(rough) == list(index.search(pattern, recall=0.9))
+
+
 def test_removed_samples_are_skipped_and_those_in_their_place_are_found(index, values):
     index.remove("a", since=30_000)
     assert best(index, values[35_000 : 35_000 + WINDOW])[2] > 0
