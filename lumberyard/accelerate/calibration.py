@@ -84,6 +84,8 @@ class _Trials:
     def held_out(self, count: int) -> list[_HeldOut]:
         """Return up to so many windows of the run that are not flat and miss no sample, of the two kinds in turn."""
         scope = select_global(self._selector, self._filters)
+        if not scope.parts:  # every window has a gap in its times
+            return []
         (part,) = scope.parts
         shape = self._shape
         numbering = part.run.numbering

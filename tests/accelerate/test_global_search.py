@@ -218,6 +218,13 @@ def test_awkward_signals_keep_true_distances_and_their_recall(kind, random):
     assert np.mean(recalls) >= 0.8
 
 
+def test_a_series_with_a_gap_in_every_window_gets_no_recall(random, tmp_path):
+    steps = random.integers(500, 1500, 9000) + (np.arange(9000) % 25 == 0) * 10**6
+    np.savez(tmp_path / "bursts.npz", time=np.datetime64("2026", "ms") + steps.cumsum(), a=signals.walk(random, 9000))
+    (verdict,) = lumberyard.build(None, tmp_path / "bursts.npz", [32]).accelerate()
+    assert verdict.highest_recall == 0
+
+
 def test_without_a_global_index_a_recall_is_met_by_an_exact_search(random):
     values = signals.walk(random, 3000)
     index = lumberyard.build(None, values, [32])
