@@ -12,7 +12,7 @@ from lumberyard.snapshot.snapshot import Snapshot
 from lumberyard.snapshot.space import Space, space_of
 from lumberyard.store import Location, Store, folder_at, store_at
 from lumberyard.store.folder.store import indexes_in
-from lumberyard.store.manifest import Manifest
+from lumberyard.store.manifest import Manifest, load_manifest, read_manifest
 from lumberyard.write import transaction
 from lumberyard.write.build import empty_settings, publish_new, with_page_size_for, with_segment_size
 
@@ -52,6 +52,16 @@ def info_at(location: Location) -> Info:
 def space(location: Location) -> Space:
     """Return how many of an index's stored bytes are live, waiting to be deleted, and reclaimable by `compact`."""
     return space_of(Snapshot.newest(store_at(location)))
+
+
+def drop_accelerators_at(location: Location) -> None:
+    """Do what `Index.drop_accelerators` would, even if the index cannot be opened since one of their files is lost."""
+    store = store_at(location)
+    read_manifest(store)  # or the lease would create a location that does not exist
+    with transaction.transaction(store):
+        manifest = load_manifest(store)
+        if (plain := manifest.without_accelerators()) != manifest:
+            transaction.publish(store, plain)
 
 
 def drop(location: Location) -> None:

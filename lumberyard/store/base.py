@@ -11,6 +11,7 @@ from typing import Any, NamedTuple
 
 from lumberyard._util.system import system
 from lumberyard.errors import DamagedIndexError, LocationError
+from lumberyard.store.global_record import BLOB_KINDS
 from lumberyard.store.pages import Blob, Page, Pages, Traffic
 from lumberyard.store.records import Records
 
@@ -197,8 +198,14 @@ class Store(ABC):
         return LocationError(f"Another writer is changing {self.location}. Try again when it ends.")
 
 
-def damaged(location: str, fault: str) -> DamagedIndexError:
-    """Return the error for a damaged index, with the command that repairs it while readers have it open."""
+def damaged(location: str, fault: str, key: str = "") -> DamagedIndexError:
+    """Return the error for a damaged index or blob, with the command that repairs it while readers have it open."""
+    if key.startswith(BLOB_KINDS):
+        command = system.join_command(["lumberyard", "accelerate", location, "--drop"])
+        return DamagedIndexError(
+            f"{fault}. It is part of the global index, which holds no samples. Drop that with: {command}. Then run "
+            "'accelerate' again."
+        )
     command = system.join_command(["lumberyard", "copy", "BACKUP", location, "--overwrite"])
     return DamagedIndexError(
         f"{fault}. Restore the index with: {command}. Without a backup, build one from the data first. Do not write "

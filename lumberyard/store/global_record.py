@@ -6,6 +6,8 @@ from typing import Any, NamedTuple
 
 from lumberyard.store.pages import Blob
 
+BLOB_KINDS = ("top-", "starts-", "volume-")  # how the keys of a run's blobs begin
+
 
 class Level(NamedTuple):
     """What held-out queries found in a run, and read of it, under three margins."""

@@ -102,6 +102,22 @@ def test_it_survives_compact_and_copy_and_is_checked(index, values, tmp_path):
     assert "volume" in copy.check()[0]
 
 
+@pytest.mark.parametrize("kind", ["volume", "top", "starts"])
+def test_a_lost_file_of_it_is_repaired_by_dropping_it(run, values, tmp_path, kind):
+    folder = tmp_path / "shelved"
+    index = lumberyard.build(folder, values[:20_000], [WINDOW], segment_samples=700)
+    before = {path.name for path in folder.glob("*.lumber")}
+    index.accelerate()
+    assert index.snapshot.segments.records.root
+    index.close()
+    next(folder.glob(f"{kind}-*")).unlink()
+    with pytest.raises(lumberyard.DamagedIndexError, match=r"accelerate .* --drop"):
+        lumberyard.open(folder)
+    run("accelerate", folder, "--drop")
+    assert {path.name for path in folder.glob("*.lumber")} == before
+    assert lumberyard.open(folder).check() == []
+
+
 def test_a_run_is_built_anew_once_most_of_it_is_gone(index, values):
     index.remove("a", before=25_000)
     assert [verdict.entries for verdict in index.accelerate()] == [1872]

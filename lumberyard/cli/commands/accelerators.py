@@ -22,9 +22,10 @@ def accelerate(location: str, drop: bool, master: str | None) -> None:
       lumberyard accelerate ecg.index
     """
     import lumberyard
+    from lumberyard.index.locations import drop_accelerators_at
 
     if drop:
-        lumberyard.open(location).drop_accelerators()
+        drop_accelerators_at(location)
         return
     with progress_bar("Accelerating") as progress:
         if master is None:

@@ -91,4 +91,5 @@ class MappedPages(Pages):
             raise self._damaged(f"has {size} bytes where {self._file_size} were written")
 
     def _damaged(self, fault: str) -> DamagedIndexError:
-        return damaged(str(Path(self._path).parent), f"{self._path} {fault}")
+        path = Path(self._path)
+        return damaged(str(path.parent), f"{path} {fault}", path.stem)

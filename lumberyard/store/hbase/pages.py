@@ -160,7 +160,7 @@ class FetchedPages(Pages):
             fault = "fails its checksum"
             if cells is None:
                 fault = "is missing. If the index has changed since it was opened, refresh it. If not, it is damaged"
-            raise damaged(self._location, f"{self._location}: {what} of {self.blob.key} {fault}")
+            raise damaged(self._location, f"{self._location}: {what} of {self.blob.key} {fault}", self.blob.key)
         return content
 
 
