@@ -17,6 +17,7 @@ from lumberyard.search.request.options import Options
 from lumberyard.search.request.pattern import Pattern
 from lumberyard.search.searcher import Searcher
 from lumberyard.series import Series
+from lumberyard.snapshot.checks import verify_values
 from lumberyard.snapshot.snapshot import Snapshot
 from lumberyard.store.manifest import Settings
 from lumberyard.store.memory import MemoryStore
@@ -77,6 +78,9 @@ def run_every_kernel() -> None:
     searcher.search([*map(Pattern, (walk[:32], walk[:8], walk[:400], np.zeros(8)))], Options(k=1))
     searcher.search([Pattern(ramp[:100])], Options(radius=1))
     searcher.search([Pattern(walk[:32])], Options(k=1, exact=False))
+    searcher.search([Pattern(walk[:32])], Options(k=1, time_budget=1e9))  # which takes its rounds in Python
+    (segment,) = searcher.snapshot.segments
+    verify_values(segment.column.verifier.checks, 0, 1, np.zeros(1, np.int64), 1)  # only a folder needs it
     searcher.bucket(Pattern(walk[:32]), bits=3, k=1)
     for options in (Options(k=1, normalize=False), Options(k=1, dtw=2)):
         searcher.search([Pattern(walk[:400])], options)
