@@ -145,7 +145,7 @@ def compare(name, folder, options):
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--data", type=Path, default=Path(__file__).parents[2] / "shared" / "data")
-    parser.add_argument("--datasets", nargs="+", default=["walk", "ecg-strangers", "band-passed"])
+    parser.add_argument("--datasets", nargs="+", default=["walk", "ecg-strangers"])
     parser.add_argument("--seed", type=int, default=2027)
     parser.add_argument("--keep", type=Path, help="a folder for FAISS's indexes and settings, which later runs use")
     parser.add_argument("--peers-only", action="store_true", help="only build those")
