@@ -217,7 +217,7 @@ def measure(name):
         searched("exact, by the trees", 0, options.cold_exact)
         searched("approximate, by the trees", 20, options.cold_exact, exact=False)
     seconds, memory, size, info = step(f"{name}-accelerate", lambda: accelerate(table))
-    for recall in (0.9, 0.99):
+    for recall in options.recalls:
         searched(f"recall={recall}", len(patterns), COLD, recall=recall)
     if name in options.trees and info.segments > 3:
         searched("exact, with a first limit", 0, options.cold_exact)
@@ -236,6 +236,7 @@ parser.add_argument("--seed", type=int, default=2027)
 parser.add_argument("--keep", type=Path, help="a folder for the results of each step. The tables are kept too.")
 parser.add_argument("--trees", nargs="*", default=DATASETS, help="the datasets whose own trees are searched too")
 parser.add_argument("--cold-exact", type=int, default=5, help="clients for each search by the trees")
+parser.add_argument("--recalls", nargs="+", type=float, default=(0.9, 0.99))
 options = parser.parse_args()
 relay = Relay()
 heading(
