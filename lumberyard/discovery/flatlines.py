@@ -8,12 +8,14 @@ nights or the steps of rounded values, are no flatlines.
 import numpy as np
 
 from lumberyard._util import intervals
-from lumberyard._util.arrays import Array, Ints
+from lumberyard._util.arrays import Ints
 from lumberyard.discovery.flats import flat_stretches
-from lumberyard.discovery.pairs import NO_WINDOWS, Pairs, Terms, select_pairs
+from lumberyard.discovery.pairs import NO_WINDOWS, Pairs, Terms, common, select_pairs
 from lumberyard.errors import InputError
-from lumberyard.search.scope.alignment import read_window
+from lumberyard.search.scope.finding import samples_of
 from lumberyard.search.searcher import Searcher
+from lumberyard.snapshot.samples import read_ranges
+from lumberyard.store import Traffic
 
 _SHORTEST = 8  # samples
 _TIMES_USUAL = 3
@@ -41,13 +43,10 @@ def select_clear_pairs(searcher: Searcher, terms: Terms) -> Pairs:
 
 def flatline_notes(searcher: Searcher, pairs: Pairs, offsets: Ints) -> tuple[str, ...]:
     """Return a note if any of the first results, which are at these global offsets, lie at a flatline."""
-    if pairs.step > 1:
-        return ()
-    length = pairs.rules.length
     offsets = offsets[:_NOTED_RESULTS]
-    places = (divmod(offset, pairs.rules.series_spacing) for offset in offsets.tolist())
-    windows = (read_window(searcher.snapshot, pairs.alignment, series_id, start, length) for series_id, start in places)
-    if not any(_holds_a_value(window, min(max(_SHORTEST, length // 8), length // 2)) for window in windows):
+    if pairs.step > 1 or not len(offsets):
+        return ()
+    if not _holds_a_value_near(searcher, pairs, offsets):
         return ()  # which spares most questions another pass over the samples
     count = intervals.contains(_windows_near_flatlines(searcher, pairs), offsets).sum()
     if not count:
@@ -90,7 +89,15 @@ def _windows_near_flatlines(searcher: Searcher, pairs: Pairs) -> Ints:
     return windows_near(np.concatenate([NO_WINDOWS, *flatlines]), length, length)
 
 
-def _holds_a_value(window: Array, samples: int) -> bool:
-    """Whether any channel has this many equal samples in a row."""
-    changes = (window != np.concatenate([window[:1], window[:-1]])).cumsum(axis=0)
-    return bool((changes[samples - 1 :] == changes[: 1 - samples]).any())
+def _holds_a_value_near(searcher: Searcher, pairs: Pairs, offsets: Ints) -> bool:
+    """Whether any channel is flat for as long as a flatline must be, in these windows or a margin away from them."""
+    length = pairs.rules.length
+    reach = int(_MARGIN * length) + _SHORTEST
+    around = intervals.union(offsets[:, None] + np.array([-reach, length + reach]))
+    around = common(around, samples_of(pairs.windows, length))
+    for channel in range(pairs.channel_count):
+        values = read_ranges(searcher.snapshot, pairs.in_channel(around, channel), Traffic())
+        changes = np.append(0, values[1:] != values[:-1]).cumsum()
+        if (changes[_SHORTEST - 1 :] == changes[: 1 - _SHORTEST]).any():
+            return True
+    return False

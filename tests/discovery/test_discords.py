@@ -129,6 +129,15 @@ def test_flatlines_are_noted_and_can_be_skipped(random, channels):
     assert 2950 < found.starts[0] < 3015
 
 
+@pytest.mark.parametrize("start", [1000 - 47, 1200 + 5])
+def test_a_result_that_barely_touches_a_flatline_or_its_margin_is_noted(random, start):
+    values = beats(random)
+    values[1000:1200] = 2
+    found = lumberyard.build(None, values).discords(50, since=start, until=start + 50)
+    assert found.starts.tolist() == [start]
+    assert "--skip-flatlines" in found.notes[-1]
+
+
 def test_flat_stretches_that_are_usual_for_a_series_are_no_flatlines(random):
     peaks = np.minimum(beats(random), 0.5)
     nights = np.maximum(np.sin(np.arange(4000) / 100) + random.normal(0, 0.003, 4000), 0)

@@ -125,6 +125,6 @@ def _flatline_notes(snapshot: Snapshot, plan: Plan) -> tuple[str, ...]:
     first, stop = _longest(plan.flatlines)
     series_id, start = divmod(first, snapshot.series_spacing)
     return (
-        f"Flatlines count as missing, and there are {len(plan.flatlines):,}. The longest is samples {start} up "
+        f"Flatlines count as missing: {len(plan.flatlines):,} in all. The longest is samples {start} up "
         f"to {start + stop - first} of {snapshot.label_of(series_id, start)[0]!r}.",
     )
