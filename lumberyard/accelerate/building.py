@@ -175,7 +175,7 @@ def _encoded(store: Store, manifest: Manifest, offsets: Ints, basis: Basis) -> t
     def encode_from(first: int) -> Ints:
         part = entries.select(slice(first, first + _ENTRIES_A_TASK))
         rows = encode(samples, basis, part)
-        return first + rows[part.codes.view(np.int64).any(axis=1)[rows]]
+        return first + rows[np.take(part.codes.view(np.int64).any(axis=1), rows)]
 
     rows = np.concatenate(parallel_map(encode_from, range(0, len(positions), _ENTRIES_A_TASK)))
     return (entries.codes if len(rows) == len(positions) else entries.codes[rows]), rows
@@ -188,7 +188,7 @@ def _region_pages(plan: Plan, parts: Sequence[Bytes]) -> list[Bytes]:
     batch_numbers = np.cumsum([len(part) for part in parts]) // (CHUNK_ENTRIES * dtype.itemsize)
     leaves, sizes, centres = [], [], []
     for number in np.unique(batch_numbers):
-        spilled = np.concatenate([parts[row] for row in np.flatnonzero(batch_numbers == number)]).view(dtype)
+        spilled = np.concatenate([parts[row] for row in np.flatnonzero(batch_numbers == number).tolist()]).view(dtype)
         if len(spilled):
             codes = np.ascontiguousarray(spilled["code"])
             order, edges = _in_leaves(plan, codes)

@@ -168,7 +168,8 @@ def _levels(trials: _Trials, queries: list[_HeldOut], k: int, margins: Floats) -
         recall = round(_recall(queries, found, truth) - max(unseen, 1 / len(needs)), 4)
         if recall > (levels[-1].recall if levels else 0):
             codes = round(np.mean([trial.codes for trial in found]))
-            levels.append(Level(k, recall, *(np.ceil(step * 100) / 100).tolist(), codes))
+            regions, leaves, candidates = (np.ceil(step * 100) / 100).tolist()
+            levels.append(Level(k, recall, regions, leaves, candidates, codes))
     return levels, margins
 
 

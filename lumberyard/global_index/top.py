@@ -35,10 +35,16 @@ def as_stored(basis: Basis) -> Basis:
 
 def pack_top(basis: Basis, model: Model, starts: Bytes, regions: Ints) -> Bytes:
     """Return a top's page. `regions` has a row for each: its volume, its number of leaves, and their bytes."""
-    own = {"vectors": basis.vectors.astype(np.float16), "steps": basis.steps.astype(np.uint8), "starts": starts}
-    places = {"volumes": regions[:, 0].astype(np.uint8), "leaves": regions[:, 1].astype(np.uint32)}
+    own: dict[str, Array] = {
+        "vectors": basis.vectors.astype(np.float16),
+        "steps": basis.steps.astype(np.uint8),
+        "starts": starts,
+        "volumes": regions[:, 0].astype(np.uint8),
+        "leaves": regions[:, 1].astype(np.uint32),
+        "sizes": regions[:, 2],
+    }
     of_model = {_MODEL + name: array for name, array in model.arrays.items()}
-    return pack(own | places | {"sizes": regions[:, 2]} | of_model)
+    return pack(own | of_model)
 
 
 class Top:

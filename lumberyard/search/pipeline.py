@@ -7,7 +7,7 @@ from lumberyard._util.threads import parallel_map
 from lumberyard.matches import Matches
 from lumberyard.search.engines.protocol import Engine
 from lumberyard.search.execution.channels import new_query
-from lumberyard.search.execution.query import Collector, Query
+from lumberyard.search.execution.query import Collector, PatternQuery, Query
 from lumberyard.search.execution.ranking import rank
 from lumberyard.search.execution.verification import verify
 from lumberyard.search.global_batches import answers_together
@@ -35,7 +35,7 @@ def search(selector: Selector, requests: Sequence[Request], deadline: float) -> 
 
         # Select the windows that pass the filters.
         scope = selector.select(batch[0].filters)
-        queries = [*begun.values()] or [new_query(request, scope, deadline) for request in batch]
+        queries: list[PatternQuery] = [*begun.values()] or [new_query(request, scope, deadline) for request in batch]
         scope.traffic.move_to(queries[0].collector.stats)
 
         # Plan which engines screen them. The planner chooses each stage by what the stages before it have left.

@@ -40,8 +40,9 @@ for kernel in gc.get_objects():
     # A kernel that passes a constant to another gets a copy of its own, which is in the cache too.
     given_constants = {"verify_values", "nearest_open_leaves", "screen_leaves"}
     for name, module, count in kernels:
-        if name not in only_kernels_call | given_constants:
-            assert len(list(kernel_folders(module)[-1].glob(f"*.{name}-*.code"))) == int(count), name
+        saved = len(list(kernel_folders(module)[-1].glob(f"*.{name}-*.code")))
+        if name not in only_kernels_call:
+            assert saved >= int(count) if name in given_constants else saved == int(count), name
 
 
 def test_machine_code_goes_out_of_date_with_all_that_is_compiled_into_it():

@@ -1,6 +1,6 @@
 """The scope of a search: the windows that may match, after its filters and with its channels lined up."""
 
-from collections.abc import Callable, Hashable, Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple, TypeVar
 
@@ -87,7 +87,7 @@ class _Cache:
     snapshot: Snapshot
     scopes: dict[Filters, Scope] = field(default_factory=dict)
     samplings: dict[object, list[Sampling]] = field(default_factory=dict)
-    derived: dict[Hashable, Any] = field(default_factory=dict)
+    derived: dict[object, Any] = field(default_factory=dict)
 
 
 class Selector:
@@ -137,7 +137,7 @@ class Selector:
             cache.samplings = {**dict(list(cache.samplings.items())[-_REMEMBERED:]), key: samplings}
         return samplings
 
-    def derived(self, key: Hashable, make: Callable[[Snapshot], Derived]) -> Derived:
+    def derived(self, key: object, make: Callable[[Snapshot], Derived]) -> Derived:
         """Return what `make` works out from the snapshot. It is remembered under the key, as scopes are."""
         cache = self._current()
         value = cache.derived.get(key) or make(cache.snapshot)

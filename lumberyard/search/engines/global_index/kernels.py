@@ -161,7 +161,7 @@ def decode(data: Bytes, offset: int, grid: Array, decoded: Array) -> None:
 
 
 @helper
-def _estimate(decoded: Array, parts: Array, cutoff: int, estimates: Array) -> Vector:
+def _estimate(decoded: Array, parts: Array, cutoff: np.int32, estimates: Array) -> Vector:
     """Write each phase's estimates for 16 entries, and return the lowest. A sum stops once all are past the cutoff."""
     nearest = filled(np.int32(_FAR), GROUP)
     for phase in range(len(parts)):
@@ -183,7 +183,7 @@ def holds(ranges: Ints, number: int) -> bool:
 
 @helper
 def entry_number(data: Bytes, offset: int) -> int:
-    number = 0
+    number = np.int64(0)
     for byte in range(4):
         number |= np.int64(data[offset + byte]) << 8 * byte
-    return number
+    return int(number)
