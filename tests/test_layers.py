@@ -73,7 +73,7 @@ UPWARDS = {
 def imported_names(path, root):
     """Yield the line and the full dotted name of all that a file imports, also inside functions."""
     package = ".".join(path.parent.relative_to(root).parts)
-    for node in ast.walk(ast.parse(path.read_text())):
+    for node in ast.walk(ast.parse(path.read_bytes())):
         if isinstance(node, ast.Import):
             yield from ((node.lineno, alias.name) for alias in node.names)
         elif isinstance(node, ast.ImportFrom):
