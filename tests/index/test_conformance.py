@@ -595,6 +595,10 @@ def test_changing_windows_changes_trees_and_no_answer(index, refused_by_a_servic
     naive.check(index.search(PATTERN[:32]), BY_ID, PATTERN[:32])
 
 
+def test_a_recall_without_a_global_index_misses_nothing(index):
+    assert list(index.search(PATTERN, recall=0.5)) == list(index.search(PATTERN))
+
+
 @pytest.mark.slow
 def test_accelerators_change_no_answer(make, refused_by_a_service, random):
     values = signals.walk(random, 100_000)
@@ -602,8 +606,11 @@ def test_accelerators_change_no_answer(make, refused_by_a_service, random):
     if refused_by_a_service(index.accelerate, index.drop_accelerators):
         return
     bytes_without = index.info().index_bytes
-    index.accelerate()
+    (verdict,) = index.accelerate()
+    assert index.info().index_bytes > bytes_without
     naive.check(index.search(PATTERN), {0: values}, PATTERN)
+    rough = index.search(-values[: verdict.window], recall=0.9)
+    assert (len(rough), rough.exact, rough.expected_recall) == (10, False, 0.9)
     index.drop_accelerators()
     assert index.info().index_bytes == bytes_without
 

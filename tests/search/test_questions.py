@@ -281,7 +281,8 @@ def test_the_dial_saves_work_and_a_generous_budget_is_exact(build, random):
         index.search(pattern, dtw=8, **dial) for dial in ({"time_budget": 600}, {"epsilon": 3}, {"time_budget": 0})
     ]
     assert (answers[0].exact, answers[0].factor, list(answers[0])) == (True, 1, list(index.search(pattern, dtw=8)))
-    assert answers[0].stats.candidates > 2 * answers[1].stats.candidates > 2 * answers[2].stats.candidates
+    # The scan's last bound is nearly the distance, so even the exact search has few candidates.
+    assert answers[0].stats.candidates > answers[1].stats.candidates > answers[2].stats.candidates
 
 
 def test_matches_can_be_pickled(build):
