@@ -22,7 +22,6 @@ import lumberyard
 
 LENGTH = 256
 SERIES_SAMPLES = 1_000_000
-COLD = 15  # patterns that each get a client of their own
 PATIENT = "?timeout=300&lease=600"  # a call that is repeated would be counted twice
 DATASETS = ("ecg", "stations", "noise", "walk-100M", "walk-100M-200", "walk-1000M", "whole-2M", "whole-20M")
 
@@ -218,7 +217,7 @@ def measure(name):
         searched("approximate, by the trees", 20, options.cold_exact, exact=False)
     seconds, memory, size, info = step(f"{name}-accelerate", lambda: accelerate(table))
     for recall in options.recalls:
-        searched(f"recall={recall}", len(patterns), COLD, recall=recall)
+        searched(f"recall={recall}", len(patterns), options.cold, recall=recall)
     if name in options.trees and info.segments > 3:
         searched("exact, with a first limit", 0, options.cold_exact)
     if not options.keep:
@@ -235,6 +234,7 @@ parser.add_argument("--patterns", type=int, default=200)
 parser.add_argument("--seed", type=int, default=2027)
 parser.add_argument("--keep", type=Path, help="a folder for the results of each step. The tables are kept too.")
 parser.add_argument("--trees", nargs="*", default=DATASETS, help="the datasets whose own trees are searched too")
+parser.add_argument("--cold", type=int, default=15, help="clients for each recall")
 parser.add_argument("--cold-exact", type=int, default=5, help="clients for each search by the trees")
 parser.add_argument("--recalls", nargs="+", type=float, default=(0.9, 0.99))
 options = parser.parse_args()
