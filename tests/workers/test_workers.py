@@ -326,6 +326,7 @@ def test_a_long_question_ends_though_a_folder_keeps_changing(tmp_path, random, m
 
 def test_a_search_that_is_asked_again_has_only_the_rest_of_its_time_budget(index, monkeypatch):
     budgets = []
+    real_search = StoredIndex._search
 
     def search(self, patterns, options):
         budgets.append(options.time_budget)
@@ -333,7 +334,7 @@ def test_a_search_that_is_asked_again_has_only_the_rest_of_its_time_budget(index
             time.sleep(0.1)
             index.append({"ticks": [1.0]})
             raise lumberyard.DamagedIndexError("A worker found the state gone.")
-        return [None]
+        return real_search(self, patterns, options)
 
     monkeypatch.setattr(StoredIndex, "_search", search)
     index.search(np.arange(64.0), time_budget=60)
