@@ -4,7 +4,8 @@ import re
 
 # The password in user:password@host or in password=..., but not in C:\\a@b or in a series such as job:up{mail=a@b}.
 _PASSWORD = re.compile(
-    r"""((?<![^\s'"/(])[\w.%+-]{0,99}:(?![/\\]|[\w:]{0,99}\{\w+=))\S{1,999}(?=@)|(\b(?:password|pwd)=)[^\s'"&;]+""",
+    r"""((?<![^\s'"/(])[\w.%+-]{0,99}:(?![/\\]|[\w:]{0,99}\{\w+=))\S{1,999}(?=@)"""
+    r"""|(\b(?:password|pwd)=)(?:'[^']{1,999}'|"[^"]{1,999}"|[^\s'"&;]+)""",
     re.I,
 )
 

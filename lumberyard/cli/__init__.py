@@ -2,6 +2,8 @@
 
 import errno
 import logging
+from collections.abc import Iterator
+from contextlib import contextmanager
 from typing import Any
 
 import click
@@ -29,7 +31,21 @@ from lumberyard.cli.questions.query import query
 from lumberyard.cli.questions.related import related
 from lumberyard.cli.questions.standing import standing
 from lumberyard.cli.questions.watch import watch
-from lumberyard.errors import LumberyardError
+from lumberyard.errors import LumberyardError, without_passwords
+
+
+@contextmanager
+def _hiding_passwords() -> Iterator[None]:
+    """Star any password in an error of Click's, which repeats the arguments that it cannot use."""
+    try:
+        yield
+    except click.ClickException as error:
+        message = without_passwords(error.format_message())
+        if message == error.format_message():
+            raise
+        if isinstance(error, click.UsageError):
+            raise click.UsageError(message, error.ctx) from None
+        raise click.ClickException(message) from None
 
 
 class _Commands(click.Group):
@@ -39,6 +55,11 @@ class _Commands(click.Group):
         """Return a command by its name, or by that of its method, such as distance_profile."""
         return super().get_command(context, name.replace("_", "-"))
 
+    @_hiding_passwords()
+    def parse_args(self, context: click.Context, args: list[str]) -> list[str]:
+        return super().parse_args(context, args)
+
+    @_hiding_passwords()
     def invoke(self, context: click.Context) -> Any:
         try:
             return super().invoke(context)

@@ -4,8 +4,10 @@ import traceback
 
 import numpy as np
 import pytest
+from click.testing import CliRunner
 
 import lumberyard
+from lumberyard.cli import main
 from lumberyard.errors import InputError
 
 SECRET = "hunter2"
@@ -37,6 +39,14 @@ def test_neither_a_file_nor_a_location_repeats_a_password(tmp_path, monkeypatch,
             use()
         assert SECRET not in "".join(traceback.format_exception(caught.value))
     assert not list(tmp_path.iterdir())
+
+
+@pytest.mark.parametrize("form", ["me:{}@db.invalid", "hbase://me:{}@db.invalid/x", "host=db password='a {}'"])
+@pytest.mark.parametrize("words", ["@", "--@", "genome @", "info ix @", "query ix -k @", "genome build new @"])
+def test_no_command_repeats_a_password(tmp_path, monkeypatch, form, words):
+    monkeypatch.chdir(tmp_path)
+    result = CliRunner().invoke(main, [word.replace("@", form.format(SECRET)) for word in words.split()])
+    assert result.exit_code and "Error: " in result.output and SECRET not in result.output
 
 
 def test_any_other_error_stars_a_password_and_nothing_else():
