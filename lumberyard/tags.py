@@ -15,12 +15,16 @@ Conditions = Mapping[str, Any] | str | Iterable[str]  # what a user may give as 
 METRIC_KEY = "__name__"  # as in Prometheus: the tag whose value is cpu, in cpu{host=a}
 
 _BEFORE_A_KEY = re.compile(r",(?=[^,=]+=)")  # a value may hold commas too
-_AND = re.compile(r"\sand\s(?=[^,=]+=)")
 _QUOTED = r'"(?:[^"\\]|\\.)*"'
 _TAG = re.compile(rf"\s*({_QUOTED}|[^=]*?)\s*=({_QUOTED}|.*?)(?:,(?=\s*{_QUOTED}=|[^,=]+=)|\Z)", re.DOTALL)
+# One condition in a text, and one of its values. A value in quotes may hold what would otherwise end them.
+_BETWEEN = r'(?:,|\sand\s)(?=(?:(?!\sand\s)[^,="])+=)'
+_CONDITION = re.compile(rf"(?:\A|{_BETWEEN})((?:(?<=[=,])\s*{_QUOTED}|(?!{_BETWEEN}).)*)", re.DOTALL)
+_WANTED = re.compile(rf",(\s*{_QUOTED}\s*(?![^,])|[^,]*)")
 # What would be read back as something else, were it not quoted.
 _ODD_KEY = re.compile(r'[,="]|^\s|\s$|^$')
 _ODD_VALUE = re.compile(r'^"|,\s*"|,[^,=]+=')
+_ODD_WANTED = re.compile(r'[,="]|\sand\s|^\s|\s$')
 
 
 def metric_name(metric: str, tags: Mapping[str, Any]) -> str:
@@ -68,7 +72,8 @@ class Where(dict[str, tuple[str, ...]]):
         return hash(frozenset(self.items()))
 
     def __str__(self) -> str:
-        return " and ".join(f"{key}={','.join(values)}" for key, values in self.items())
+        texts = {key: ",".join(_quoted_if(_ODD_WANTED, value) for value in values) for key, values in self.items()}
+        return " and ".join(f"{key}={text}" for key, text in texts.items())
 
     @classmethod
     def of(cls, conditions: Conditions) -> "Where":
@@ -90,11 +95,11 @@ def _parsed(conditions: Any) -> Iterable[tuple[str, list[str]]]:
     for text in texts:
         if not isinstance(text, str):
             raise InputError(f"where must be a mapping such as {{'dc': 'd1'}}, or text such as dc=d1; not {text!r}.")
-        for condition in _BEFORE_A_KEY.split(_AND.sub(",", text)):
+        for condition in _CONDITION.findall(text):
             match = re.fullmatch(r"\s*([^=]*[^\s=!<>])\s*=(?![=~])(.*)", condition, re.DOTALL)
             if not match:
                 raise InputError(f"Write a condition on tags as dc=d1, host=a,b or host=web*; not as {condition!r}.")
-            yield match[1], [_unquoted(value.strip()) for value in match[2].split(",")]
+            yield match[1], [_unquoted(value.strip()) for value in _WANTED.findall(f",{match[2]}")]
 
 
 def _as_texts(key: str, values: Any) -> tuple[str, ...]:

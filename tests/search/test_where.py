@@ -67,6 +67,16 @@ def test_any_tags_are_read_back_from_their_name(random):
     assert metric_name("get", {"path": "/a,b", "query": "a=b"}) == "get{path=/a,b,query=a=b}"
 
 
+def test_any_value_can_be_asked_for_in_text(random):
+    def text():
+        return "".join(random.choice([*'ab,="\\ \n', " and "], random.integers(6)))
+
+    for _ in range(3000):
+        where = Where.of({key: [text() for _ in range(random.integers(1, 3))] for key in ("dc", "host")})
+        assert Where.of(str(where)) == where
+    assert Where.of('query="a,b=c",host=web1') == {"query": ("a,b=c",), "host": ("web1",)}
+
+
 def test_put_lines_are_named_as_other_points_are(tmp_path):
     (tmp_path / "points.txt").write_text("put m 1700000000 1 a=1,b=2\nput m 1700000000 2 b=2 a=1\n")
     index = lumberyard.build(None, tmp_path / "points.txt", [])
