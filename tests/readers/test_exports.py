@@ -93,6 +93,9 @@ FORMS = {
     "levels": (
         lambda n: "Price,Close,Low\nTicker,AAA,AAA\nDate,,\n" + rows("{t},{a},{b}", n),
         "Close/AAA Low/AAA", HOUR, "1h"),
+    "levels above an empty line": (
+        lambda n: "Price,Close,Low\nTicker,AAA,AAA\n\nDate,,\n" + rows("{t},{a},{b}", n),
+        "Close/AAA Low/AAA", HOUR, "1h"),
     "levels without names": (lambda n: ",x,x\n,p,q\n" + rows("{t},{a},{b}", n), "x/p x/q", HOUR, "1h"),
     "a row of sensors": (lambda n: "time,temp,rh\nSensor,s1,s1\n" + rows("{t},{a},{b}", n),
         "temp/s1 rh/s1", HOUR, "1h"),
@@ -137,6 +140,15 @@ def test_an_export_needs_no_option(saved, form, count):
         assert np.asarray(series.values).tolist() == [value * (-1) ** number for value in values(count)]
         assert outline.step == (step and duration_of(step) / SECOND)
         assert (outline.first == np.datetime64(first)) if first else not series.is_dated
+
+
+@pytest.mark.parametrize("form", [form for form in FORMS if form != "one row"])
+def test_double_spacing_changes_nothing(saved, form):
+    """Python's csv module ends lines like this on Windows, unless the file was opened with newline=""."""
+    text = FORMS[form][0](8)
+    plain, spaced = saved(text), saved(text.replace("\n", "\r\r\n"), "a.txt")
+    assert read(spaced) == read(plain)
+    assert list(lumberyard.survey(spaced).outlines()) == list(lumberyard.survey(plain).outlines())
 
 
 @pytest.mark.parametrize("delimiter", ["  ", "\t", ",", ";"])

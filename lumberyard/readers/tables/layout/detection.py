@@ -10,7 +10,7 @@ import polars as pl
 from lumberyard.readers.source import Source
 from lumberyard.readers.tables.cells import Kind, are_plain_numbers, kind_of, split_unit
 from lumberyard.readers.tables.columns import SAMPLED_ROWS, Column, text_column
-from lumberyard.readers.tables.layout.header import DATA, Row, column_headings, find_header, last_block
+from lumberyard.readers.tables.layout.header import DATA, Row, column_headings, find_header, last_block, without_empty
 from lumberyard.readers.tables.layout.metadata import Metadata, read_metadata
 
 _SAMPLED_CELLS = 20_000
@@ -33,7 +33,7 @@ def find_layout(source: Source, rows: list[Row]) -> Layout:
     """Return where the data begins among a file's first rows, what its columns are, and what the other rows state."""
     header_row = source.options.header_row
     markers = source.options.missing
-    rows = [row for row in rows if any(row.cells)]
+    rows = without_empty(rows)
     below = [row for row in rows if row.line > (header_row or 0)]
     if not (body := _typical_rows(below)):
         remedy = "Give a --header-row above the data." if header_row else "Check the file, or name its --input-format."
@@ -224,7 +224,8 @@ def _first_data_row(source: Source, rows: list[Row], typical: list[Column]) -> R
             return row.kind(times[0]) is Kind.TIME and has_more
         # A spoiled number, such as "about 1.5", must be refused, and not passed over like a heading or a unit.
         if in_row[0] is Kind.TEXT and all(_DECIMAL.search(row.cell(column)) for column in numbers):
-            return not row.cells[0].startswith("#") and (Kind.NUMBER in in_row or (number, row.line) == (1, 2))
+            is_second = number == rows[0].line == 1 and not row.is_set_apart
+            return not row.cells[0].startswith("#") and (Kind.NUMBER in in_row or is_second)
         if Kind.NUMBER not in in_row:
             is_all_missing = Kind.MISSING in in_row and Kind.TEXT not in in_row and len(row.cells) > numbers[-1]
             return is_all_missing and not is_units(number)
@@ -237,7 +238,7 @@ def _first_data_row(source: Source, rows: list[Row], typical: list[Column]) -> R
         """Return whether a row is the values below a row of keys, with an empty line and a header after it."""
         if number != 1 or len(rows) < 4 or len(kinds) < 2:
             return False
-        return rows[2].line > rows[1].line + 1 and is_heading(rows[2]) and rows[2].cells != rows[0].cells
+        return rows[2].is_set_apart and is_heading(rows[2]) and rows[2].cells != rows[0].cells
 
     sure_rows = (number for number, row in enumerate(rows) if is_surely_data(row) and not is_metadata(number))
     sure = next(sure_rows, 0) if may_be_header else 0

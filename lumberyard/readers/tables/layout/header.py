@@ -1,6 +1,7 @@
 """Rows of text, and the names that the rows above a table give its columns."""
 
 import re
+from itertools import pairwise
 from typing import NamedTuple
 
 from lumberyard.readers.tables.cells import Kind, kind_of, split_unit
@@ -14,6 +15,7 @@ _COMMENT = re.compile(r"#\s|#\w+[.:]")
 class Row(NamedTuple):
     line: int
     cells: list[str]
+    is_set_apart: bool = False  # from the row above, by more empty lines than all rows have between them
 
     def cell(self, column: int) -> str:
         return self.cells[column] if column < len(self.cells) else ""
@@ -33,11 +35,22 @@ class Row(NamedTuple):
         return 2 * sum(map(is_unit, written)) >= len(written)
 
 
+def without_empty(rows: list[Row]) -> list[Row]:
+    """Return the rows that have any text. Empty lines set nothing apart in a file that is double-spaced."""
+    rows = [row for row in rows if any(row.cells)]
+    spacings = [row.line - above.line - "".join(above.cells).count("\n") for above, row in pairwise(rows)]
+    least = min(spacings, default=1)
+    for number, spacing in enumerate(spacings, 1):
+        if spacing > least:
+            rows[number] = rows[number]._replace(is_set_apart=True)
+    return rows
+
+
 def last_block(rows: list[Row]) -> list[Row]:
-    """Return the rows after the last empty line among them."""
+    """Return the rows from the last that is set apart. A final row such as "Date,,," is no block by itself."""
     for number in range(len(rows) - 1, 0, -1):
-        before = rows[number - 1]
-        if before.line + sum(cell.count("\n") for cell in before.cells) + 1 < rows[number].line:
+        _, *later_cells = rows[number].cells
+        if rows[number].is_set_apart and (number < len(rows) - 1 or any(later_cells) or not later_cells):
             return rows[number:]
     return rows
 
