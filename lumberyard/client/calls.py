@@ -52,7 +52,7 @@ class Service:
 
     def get(self, path: str, decode: _Decoder = _as_json, **query: Any) -> Any:
         parameters = {name: value for name, value in query.items() if value is not None}
-        return self._call(self._pool(), f"{path}?{urlencode(parameters)}", None, decode, _ONCE_MORE)
+        return self._call(self._pool(), f"{path}?{urlencode(parameters, doseq=True)}", None, decode, _ONCE_MORE)
 
     def get_samples(self, **query: Any) -> tuple[Array, int | None]:
         """Return as many samples as one answer holds, and the start of the rest."""

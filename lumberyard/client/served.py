@@ -104,6 +104,12 @@ class ServedIndex(Index):
     def read(self, name: str, start: Moment | None = None, stop: Moment | None = None) -> Array:
         return _read(self._service, name, start, stop)
 
+    def _read_channels(self, name: str, samples: range, options: Options) -> Array:
+        reply = self._service.get(
+            "/channels", series=name, start=samples.start, stop=samples.stop, channel=options.channels
+        )
+        return np.array(reply["values"], np.float64)
+
     def envelope(
         self, name: str, start: Moment | None = None, stop: Moment | None = None, columns: int = 1000
     ) -> Envelope:

@@ -118,13 +118,15 @@ class Index(Questions, Shown):
         With `channels`, the series is of the first channel, and each has a column, lined up as in a search.
         """
         samples = self.stretch(name, start, stop)
-        if channels:  # a search that is given no time returns little but its pattern
-            options = Options(1, series=(name,), channels=channels, time_budget=0)
-            values = self._search_like(name, samples.start, samples.stop, options).pattern
+        if channels:
+            values = self._read_channels(name, samples, Options(channels=channels))
         else:
             values = checked_values(self.read(name, samples.start, samples.stop))
         timeline = self.series_info(name).timeline
         return Pattern(values, timeline.eras(samples)[0][1].clock.step if timeline else None)
+
+    @abstractmethod
+    def _read_channels(self, name: str, samples: range, options: Options) -> Array: ...
 
     @abstractmethod
     def envelope(
@@ -195,9 +197,7 @@ class Index(Questions, Shown):
         if (pattern is None) == (like is None):
             raise InputError("Give either a pattern or like=(series, start, stop).")
         if like:
-            timeline = self.series_info(like[0]).timeline
-            step = timeline.clock.up_to(self.stretch(*like).start + 1).step if timeline else None
-            pattern = Pattern(checked_values(self.read(*like)), step)
+            pattern = self.pattern(*like)
             options |= {"filter_pattern": False} if self.bandpass else {}
         self._add_standing_query(StandingQuery(name, as_pattern(pattern), Options(**options)), replace)
 

@@ -22,7 +22,7 @@ from lumberyard.questions.answer import Answer
 from lumberyard.questions.question import Question
 from lumberyard.readers import Data, Survey, read_series
 from lumberyard.search.request.options import Options
-from lumberyard.search.request.pattern import Pattern
+from lumberyard.search.request.pattern import Pattern, stored_pattern
 from lumberyard.search.searcher import Searcher
 from lumberyard.snapshot.description import (
     Difference,
@@ -85,6 +85,10 @@ class StoredIndex(Index):
     def read(self, name: str, start: Moment | None = None, stop: Moment | None = None) -> Array:
         snapshot = self.snapshot
         return read_stretch(snapshot, *snapshot.stretch(name, start, stop))
+
+    def _read_channels(self, name: str, samples: range, options: Options) -> Array:
+        snapshot = self.snapshot
+        return stored_pattern(snapshot, *snapshot.stretch(name, samples.start, samples.stop), options).values
 
     def envelope(
         self, name: str, start: Moment | None = None, stop: Moment | None = None, columns: int = 1000

@@ -677,6 +677,9 @@ def test_a_stored_stretch_of_several_channels_is_lined_up_by_time(make):
     index = make({"a_in": values, "a_out": -values[10:]})
     pattern = index.pattern("a_in", 30, "+8", channels=["*_in", "*_out"])
     np.testing.assert_array_equal(pattern.values, np.outer(values[30:38], [1, -1]))
+    assert index.pattern("a_in", 30, "+8", channels=["a_in"]).values.tolist() == values[30:38].tolist()
+    with pytest.raises(InputError, match="first channel"):
+        index.pattern("a_out", 30, "+8", channels=["*_in", "*_out"])
 
 
 def test_a_closed_index_says_so(index):

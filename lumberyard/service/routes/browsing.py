@@ -111,6 +111,16 @@ def add_browsing_routes(router: APIRouter, index: StoredIndex, scheduler: Schedu
 
         return await scheduler.run(reduce)
 
+    @router.get("/channels", include_in_schema=False)
+    async def channels(series: str, start: Whole, stop: Whole, channel: Annotated[list[str], Query()]) -> Response:
+        """A stretch with a column for each channel, for the client's `pattern`."""
+
+        def read() -> Response:
+            config.check_pattern(len(index.stretch(series, start, stop)) * len(channel))
+            return json_reply({"values": index.pattern(series, start, stop, channels=channel).values})
+
+        return await scheduler.run(read)
+
     @router.get("/anchors", include_in_schema=False)
     async def anchors(series: str, column: Annotated[int, Query(ge=0, le=1)], low: Whole, high: Whole) -> Response:
         """The time anchors from `low` to `high`, in samples (column 0) or times (1), for the client's `Timeline`."""
