@@ -21,18 +21,11 @@ USER lumberyard
 EXPOSE 9090
 CMD ["hbase_schema/standalone", "start", "--foreground", "--listen", "0.0.0.0", "--dir", "/var/lib/hbase"]
 
-# On Arm, pymetis has no wheel and must be compiled. The compiler stays behind in this stage.
-FROM java AS wheels
-RUN apt-get update && apt-get install --yes --no-install-recommends build-essential
-WORKDIR /usr/src/lumberyard
-COPY pyproject.toml README.md LICENSE ./
-COPY lumberyard lumberyard
-RUN pip wheel --no-cache-dir --wheel-dir /wheels ".[spark,hbase,learned,ray,serve]"
-
 # One image for drivers, workers and the service, which must agree on the versions of Python, Spark and Ray.
 FROM java AS spark
-RUN --mount=from=wheels,source=/wheels,target=/wheels pip install --no-cache-dir --no-index /wheels/*.whl
-WORKDIR /opt/lumberyard
+COPY pyproject.toml README.md LICENSE /usr/src/lumberyard/
+COPY lumberyard /usr/src/lumberyard/lumberyard
+RUN pip install --no-cache-dir "/usr/src/lumberyard[spark,hbase,ray,serve]"
 USER lumberyard
 # Machine code is keyed by the processor. Compose builds where it runs; anywhere else they are compiled again.
 RUN python -c "from lumberyard.index.warmup import ensure_compiled; ensure_compiled()"
