@@ -11,7 +11,13 @@ from scipy.signal import butter, sosfilt, sosfilt_zi
 
 import lumberyard
 from lumberyard.domains import genome, shapes
+from lumberyard.standing.alerts import Alert
+from lumberyard.store import Traffic
 from lumberyard.store.manifest import FORMAT
+from lumberyard.store.records import OUTBOX
+from lumberyard.store.rmi import likely_places
+from lumberyard.store.sections import keys_of
+from lumberyard.watching import StandingWatcher
 
 
 @pytest.fixture(params=range(1, FORMAT + 1))
@@ -54,6 +60,7 @@ def test_series_keep_their_samples_times_and_answers(series_index, data):
     assert index.search(data["irregular"][200:220])[0].time == data["irregular_times"][200]
     assert index.search(data["irregular"][140:160])[0].distance > 0  # it spans the gap
     assert index.bucket(regular[512:544])[0].start == 512
+    assert [query.name for query in index.standing_queries()] == ["bend"] * (index.info().format > 1)
 
     assert index.append({"regular": regular[:100], "new": regular[:40]}).new_ids == range(4, 5)
     index.compact()
@@ -77,6 +84,8 @@ def test_the_global_index_answers():
     regular = np.load(stored / "data.npz")["regular"]
     matches = lumberyard.open(stored / "global").search(regular[500:512], recall=0.95)
     assert matches.stats.engine == "global" and matches[0][:3] == ("regular", 500, 0)
+    matches = lumberyard.open(stored / "global-rows").search(regular[500:512], recall=0.95)
+    assert matches.stats.engine == "global" and matches[0][:3] == ("500", 0, 0)
 
 
 @pytest.mark.parametrize("change", ["accelerate", "drop_accelerators"])
@@ -104,6 +113,31 @@ def test_shelves_tables_and_tags():
     assert index.search(np.arange(20), k=99, where={"dc": "d1"}).ids.size == 16
     assert index.remove(before="2026-03-01T00:00:20", dry_run=True).samples == -49 * 20
     assert (index.info().series, index.check()) == (49, [])
+
+
+def test_a_table_keeps_its_tags_settings_and_rmis():
+    index = lumberyard.open(Path(__file__).parent / "stored" / "format-2" / "table")
+    assert [info.name for info in index.series(where={"host": "h77"})] == ["h77"]
+    assert index.read("h77", "2026-03-01T00:01").tolist() == [78, 79, 80]
+    assert index.info().timing and "North" in index.info().labels.values()
+    for name in ("states", "names", "ids", "ages", "tags"):
+        (run,) = index.snapshot.catalogue.tables[name].runs
+        keys = keys_of(run.all(Traffic()).fields)
+        firsts, lasts = likely_places(run.pages.page(-1, Traffic()), keys, keys)
+        assert (firsts[:, 0] <= np.arange(120)).all() and (lasts[:, 0] >= np.arange(120)).all()
+
+
+def test_standing_queries_go_on_where_they_stopped(tmp_path):
+    folder = shutil.copytree(Path(__file__).parent / "stored" / "format-2" / "standing", tmp_path / "standing")
+    index = lumberyard.open(folder)
+    index.append({"a": [0, 1, 2, 9, 0, 0, 0, 0]})
+    with StandingWatcher(index) as watcher:
+        alerts = watcher.poll()
+    assert [(alert.query, alert.start) for alert in alerts] == [("ran", 20), ("waits", 28)]
+    records = index.snapshot.store.records
+    (waiting,) = records.names(OUTBOX)
+    assert [Alert(*fields) for fields in json.loads(records.read(waiting))] == alerts[:1]
+    assert index.check() == []
 
 
 def test_whole_series(stored, data):

@@ -13,6 +13,8 @@ import lumberyard
 from lumberyard.domains import genome, shapes
 from lumberyard.store import store_at
 from lumberyard.store.manifest import FORMAT
+from lumberyard.watching import StandingWatcher, Webhook
+from lumberyard.watching.outbox import Outbox
 from lumberyard.write.build import build_index, choose_settings
 from lumberyard.write.ingest.points import Point
 
@@ -58,6 +60,7 @@ def write_series(location, data):
     index.append({"regular": data["regular"][3900:]})
     index.remove("removed")
     index.remove("regular", before=60)
+    index.add_standing_query("bend", data["regular"][500:532], radius=0.01)
 
 
 def write_live(location):
@@ -81,6 +84,28 @@ def write_shelved(location):
     index.remove("cpu{dc=d1,host=h4}")
 
 
+def write_table(location):
+    """A long table with a label, whose series have tags beside their names, and are enough for each table's RMI."""
+    rows = [f"2026-03-01 00:0{minute},h{host},{host + minute}\n" for minute in range(4) for host in range(120)]
+    with tempfile.TemporaryDirectory() as folder:
+        path = Path(folder, "hosts.csv")
+        path.write_text("".join(["Station,North\n\ntime,host,value\n", *rows]), encoding="utf-8")
+        small(location, path, [], zone="Europe/Berlin", resample="1min")
+
+
+def write_standing(location):
+    """A standing query with a match that was not handed on, which also waits for a webhook, and one that never ran."""
+    index = small(location, {"a": np.zeros(20)}, [], rate=1, start="2026-03-01")
+    index.add_standing_query("ran", [0, 5, 1, 3], radius=0.01)
+    index.append({"a": [0, 5, 1, 3, 0, 0, 0, 0]})
+    watcher = StandingWatcher(index)
+    with Outbox(index.snapshot.store.records, Webhook("http://127.0.0.1")) as outbox:
+        alerts = watcher.poll()
+    outbox.add(alerts)  # it has stopped, so it only stores them
+    watcher.close(confirms=False)
+    index.add_standing_query("waits", [0, 1, 2, 9], radius=0.01)
+
+
 def hbase_rows(location):
     with tempfile.TemporaryDirectory() as folder:
         server = HBase(Path(folder))
@@ -99,8 +124,12 @@ data = generate(np.random.default_rng(FORMAT))
 write_series(folder / "series", data)
 write_live(folder / "live")
 write_shelved(folder / "shelved")
+write_table(folder / "table")
+write_standing(folder / "standing")
 small(folder / "rows", data["rows"], whole=True, basis="paa").remove("7")
 small(folder / "global", {"regular": data["regular"]}, [12]).accelerate()
+rows = np.lib.stride_tricks.sliding_window_view(data["regular"][:1100], 12)
+lumberyard.build(folder / "global-rows", rows, whole=True).accelerate()
 small(folder / "filtered", {"a": data["unfiltered"][:400]}, [], bandpass=(2, 15), rate=100)
 bases = "".join(data["bases"])
 genome.build(folder / "genome", {"first": bases[:3000], "second": bases[3000:]})
