@@ -218,7 +218,7 @@ def measure(name):
     seconds, memory, size, info = step(f"{name}-accelerate", lambda: accelerate(table))
     for recall in options.recalls:
         searched(f"recall={recall}", len(patterns), options.cold, recall=recall)
-    if name in options.trees and info.segments > 3:
+    if name in options.trees and info.segments > 32:
         searched("exact, with a first limit", 0, options.cold_exact)
     if not options.keep:
         drop_table(f"{HBASE}/{table}")

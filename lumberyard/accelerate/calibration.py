@@ -27,7 +27,6 @@ from lumberyard.search.request.options import Options
 from lumberyard.search.request.preparation import Request
 from lumberyard.search.scope.global_scope import GlobalScope, select_global
 from lumberyard.search.scope.selection import Filters, Selector
-from lumberyard.snapshot.snapshot import Snapshot
 from lumberyard.store import Traffic
 from lumberyard.store.global_record import Level
 
@@ -63,10 +62,14 @@ class _Trial(NamedTuple):
     codes: int
 
 
-def calibrate(snapshot: Snapshot) -> tuple[Level, ...]:
-    """Return the levels of a snapshot's only run. There are none if it cannot tell what is near, as in noise."""
-    trials = _Trials(snapshot)
-    count = min(max(snapshot.global_runs[0].record.entries // _ENTRIES_A_QUERY, _FEWEST_QUERIES), _MOST_QUERIES)
+def calibrate(selector: Selector) -> tuple[Level, ...]:
+    """Return the levels of a snapshot's only run. There are none if it cannot tell what is near, as in white noise.
+
+    Only the selector may hold the snapshot, or the pages that it evicts would stay in memory.
+    """
+    trials = _Trials(selector)
+    entries = selector.snapshot.global_runs[0].record.entries
+    count = min(max(entries // _ENTRIES_A_QUERY, _FEWEST_QUERIES), _MOST_QUERIES)
     queries = trials.held_out(count)
     few, margins = _levels(trials, queries, FEW_MATCHES, _FIRST_MARGINS)
     many = _levels(trials, queries[: count // 5], MOST_MATCHES, margins + _OUTERMOST)[0] if few else []
@@ -76,9 +79,9 @@ def calibrate(snapshot: Snapshot) -> tuple[Level, ...]:
 class _Trials:
     """Searches of one run, under given margins."""
 
-    def __init__(self, snapshot: Snapshot) -> None:
-        self._selector = Selector(snapshot)
-        self._shape = snapshot.global_runs[0].shape
+    def __init__(self, selector: Selector) -> None:
+        self._selector = selector
+        self._shape = selector.snapshot.global_runs[0].shape
         self._filters = Filters(self._shape.window)
 
     def held_out(self, count: int) -> list[_HeldOut]:

@@ -17,6 +17,7 @@ from lumberyard._util.threads import Starmap
 from lumberyard.accelerate.building import CHUNK_ENTRIES, Design, build_run
 from lumberyard.accelerate.calibration import calibrate
 from lumberyard.global_index.numbering import MAX_ENTRIES, Numbering, Shape
+from lumberyard.search.scope.selection import Selector
 from lumberyard.snapshot.global_run import GlobalRun, Verdict
 from lumberyard.snapshot.snapshot import Snapshot
 from lumberyard.store import Blob, Store, Traffic, store_at
@@ -107,9 +108,8 @@ def _built(
     with _scratch_for(start.store, wanted.entries, starmap) as scratch:
         record = build_run(start, scratch, wanted.shape, wanted.starts, design, starmap or itertools.starmap, progress)
     if record:
-        record = replace(
-            record, levels=calibrate(Snapshot(start.store, replace(start.manifest, global_runs=(record,))))
-        )
+        alone = replace(start.manifest, global_runs=(record,))
+        record = replace(record, levels=calibrate(Selector(Snapshot(start.store, alone))))
     progress.advance((_WORK - 2 * bool(record)) * wanted.entries)
     return record
 

@@ -12,7 +12,7 @@ from lumberyard.search.request.preparation import Request
 from lumberyard.search.scope.global_scope import GlobalScope
 from lumberyard.snapshot.snapshot import Snapshot
 
-_FEW_SEGMENTS = 3  # whose own trees give an exact search its first limit sooner
+_FEW_SEGMENTS = 32  # the nearest leaves of up to so many trees give an exact search its first limit sooner
 
 
 def recall_of(options: Options) -> float | None:
@@ -69,7 +69,8 @@ class GlobalPlan:
         # matches must be nearer than those, whose bound is 1.
         distances, _, _ = query.top_k.matches()
         is_usable = len(distances) == query.top_k.k and distances[-1] < query.metric.scale
-        if recall is None or not (engine.finished and is_usable):
+        query.is_seeded = bool(engine.finished and is_usable)
+        if recall is None or not query.is_seeded:
             return
 
         query.skip(0.0)  # the nearest of the leaves that were passed over nearly always overlap the pattern

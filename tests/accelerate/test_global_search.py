@@ -12,6 +12,7 @@ from serving import serving
 
 import lumberyard
 from lumberyard import InputError, ScanLimitError
+from lumberyard.search import global_planner
 from lumberyard.search.distribution.head_start import head_starts
 from lumberyard.search.request.options import Options
 from lumberyard.search.request.preparation import Request
@@ -151,6 +152,18 @@ def test_it_gives_exact_search_a_first_limit_and_changes_no_answer(index, walks,
         matches = index.search(pattern, **options)
         assert matches.exact and matches.stats.engine.startswith("global+")
         naive.check(matches, dict(enumerate(walks)), pattern, **options)
+
+
+def test_with_a_first_limit_no_tree_is_visited_for_its_own(folder, truths, monkeypatch):
+    def cost():
+        stats = [lumberyard.open(CopyingStore(folder)).search(pattern).stats for pattern, _ in truths[:8]]
+        return np.mean([(one.round_trips, one.candidates) for one in stats], axis=0)
+
+    trips, candidates = cost()
+    monkeypatch.setattr(global_planner, "_FEW_SEGMENTS", math.inf)
+    plain_trips, plain_candidates = cost()
+    assert trips < plain_trips + 4  # which the global index takes
+    assert candidates < plain_candidates
 
 
 @pytest.mark.parametrize("store", ["copying", "hbase"])

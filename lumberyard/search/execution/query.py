@@ -88,6 +88,7 @@ class Query:
         self.normalized = self.metric.normalized[: self.length]
         self.expected_matches = min(self.top_k.k or 10, 1 << 24)  # engines size their quotas by it
         self.skipped_bound = math.inf  # the lowest bound of any window that may match but was not measured
+        self.is_seeded = False  # whether the global index has given it a limit that is nearly the last
         # Whether this query sees every window within the limit, and its own distances decide their order.
         self.decides_ranking = is_alone and not self.options.epsilon
         self._tolerance = 1 + (self.options.epsilon or 0)

@@ -30,13 +30,14 @@ class TreeEngine:
         cursors = list(
             map_trees(lambda window_set: TreeCursor(query, window_set, self._trees[window_set]), [*self._trees])
         )
-        if query.collector.is_remote:
+        if query.collector.is_remote and not query.is_seeded:
             prefetch.first_leaves(query, cursors, self._is_approximate)
         if self._is_approximate:
             yield from _combined([cursor.probe() for cursor in cursors], CORES)
         else:
             # Every tree's nearest leaves come before any tree's others, so that all are searched under a good limit.
-            yield from _combined([cursor.seed(len(cursors) == 1) for cursor in cursors], CORES)
+            if not query.is_seeded:
+                yield from _combined([cursor.seed(len(cursors) == 1) for cursor in cursors], CORES)
             if query.metric.band:
                 return  # under DTW a tree proves nothing, and only suggests where to look first
             if query.is_limit_hopeless:

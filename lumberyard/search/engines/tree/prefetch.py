@@ -21,7 +21,7 @@ _WEIGHED_DIRECTORIES = 8
 # Costs, in the time that a byte of samples takes to fetch.
 _LEAF_BYTE_COST = 1.5  # as leaves are smaller rows, and lie apart
 _COMING_BYTE_COST = 0.3  # of samples that are on their way anyway, and that leaves would only delay
-_SCAN_START_BYTES = 1 << 18
+_SCAN_START_BYTES = 1 << 21  # each segment's scan makes several trips, where the leaves of all segments share one
 _SCANNED_PER_BYTE = 10  # samples
 
 _Leaves = Sequence[tuple[TreeCursor, Ints]]
@@ -57,7 +57,7 @@ def remaining_leaves(query: Query, cursors: Sequence[TreeCursor]) -> Generator[R
     """
     all_cursors = cursors
     cursors = [cursor for cursor in cursors if cursor.is_promising]
-    if sum(len(cursor.open_leaves()) for cursor in cursors) > 3 * _SCOUTED_LEAVES:
+    if not query.is_seeded and sum(len(cursor.open_leaves()) for cursor in cursors) > 3 * _SCOUTED_LEAVES:
         count = max(_SCOUTED_LEAVES // len(cursors), 16)
         nearest = [(cursor, cursor.nearest(cursor.open_leaves(), count)) for cursor in cursors]
         yield from _best_first(query, nearest, is_last=False)
