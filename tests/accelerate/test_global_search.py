@@ -14,6 +14,7 @@ import lumberyard
 from lumberyard import InputError, ScanLimitError
 from lumberyard.search import global_planner
 from lumberyard.search.distribution.head_start import head_starts
+from lumberyard.search.engines.tree.cursor import TreeCursor
 from lumberyard.search.request.options import Options
 from lumberyard.search.request.preparation import Request
 from lumberyard.search.scope.selection import Filters
@@ -154,16 +155,14 @@ def test_it_gives_exact_search_a_first_limit_and_changes_no_answer(index, walks,
         naive.check(matches, dict(enumerate(walks)), pattern, **options)
 
 
-def test_with_a_first_limit_no_tree_is_visited_for_its_own(folder, truths, monkeypatch):
-    def cost():
-        stats = [lumberyard.open(CopyingStore(folder)).search(pattern).stats for pattern, _ in truths[:8]]
-        return np.mean([(one.round_trips, one.candidates) for one in stats], axis=0)
-
-    trips, candidates = cost()
-    monkeypatch.setattr(global_planner, "_FEW_SEGMENTS", math.inf)
-    plain_trips, plain_candidates = cost()
-    assert trips < plain_trips + 4  # which the global index takes
-    assert candidates < plain_candidates
+@pytest.mark.parametrize(("few_segments", "is_seeded"), [(32, True), (50, False)])
+def test_a_first_limit_takes_the_place_of_the_trees_first_visits(index, truths, monkeypatch, few_segments, is_seeded):
+    visited = []
+    seed_visit = TreeCursor.seed_visit
+    monkeypatch.setattr(TreeCursor, "seed_visit", lambda cursor: visited.append(cursor) or seed_visit(cursor))
+    monkeypatch.setattr(global_planner, "_FEW_SEGMENTS", few_segments)
+    assert index.search(truths[0][0]).stats.engine.startswith("global+") == is_seeded
+    assert bool(visited) != is_seeded
 
 
 @pytest.mark.parametrize("store", ["copying", "hbase"])
