@@ -19,6 +19,12 @@ def is_mistaken_for_path(text: str) -> bool:
     return bool(_LOGIN.match(text)) and not os.path.lexists(text)
 
 
+def check_is_no_login(path: str | os.PathLike[str], remedy: str = "Give a file's path.") -> None:
+    """Refuse a login that was given as a file, before the system's own error can repeat it."""
+    if is_mistaken_for_path(os.fspath(path)):
+        raise InputError(f"An input is no file, and is not shown since it seems to hold a password. {remedy}")
+
+
 class Address:
     """A URL, taken apart. As text it is only its scheme, host and port, since a path or a query may hold a token."""
 

@@ -8,6 +8,7 @@ from click.testing import CliRunner
 
 import lumberyard
 from lumberyard.cli import main
+from lumberyard.domains import genome, shapes
 from lumberyard.errors import InputError
 
 SECRET = "hunter2"
@@ -34,6 +35,8 @@ def test_neither_a_file_nor_a_location_repeats_a_password(tmp_path, monkeypatch,
         lambda: lumberyard.build(text, np.arange(9)),
         lambda: lumberyard.open(text),
         lambda: lumberyard.list_indexes(text),
+        lambda: list(genome.read_records(text)),
+        lambda: shapes.build(None, text),
     ):
         with pytest.raises(lumberyard.LumberyardError) as caught:
             use()
@@ -42,7 +45,7 @@ def test_neither_a_file_nor_a_location_repeats_a_password(tmp_path, monkeypatch,
 
 
 @pytest.mark.parametrize("form", ["me:{}@db.invalid", "hbase://me:{}@db.invalid/x", "host=db password='a {}'"])
-@pytest.mark.parametrize("words", ["@", "--@", "genome @", "info ix @", "query ix -k @", "genome build new @"])
+@pytest.mark.parametrize("words", ["@", "--@", "genome @", "info ix @", "query ix -k @"])
 def test_no_command_repeats_a_password(tmp_path, monkeypatch, form, words):
     monkeypatch.chdir(tmp_path)
     result = CliRunner().invoke(main, [word.replace("@", form.format(SECRET)) for word in words.split()])

@@ -6,6 +6,7 @@ from typing import IO, Any, NamedTuple
 
 from xopen import xopen
 
+from lumberyard._util.addresses import check_is_no_login
 from lumberyard._util.extras import import_extra
 from lumberyard.domains.genome.alphabets import as_letters
 from lumberyard.errors import InputError
@@ -46,6 +47,7 @@ class _Stream(io.RawIOBase):
 
 def read_records(path: FilePath) -> Iterator[Record]:
     """Yield the records of a FASTA or FASTQ file, which may be compressed, one at a time. `-` is standard input."""
+    check_is_no_login(path)
     for number, (header, sequence) in enumerate(_entries(path), 1):
         name = next(iter(header.split(maxsplit=1)), f"unnamed{number}")
         yield Record(name, as_letters(sequence, f"{path}: record {name!r}"))

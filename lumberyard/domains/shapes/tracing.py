@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 from scipy.ndimage import gaussian_filter
 
+from lumberyard._util.addresses import check_is_no_login
 from lumberyard._util.progress import Progress, ProgressCallback
 from lumberyard._util.threads import parallel_map
 from lumberyard.domains.shapes.images import find_images, open_image
@@ -30,6 +31,7 @@ def trace(image: ImageSource, name: str | None = None) -> Outline:
     """Return the outline of the largest shape in an image. `name` is what an error calls it."""
     if isinstance(image, Outline):
         return image
+    check_is_no_login(name_of(image))
     try:
         return Outline.along(_contour(silhouette(open_image(image))))
     except InputError as error:

@@ -9,7 +9,7 @@ from functools import cache
 from pathlib import Path, PurePosixPath
 from typing import NamedTuple
 
-from lumberyard._util.addresses import is_mistaken_for_path
+from lumberyard._util.addresses import check_is_no_login
 from lumberyard.errors import InputError
 from lumberyard.readers.files.lakehouse import DeltaFile, Lakehouse
 from lumberyard.readers.files.mirror import Mirror
@@ -97,11 +97,7 @@ def _paths_meant_by(text: str) -> list[Path]:
         return [Path(text)]
     if matches := sorted(glob.glob(text, recursive=True)):  # noqa: PTH207
         return [*map(Path, matches)]
-    if is_mistaken_for_path(text):
-        raise InputError(
-            "An input is no file, and is not shown since it seems to hold a password. Begin a server's address with "
-            "its scheme, such as postgresql:// or https://, and give --sql or --promql."
-        )
+    check_is_no_login(text, "Begin a server's address with its scheme, such as https://, and give --sql or --promql.")
     if not glob.has_magic(text):
         return [Path(text)]
     raise InputError(f"No file fits {text}. Check the path.")
