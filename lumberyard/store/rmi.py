@@ -5,6 +5,9 @@ prediction it asks for all those pages at once. The B-tree still finds the row, 
 
 The root is a short list of keys, evenly spaced among the rows. Between two of them is an *expert*: a line from a key to
 its row's number, and one to its text's offset, each with the error that was measured on a sample of the rows.
+
+It shares no logic with `learned.RMI`, which maps a number to one position, with a proved bound, in a kernel. Here a key
+is up to 32 bytes, the errors are only likely, and a client that has just started should not wait for machine code.
 """
 
 from functools import cache
@@ -51,9 +54,8 @@ def train_page(fields: Array) -> Bytes:
 def likely_places(page: Bytes, lows: Array, highs: Array) -> tuple[Ints, Ints]:
     """Return where the keys from each of `lows` to each of `highs` probably begin and end, as (row, offset) pairs."""
     places, errors = _predict(page.view(_knot_dtype(lows.dtype)), np.concatenate([lows, highs]))
-    return np.rint(places - errors)[: len(lows)].astype(np.int64), np.rint(places + errors)[len(lows) :].astype(
-        np.int64
-    )
+    firsts, lasts = np.rint([places - errors, places + errors]).astype(np.int64)
+    return firsts[: len(lows)], lasts[len(lows) :]
 
 
 def key_range(page: Bytes, dtype: np.dtype[Any]) -> Array:

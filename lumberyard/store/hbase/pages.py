@@ -103,9 +103,8 @@ class FetchedPages(Pages):
             return numbers
         edges, _ = self._known_table(traffic)
         are_sound = self._room.are_sound(numbers, edges)
-        self._all_traffic.bytes_fetched += int(
-            np.diff(edges)[numbers[are_sound]].sum()
-        )  # by which the cache is weighed
+        inherited_bytes = int(np.diff(edges)[numbers[are_sound]].sum())
+        self._all_traffic.bytes_fetched += inherited_bytes  # by which the cache is weighed
         return numbers[~are_sound]
 
     def _has_edges(self, numbers: Ints) -> bool:

@@ -24,13 +24,12 @@ from lumberyard.write.blobs.pieces import Bundle, Piece, size_of
 from lumberyard.write.blobs.trees import write_trees
 from lumberyard.write.transaction import new_key
 
+_SHORT_PIECE = 1024  # samples
+
 
 def work_of(samples: int, windows: tuple[int, ...]) -> int:
     """Return the total that `write_segment` reports to its `progress`."""
     return samples * (1 + len(windows))
-
-
-_SHORT_PIECE = 1024  # samples
 
 
 class Summary(NamedTuple):
