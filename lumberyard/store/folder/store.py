@@ -233,6 +233,8 @@ class FolderStore(Store):
         return self._folder / (key + _BLOB_SUFFIX)
 
     def _blob_files(self) -> list[Path]:
+        if os.path.isfile(self._folder):  # noqa: PTH113
+            return []  # systems differ in their error for listing a file
         with suppress(FileNotFoundError, NotADirectoryError, PermissionError), os.scandir(self._folder) as entries:
             return [self._folder / one.name for one in entries if _BLOB_NAME.fullmatch(one.name) and one.is_file()]
         return []
