@@ -16,6 +16,7 @@ def served(tmp_path_factory):
     data = {"=short": random.standard_normal(500), "long": random.standard_normal(600_000)}
     lumberyard.build(folder, data, [], rate=10, start="2026-03-01")
     with serving(folder, "--max-seconds", 0.5, "--max-matches", 50) as served:
+        served.call("/discords", {"length": 20, "series": "=short"})  # loading its code may take all of that time
         yield served
 
 

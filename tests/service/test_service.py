@@ -5,17 +5,19 @@ import gzip
 import json
 import os
 import pickle
+import shutil
 import signal
 import subprocess
 import sys
+import sysconfig
 import time
 from concurrent.futures import ThreadPoolExecutor
-from pathlib import Path
 
 import numpy as np
 import pandas as pd
 import pytest
 import signals
+from helpers import need
 from serving import serving
 
 import lumberyard
@@ -115,7 +117,7 @@ def test_the_command_line(run, local, served):
     ):
         assert run(command[0], served.url, *command[1:]).stdout == run(command[0], local[0], *command[1:]).stdout
     assert "read-only" in run("append", served.url, "pattern.npy", fails=True).stderr
-    assert "already in use" in run("serve", local[0], "--port", served.port, fails=True).stderr
+    assert "Choose another --port" in run("serve", local[0], "--port", served.port, fails=True).stderr
     assert "needs a token" in run("serve", local[0], "--host", "0.0.0.0", fails=True).stderr
 
 
@@ -352,10 +354,11 @@ def test_the_watch_command_follows_a_service_through_a_restart(writable, tmp_pat
 
 @pytest.mark.slow
 def test_schemathesis_finds_no_server_error(tmp_path):
+    need(program := shutil.which("schemathesis", path=sysconfig.get_path("scripts")), "schemathesis")
     build(tmp_path / "index")
     (tmp_path / "schemathesis.toml").write_text('[parameters]\n"query.series" = "=<b>é"\n')
     with serving(tmp_path / "index", "--writable") as served:
-        command = [Path(sys.executable).with_name("schemathesis"), "run", f"{served.url}/openapi.json"]
+        command = [program, "run", f"{served.url}/openapi.json"]
         flags = ["--checks", "not_a_server_error", "--max-examples", "60", "--seed", "1"]
         flags += ["--exclude-path", "/api/v1/write"]  # it cannot write protobuf; that route has tests of bad bodies
         result = subprocess.run([*command, *flags], cwd=tmp_path, capture_output=True, text=True, check=False)

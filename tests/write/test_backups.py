@@ -18,7 +18,9 @@ from lumberyard.store.manifest import load_manifest
 WALK = signals.walk(np.random.default_rng(0), 20_000)
 
 
-@pytest.mark.parametrize("damage", DAMAGES)
+@pytest.mark.parametrize(  # Windows keeps a mapped file from being cut or lost
+    "damage", [pytest.param(name, marks=[pytest.mark.posix] * name.endswith("file")) for name in DAMAGES]
+)
 def test_the_named_command_restores_an_index_that_readers_have_open(run, tmp_path, damage):
     reader = lumberyard.build(folder := tmp_path / "my index", {"a": WALK}, [64])
     lumberyard.copy(folder, "BACKUP")
