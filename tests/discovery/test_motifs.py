@@ -2,6 +2,7 @@
 
 import math
 import time
+from itertools import permutations
 
 import numpy as np
 import pandas as pd
@@ -15,8 +16,10 @@ from lumberyard.discovery.effort import Effort
 from lumberyard.discovery.motifs import finding
 from lumberyard.discovery.motifs.finding import find_motifs
 from lumberyard.discovery.motifs.pruned import blocks, join
-from lumberyard.discovery.motifs.pruned.entries import phases_of
+from lumberyard.discovery.motifs.pruned.entries import PHASES
+from lumberyard.discovery.motifs.pruned.leaves import LEAF, Entries, as_leaves
 from lumberyard.discovery.pairs import Terms, select_pairs
+from lumberyard.encoding.basis import TIER
 from lumberyard.search.scope.selection import Filters
 
 
@@ -70,7 +73,7 @@ def test_awkward_signals(build, random, check, kind, normalize):
     check(build({"a": values}, []), terms(length, normalize=normalize), oracle)
 
 
-@pytest.mark.parametrize("stride", [1, 2, 3, 8, 13, 30])
+@pytest.mark.parametrize("stride", [1, 3, 7, 13, 21, 31])
 @pytest.mark.parametrize("kind", [signals.smooth, signals.quiet_after_spike, signals.missing, signals.steps])
 def test_the_pruned_join_loses_no_pair_within_its_radius(build, random, pruned, monkeypatch, kind, stride):
     monkeypatch.setattr(join, "_stride_for", lambda pairs: stride)
@@ -88,13 +91,27 @@ def test_the_pruned_join_loses_no_pair_within_its_radius(build, random, pruned, 
     np.testing.assert_array_equal(is_found | is_found.T, distances <= radius)
 
 
-@pytest.mark.parametrize("is_symmetric", [True, False])
-def test_the_entries_of_the_two_sides_meet_on_every_diagonal(is_symmetric):
-    for stride in range(1, 300):
-        rows, columns = phases_of(stride, is_symmetric)
-        differences = (columns[:, None] - rows).ravel()
-        assert len({*differences % stride, *(-differences % stride if is_symmetric else ())}) == stride
-        assert len(differences) <= stride / (1 + is_symmetric) + 2 * math.sqrt(stride)
+def test_the_entries_of_the_two_sides_meet_once_on_every_diagonal():
+    for stride, phases in PHASES.items():
+        assert set(phases) <= set(range(stride))
+        assert sorted((one - other) % stride for one, other in permutations(phases, 2)) == list(range(1, stride))
+
+
+@pytest.mark.parametrize("spread", [1, 3000])
+def test_leaves_hold_each_entry_with_its_own_code_and_part_the_widest_coordinate(random, spread):
+    size = 300 * LEAF
+    codes = random.integers(-1, 2, (2, size, TIER)).astype(np.int16)
+    codes[0, :, 5] = 4 * random.integers(-spread, spread + 1, size)
+    fractions = random.random(size, np.float32)
+    leaves = as_leaves(Entries(np.arange(size, dtype=np.int32), fractions.copy(), codes.copy()))
+    np.testing.assert_array_equal(np.sort(leaves.positions), np.arange(size))
+    np.testing.assert_array_equal(leaves.energy_fractions, fractions[leaves.positions])
+    np.testing.assert_array_equal(leaves.least_fractions, leaves.energy_fractions.reshape(-1, LEAF).min(axis=1))
+    by_leaf = codes[:, leaves.positions].reshape(2, -1, LEAF, TIER).astype(int)
+    np.testing.assert_array_equal(leaves.codes.transpose(0, 1, 3, 2, 4).reshape(by_leaf.shape), by_leaf)
+    np.testing.assert_array_equal(leaves.half_squares, (by_leaf**2).sum(axis=3).cumsum(axis=0) // 2)
+    np.testing.assert_array_equal(leaves.boxes, np.stack([by_leaf[0].min(axis=1), by_leaf[0].max(axis=1)], axis=1))
+    assert np.median(np.ptp(by_leaf[0, :, :, 5], axis=1)) < spread / 10
 
 
 @pytest.mark.parametrize(

@@ -16,7 +16,7 @@ from lumberyard._util.threads import parallel_map
 from lumberyard.discovery.effort import Effort
 from lumberyard.discovery.join import join_cost
 from lumberyard.discovery.motifs.choosing import Couples, shrunk
-from lumberyard.discovery.motifs.pruned.entries import Encoding, encoded, phases_of
+from lumberyard.discovery.motifs.pruned.entries import Encoding, encoded
 from lumberyard.discovery.motifs.pruned.leaves import LEAF, Branches, Leaves, as_leaves
 from lumberyard.discovery.motifs.pruned.screening import near_leaves, screen
 from lumberyard.discovery.motifs.pruned.verifying import verify
@@ -62,7 +62,7 @@ def join_blocks(searcher: Searcher, task: Task, effort: Effort) -> Close:
 
 
 class _BlockJoin:
-    """One task. Its threads each take a branch of the rows, and share the radius."""
+    """One task. Its threads each take a branch of the columns, and share the radius."""
 
     def __init__(self, searcher: Searcher, task: Task, effort: Effort) -> None:
         self._pairs, self._encoding, self._k, (self._couples, self._radius, _) = task
@@ -78,9 +78,10 @@ class _BlockJoin:
         self._is_stopped = False
 
     def run(self) -> Close:
-        rows, columns = self._sides()
+        rows = self._side(self._pairs.asked)
+        columns = rows if self._pairs.is_symmetric else self._side(self._pairs.neighbors)
         # Branches are taken in a random order, so that the first few show what all will cost.
-        branches = np.random.default_rng(0).permutation(len(rows.branches.boxes)).tolist()
+        branches = np.random.default_rng(0).permutation(len(columns.branches.boxes)).tolist()
         for is_probe in (True, False):
             parallel_map(partial(self._join_branch, rows, columns, is_probe), branches)
         self._shrink()
@@ -92,28 +93,23 @@ class _BlockJoin:
             self._shrink()
         return Close(self._couples, self._radius, not self._is_stopped)
 
-    def _sides(self) -> tuple[_Side, _Side]:
-        """Return the rows and the columns, which are one and the same if every window is an entry of both."""
-        pairs = self._pairs
-        row_phases, column_phases = phases_of(self._encoding.stride, pairs.is_symmetric)
-        rows = self._side(pairs.asked, row_phases)
-        is_same = self._encoding.stride == 1 and pairs.is_symmetric
-        return rows, rows if is_same else self._side(pairs.neighbors, column_phases)
-
-    def _side(self, windows: Ints, phases: Ints) -> _Side:
-        leaves = as_leaves(encoded(self._tape, self._pairs, windows, phases, self._encoding))
+    def _side(self, windows: Ints) -> _Side:
+        leaves = as_leaves(encoded(self._tape, self._pairs, windows, self._encoding))
         return _Side(leaves, Branches.of(leaves))
 
     def _join_branch(self, rows: _Side, columns: _Side, is_probe: bool, branch: int) -> None:
-        """Screen and verify a branch against all the columns, or if they are the rows, against those from it on."""
-        start = branch * LEAF * LEAF if rows is columns else 0
-        end = len(columns.leaves.boxes) * LEAF
-        weight = 0.0 if is_probe else min(LEAF, len(rows.leaves.boxes) - branch * LEAF) / len(rows.leaves.boxes)
+        """Screen and verify a branch against all the rows, or if they are the columns, against those from it on."""
+        is_same = rows is columns
+        start = branch * LEAF * LEAF if is_same else 0
+        end = len(rows.leaves.boxes) * LEAF
+        weight = 0.0 if is_probe else min(LEAF, len(columns.leaves.boxes) - branch * LEAF) / len(columns.leaves.boxes)
         resume = start
         while resume < end and not self._is_stopped:
             radius = self._encoding.radius(self._radius)
-            near = near_leaves(rows.branches, branch, columns.branches, radius, is_probe)
-            candidates, steps, reached = screen(*rows, branch, columns.leaves, near, resume, radius, is_probe)
+            near = near_leaves(rows.branches, resume // LEAF, columns.branches, branch, radius, is_probe)
+            if is_probe and is_same:
+                near = near[:LEAF]  # the branch's own
+            candidates, steps, reached = screen(rows.leaves, near, *columns, branch, resume, radius, is_probe, is_same)
             self._verify(candidates)
             self._account(steps * _SECONDS_PER_STEP, weight * (reached - resume) / (end - start))
             resume = reached

@@ -2,8 +2,8 @@
 
 As in a tree, an *entry* is a stretch a little shorter than a window, so `stride` consecutive windows hold it. Two
 entries then stand for that many pairs of windows along one diagonal, and it is enough to compare one pair of entries
-in each `stride` steps of each diagonal. A tree does that with every position on one side. Here both sides are thinned,
-each to about one position in `sqrt(stride)`, such that their differences still take every value modulo the stride.
+in each `stride` steps of each diagonal. A tree does that with every position on one side. Here both sides are thinned
+alike, to about one position in `sqrt(stride)`, such that their differences still take every value modulo the stride.
 """
 
 import math
@@ -13,12 +13,13 @@ from typing import NamedTuple
 import numpy as np
 
 from lumberyard._util import intervals
-from lumberyard._util.arrays import Array, Floats, Ints
+from lumberyard._util.arrays import Array, Floats, Ints, aligned_zeros
 from lumberyard._util.threads import parallel_map
 from lumberyard.compiled.jit import helper, kernel
 from lumberyard.compiled.samples import LANES
-from lumberyard.compiled.vectors import filled, load, store, total
-from lumberyard.discovery.motifs.pruned.leaves import Entries
+from lumberyard.compiled.unsigned import rounded_down
+from lumberyard.compiled.vectors import astype, filled, load, store, total
+from lumberyard.discovery.motifs.pruned.leaves import LEAF, Entries
 from lumberyard.discovery.motifs.pruned.screening import Radius
 from lumberyard.discovery.pairs import Pairs
 from lumberyard.discovery.tape import Tape, samples_of, stats_at
@@ -29,6 +30,27 @@ from lumberyard.encoding.window_stats import read_centred
 
 CODE_NORM = 16_000  # the most that a code's norm can be. So differences fit int16, and squared distances int32.
 MIN_WIDTH = 2 * TIER  # coordinates. One tier may hold nearly all the energy, yet not that in which close pairs differ.
+
+# For each stride, the positions of the entries modulo the stride. These are Singer's perfect difference sets: each
+# difference but 0 occurs just once, so no fewer would do.
+PHASES = {
+    1: (0,),
+    3: (0, 1),
+    7: (0, 1, 3),
+    13: (0, 1, 3, 9),
+    21: (0, 1, 4, 14, 16),
+    31: (0, 1, 3, 8, 12, 18),
+    57: (0, 1, 3, 13, 32, 36, 43, 52),
+    73: (0, 1, 3, 7, 15, 31, 36, 54, 63),
+    91: (0, 1, 3, 9, 27, 49, 56, 61, 77, 81),
+    133: (0, 1, 3, 12, 20, 34, 38, 81, 88, 94, 104, 109),
+    183: (0, 1, 3, 16, 23, 28, 42, 76, 82, 86, 119, 137, 154, 175),
+    273: (0, 1, 3, 7, 15, 31, 63, 90, 116, 127, 136, 181, 194, 204, 233, 238, 255),
+    381: (0, 1, 3, 43, 49, 63, 110, 115, 122, 131, 139, 149, 226, 257, 290, 301, 327, 331, 346, 359),
+    553: (0, 1, 3, 13, 41, 61, 85, 90, 94, 115, 137, 201, 207, 238, 246, 257, 264, 280, 326, 385, 421, 456, 488, 539),
+    1057: (0, 1, 3, 7, 15, 31, 54, 63, 109, 127, 138, 219, 255, 277, 298, 338, 348,
+           439, 452, 511, 528, 555, 597, 677, 697, 702, 754, 792, 879, 905, 924, 990, 1023),
+}  # fmt: skip
 
 _ENTRIES_A_TASK = 4096
 _KEPT_ENERGY = 0.97
@@ -91,33 +113,25 @@ def _cosine_transform(values: Floats) -> Floats:
     return (np.fft.rfft(values, 2 * length)[..., :length] * turns).real
 
 
-def phases_of(stride: int, is_symmetric: bool) -> tuple[Ints, Ints]:
-    """Return the positions, modulo the stride, of the entries of the rows and of the columns.
-
-    If the two sides have the same windows, half of the differences will do: the others come with the sides exchanged.
-    """
-    differences = stride // 2 + 1 if is_symmetric else stride
-    run = round(math.sqrt(differences))
-    return np.arange(run), np.minimum(np.arange(run - 1, differences + run - 1, run), differences - 1)
-
-
-def encoded(tape: Tape, pairs: Pairs, windows: Ints, phases: Ints, encoding: Encoding) -> Entries:
-    """Return the windows' entries that have these phases."""
+def encoded(tape: Tape, pairs: Pairs, windows: Ints, encoding: Encoding) -> Entries:
+    """Return the entries that stand for these windows."""
     runs = tape.runs_of(windows)
     if pairs.step > 1:
         positions = intervals.count_up(runs[:, 0], (runs[:, 1] - runs[:, 0]) // pairs.step, pairs.step)
     else:
+        phases = np.array(PHASES[encoding.stride])
         positions = _positions(intervals.union(runs + np.array([0, encoding.stride - 1])), phases, encoding.stride)
-    codes = np.empty((encoding.width // TIER, len(positions), TIER), np.int16)
-    entries = Entries(positions, np.empty(len(positions)), codes)
+    positions = np.pad(positions.astype(np.int32, copy=False), (0, -len(positions) % LEAF), "edge")
+    codes = aligned_zeros((encoding.width // TIER, len(positions), TIER), np.int16)
+    entries = Entries(positions, np.empty(len(positions), np.float32), codes)
     parallel_map(partial(_encode, tape, encoding, entries), range(0, len(positions), _ENTRIES_A_TASK))
     return entries
 
 
 @kernel
-def _positions(runs: Ints, phases: Ints, stride: int) -> Ints:
+def _positions(runs: Ints, phases: Ints, stride: int) -> Array:
     """Return, in order, the positions in these intervals that have any of the phases."""
-    positions = np.empty(((runs[:, 1] - runs[:, 0]).sum() // stride + 2 * len(runs)) * len(phases), np.int64)
+    positions = np.empty(((runs[:, 1] - runs[:, 0]).sum() // stride + 2 * len(runs)) * len(phases), np.int32)
     count = 0
     for start, stop in runs:
         for period in range(start // stride * stride, stop, stride):
@@ -147,7 +161,7 @@ def _encode(tape: Tape, encoding: Encoding, entries: Entries, start: int) -> Non
                     _write_raw(tape, channel, position, encoding, point)
                 else:
                     fraction = min(fraction, _write_normalized(tape, channel, position, encoding, point, sums))
-            entries.energy_fractions[first + row] = fraction
+            entries.energy_fractions[first + row] = fraction * (1.0 - 1e-7)
         multiply(points, encoding.vectors, coordinates)
         for row in range(together):
             _round(coordinates[row], entries.codes, first + row)
@@ -211,6 +225,5 @@ def _round(coordinates: Floats, codes: Array, row: int) -> None:
         squares += load(coordinates, offset, LANES) * load(coordinates, offset, LANES)
     factor = CODE_NORM / math.sqrt(max(total(squares), 1.0))
     for tier in range(len(codes)):
-        code = codes[tier, row]
-        for coordinate in range(TIER):
-            code[coordinate] = np.int32(np.rint(coordinates[tier * TIER + coordinate] * factor))
+        raised = rounded_down(load(coordinates, tier * TIER, TIER) * factor + (CODE_NORM + 0.5))
+        store(codes, (tier * codes.shape[1] + row) * TIER, astype(raised, np.int16) - CODE_NORM)

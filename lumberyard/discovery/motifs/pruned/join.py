@@ -14,14 +14,14 @@ from lumberyard.discovery.effort import Effort, spread
 from lumberyard.discovery.join import join_cost
 from lumberyard.discovery.motifs.choosing import NO_COUPLES, Couples, shrunk
 from lumberyard.discovery.motifs.pruned.blocks import Close, Task, join_blocks
-from lumberyard.discovery.motifs.pruned.entries import MIN_WIDTH, Encoding, fit_encoding, phases_of
+from lumberyard.discovery.motifs.pruned.entries import MIN_WIDTH, PHASES, Encoding, fit_encoding
 from lumberyard.discovery.pairs import NO_WINDOWS, Pairs, blocks_of, size_of
 from lumberyard.discovery.tape import read_tape
 from lumberyard.search.searcher import Searcher
 
 _EXAMPLES = 512  # windows that an encoding is fitted to...
 _EXAMPLE_SAMPLES = 1 << 21  # ...unless they have more samples than this
-_BLOCK_BYTES = 1 << 29  # of samples and codes
+_BLOCK_BYTES = 3 << 27  # of samples and codes
 _MIN_SHARED_BLOCK = 1 << 18  # samples; blocks are not made smaller just to have tasks for each process
 _LEAST_GAIN = 2.0  # how many times as long as encoding it must take to compare all pairs
 _ENCODING_SHARE = 0.1  # of the cost of comparing all pairs, which wider codes may take
@@ -65,13 +65,11 @@ def _encoding_for(searcher: Searcher, pairs: Pairs) -> Encoding | None:
 
 
 def _stride_for(pairs: Pairs) -> int:
-    """Return a stride that leaves few entries and yet tight bounds, and for which `phases_of` wastes no difference."""
+    """Return a stride that leaves few entries and yet tight bounds."""
     length = pairs.rules.length
     if pairs.step > 1:
         return 1
-    differences = max(min((length + 8) // 5, 32 + length // 12) // 2, 1)
-    run = math.isqrt(differences)
-    return 2 * (differences // run * run) - 1
+    return max(stride for stride in PHASES if stride <= min(length // 4, 128 + length // 16))
 
 
 def _examples(searcher: Searcher, pairs: Pairs, length: int) -> Floats:
@@ -89,7 +87,7 @@ def _examples(searcher: Searcher, pairs: Pairs, length: int) -> Floats:
 
 def _parts(searcher: Searcher, pairs: Pairs, encoding: Encoding) -> list[Pairs]:
     """Return the pairs of each two blocks. Where both sides have the same windows, one of the two orders will do."""
-    entries = sum(map(len, phases_of(encoding.stride, True))) / (encoding.stride * pairs.step)  # for each sample
+    entries = len(PHASES[encoding.stride]) / (encoding.stride * pairs.step)  # for each sample
     samples = int(_BLOCK_BYTES / (9 + entries * (2.25 * encoding.width + 16) / pairs.channel_count))
     if searcher.processes > 1:
         share = size_of(pairs.windows) * pairs.channel_count // math.isqrt(4 * searcher.processes)

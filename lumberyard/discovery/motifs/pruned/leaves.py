@@ -5,34 +5,33 @@ from typing import NamedTuple
 
 import numpy as np
 
-from lumberyard._util.arrays import Array, Floats, Ints, aligned_zeros
+from lumberyard._util.arrays import Array, Floats, aligned_zeros
 from lumberyard._util.threads import parallel_map
 from lumberyard.compiled.jit import helper, kernel
-from lumberyard.compiled.vectors import astype, filled, lane, load, maximum, minimum, prefetch, store, total
+from lumberyard.compiled.vectors import astype, filled, lane, load, maximum, minimum, paired_squares, store
 from lumberyard.encoding.basis import TIER
 
 LEAF = 64  # entries in a leaf, and leaves in a branch
 PAIRS = TIER // 2  # a tier's coordinates are kept two to an int32
 
-_BUCKETS = 64  # of the counting sort that splits a cell
+_BUCKETS = 64  # among which the middle of a cell is sought
 _CACHED = LEAF << 7  # codes in a cell that fits the second cache, where it is split all the way to leaves
-_PREFETCHED = 16  # codes that are on their way to the processor's cache
 _SAMPLED = 64  # codes that choose the coordinate by which a cell is split
 
 
 class Entries(NamedTuple):
-    """The entries of one side of a join."""
+    """The entries of one side of a join. The last is repeated, so that they fill whole leaves."""
 
-    positions: Ints  # on the tape
-    energy_fractions: Floats
+    positions: Array  # int32: on the tape
+    energy_fractions: Array  # float32, rounded down
     codes: Array  # (tiers, entries, TIER) int16
 
 
 class Leaves(NamedTuple):
-    """Entries in the order of a k-d tree. The last leaf is filled up with copies of its last entry."""
+    """Entries in the order of a k-d tree."""
 
-    positions: Ints  # (entries,)
-    energy_fractions: Floats  # (entries,)
+    positions: Array  # (entries,)
+    energy_fractions: Array  # (entries,)
     least_fractions: Floats  # (leaves,): the least of each leaf's
     codes: Array  # (tiers, leaves, PAIRS, LEAF, 2) int16
     half_squares: Array  # (tiers, leaves, LEAF) int32: half the squared norm of each code, up to and with that tier
@@ -56,83 +55,94 @@ class Branches(NamedTuple):
         return cls(leaves.least_fractions[members].min(axis=1), boxes, *corners)
 
 
-class _Points(NamedTuple):
-    """The first tiers of some entries' codes, as they are being sorted."""
-
-    codes: Array
-    rows: Array  # among the entries
-
-    def cell(self, first: int, size: int) -> "_Points":
-        return _Points(self.codes[first : first + size], self.rows[first : first + size])
-
-
 def as_leaves(entries: Entries) -> Leaves:
-    """Return at least one entry as leaves. The first tier of their codes is overwritten.
+    """Return the entries as leaves. They are sorted where they lie, since fresh memory costs more than sorting does.
 
     Each aligned run of `LEAF * 2**n` entries becomes a cell of the tree.
     """
     tiers, size, _ = entries.codes.shape
-    count = -(-size // LEAF)
+    count = size // LEAF
     leaves = Leaves(
-        positions=np.empty(count * LEAF, np.int64),
-        energy_fractions=np.empty(count * LEAF),
+        entries.positions,
+        entries.energy_fractions,
         least_fractions=np.empty(count),
-        codes=aligned_zeros((tiers, count, PAIRS, LEAF, 2), np.int16),
+        codes=entries.codes.reshape(tiers, count, PAIRS, LEAF, 2),
         half_squares=aligned_zeros((tiers, count, LEAF), np.int32),
         boxes=aligned_zeros((count, 2, TIER), np.int16),
     )
-    points = _Points(entries.codes[0], np.arange(size, dtype=np.int32))
-    # Fresh memory is slow, so the leaves lend theirs. A cell is copied out before its own leaves overwrite it.
-    spare = _Points(leaves.codes[0].reshape(-1, TIER)[:size], np.empty(size, np.int32))
     cell = LEAF << (count - 1).bit_length()
     while cell > _CACHED:
-        cells = [(points.cell(first, cell), spare.cell(first, cell)) for first in range(0, size, cell)]
-        parallel_map(lambda both: _sort_cell(*both), cells)
-        points, spare = spare, points
+        parallel_map(partial(_split_cell, entries, cell), range(0, size, cell))
         cell //= 2
-    parallel_map(partial(_finish_cell, entries, points, leaves), range(0, size, _CACHED))
+    parallel_map(partial(_finish_cell, entries, leaves), range(0, size, _CACHED))
     return leaves
 
 
 @kernel
-def _finish_cell(entries: Entries, points: _Points, leaves: Leaves, first: int) -> None:
-    """Split the cell that begins here into leaves, and fill those in."""
-    own = _Points(points.codes[first : first + _CACHED].copy(), points.rows[first : first + _CACHED].copy())
-    spare = _Points(np.empty_like(own.codes), np.empty_like(own.rows))
-    cell = _CACHED
-    while cell > LEAF:
-        for start in range(0, len(own.rows), cell):
-            rows = slice(start, start + cell)
-            _sort_cell(_Points(own.codes[rows], own.rows[rows]), _Points(spare.codes[rows], spare.rows[rows]))
-        own, spare = spare, own
-        cell //= 2
-    for start in range(0, len(own.rows), LEAF):
-        _fill_leaf(entries, own, start, leaves, (first + start) // LEAF)
+def _split_cell(entries: Entries, cell: int, first: int) -> None:
+    size = min(cell, len(entries.positions) - first)
+    _split(entries, first, cell, np.empty(size, np.uint8), np.empty(max(size, _BUCKETS), np.int32))
 
 
 @kernel
-def _sort_cell(points: _Points, target: _Points) -> None:
-    """Copy the points to the target, sorted into buckets by the coordinate in which they vary most."""
-    codes = points.codes
-    coordinate, mean, deviation = _widest_coordinate(codes)
-    factor = _BUCKETS / (4.0 * deviation + 1.0)
-    tally = np.zeros(_BUCKETS + 1, np.uint32)
-    buckets = np.empty(len(codes), np.uint8)
-    for row in range(len(codes)):
-        buckets[row] = _bucket_of(codes[row, coordinate], mean, factor)
-        tally[buckets[row] + 1] += 1
-    for bucket in range(1, len(tally)):
-        tally[bucket] += tally[bucket - 1]
-    for row in range(len(codes)):
-        place = tally[buckets[row]]
-        tally[buckets[row]] = place + 1
-        target.rows[place] = points.rows[row]
-        store(target.codes, np.int64(place) * TIER, load(codes, row * TIER, TIER))
+def _finish_cell(entries: Entries, leaves: Leaves, first: int) -> None:
+    """Split the cell that begins here into leaves, and lay those out."""
+    stop = min(first + _CACHED, len(entries.positions))
+    buckets = np.empty(_CACHED, np.uint8)
+    numbers = np.empty(_CACHED, np.int32)
+    cell = _CACHED
+    while cell > LEAF:
+        for start in range(first, stop, cell):
+            _split(entries, start, cell, buckets, numbers)
+        cell //= 2
+    spare = np.empty((LEAF, TIER), np.int16)
+    for leaf in range(first // LEAF, stop // LEAF):
+        _lay_out(leaves, leaf, spare)
 
 
 @helper
-def _bucket_of(value: int, mean: float, factor: float) -> int:
-    return min(max(int((value - mean) * factor + _BUCKETS / 2), 0), _BUCKETS - 1)
+def _split(entries: Entries, first: int, cell: int, buckets: Array, numbers: Array) -> None:
+    """Give the first half of a cell the entries that are lowest in the coordinate that varies most, or nearly so."""
+    codes = entries.codes[0, first : first + cell]
+    half = cell // 2
+    if len(codes) <= half:
+        return
+    coordinate, mean, deviation = _widest_coordinate(codes)
+    shift = 0
+    while _BUCKETS << shift < 2 * deviation:
+        shift += 1
+    lowest = int(mean) - (_BUCKETS << shift) // 2
+    tally = numbers[:_BUCKETS]
+    tally[:] = 0
+    for row in range(len(codes)):
+        buckets[row] = min(max((codes[row, coordinate] - lowest) >> shift, 0), _BUCKETS - 1)
+        tally[buckets[row]] += 1
+    border = 0
+    room = half  # in the first half, for entries of the bucket on the border
+    while tally[border] < room:
+        room -= tally[border]
+        border += 1
+
+    count = 0
+    for row in range(len(codes)):
+        is_low = (buckets[row] < border) | ((buckets[row] == border) & (room > 0))
+        room -= buckets[row] == border
+        numbers[np.uint64(count)] = first + row
+        count += is_low != (row < half)
+    for number in range(count // 2):  # each half has as many entries that belong in the other
+        _swap(entries, numbers[number], numbers[count // 2 + number])
+
+
+@helper
+def _swap(entries: Entries, one: int, other: int) -> None:
+    positions, fractions, codes = entries
+    positions[one], positions[other] = positions[other], positions[one]
+    fractions[one], fractions[other] = fractions[other], fractions[one]
+    for tier in range(len(codes)):
+        start = tier * len(positions) * TIER
+        code = load(codes, start + one * TIER, TIER)
+        store(codes, start + one * TIER, load(codes, start + other * TIER, TIER))
+        store(codes, start + other * TIER, code)
 
 
 @helper
@@ -155,38 +165,30 @@ def _widest_coordinate(points: Array) -> tuple[int, float, float]:
 
 
 @helper
-def _fill_leaf(entries: Entries, points: _Points, start: int, leaves: Leaves, leaf: int) -> None:
-    """Fill in one leaf with the points from `start` on."""
-    tiers, size, _ = entries.codes.shape
-    last = len(points.rows) - 1
-    low = high = load(points.codes, start * TIER, TIER)
+def _lay_out(leaves: Leaves, leaf: int, spare: Array) -> None:
+    """Rearrange one leaf's codes, which still lie entry by entry, and work out the rest of it."""
     least_fraction = 1.0
     for slot in range(LEAF):
-        coming = np.int64(points.rows[min(start + slot + _PREFETCHED, last)])
-        prefetch(entries.positions, coming)
-        prefetch(entries.energy_fractions, coming)
-        point = min(start + slot, last)
-        row = np.int64(points.rows[point])
-        leaves.positions[leaf * LEAF + slot] = entries.positions[row]
-        leaves.energy_fractions[leaf * LEAF + slot] = entries.energy_fractions[row]
-        least_fraction = min(least_fraction, entries.energy_fractions[row])
-        low = minimum(low, load(points.codes, point * TIER, TIER))
-        high = maximum(high, load(points.codes, point * TIER, TIER))
-        squares = _put_code(points.codes, point, leaves, leaf, slot)
-        leaves.half_squares[0, leaf, slot] = squares // 2
-        for tier in range(1, tiers):
-            prefetch(entries.codes, (tier * size + coming) * TIER)
-            squares += _put_code(entries.codes, tier * size + row, leaves, tier * len(leaves.boxes) + leaf, slot)
-            leaves.half_squares[tier, leaf, slot] = squares // 2
+        least_fraction = min(least_fraction, leaves.energy_fractions[leaf * LEAF + slot])
     leaves.least_fractions[leaf] = least_fraction
+    low = high = load(leaves.codes, leaf * LEAF * TIER, TIER)
+    for slot in range(LEAF):
+        low = minimum(low, load(leaves.codes, (leaf * LEAF + slot) * TIER, TIER))
+        high = maximum(high, load(leaves.codes, (leaf * LEAF + slot) * TIER, TIER))
     store(leaves.boxes, 2 * leaf * TIER, low)
     store(leaves.boxes, (2 * leaf + 1) * TIER, high)
 
-
-@helper
-def _put_code(codes: Array, row: int, leaves: Leaves, leaf: int, slot: int) -> int:
-    """Copy one tier of a code to its slot, and return its squared norm. Rows and leaves count on through the tiers."""
-    for pair in range(PAIRS):
-        store(leaves.codes, (leaf * PAIRS + pair) * 2 * LEAF + 2 * slot, load(codes, row * TIER + 2 * pair, 2))
-    values = astype(load(codes, row * TIER, TIER), np.float64)
-    return int(total(values * values))
+    for tier in range(len(leaves.codes)):
+        first = (tier * len(leaves.boxes) + leaf) * LEAF
+        for slot in range(LEAF):
+            store(spare, slot * TIER, load(leaves.codes, (first + slot) * TIER, TIER))
+        for slot in range(LEAF):
+            for pair in range(PAIRS):
+                store(leaves.codes, first * TIER + 2 * (pair * LEAF + slot), load(spare, slot * TIER + 2 * pair, 2))
+    for slot in range(0, LEAF, 16):
+        squares = filled(np.int32(0), 16)
+        for tier in range(len(leaves.codes)):
+            first = (tier * len(leaves.boxes) + leaf) * LEAF
+            for pair in range(PAIRS):
+                squares += paired_squares(load(leaves.codes, first * TIER + 2 * (pair * LEAF + slot), 32))
+            store(leaves.half_squares, first + slot, squares / 2)

@@ -1,6 +1,6 @@
 """Screening pairs of entries: first by the boxes of their branches and leaves, then by their codes, tier by tier.
 
-One side of the join is its *rows*, which are taken a branch at a time, and the other its *columns*. All distances
+One side of the join is its *columns*, which are taken a branch at a time, and the other its *rows*. All distances
 here are between codes, whose arithmetic is exact.
 """
 
@@ -19,13 +19,14 @@ from lumberyard.compiled.vectors import (
     address,
     astype,
     at_most,
+    bit_count,
     filled,
     instruction,
     load,
     lowest_bit,
     maximum,
     minimum,
-    paired_squares,
+    prefetch,
     shuffle,
     store,
 )
@@ -48,17 +49,25 @@ class Radius(NamedTuple):
     rounding: float  # the most that rounding adds to the distance of two codes
 
 
+class _Work(NamedTuple):
+    """Memory for comparing a leaf of the rows with one of the columns."""
+
+    limits: Array  # of each row's squared distance
+    slots: Ints  # of the rows that are compared
+    products: Array  # of the last `_TOGETHER` of those with each column
+
+
 @kernel
-def near_leaves(rows: Branches, branch: int, columns: Branches, radius: Radius, is_probe: bool) -> Ints:
-    """Return, in order, the columns' leaves whose boxes are near that of a branch. A probe takes those that meet it."""
-    found = np.empty(len(columns.boxes) * LEAF, np.int64)
-    limits = np.empty(LEAF, np.float32)
-    own, factor = _radii_of(rows.least_fractions[branch], radius)
+def near_leaves(rows: Branches, first: int, columns: Branches, branch: int, radius: Radius, is_probe: bool) -> Ints:
+    """Return the rows' leaves from `first` on whose boxes are near a branch's, or in a probe meet it."""
+    found = np.empty(len(rows.boxes) * LEAF, np.int64)
+    own, factor = _radii_of(columns.least_fractions[branch], radius)
     count = 0
-    for other in range(len(columns.boxes)):
-        other_own, other_factor = _radii_of(columns.least_fractions[other], radius)
-        limits[:] = (min(own, other_own, factor * other_factor, _ANY_DISTANCE) + radius.rounding + 1) ** 2
-        near = _near_box(columns.lows, columns.highs, other * _LEAF_CODES, rows.boxes, branch, limits, is_probe)
+    for other in range(first // LEAF, len(rows.boxes)):
+        other_own, other_factor = _radii_of(rows.least_fractions[other], radius)
+        limit = 0.0 if is_probe else (min(own, other_own, factor * other_factor) + radius.rounding + 1) ** 2
+        near = _boxes_near(rows, other, columns.boxes, branch, filled(np.float32(limit), LEAF))
+        near &= -1 << max(first - other * LEAF, 0)
         while near:
             found[count] = other * LEAF + lowest_bit(near)
             near &= near - 1
@@ -69,61 +78,63 @@ def near_leaves(rows: Branches, branch: int, columns: Branches, radius: Radius, 
 @kernel
 def screen(
     rows: Leaves,
+    near_rows: Ints,
+    columns: Leaves,
     branches: Branches,
     branch: int,
-    columns: Leaves,
-    near_columns: Ints,
     resume: int,
     radius: Radius,
     is_probe: bool,
+    is_same: bool,
 ) -> tuple[Ints, int, int]:
-    """Screen a branch against some leaves of the columns. A probe compares a row only with those whose box it lies in.
+    """Screen some leaves of the rows against a branch. A probe compares a row only with the leaves that it lies in.
 
-    Returns the positions of the pairs that may be within the radius, the steps that were taken, and where to resume:
-    a leaf of the columns times `LEAF`, plus a leaf of the branch. A step compares one tier of `_TOGETHER` rows with a
-    leaf.
+    If the two sides are the same, a row meets only the columns before it. Returns the positions of the pairs that may
+    be within the radius, the steps that were taken, and where to resume: a leaf of the rows times `LEAF`, plus a leaf
+    of the branch. A step compares a leaf with a box, or one tier of it with `_TOGETHER` rows.
     """
     candidates = np.empty((_MOST_CANDIDATES + LEAF * LEAF, 2), np.int64)
-    # The radii of the branch's entries and then of its leaves, as `_radii_of` gives them.
-    radii = np.zeros((2, LEAF + 1, LEAF), np.float32)
-    size = min(LEAF, len(rows.boxes) - branch * LEAF)
+    first = branch * LEAF
+    size = min(LEAF, len(columns.boxes) - first)
+    # Radii, as `_radii_of` gives them.
+    of_branch = _radii_of(branches.least_fractions[branch], radius)
+    of_leaves = np.zeros((2, LEAF), np.float32)
+    of_rows = np.empty((2, LEAF), np.float32)
     for leaf in range(size):
-        for slot in range(LEAF):
-            own, factor = _radii_of(rows.energy_fractions[(branch * LEAF + leaf) * LEAF + slot], radius)
-            radii[0, leaf, slot] = own
-            radii[1, leaf, slot] = factor
-            radii[0, LEAF, leaf] = max(radii[0, LEAF, leaf], own)
-            radii[1, LEAF, leaf] = max(radii[1, LEAF, leaf], factor)
-    limits = np.empty(LEAF, np.float32)
-    slots = np.empty(LEAF + _TOGETHER, np.int64)
-    products = np.empty((_TOGETHER, LEAF), np.int32)
+        of_leaves[0, leaf], of_leaves[1, leaf] = _radii_of(columns.least_fractions[first + leaf], radius)
+    meetings = np.empty((LEAF, 2), np.int64)
+    work = _Work(
+        np.empty(LEAF, np.float32), np.empty(LEAF + _TOGETHER, np.int64), np.empty((_TOGETHER, LEAF), np.int32)
+    )
+    reach = 0.0 if is_probe else 1.0
 
     count = steps = 0
-    for column in near_columns:
-        if not resume // LEAF <= column < len(columns.boxes):
+    for number in range(len(near_rows)):
+        row = near_rows[number]
+        if row >= len(rows.boxes):
+            break
+        _prefetch_leaf(rows, near_rows[min(number + 1, len(near_rows) - 1)])
+        limits = _limits(of_leaves, _radii_of(rows.least_fractions[row], radius), radius)
+        leaves = _boxes_near(branches, branch, rows.boxes, row, limits * reach)
+        leaves &= -1 << max(resume - row * LEAF, 0)
+        leaves &= ~(-2 << min(size - 1, row - first if is_same else LEAF))
+        if not leaves:
             continue
-        of_column = _radii_of(columns.least_fractions[column], radius)
-        _find_limits(radii, LEAF, of_column, radius, limits)
-        leaves = _near_box(branches.lows, branches.highs, branch * _LEAF_CODES, columns.boxes, column, limits, is_probe)
-        leaves &= -1 << max(resume - column * LEAF, 0)
-        while leaves and lowest_bit(leaves) < size:
-            leaf = lowest_bit(leaves)
-            leaves &= leaves - 1
+        for slot in range(LEAF):
+            of_rows[0, slot], of_rows[1, slot] = _radii_of(rows.energy_fractions[row * LEAF + slot], radius)
+        limits = _limits(of_rows, of_branch, radius)
+        steps += bit_count(leaves)
+        for meeting in range(_list_meetings(rows, row, columns, first, leaves, limits * reach, meetings)):
+            leaf = meetings[meeting, 0]
             if count >= _MOST_CANDIDATES or steps >= _MOST_STEPS:
-                return candidates[:count], steps, column * LEAF + leaf
-            row = branch * LEAF + leaf
-            _find_limits(radii, leaf, of_column, radius, limits)
-            near = _near_box(rows.codes, rows.codes, row * _LEAF_CODES, columns.boxes, column, limits, is_probe)
-            steps += 1
-            for first in range(0, _list_slots(near, slots), _TOGETHER):
-                chosen = slots[first : first + _TOGETHER]
-                tiers, is_near = _compare(rows, row, chosen, columns, column, limits, products)
+                return candidates[:count], steps, row * LEAF + leaf
+            store(work.limits, 0, _limits(of_rows, (of_leaves[0, leaf], of_leaves[1, leaf]), radius))
+            for at in range(0, _list_slots(meetings[meeting, 1], work.slots), _TOGETHER):
+                tiers, is_near = _compare(rows, row, at, columns, first + leaf, work)
                 steps += tiers
                 if is_near:
-                    count += _list_pairs(
-                        rows, row, chosen, columns, column, limits, products, radius, candidates[count:]
-                    )
-    return candidates[:count], steps, len(columns.boxes) * LEAF
+                    count = _list_pairs(rows, row, at, columns, first + leaf, work, radius, is_same, candidates, count)
+    return candidates[:count], steps, len(rows.boxes) * LEAF
 
 
 @helper
@@ -135,31 +146,63 @@ def _radii_of(energy_fraction: float, radius: Radius) -> tuple[float, float]:
     correlation = least_part_correlation(radius.cutoff, energy_fraction)
     own = radius.scale * math.sqrt(2.0 - 2.0 * correlation) if correlation > -1.0 else _ANY_DISTANCE
     factor = math.sqrt(max(radius.cutoff * radius.scale, 1e-3) / math.sqrt(energy_fraction))
-    return own, factor
+    return min(own, _ANY_DISTANCE), factor
 
 
 @helper
-def _find_limits(radii: Array, leaf: int, of_column: tuple[float, float], radius: Radius, limits: Array) -> None:
-    """Write the greatest squared distance that each of a leaf's entries may have from a column."""
-    for slot in range(leaf * LEAF, (leaf + 1) * LEAF, 16):
-        own = minimum(load(radii, slot, 16), min(of_column[0], _ANY_DISTANCE))
-        widest = minimum(load(radii, (LEAF + 1) * LEAF + slot, 16) * of_column[1], own) + radius.rounding
-        store(limits, slot - leaf * LEAF, widest * widest)
+def _limits(radii: Array, other: tuple[float, float], radius: Radius) -> Vector:
+    """Return the greatest squared distance that each of `LEAF` codes may have from another, given their radii."""
+    own, factor = other
+    widest = minimum(load(radii, LEAF, LEAF) * factor, minimum(load(radii, 0, LEAF), own)) + radius.rounding
+    return widest * widest
 
 
 @helper
-def _near_box(lows: Array, highs: Array, first: int, boxes: Array, box: int, limits: Array, is_probe: bool) -> int:
-    """Return a bit for each of `LEAF` boxes, or points, that is within its limit of one box."""
-    near = 0
+def _prefetch_leaf(leaves: Leaves, leaf: int) -> None:
+    for offset in range(0, _LEAF_CODES, 32):
+        prefetch(leaves.codes, leaf * _LEAF_CODES + offset)
+    for slot in range(0, LEAF, 8):
+        prefetch(leaves.energy_fractions, leaf * LEAF + slot)
     for slot in range(0, LEAF, 16):
-        squares = filled(np.int32(0), 16)
+        prefetch(leaves.half_squares, leaf * LEAF + slot)
+
+
+@helper
+def _boxes_near(branches: Branches, branch: int, boxes: Array, box: int, limits: Vector) -> int:
+    """Return a bit for each leaf of a branch whose box is within its limit of one box."""
+    squares = filled(np.int32(0), LEAF)
+    for pair in range(PAIRS):
+        at = branch * _LEAF_CODES + 2 * LEAF * pair
+        below = _pair_at(boxes, 2 * box * TIER + 2 * pair) - load(branches.highs, at, 128)
+        above = load(branches.lows, at, 128) - _pair_at(boxes, (2 * box + 1) * TIER + 2 * pair)
+        gaps = maximum(maximum(below, above), 0)
+        squares += _paired_products(gaps, gaps)
+    return at_most(astype(squares, np.float32), limits)
+
+
+@helper
+def _list_meetings(
+    rows: Leaves, row: int, columns: Leaves, first: int, leaves: int, limits: Vector, meetings: Ints
+) -> int:
+    """Write those of a branch's leaves whose boxes are near any of a leaf's rows, each with a bit for those rows.
+
+    Returns how many they are. Which they are is hard to predict, so the loop does not branch on it.
+    """
+    count = 0
+    while leaves:
+        leaf = lowest_bit(leaves)
+        leaves &= leaves - 1
+        squares = filled(np.int32(0), LEAF)
         for pair in range(PAIRS):
-            at = first + 2 * (pair * LEAF + slot)
-            below = _pair_at(boxes, 2 * box * TIER + 2 * pair) - load(highs, at, 32)
-            above = load(lows, at, 32) - _pair_at(boxes, (2 * box + 1) * TIER + 2 * pair)
-            squares += paired_squares(maximum(maximum(below, above), 0))
-        near |= at_most(astype(squares, np.float32), load(limits, slot, 16) * (0.0 if is_probe else 1.0)) << slot
-    return near
+            codes = load(rows.codes, row * _LEAF_CODES + 2 * LEAF * pair, 128)
+            at = 2 * (first + leaf) * TIER + 2 * pair
+            gaps = codes - minimum(maximum(codes, _pair_at(columns.boxes, at)), _pair_at(columns.boxes, at + TIER))
+            squares += _paired_products(gaps, gaps)
+        near = at_most(astype(squares, np.float32), limits)
+        meetings[count, 0] = leaf
+        meetings[count, 1] = near
+        count += near != 0
+    return count
 
 
 @helper
@@ -176,13 +219,13 @@ def _list_slots(bits: int, slots: Ints) -> int:
 
 
 @helper
-def _compare(
-    rows: Leaves, row: int, slots: Ints, columns: Leaves, column: int, limits: Array, products: Array
-) -> tuple[int, bool]:
+def _compare(rows: Leaves, row: int, first: int, columns: Leaves, column: int, work: _Work) -> tuple[int, bool]:
     """Compare four rows with a leaf, until no pair is within its limit. Return the tiers read, and whether any is.
 
     In that case the dot products are left in `products`.
     """
+    limits, slots, products = work
+    slots = slots[first:]
     a = b = c = d = filled(np.int32(0), LEAF)
     for tier in range(len(rows.codes)):
         row_leaf = tier * len(rows.boxes) + row
@@ -219,22 +262,26 @@ def _within(products: Vector, half_squares: Vector, row_half_square: int, limit:
 def _list_pairs(
     rows: Leaves,
     row: int,
-    slots: Ints,
+    first: int,
     columns: Leaves,
     column: int,
-    limits: Array,
-    products: Array,
+    work: _Work,
     radius: Radius,
+    is_same: bool,
     candidates: Ints,
+    count: int,
 ) -> int:
-    """Write the positions of the pairs that `_compare` left, if the column's own radii allow them. Return how many."""
-    count = 0
+    """Add the positions of the pairs that `_compare` left, if the column's own radii allow. Return the new count."""
+    limits, slots, products = work
+    slots = slots[first : first + _TOGETHER]
     half_squares = columns.half_squares[-1, column]
     for number, slot in enumerate(slots):
         if number and slot == slots[number - 1]:
             break
         of_row = rows.half_squares[-1, row, slot]
         near = _within(load(products, number * LEAF, LEAF), load(half_squares, 0, LEAF), of_row, limits[slot])
+        if is_same and row == column:
+            near &= ~(-1 << slot)
         if near:
             _, row_factor = _radii_of(rows.energy_fractions[row * LEAF + slot], radius)
         while near:
@@ -249,22 +296,22 @@ def _list_pairs(
     return count
 
 
-@instruction(lambda codes, index: VectorType(types.int16, 32))
+@instruction(lambda codes, index: VectorType(types.int16, 2 * LEAF))
 def _pair_at(context: Any, builder: Any, signature: Any, codes: Any, index: Any) -> Any:
-    """Return two neighbouring int16 of an array, 16 times over."""
+    """Return two neighbouring int16 of an array, `LEAF` times over."""
     pair = builder.load(address(context, builder, signature.args[0], codes, index, ir.IntType(32)), align=1)
     one = builder.insert_element(ir.VectorType(ir.IntType(32), 16)(ir.Undefined), pair, ir.IntType(32)(0))
-    return builder.bitcast(shuffle(builder, one, one, [0] * 16), context.get_value_type(signature.return_type))
+    return builder.bitcast(shuffle(builder, one, one, [0] * LEAF), context.get_value_type(signature.return_type))
 
 
-@instruction(lambda codes, pair: VectorType(types.int32, codes.lanes // 2))
-def _paired_products(context: Any, builder: Any, signature: Any, codes: Any, pair: Any) -> Any:
-    """Return the dot product of each two int16 lanes with the pair from `_pair_at`. 16 take one multiply-add."""
+@instruction(lambda codes, others: VectorType(types.int32, codes.lanes // 2))
+def _paired_products(context: Any, builder: Any, signature: Any, codes: Any, others: Any) -> Any:
+    """Return the dot product of each two int16 lanes with the same two of the others. 16 take one multiply-add."""
     wide = ir.VectorType(ir.IntType(32), 32)
     parts = []
     for first in range(0, codes.type.count, 32):
-        part = shuffle(builder, codes, codes, range(first, first + 32))
-        products = builder.mul(builder.sext(part, wide), builder.sext(pair, wide))
+        factors = (shuffle(builder, side, side, range(first, first + 32)) for side in (codes, others))
+        products = builder.mul(*(builder.sext(factor, wide) for factor in factors))
         parts.append(builder.add(*(shuffle(builder, products, products, range(side, 32, 2)) for side in (0, 1))))
     while len(parts) > 1:
         lanes = range(2 * parts[0].type.count)
