@@ -12,13 +12,14 @@ So the cost follows what searches read, and not the size of the run, as that of 
 """
 
 from collections.abc import Sequence
+from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
 
 from lumberyard._util.arrays import Floats, Ints
 from lumberyard._util.threads import parallel_map
-from lumberyard.global_index.margins import FEW_MATCHES, MOST_MATCHES, Margins
+from lumberyard.global_index.margins import DEFAULT_RECALL, FEW_MATCHES, MOST_MATCHES, Margins
 from lumberyard.search.engines.global_index.cursor import Hidden, RunCursor
 from lumberyard.search.engines.global_index.engine import candidates_for, suggest
 from lumberyard.search.execution.query import Collector, Query
@@ -47,6 +48,8 @@ _READ_IN_ALL = 1 << 20  # leaves, by all queries. Fewer are run if each reads mu
 _LOSSES = (0.6, 0.3, 0.15, 0.07, 0.025, 0.008)  # the share of the matches that each step of the ladder may miss
 _BLAME = np.array([0.15, 0.6, 0.35])  # how much of that each margin may cause
 _CAUTION = 0.5  # standard errors, that are taken off a measured recall
+_WORTH_READING = 0.8  # in leaves, of the bytes of the samples. The candidates' own samples make up the rest.
+_FEW_BYTES = 4e6  # take less time than the further round trips of an exact search
 
 
 class _HeldOut(NamedTuple):
@@ -83,6 +86,17 @@ class _Trials:
         self._selector = selector
         self._shape = selector.snapshot.global_runs[0].shape
         self._filters = Filters(self._shape.window)
+
+    @cached_property
+    def most_codes(self) -> float:
+        """How many codes are worth reading, given what a scan of the run's samples would read."""
+        snapshot = self._selector.snapshot
+        records = snapshot.manifest.segments
+        sample_bytes = sum(record.samples.size for record in records) / sum(record.length for record in records)
+        run = snapshot.global_runs[0].record
+        samples = run.entries * (self._shape.window if self._shape.whole else self._shape.entry_spec.stride)
+        entry_bytes = sum(volume.size for volume in run.volumes) / run.entries
+        return max(_WORTH_READING * samples * sample_bytes, _FEW_BYTES) / entry_bytes
 
     def held_out(self, count: int) -> list[_HeldOut]:
         """Return up to so many windows of the run that are not flat and miss no sample, of the two kinds in turn."""
@@ -169,8 +183,10 @@ def _levels(trials: _Trials, queries: list[_HeldOut], k: int, margins: Floats) -
         step = np.quantile(needs, 1 - loss * _BLAME, axis=0).diagonal() if loss else margins
         found = trials.run(queries, k, step) if loss else truth
         recall = round(_recall(queries, found, truth) - max(unseen, 1 / len(needs)), 4)
+        codes = round(np.mean([trial.codes for trial in found]))
+        if levels and levels[-1].recall >= DEFAULT_RECALL and codes > trials.most_codes:
+            break  # so a search that asks for more is exact, and reads less
         if recall > (levels[-1].recall if levels else 0):
-            codes = round(np.mean([trial.codes for trial in found]))
             regions, leaves, candidates = (np.ceil(step * 100) / 100).tolist()
             levels.append(Level(k, recall, regions, leaves, candidates, codes))
     return levels, margins

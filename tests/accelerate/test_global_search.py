@@ -12,6 +12,7 @@ from serving import serving
 
 import lumberyard
 from lumberyard import InputError, ScanLimitError
+from lumberyard.accelerate import calibration
 from lumberyard.search import global_planner
 from lumberyard.search.distribution.head_start import head_starts
 from lumberyard.search.engines.tree.cursor import TreeCursor
@@ -228,6 +229,17 @@ def test_awkward_signals_keep_true_distances_and_their_recall(kind, random):
         assert np.allclose(rough.distances, naive.profile(values, pattern)[0][rough.starts], atol=1e-6)
         recalls.append(np.mean(rough.distances <= exact.distances[-1] + 1e-9))  # ties count
     assert np.mean(recalls) >= 0.8
+
+
+def test_a_recall_that_would_read_more_than_a_scan_is_exact(random, monkeypatch):
+    values = np.convolve(signals.noise(random, 20_000), np.ones(3), "same").astype(np.float32)
+    index = lumberyard.build(None, values, [WINDOW])
+    assert index.accelerate()[0].highest_recall > 0.99
+    index.drop_accelerators()
+    monkeypatch.setattr(calibration, "_FEW_BYTES", 0)  # as if it were large
+    assert 0.9 <= index.accelerate()[0].highest_recall < 0.99
+    pattern = signals.noise(random, WINDOW)
+    assert index.search(pattern, recall=0.99).exact
 
 
 def test_a_series_with_a_gap_in_every_window_gets_no_recall(random, tmp_path):
