@@ -1,48 +1,41 @@
-"""Copying samples less a centre, with a loop of its own for each dtype."""
+"""Turning stretches of samples into the lanes of vectors, each less a centre of its own."""
 
+from collections.abc import Callable
 from typing import Any
 
-import numba
 import numpy as np
 from numba import types
-from numba.core import cgutils
 
-from lumberyard.compiled.samples import DTYPES, LANES
-from lumberyard.compiled.vectors import VectorType, address, convert, instruction, shuffle
+from lumberyard.compiled.samples import LANES, for_dtype
+from lumberyard.compiled.vectors import VectorType, address, convert, instruction, spread, transposed
 
 
-@instruction(lambda samples, position, vectors, centre, target, first: types.none)
+@instruction(lambda samples, position, apart, last, centres, target, first, step: types.none)
 def copy_centred(context: Any, builder: Any, signature: Any, *arguments: Any) -> None:
-    """Copy some `vectors` of 16 samples from `position` on, less `centre`, to an array of floats from `first` on.
+    """Copy 16 stretches of 16 samples to the columns of a square of floats, each less one of the float64 `centres`.
 
-    A sample that is not finite gives 0. The centre must be 0 or one of the samples. So where float32 holds every
-    sample, it subtracts as accurately as float64.
+    The stretches begin `apart` from `position` on, but none after `last`. The square's rows begin at `target[first]`,
+    a `step` apart. A sample that is not finite gives 0. A centre must be 0 or one of the samples. So where float32
+    holds every sample, it subtracts as accurately as float64.
     """
-    samples, position, vectors, centre, target, first = arguments
-    wanted = VectorType(signature.args[4].dtype, LANES)
-    data, kind = builder.extract_value(samples, 0), builder.extract_value(samples, 1)
-    cases = [builder.append_basic_block() for _ in DTYPES]
-    done = builder.append_basic_block()
-    switch = builder.switch(kind, cases[-1])
-    for number, (dtype, case) in enumerate(zip(DTYPES, cases, strict=True)):
-        switch.add_case(number, case)
-        builder.position_at_end(case)
-        stored = VectorType(numba.from_dtype(dtype), LANES)
+    samples, position, apart, last, centres, target, first, step = arguments
+    wanted = VectorType(signature.args[5].dtype, LANES)
+    double = context.get_value_type(types.float64)
+
+    def centred(dtype: np.dtype[Any], load_as: Callable[..., Any], member: Any) -> Any:
         exact = wanted if np.can_cast(dtype, np.float32) else VectorType(types.float64, LANES)
-        zeros = context.get_value_type(exact)(None)
-        centres = builder.insert_element(zeros, context.cast(builder, centre, types.float64, exact.dtype), kind.type(0))
-        centres = shuffle(builder, centres, centres, [0] * LANES)
-        with cgutils.for_range(builder, vectors) as loop:
-            step = builder.mul(loop.index, vectors.type(LANES))
-            offset = builder.mul(builder.add(position, step), step.type(dtype.itemsize))
-            source = address(context, builder, signature.args[0][0], data, offset, context.get_value_type(stored))
-            values = convert(context, builder, builder.load(source, align=1), stored, exact)
-            centred = builder.fsub(values, centres)
-            if stored.is_float:
-                is_finite = builder.fcmp_ordered("==", builder.fsub(values, values), zeros)
-                centred = builder.select(is_finite, centred, zeros)
-            centred = convert(context, builder, centred, exact, wanted)
-            at = builder.add(first, step)
-            builder.store(centred, address(context, builder, signature.args[4], target, at, centred.type), align=1)
-        builder.branch(done)
-    builder.position_at_end(done)
+        start = builder.add(position, builder.mul(apart, member))
+        values = load_as(builder.select(builder.icmp_signed("<", start, last), start, last), exact)
+        centre = builder.load(address(context, builder, signature.args[4], centres, member, double))
+        result = builder.fsub(values, spread(context, builder, centre, types.float64, exact))
+        if dtype.kind == "f":
+            zeros = values.type(None)
+            result = builder.select(builder.fcmp_ordered("==", builder.fsub(values, values), zeros), result, zeros)
+        return convert(context, builder, result, exact, wanted)
+
+    def stretches(dtype: np.dtype[Any], load_as: Callable[..., Any]) -> list[Any]:
+        return [centred(dtype, load_as, position.type(member)) for member in range(LANES)]
+
+    for number, row in enumerate(transposed(builder, for_dtype(context, builder, signature, samples, stretches))):
+        at = builder.add(first, builder.mul(step, step.type(number)))
+        builder.store(row, address(context, builder, signature.args[5], target, at, row.type), align=1)

@@ -18,7 +18,7 @@ def take_least(costs: Singles) -> tuple[int, float]:
     lanes = load(costs, 0, BLOCK)
     for offset in range(BLOCK, len(costs), BLOCK):
         lanes = minimum(lanes, load(costs, offset, BLOCK))
-    least = _least_lane(lanes)
+    least = least_lane(lanes)
     place = 0
     for offset in range(len(costs) - BLOCK, -1, -BLOCK):
         found = at_most(load(costs, offset, BLOCK), least)
@@ -28,7 +28,7 @@ def take_least(costs: Singles) -> tuple[int, float]:
 
 
 @instruction(lambda vector: vector.dtype)
-def _least_lane(context: Any, builder: Any, signature: Any, vector: Any) -> Any:
+def least_lane(context: Any, builder: Any, signature: Any, vector: Any) -> Any:
     while vector.type.count > 1:
         half = vector.type.count // 2
         low, high = (shuffle(builder, vector, vector, range(start, start + half)) for start in (0, half))

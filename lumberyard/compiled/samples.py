@@ -1,5 +1,7 @@
 """Reading samples of any dtype inside kernels, which take them as bytes so that one compilation serves all dtypes."""
 
+from collections.abc import Callable
+from functools import partial
 from typing import Any
 
 import numba
@@ -38,25 +40,41 @@ def copy_as_samples(values: Array) -> Samples:
     return as_samples(np.concatenate([values.ravel().view(np.uint8), np.zeros(PADDING, np.uint8)]), values.dtype)
 
 
-@instruction(lambda samples, position: VectorType(types.float64, LANES))
-def read(context: Any, builder: Any, signature: Any, samples: Any, position: Any) -> Any:
-    """Return the 16 samples from `position` on, as float64."""
+def for_dtype(context: Any, builder: Any, signature: Any, samples: Any, emit: Callable[..., list[Any]]) -> list[Any]:
+    """Emit a case for each dtype of an instruction's first argument, the samples. Return the values of the one taken.
+
+    `emit` gets the dtype, and a function that emits 16 samples from a position on, as a given type of vector.
+    """
     data, kind = builder.extract_value(samples, 0), builder.extract_value(samples, 1)
+
+    def load_as(dtype: np.dtype[Any], position: Any, wanted: VectorType) -> Any:
+        stored = VectorType(numba.from_dtype(dtype), LANES)
+        offset = builder.mul(position, position.type(dtype.itemsize))
+        pointer = address(context, builder, signature.args[0][0], data, offset, context.get_value_type(stored))
+        return convert(context, builder, builder.load(pointer, align=1), stored, wanted)
+
     cases = [builder.append_basic_block() for _ in DTYPES]
     done = builder.append_basic_block()
     switch = builder.switch(kind, cases[-1])
-    builder.position_at_end(done)
-    result = builder.phi(context.get_value_type(signature.return_type))
+    emitted = []
     for number, (dtype, case) in enumerate(zip(DTYPES, cases, strict=True)):
         switch.add_case(number, case)
-        with builder.goto_block(case):
-            stored = VectorType(numba.from_dtype(dtype), LANES)
-            offset = builder.mul(position, position.type(dtype.itemsize))
-            pointer = address(context, builder, signature.args[0][0], data, offset, context.get_value_type(stored))
-            values = convert(context, builder, builder.load(pointer, align=1), stored, signature.return_type)
-            result.add_incoming(values, case)
-            builder.branch(done)
-    return result
+        builder.position_at_end(case)
+        emitted.append(emit(dtype, partial(load_as, dtype)))
+        builder.branch(done)
+    builder.position_at_end(done)
+    results = [builder.phi(value.type) for value in emitted[0]]
+    for values, case in zip(emitted, cases, strict=True):
+        for result, value in zip(results, values, strict=True):
+            result.add_incoming(value, case)
+    return results
+
+
+@instruction(lambda samples, position: VectorType(types.float64, LANES))
+def read(context: Any, builder: Any, signature: Any, samples: Any, position: Any) -> Any:
+    """Return the 16 samples from `position` on, as float64."""
+    wanted = signature.return_type
+    return for_dtype(context, builder, signature, samples, lambda _, load_as: [load_as(position, wanted)])[0]
 
 
 @helper

@@ -83,7 +83,7 @@ def convert(context: Any, builder: Any, value: Any, source: VectorType, target: 
     return change(value, context.get_value_type(target))
 
 
-def _spread(context: Any, builder: Any, value: Any, source: Any, vector: VectorType) -> Any:
+def spread(context: Any, builder: Any, value: Any, source: Any, vector: VectorType) -> Any:
     """Emit `value` as a vector. A scalar is repeated in every lane."""
     if isinstance(source, VectorType):
         return value
@@ -93,7 +93,7 @@ def _spread(context: Any, builder: Any, value: Any, source: Any, vector: VectorT
 
 
 def _operands(context: Any, builder: Any, signature: Any, left: Any, right: Any) -> tuple[Any, Any]:
-    return left, _spread(context, builder, right, signature.args[1], signature.args[0])
+    return left, spread(context, builder, right, signature.args[1], signature.args[0])
 
 
 def _call(builder: Any, name: str, result: Any, *arguments: Any) -> Any:
@@ -159,13 +159,13 @@ def store(context: Any, builder: Any, signature: Any, array: Any, index: Any, ve
 
 @instruction(lambda value, lanes: _sized(types.unliteral(value), lanes))
 def filled(context: Any, builder: Any, signature: Any, value: Any, lanes: Any) -> Any:
-    return _spread(context, builder, value, signature.args[0], signature.return_type)
+    return spread(context, builder, value, signature.args[0], signature.return_type)
 
 
 @instruction(lambda array, value, lanes: _sized(array.dtype, lanes))
 def filled_like(context: Any, builder: Any, signature: Any, array: Any, value: Any, lanes: Any) -> Any:
     """Return `lanes` copies of a value, in an array's dtype."""
-    return _spread(context, builder, value, signature.args[1], signature.return_type)
+    return spread(context, builder, value, signature.args[1], signature.return_type)
 
 
 @instruction(lambda vector, array: VectorType(array.dtype, vector.lanes))
@@ -274,11 +274,16 @@ def transpose(context: Any, builder: Any, signature: Any, *arguments: Any) -> No
         return address(context, builder, signature.args[side], array, index, row_type)
 
     rows = [builder.load(row_address(0, row), align=1) for row in range(16)]
+    for number, row in enumerate(transposed(builder, rows)):
+        builder.store(row, row_address(3, number), align=1)
+
+
+def transposed(builder: Any, rows: list[Any]) -> list[Any]:
+    """Emit the columns of 16 vectors of 16 lanes."""
     zipped = [number // 2 + 16 * (number % 2) for number in range(32)]
     for _ in range(4):
         rows = [shuffle(builder, rows[i], rows[i + 8], part) for i in range(8) for part in (zipped[:16], zipped[16:])]
-    for number, row in enumerate(rows):
-        builder.store(row, row_address(3, number), align=1)
+    return rows
 
 
 @instruction(lambda array, index: types.none)

@@ -129,6 +129,16 @@ def test_bounds_prune(build, random, screen, length, band, normalize):
     assert 1 <= len(screen(query, window_set)[1]) < window_set.count / 30
 
 
+@pytest.mark.parametrize("length", [4, 16, 33])
+def test_short_flat_stretches_are_bounded_by_the_fft_scan(build, random, length):
+    values = random.standard_normal(60).repeat(random.integers(length - 1, length + 9, 60))
+    (window_set,) = find_window_sets(build(values, []).snapshot, length, Traffic())
+    pattern = random.standard_normal(length)
+    flat = np.flatnonzero(np.ptp(np.lib.stride_tricks.sliding_window_view(values, length), axis=1) == 0)
+    assert not np.isin(flat, by_fft(query_for(pattern, radius=0.99 * length**0.5), window_set)[1]).any()
+    assert np.isin(flat, by_fft(query_for(pattern, radius=length**0.5), window_set)[1]).all()
+
+
 @pytest.mark.parametrize("leaves", [0, 5, 16, 17, 300])
 def test_the_first_leaves_are_the_nearest_that_are_open(random, leaves):
     bounds = random.random(leaves, np.float32)

@@ -114,9 +114,7 @@ def load_source(
     inverse_norms = room.inverse_norms[source]
     for tile, offset in enumerate(range(0, windows, ROW * lane_windows)):
         rows = room.spectra[source][tile : tile + 1]
-        tiles = Tiles(
-            rows, spare.means, spare.energies, spare.scales, spare.work, spare.buffer, spare.live, spare.rounding
-        )
+        tiles = Tiles(rows, spare.means, spare.energies, spare.scales, spare.work, spare.live, spare.rounding)
         load_tile(samples, start + offset, start + windows + length - 1, length, tiles, 0, False)
         transform(rows[0], table)
         in_window_order(spare.energies[0], lane_windows, inverse_norms, offset)

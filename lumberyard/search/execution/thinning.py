@@ -18,8 +18,9 @@ from lumberyard._util import intervals
 from lumberyard._util.arrays import Array, Bytes, Floats, Ints, Singles
 from lumberyard._util.threads import scratch
 from lumberyard.compiled.jit import helper, kernel, routine
+from lumberyard.compiled.least import least_lane
 from lumberyard.compiled.samples import LANES, Samples
-from lumberyard.compiled.vectors import at_most, filled, lane, load, lowest_bit, minimum
+from lumberyard.compiled.vectors import at_most, filled, keep, load, lowest_bit, minimum
 from lumberyard.search.execution.measuring import compare, largest_batch, measure_best_first
 from lumberyard.search.execution.metric import Metric
 from lumberyard.search.execution.query import Query
@@ -145,7 +146,7 @@ def _thin(
                 kept = kept + 1
                 if states[at] & _IN_DOUBT or high - low <= 2 * exclusion:
                     profile[at] = math.inf
-                    for neighbour in range(low, high):
+                    for neighbour in range(np.uint64(low), np.uint64(high)):  # unsigned, so that it is vectorised
                         states[neighbour] |= _IN_DOUBT
                 else:
                     _fill(profile, low, high, math.inf)
@@ -166,15 +167,12 @@ def _fill(values: Array, first: int, stop: int, value: float) -> None:
 @helper
 def _first_lowest(values: Floats, first: int, stop: int) -> int:
     """Return the index of the lowest value from `first` up to `stop`, and the earliest if several tie."""
-    whole = stop - (stop - first) % LANES
     lows = filled(math.inf, LANES)
-    lowest = math.inf
-    for at in range(first, whole, LANES):
+    for at in range(first, stop - LANES, LANES):
         lows = minimum(load(values, at, LANES), lows)
-    for member in range(LANES):
-        lowest = min(lowest, lane(lows, member))
-    for at in range(whole, stop):
-        lowest = min(lowest, values[at])
+    last = max(stop - LANES, first)
+    beyond = keep(filled(math.inf, LANES), -1 << stop - last)  # lanes from `stop` on
+    lowest = least_lane(minimum(load(values, last, LANES) + beyond, lows))
     while not at_most(load(values, first, LANES), lowest):
         first += LANES
     return first + lowest_bit(at_most(load(values, first, LANES), lowest))

@@ -17,13 +17,12 @@ import numpy as np
 
 from lumberyard._util.arrays import Array, Ints, Singles
 from lumberyard.compiled.jit import helper, kernel
-from lumberyard.compiled.samples import LANES, Samples
+from lumberyard.compiled.samples import LANES, Samples, first_lanes, read, read_one
 from lumberyard.compiled.vectors import (
     Vector,
     absolute,
     astype,
     at_most,
-    bit_count,
     filled_like,
     keep,
     lane,
@@ -62,6 +61,7 @@ from lumberyard.search.scope.window_sets import Chunk, WindowSet
 _MAX_DIRECT = 24  # shorter patterns are multiplied out, which is as quick and rounds far less
 _NOTHING_CARRIED = np.empty(0, np.float32)
 _RULED_OUT = 1e9
+_FLAT_BOUND = 1.0  # of a normalised flat window, from a pattern that is not flat
 _VAGUE = 8  # a bound is vague if 1 - r is below this many times the slack
 _FLOAT64_COST = 16  # measuring this many samples takes as long as screening one window in float64
 
@@ -211,13 +211,22 @@ def screen_windows(
                 squares = (squares + load(carried, at, ROW)) * (1.0 - 2.0**-22)
                 store(carried, at, squares + keep(filled_like(carried, _RULED_OUT, ROW), ~near))
             near &= at_most(squares, cutoff * cutoff) * lists_candidates
-            vague_count += bit_count(near & vague_lanes)
             while near:
                 member = lowest_bit(near)
                 near = near & (near - 1)
-                bounds[count] = math.sqrt(lane(squares, member))
-                starts[count] = first + member * lane_windows + row
+                bound = math.sqrt(lane(squares, member))
+                position = first + member * lane_windows + row
+                is_vague = vague_lanes >> member & 1
+                # A flat window is vague in any precision, but its samples tell its distance.
+                if is_vague and _is_flat(samples, position, length):
+                    bound = max(bound, _FLAT_BOUND)
+                    if bound > cutoff:
+                        continue
+                    is_vague = 0
+                bounds[count] = bound
+                starts[count] = position
                 count += 1
+                vague_count += is_vague
     return bounds[:count], starts[:count], vague_count
 
 
@@ -225,6 +234,18 @@ def screen_windows(
 def _may_correlate(max_product: Vector, energy: Vector, min_r: float) -> int:
     """Return a bit for each lane that may reach a correlation. Both sides are signed squares, which saves a root."""
     return at_most(energy * (min_r * abs(min_r)), max_product * absolute(max_product))
+
+
+@helper
+def _is_flat(samples: Samples, start: int, length: int) -> bool:
+    level = read_one(samples, start)
+    offset = 0
+    while offset < length:
+        gaps = first_lanes(absolute(read(samples, start + offset) - level), length - offset)
+        if at_most(gaps, 0.0) != (1 << LANES) - 1:
+            break
+        offset = offset + LANES
+    return offset >= length
 
 
 @helper

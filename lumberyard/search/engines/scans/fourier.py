@@ -19,6 +19,7 @@ from lumberyard.compiled.vectors import Vector, lane, load, store, times_i
 from lumberyard.search.engines.scans.tiles import ROW
 
 _Complex = tuple[float, float]
+_Twiddles = tuple[_Complex, _Complex, _Complex]
 
 _CACHED_ROWS = 256  # the narrow butterflies run on this many rows at a time, which fit the first-level cache
 
@@ -50,7 +51,7 @@ def _times(values: Vector, real: float, imaginary: float) -> Vector:
 
 
 @helper
-def _twiddles_of(table: Array, angle: int) -> tuple[_Complex, _Complex, _Complex]:
+def _twiddles_of(table: Array, angle: int) -> _Twiddles:
     """Return the three twiddle factors of a butterfly: those of an angle, of its double and of its triple."""
     once, twice, thrice = load(table, 2 * angle, 2), load(table, 4 * angle, 2), load(table, 6 * angle, 2)
     return (lane(once, 0), lane(once, 1)), (lane(twice, 0), lane(twice, 1)), (lane(thrice, 0), lane(thrice, 1))
@@ -82,18 +83,39 @@ def _inverse_butterflies(rows: Array, first: int, count: int, span: int, table: 
     stride = len(table) // span
     apart = quarter * ROW
     for row in range(quarter):
-        once, twice, thrice = _twiddles_of(table, row * stride)
+        factors = _twiddles_of(table, row * stride)
         for block in range(first, first + count, span):
             at = (block + row) * ROW
-            a = load(rows, at, ROW)
-            b = _times(load(rows, at + apart, ROW), once[0], -once[1])
-            c = _times(load(rows, at + 2 * apart, ROW), twice[0], -twice[1])
-            d = _times(load(rows, at + 3 * apart, ROW), thrice[0], -thrice[1])
-            a, b, c, d = a + c, b + d, a - c, times_i(b - d)
-            store(rows, at, a + b)
-            store(rows, at + apart, c + d)
-            store(rows, at + 2 * apart, a - b)
-            store(rows, at + 3 * apart, c - d)
+            b, c, d = load(rows, at + apart, ROW), load(rows, at + 2 * apart, ROW), load(rows, at + 3 * apart, ROW)
+            b, c, d = _untwiddled(b, c, d, factors)
+            _store_inverse(rows, at, apart, load(rows, at, ROW), b, c, d)
+
+
+@helper
+def _untwiddled(b: Vector, c: Vector, d: Vector, factors: _Twiddles) -> tuple[Vector, Vector, Vector]:
+    once, twice, thrice = factors
+    return _times(b, once[0], -once[1]), _times(c, twice[0], -twice[1]), _times(d, thrice[0], -thrice[1])
+
+
+@helper
+def _store_inverse(rows: Array, at: int, apart: int, a: Vector, b: Vector, c: Vector, d: Vector) -> None:
+    """Store the four results of an inverse butterfly."""
+    a, b, c, d = a + c, b + d, a - c, times_i(b - d)
+    store(rows, at, a + b)
+    store(rows, at + apart, c + d)
+    store(rows, at + 2 * apart, a - b)
+    store(rows, at + 3 * apart, c - d)
+
+
+@helper
+def _weighted_pair(spectra: Array, weights: Array, row: int, has_pairs: bool) -> tuple[Vector, Vector]:
+    """Return two rows times their weights, between the two-point butterflies of both transforms if there are such."""
+    a, b = load(spectra, row * ROW, ROW), load(spectra, (row + 1) * ROW, ROW)
+    if has_pairs:
+        a, b = a + b, a - b
+    both = load(weights, 2 * row, 4)
+    a, b = _times(a, lane(both, 0), lane(both, 1)), _times(b, lane(both, 2), lane(both, 3))
+    return (a + b, a - b) if has_pairs else (a, b)
 
 
 @helper
@@ -131,16 +153,22 @@ def correlate(spectra: Array, weights: Array, table: Array, result: Array) -> No
     cached = _cached_span(len(table))
     has_pairs = cached == _CACHED_ROWS // 2  # whether the size is an odd power of two
     for first in range(0, size, cached):
-        for row in range(first, first + cached, 2):
-            a, b = load(spectra, row * ROW, ROW), load(spectra, (row + 1) * ROW, ROW)
-            if has_pairs:
-                a, b = a + b, a - b
-            a, b = _times(a, weights[row, 0], weights[row, 1]), _times(b, weights[row + 1, 0], weights[row + 1, 1])
-            if has_pairs:
-                a, b = a + b, a - b
-            store(result, row * ROW, a)
-            store(result, (row + 1) * ROW, b)
-        span = 8 if has_pairs else 4
+        # The narrowest level of the inverse transform is done while the products are still in registers.
+        if has_pairs:
+            for row in range(first, first + cached, 8):
+                a, odd_a = _weighted_pair(spectra, weights, row, True)
+                b, odd_b = _weighted_pair(spectra, weights, row + 2, True)
+                c, odd_c = _weighted_pair(spectra, weights, row + 4, True)
+                d, odd_d = _weighted_pair(spectra, weights, row + 6, True)
+                _store_inverse(result, row * ROW, 2 * ROW, a, b, c, d)
+                b, c, d = _untwiddled(odd_b, odd_c, odd_d, _twiddles_of(table, size // 8))
+                _store_inverse(result, (row + 1) * ROW, 2 * ROW, odd_a, b, c, d)
+        else:
+            for row in range(first, first + cached, 4):
+                a, b = _weighted_pair(spectra, weights, row, False)
+                c, d = _weighted_pair(spectra, weights, row + 2, False)
+                _store_inverse(result, row * ROW, ROW, a, b, c, d)
+        span = 32 if has_pairs else 16
         while span <= size:
             if (first + cached) % span == 0:
                 _inverse_butterflies(result, first + cached - max(span, cached), max(span, cached), span, table)

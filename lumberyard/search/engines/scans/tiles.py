@@ -40,7 +40,7 @@ from lumberyard.search.scope.window_sets import first_range
 
 ROW = 32
 _MIN_SIZE = 256
-_BUFFERED = 128  # samples of each lane that are converted before they are turned into rows
+_BLOCK = 128  # rows that are loaded, and then read again while they are in the first-level cache
 _HUGE = 1e30  # lanes that reach this, or stay below its inverse, do not fit float32
 
 
@@ -52,7 +52,6 @@ class Tiles(NamedTuple):
     energies: Array  # the same shape: that window's energy
     scales: Floats  # (tiles, 2 * ROW): each lane's centre, then its peak, which is NaN if the lane did not fit
     work: Array  # (size * ROW): for the scan to use as it likes
-    buffer: Array  # for samples on their way into rows
     live: Ints  # (size): for each row, a bit for each lane whose window may match
     rounding: float  # the relative error of one operation
 
@@ -78,17 +77,15 @@ def tile_windows(length: int) -> int:
 
 def room_for_tiles(size: int, count: int, has_own_work: bool, dtype: type = np.float32) -> Tiles:
     """Return `count` tiles in this thread's scratch. Without `has_own_work`, `work` is the first tile's rows."""
-    room = scratch((3 * count + has_own_work) * size * ROW + LANES * _BUFFERED, dtype)
-    # `buffer` comes last, so that reading a vector past the end of `work` stays within the scratch.
-    buffer = room[-LANES * _BUFFERED :]
-    room = room[: -LANES * _BUFFERED].reshape(-1, size * ROW)
+    # A spare row lets a vector be read past the end of `work`.
+    room = scratch(((3 * count + has_own_work) * size + 1) * ROW, dtype)[:-ROW].reshape(-1, size * ROW)
     rows = room[:count]
     means = room[count : 2 * count]
     energies = room[2 * count : 3 * count]
     scales = np.empty((count, 2 * ROW))
     live = np.empty(size, np.int64)
     rounding = 2.0**-24 if dtype is np.float32 else 2.0**-53
-    return Tiles(rows, means, energies, scales, room[-1 if has_own_work else 0], buffer, live, rounding)
+    return Tiles(rows, means, energies, scales, room[-1 if has_own_work else 0], live, rounding)
 
 
 @helper
@@ -115,35 +112,40 @@ def load_tile(samples: Samples, first: int, end: int, length: int, tiles: Tiles,
     rows = tiles.rows[slot]
     scales = tiles.scales[slot]
     lane_windows = len(rows) // ROW - length + 1
-    _load_lanes(samples, first, lane_windows, end, tiles.buffer, rows, scales)
     following = first + ROW * lane_windows
-    _scale_and_sum(rows, length, needs_means, tiles.means[slot], tiles.energies[slot], scales, samples, following)
+    peak = _load_lanes(samples, first, lane_windows, end, rows, scales)
+    _scale_and_sum(rows, peak, length, needs_means, tiles.means[slot], tiles.energies[slot], scales, samples, following)
 
 
 @helper
-def _load_lanes(
-    samples: Samples, first: int, lane_windows: int, end: int, buffer: Array, rows: Array, scales: Floats
-) -> None:
-    """Transpose the samples into rows, less each lane's middle sample. Missing ones, and those past the end, are 0."""
+def _load_lanes(samples: Samples, first: int, lane_windows: int, end: int, rows: Array, scales: Floats) -> Vector:
+    """Transpose the samples into rows, less each lane's middle sample, and return the lanes' peaks.
+
+    Missing samples, and those past the end, are 0.
+    """
     size = len(rows) // ROW
     for member in range(ROW):
         centre = read_one(samples, min(first + member * lane_windows + size // 2, end - 1))
         scales[member] = centre if math.isfinite(centre) else 0.0
-    for half in range(0, ROW, LANES):
-        for row in range(0, size, _BUFFERED):
-            for member in range(LANES):
-                position = first + (half + member) * lane_windows + row
-                count = min(max(end - position, 0), _BUFFERED)
-                copy_centred(samples, position, -(-count // LANES), scales[half + member], buffer, member * _BUFFERED)
-                for offset in range(count, _BUFFERED):
-                    buffer[member * _BUFFERED + offset] = 0
-            for offset in range(0, _BUFFERED, LANES):
-                transpose(buffer, offset, _BUFFERED, rows, (row + offset) * ROW + half, ROW)
+    peak = filled_like(rows, 0, ROW)
+    for block in range(0, size, _BLOCK):
+        for half in range(0, ROW, LANES):
+            for row in range(block, block + _BLOCK, LANES):
+                position = first + half * lane_windows + row
+                copy_centred(samples, position, lane_windows, end - 1, scales[half:], rows, row * ROW + half, ROW)
+        if first + (ROW - 1) * lane_windows + block + _BLOCK > end:
+            for row in range(block, block + _BLOCK):
+                lanes = min(max(-((first + row - end) // lane_windows), 0), ROW)
+                store(rows, row * ROW, keep(load(rows, row * ROW, ROW), (1 << lanes) - 1))
+        for row in range(_BLOCK):
+            peak = maximum(absolute(load(rows, (block + row) * ROW, ROW)), peak)
+    return peak
 
 
 @helper
 def _scale_and_sum(
     rows: Array,
+    peak: Vector,
     length: int,
     needs_means: bool,
     means: Array,
@@ -158,17 +160,14 @@ def _scale_and_sum(
     Meanwhile memory is idle, so it fetches the samples of the next tile, which begin at `following`.
     """
     size = len(rows) // ROW
-    peak = filled_like(rows, 0, ROW)
-    for row in range(size):
-        peak = maximum(absolute(load(rows, row * ROW, ROW)), peak)
     fitting = at_most(peak, _HUGE) & ~at_most(peak, 1.0 / _HUGE)
     store(scales, ROW, keep(astype(peak, np.float64), fitting) + keep(filled(math.nan, ROW), ~fitting))
     scale = filled_like(rows, 1, ROW) / peak
     sums = squares = filled(0.0, ROW)
     data, _, sample_bytes = samples
     for row in range(size):
-        for line in range(0, ROW * sample_bytes, 64):
-            prefetch(data, (following + row * ROW) * sample_bytes + line)
+        for offset in range(0, ROW, 8):  # a cache line of the widest samples
+            prefetch(data, (following + row * ROW + offset) * sample_bytes)
         scaled = keep(load(rows, row * ROW, ROW) * scale, fitting)
         store(rows, row * ROW, scaled)
         entering = astype(scaled, np.float64)
@@ -218,11 +217,16 @@ def mark_live(ranges: Ints, first: int, stop: int, lane_windows: int, live: Ints
 
     Each run of windows first flips its lane's bit only at its two ends. A running XOR down the rows then fills it in.
     """
+    following = first + ROW * lane_windows
+    stop = min(stop, following)
+    earliest = first_range(ranges, first)
+    is_full = len(ranges) > 0 and ranges[earliest, 0] <= first and min(ranges[earliest, 1], stop) == following
     for row in range(len(live)):
-        live[row] = 0
-    stop = min(stop, first + ROW * lane_windows)
+        live[row] = ((1 << ROW) - 1) * is_full
+    if is_full:
+        return True
     has_any = False
-    for number in range(first_range(ranges, first), len(ranges)):
+    for number in range(earliest, len(ranges)):
         if ranges[number, 0] >= stop:
             break
         begin = max(ranges[number, 0], first) - first
