@@ -73,6 +73,12 @@ class Verifier:
 @kernel
 def verify_values(checks: Checks, first_page: int, per_page: int, starts: Ints, length: int) -> int:
     """Make ready the pages that hold `length` values from each start. Return the bytes verified, or `UNVERIFIED`."""
+    return verify_each(checks, first_page, per_page, starts, length)
+
+
+@helper
+def verify_each(checks: Checks, first_page: int, per_page: int, starts: Ints, length: int) -> int:
+    """Do as `verify_values`, inside a kernel's loop."""
     size = 0
     for start in starts:
         for number in range(first_page + start // per_page, first_page + (start + length - 1) // per_page + 1):

@@ -100,3 +100,23 @@ def test_the_rest_of_a_blob_in_use_is_verified_in_the_background_up_to_any_damag
     assert np.flatnonzero(segment.column.pages.ready).tolist() == list(range(20))
     with pytest.raises(DamagedIndexError, match="page 20"):
         index.read("series")
+
+
+@pytest.mark.parametrize("options", [{}, {"time_budget": 1000}], ids=["kernel", "cursor"])
+def test_a_seed_whose_candidates_crowd_into_a_few_places_is_widened(build, random, monkeypatch, options):
+    monkeypatch.setattr(cursor, "_SCAN_START_COST", 20_000)  # as in a large index
+    values = signals.walk(random, 40_000)
+    for start in range(0, 39_000, 3000):  # copies of a slow wave, of which many alignments fit
+        values[start : start + 900] = np.sin(np.arange(900) / 150) * 99 + random.standard_normal(900) * start / 3000
+    pattern = np.sin(np.arange(200, 712) / 150)
+    answer = build(values, [512], store_type=FolderStore, leaf_entries=32).search(pattern, **options)
+    assert answer.stats.engine == "tree"
+    naive.check(answer, {0: values}, pattern)
+
+
+def test_a_pattern_far_from_all_whole_series_needs_no_scan(build, random):
+    rows = random.standard_normal((8000, 128)).cumsum(axis=1)
+    pattern = np.linspace(-1, 1, 128) + 1.6 * (-1) ** np.arange(128)
+    answer = build(rows, whole=True, store_type=FolderStore, leaf_entries=40).search(pattern)
+    assert answer.stats.engine == "tree" and answer.correlations[-1] < 0.39
+    naive.check(answer, dict(enumerate(rows)), pattern)

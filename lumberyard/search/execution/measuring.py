@@ -59,9 +59,16 @@ def measure_windows(
     samples: Samples, ranges: Ints, starts: Ints, warped: Floats, metric: Metric, limit: Limit
 ) -> Measured:
     """Return the windows that are in the ranges and within the limit. Under DTW, `warped` has their distances."""
-    distances = np.empty(len(starts))
-    global_offsets = np.empty(len(starts), np.int64)
-    correlations = np.empty(len(starts))
+    room = np.empty(len(starts)), np.empty(len(starts), np.int64), np.empty(len(starts))
+    count = _measure_into(room, samples, ranges, starts, warped, metric, limit)
+    return room[0][:count].copy(), room[1][:count].copy(), room[2][:count].copy()
+
+
+@helper
+def _measure_into(
+    room: Measured, samples: Samples, ranges: Ints, starts: Ints, warped: Floats, metric: Metric, limit: Limit
+) -> int:
+    distances, global_offsets, correlations = room
     count = 0
     ahead = min(len(metric.raw) - LANES, 256)
     for row, start in enumerate(starts):
@@ -74,7 +81,7 @@ def measure_windows(
                 global_offsets[count] = global_offset
                 correlations[count] = correlation
                 count += 1
-    return distances[:count].copy(), global_offsets[:count].copy(), correlations[:count].copy()
+    return count
 
 
 @helper

@@ -25,6 +25,7 @@ from lumberyard.search.engines.tree.searching import FIRST_LEAVES, Effort, Patte
 from lumberyard.search.engines.tree.shortlist import Shortlisted
 from lumberyard.search.execution.metric import from_normalized_bounds
 from lumberyard.search.execution.query import Candidates, Query
+from lumberyard.search.execution.top_k import LAST_OFFSET
 from lumberyard.search.scope.window_sets import WindowSet
 from lumberyard.snapshot.tree import Tree
 from lumberyard.store.pages import Want
@@ -42,6 +43,7 @@ _WINDOWS_PER_CANDIDATE = 400  # a scan screens about this many windows in the ti
 _SCAN_START_COST = 840  # even the shortest scan takes as long as verifying this many candidates
 _MAX_CUTOFF = 1.1  # beyond this, a large tree prunes too little
 _MAX_RAW_CUTOFF = 0.85
+_MAX_WHOLE_CUTOFF = 1.3  # a scan of whole series reads ten times the bytes of their tree, if that is local
 _HOPELESS = 0.6  # a horizon below this fraction of the cutoff means that a great many candidates are left
 
 
@@ -96,12 +98,22 @@ class TreeCursor:
 
     def seed(self, is_only_tree: bool) -> Iterator[Round]:
         """Yield the best few candidates of the nearest leaves. If no other tree waits for its turn, it may go on."""
-        if self._kernel:
-            stride = self._tree.entry_spec.stride
-            most_open = len(self._bounds) if free_cores() == 1 else 2 * _WORK_PER_THREAD // stride
-            yield self._kernel_round(np.arange(len(self._bounds)), 1, self._seed_quota, most_open * is_only_tree)
-        if not self._kernel:  # also if it has just met a page that it could not verify
-            yield [self._visit(*self.seed_visit())]
+        query = self._query
+        quota = self._seed_quota
+        while True:
+            if self._kernel:
+                stride = self._tree.entry_spec.stride
+                most_open = len(self._bounds) if free_cores() == 1 else 2 * _WORK_PER_THREAD // stride
+                yield self._kernel_round(np.arange(len(self._bounds)), 1, quota, most_open * is_only_tree)
+            if not self._kernel:  # also if it has just met a page that it could not verify
+                yield [self._visit(self.seed_visit()[0], quota)]
+            # On smooth data, a long pattern's best candidates may lie in fewer than k places, and prove no limit.
+            quota *= 4
+            lacks_witnesses = query.top_k.k and query.top_k.limit[1] == LAST_OFFSET and not query.metric.band
+            if not lacks_witnesses or self.is_promising or 4 * quota > self.candidate_budget:
+                return
+            if query.is_out_of_time(self._lowest_bound):
+                return
 
     def finish(self) -> Iterator[Round]:
         """Yield every other candidate of the tree. It stops early, and is not finished, if a scan will be sooner."""
@@ -199,7 +211,10 @@ class TreeCursor:
     def _max_cutoff(self) -> float:
         if len(self._bounds) <= FIRST_LEAVES * _GROWTH:
             return math.inf
-        return _MAX_RAW_CUTOFF if self._query.metric.is_raw and not self.window_set.holds_whole_series else _MAX_CUTOFF
+        is_raw = self._query.metric.is_raw
+        if self.window_set.holds_whole_series:
+            return _MAX_CUTOFF if is_raw or self._query.collector.is_remote else _MAX_WHOLE_CUTOFF
+        return _MAX_RAW_CUTOFF if is_raw else _MAX_CUTOFF
 
     @property
     def _seed_quota(self) -> int:

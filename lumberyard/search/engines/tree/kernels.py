@@ -123,9 +123,28 @@ def screen_leaves(
     """
     phases, tiers, _ = parts.points.shape
     shortlist = new_shortlist(quota, cutoff)
-    radii = np.empty((1 + tiers, phases), np.int32)
-    blocks, groups, sums = queues.new_queues(phases)
-    every_phase = (1 << phases) - 1
+    room = np.empty((1 + tiers, phases), np.int32), queues.new_queues(phases)
+    codes, groups_read = _screen(data, offsets, sizes, grid, leaves, parts, first_sample, ranges, room, shortlist)
+    count = shortlist.size[0]
+    return (shortlist.bounds[:count], shortlist.starts[:count], horizon(shortlist)), codes, groups_read * GROUP_BYTES
+
+
+@helper
+def _screen(
+    data: Codes,
+    offsets: Ints,
+    sizes: Ints,
+    grid: Array,
+    leaves: Ints,
+    parts: Parts,
+    first_sample: int,
+    ranges: Ints,
+    room: tuple[Array, queues.Queues],
+    shortlist: Shortlist,
+) -> tuple[int, int]:
+    """Offer the leaves' candidates to the shortlist. Return the number of their codes, and of the groups read."""
+    radii, (blocks, groups, sums) = room
+    every_phase = (1 << len(parts.points)) - 1
     applied = math.inf  # the cutoff that the radii are for
     queued = codes = groups_read = 0
     enough = 1  # the first passes are short, since they may tighten the cutoff a great deal
@@ -144,9 +163,7 @@ def screen_leaves(
                 _offer_group(data, grid, parts, radii, groups[row], first_sample, ranges, shortlist)
             enough = min(2 * queued + 1, queues.MOST_QUEUED)
             queued = 0
-    groups_read += 2 * len(leaves)
-    count = shortlist.size[0]
-    return (shortlist.bounds[:count], shortlist.starts[:count], horizon(shortlist)), codes, groups_read * GROUP_BYTES
+    return codes, groups_read + 2 * len(leaves)
 
 
 @helper

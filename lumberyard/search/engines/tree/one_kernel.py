@@ -4,6 +4,7 @@ import math
 
 from lumberyard._util.arrays import Ints
 from lumberyard.compiled.pending import is_pending
+from lumberyard.search.engines.tree.costs import add_costs
 from lumberyard.search.engines.tree.searching import Effort, Pattern, Team, Windows, search_leaves
 from lumberyard.search.execution.query import Query
 from lumberyard.search.scope.window_sets import WindowSet
@@ -30,23 +31,15 @@ class KernelSearch:
         self._window_set = window_set
         self._tree = tree
         self._pattern = pattern
-        self._samples_verifier = column.verifier
         self._windows = Windows(ranges, window_set.samples, column.verifier.checks, column.per_page)
 
     def run(self, team: Team, leaves: Ints, effort: Effort) -> tuple[float, bool]:
         """Do one thread's part, and collect its windows and costs. Return its horizon, and whether it stopped early."""
         query = self._query
-        found, limit, horizon, has_stopped, counts = search_leaves(
+        found, limit, horizon, has_stopped, costs = search_leaves(
             self._tree.leaf_pages, self._windows, self._pattern, effort, team, leaves, query.top_k.limit
         )
         query.top_k.tighten(limit)
         query.accept(found)
-        visited, codes, candidates, bytes_read, tree_verified, samples_verified = counts.tolist()
-        stats = query.stats
-        stats.leaves += visited
-        stats.codes += codes
-        stats.bytes_read += bytes_read
-        query.count_measured(candidates, self._window_set)
-        self._tree.verifier.count(tree_verified, stats)
-        self._samples_verifier.count(samples_verified, stats)
+        add_costs(query, self._window_set, self._tree, costs.tolist())
         return horizon, has_stopped

@@ -13,6 +13,9 @@ from lumberyard.compiled.jit import helper, routine
 from lumberyard.compiled.vectors import (
     Vector,
     at_most,
+    filled,
+    keep,
+    lane,
     load,
     lowest_bit,
     paired_squares,
@@ -33,8 +36,9 @@ from lumberyard.search.engines.tree.gaps import (
 )
 from lumberyard.tree.layout import BOXES_BYTES, GROUP, GROUP_BYTES, details_offset, details_size, in_group
 
+Queues = tuple[Ints, Ints, Array]  # what `new_queues` returns
+
 MOST_QUEUED = 48  # blocks. More would wait too long for a tighter cutoff, and would leave the first-level cache.
-_AHEAD = 8  # rows of a queue whose codes are on their way to the processor's cache
 LEAVES_AHEAD = 4
 # A queue's row has where a block's or a group's first tier begins, where its details do, and what to test it for:
 # a bit for each phase if it is a block, and one phase's number if it is a group.
@@ -51,7 +55,7 @@ def new_points(phases: int, tiers: int) -> Array:
 
 
 @routine
-def new_queues(phases: int) -> tuple[Ints, Ints, Array]:
+def new_queues(phases: int) -> Queues:
     """Return the queue of blocks, that of groups, and room for the squared distances so far of the groups' entries."""
     blocks = MOST_QUEUED + GROUP
     groups = 2 * phases * blocks
@@ -91,19 +95,21 @@ def queue_blocks(
 ) -> int:
     """Queue each block of a leaf whose box is near any of the `phases`, given as bits. Return the queue's length."""
     low, high = load_boxes(data, leaf_offset)
-    near_blocks = near_phases = 0
+    near_blocks = 0
+    near_phases = filled(np.uint32(0), GROUP)  # of each block
     while phases:
         phase = lowest_bit(phases)
         phases = phases & (phases - 1)
         near = at_most(box_gaps(low, high, point_of(points, phase, 0)), radii[_UNROUNDED, phase])
         near_blocks = near_blocks | near
-        near_phases = near_phases | (near != 0) << phase
+        near_phases = near_phases | keep(filled(np.uint32(1 << phase), GROUP), near)
     while near_blocks:
         group = 2 * lowest_bit(near_blocks)
         near_blocks = near_blocks & (near_blocks - 1)
         blocks[queued, _FIRST_TIER] = leaf_offset + BOXES_BYTES + group * GROUP_BYTES
         blocks[queued, _DETAILS] = leaf_offset + details_offset(size, points.shape[1], group)
-        blocks[queued, PHASES] = near_phases
+        blocks[queued, PHASES] = lane(near_phases, group // 2)
+        _prefetch(data, blocks[queued, _FIRST_TIER], 2 * GROUP_BYTES)
         queued = queued + 1
     return queued
 
@@ -125,10 +131,7 @@ def pass_tiers(
 @helper
 def _test_first_tier(data: Codes, points: Array, radii: Array, blocks: Ints) -> None:
     """Replace each block's bit for a phase by two, which say for each of its groups whether any entry is near."""
-    for row in range(min(_AHEAD, len(blocks))):
-        _prefetch(data, blocks[row, _FIRST_TIER], 2 * GROUP_BYTES)
     for row in range(len(blocks)):
-        _prefetch(data, blocks[min(row + _AHEAD, len(blocks) - 1), _FIRST_TIER], 2 * GROUP_BYTES)
         first = load_group(data, blocks[row, _FIRST_TIER]) * COARSEST
         second = load_group(data, blocks[row, _FIRST_TIER] + GROUP_BYTES) * COARSEST
         phases = blocks[row, PHASES]

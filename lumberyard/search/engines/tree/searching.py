@@ -17,6 +17,7 @@ from lumberyard.compiled.atomics import fetch_and_add
 from lumberyard.compiled.jit import helper, kernel, routine
 from lumberyard.compiled.samples import LANES, Samples
 from lumberyard.compiled.sorting import sorted_by
+from lumberyard.search.engines.tree import costs
 from lumberyard.search.engines.tree.kernels import Parts, nearest_open_leaves, screen_leaves
 from lumberyard.search.execution.measuring import measure_windows
 from lumberyard.search.execution.metric import Metric, cutoff_for, normalized_cutoff
@@ -25,12 +26,12 @@ from lumberyard.snapshot.checks import UNVERIFIED, Checks, verify_values
 from lumberyard.snapshot.tree import LeafPages
 
 FIRST_LEAVES = 16
-_MOST_LEAVES = 64  # of one visit
+_MOST_LEAVES = 256  # of one visit, if the pattern has one phase
+_MOST_PHASED_LEAVES = 64
 _FIRST_MEASURED = 16  # candidates of a visit, before the limit is tightened
 _MOST_MEASURED = 256
 _LEVELS = 255  # leaves and candidates are sorted only this finely
 _TAKEN, _LOCK, _WITNESSES = range(3)  # what a team counts
-_LEAVES, _CODES, _CANDIDATES, _BYTES_READ, _TREE_VERIFIED, _SAMPLES_VERIFIED = range(6)  # what a thread counts
 
 
 class Windows(NamedTuple):
@@ -89,7 +90,7 @@ def search_leaves(
 ) -> tuple[Measured, Limit, float, bool, Ints]:
     """Search these leaves, nearest first, as far as the effort goes.
 
-    Return the windows found, the new limit, a horizon, whether it stopped early, and the thread's counts. The horizon
+    Return the windows found, the new limit, a horizon, whether it stopped early, and the thread's costs. The horizon
     is that of a visit after the seed that left candidates out, or else infinite. It is NaN if a page needs the cursor,
     or if too many windows were found.
     """
@@ -97,8 +98,8 @@ def search_leaves(
     length = len(metric.raw) - LANES
     found = np.empty(effort.quota), np.empty(effort.quota, np.int64), np.empty(effort.quota)
     found_count = pooled_count = 0
-    counts = np.zeros(6, np.int64)
-    batch = np.empty(_MOST_MEASURED, np.int64)
+    counts = np.zeros(costs.COSTS, np.int64)
+    batch = np.empty(max(_MOST_MEASURED, _MOST_LEAVES), np.int64)
     cutoff = _cutoff(metric, limit)
     is_seed = effort.seed_quota > 0
     if is_seed:
@@ -108,6 +109,7 @@ def search_leaves(
     horizon = math.inf
     has_stopped = True
     size = FIRST_LEAVES
+    most_leaves = _MOST_LEAVES if len(pattern.parts.points) == 1 else _MOST_PHASED_LEAVES
 
     while horizon > cutoff:
         first = 0 if is_seed else fetch_and_add(team.counts, _TAKEN, size)
@@ -125,10 +127,10 @@ def search_leaves(
             tree.data, tree.offsets, tree.sizes, tree.grid, visited, pattern.parts, pattern.first_sample,
             windows.ranges, cutoff, effort.seed_quota if is_seed else effort.quota,
         )  # fmt: skip
-        counts[_LEAVES] += len(visited)
-        counts[_CODES] += codes
-        counts[_BYTES_READ] += bytes_read
-        counts[_TREE_VERIFIED] += verified
+        counts[costs.LEAVES] += len(visited)
+        counts[costs.CODES] += codes
+        counts[costs.BYTES_READ] += bytes_read
+        counts[costs.TREE_VERIFIED] += verified
 
         # Measure the candidates in growing batches, lowest bounds first.
         order = _lowest_first(bounds)
@@ -141,8 +143,8 @@ def search_leaves(
                 horizon = math.nan
                 break
             measured = measure_windows(windows.samples, windows.ranges, batch[:count], np.empty(0), metric, limit)
-            counts[_SAMPLES_VERIFIED] += verified
-            counts[_CANDIDATES] += count
+            counts[costs.SAMPLES_VERIFIED] += verified
+            counts[costs.CANDIDATES] += count
             found_count = _append(found, found_count, measured, limit[0])
             limit, pooled_count = _pool(team, found, pooled_count, found_count, limit)
             cutoff = _cutoff(metric, limit)
@@ -161,9 +163,10 @@ def search_leaves(
             if cutoff > effort.max_cutoff or len(still_open) > effort.most_open:
                 break
             waiting = _nearest_first(still_open, pattern.centroid_distances)
-        elif counts[_CANDIDATES] > effort.budget:
+        elif counts[costs.CANDIDATES] > effort.budget:
             horizon = 0.0
-        size = min(2 * size, _MOST_LEAVES)
+        # Visits shrink again near the end, so that a team's threads finish together.
+        size = min(2 * size, most_leaves, max((len(waiting) - first - size) // 4, FIRST_LEAVES))
 
     fetch_and_add(team.counts, _TAKEN, len(leaves))  # if it has stopped early, so do the others
     found_count = _append(found, 0, _rows_of(found, 0, found_count), limit[0])
