@@ -115,8 +115,8 @@ def test_a_seed_whose_candidates_crowd_into_a_few_places_is_widened(build, rando
 
 
 def test_a_pattern_far_from_all_whole_series_needs_no_scan(build, random):
-    rows = random.standard_normal((8000, 128)).cumsum(axis=1)
-    pattern = np.linspace(-1, 1, 128) + 1.6 * (-1) ** np.arange(128)
+    rows = random.standard_normal((8000, 8)).repeat(16, axis=1)  # their codes leave no residual
+    pattern = rows[0] / rows[0].std() + 2.7 * (-1) ** np.arange(128)
     answer = build(rows, whole=True, store_type=FolderStore, leaf_entries=40).search(pattern)
     assert answer.stats.engine == "tree" and answer.correlations[-1] < 0.39
     naive.check(answer, dict(enumerate(rows)), pattern)
