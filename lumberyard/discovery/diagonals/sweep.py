@@ -19,6 +19,7 @@ DONE = (-1, -1)
 _ALL_LANES = (1 << WIDTH) - 1
 _LIMIT = TERMS  # in the rows' own table, which has room for it after the terms
 _ROW = TERMS + 1
+_SPARE_ROWS = 4  # since diagonals are started four at a time
 
 
 def new_scratch(band: Band) -> Array:
@@ -37,7 +38,7 @@ def sweep(
     """
     channels = len(rows.terms)
     count = rows.stretches[COUNT, stretch]
-    table = np.zeros((channels, count + 4, _ROW), scratch.dtype)
+    table = np.zeros((channels, count + _SPARE_ROWS, _ROW), scratch.dtype)
     for channel in range(channels):
         for row in range(count):
             for term in range(TERMS):
@@ -52,11 +53,12 @@ def sweep(
             _start(samples, table[channel, first:], size, columns.heads[channel], scratch[(channel + 1) * BLOCK :])
         while step < min(columns.terms.shape[1], count - first):
             top = first + step
-            size = min(BLOCK, count - top)
-            if channels == 1 and not rules.is_raw:
-                found = _advance_and_test(table[0, top:], size, columns, step, scratch, hits)
+            if channels == 1 and not rules.is_raw:  # constants give the usual case a loop of its own
+                found = _advance(table, top, 0, columns, step, scratch, hits, False, True)
             else:
-                found = _advance_all_and_test(table, top, size, columns, step, scratch, hits)
+                for channel in range(channels - 1):
+                    _advance(table, top, channel, columns, step, scratch, hits, rules.is_raw, False)
+                found = _advance(table, top, channels - 1, columns, step, scratch, hits, rules.is_raw, True)
             for hit in range(found):
                 row = top + hits[hit]
                 bounds = load(scratch, hits[hit] * WIDTH, WIDTH) + table[0, row, BASE]
@@ -114,60 +116,45 @@ def _start(samples: Array, table: Array, size: int, heads: Array, covariances: A
 
 
 @helper
-def _advance_and_test(table: Array, size: int, columns: Band, step: int, scratch: Array, hits: Ints) -> int:
-    """Advance one normalised channel by a step. List the diagonals with lanes that pass a limit, and count them.
+def _advance(
+    table: Array,
+    top: int,
+    channel: int,
+    columns: Band,
+    step: int,
+    scratch: Array,
+    hits: Ints,
+    is_raw: bool,
+    is_last: bool,
+) -> int:
+    """Advance one channel's block of diagonals by a step, and add to their bounds in the scratch, less the row's base.
 
-    Such a diagonal's bounds are left in the scratch, less the row's base. A first step leaves the covariances as they
-    are, because a stretch's first window has no df or dg.
+    The last channel lists the diagonals with lanes that pass a limit, returns how many, and stores only their bounds.
+    A first step leaves the covariances as they are, because a stretch's first window has no df or dg.
     """
-    at = step * TERMS * WIDTH
-    df = load(columns.terms, at + DF * WIDTH, WIDTH)
-    dg = load(columns.terms, at + DG * WIDTH, WIDTH)
-    weights = load(columns.terms, at + WEIGHT * WIDTH, WIDTH)
-    bases = load(columns.terms, at + BASE * WIDTH, WIDTH)
+    terms = columns.terms[channel, step]
+    df = load(terms, DF * WIDTH, WIDTH)
+    dg = load(terms, DG * WIDTH, WIDTH)
+    weights = load(terms, WEIGHT * WIDTH, WIDTH)
+    levels = load(terms, LEVEL * WIDTH, WIDTH)
+    bases = load(terms, BASE * WIDTH, WIDTH)
     limits = load(columns.limits, step * WIDTH, WIDTH)
     found = 0
-    for diagonal in range(size):
-        row = table[np.uint64(diagonal)]
-        cell = (BLOCK + diagonal) * WIDTH
+    for diagonal in range(min(BLOCK, table.shape[1] - _SPARE_ROWS - top)):
+        row = table[channel, np.uint64(top + diagonal)]
+        cell = ((channel + 1) * BLOCK + diagonal) * WIDTH
         covariances = load(scratch, cell, WIDTH) + df * row[DG] + dg * row[DF]
         store(scratch, cell, covariances)
-        bounds = bases - covariances * weights * row[WEIGHT]
-        ruled_out = at_most(maximum(limits, row[_LIMIT]) - row[BASE], bounds)
-        if ruled_out != _ALL_LANES:
-            store(scratch, diagonal * WIDTH, bounds)
-            hits[found] = diagonal
-            found += 1
-    return found
-
-
-@helper
-def _advance_all_and_test(
-    table: Array, top: int, size: int, columns: Band, step: int, scratch: Array, hits: Ints
-) -> int:
-    """Do as `_advance_and_test` for any channels and either distance, adding up the bounds in the scratch."""
-    bases = load(columns.terms, (step * TERMS + BASE) * WIDTH, WIDTH)
-    for channel in range(len(table)):
-        terms = columns.terms[channel, step]
-        df = load(terms, DF * WIDTH, WIDTH)
-        dg = load(terms, DG * WIDTH, WIDTH)
-        weights = load(terms, WEIGHT * WIDTH, WIDTH)
-        levels = load(terms, LEVEL * WIDTH, WIDTH)
-        for diagonal in range(size):
-            row = table[channel, np.uint64(top + diagonal)]
-            cell = ((channel + 1) * BLOCK + diagonal) * WIDTH
-            covariances = load(scratch, cell, WIDTH) + df * row[DG] + dg * row[DF]
-            store(scratch, cell, covariances)
+        bounds = load(scratch, diagonal * WIDTH, WIDTH) if channel else bases
+        if is_raw:
             gaps = levels - row[LEVEL]
-            bounds = load(scratch, diagonal * WIDTH, WIDTH) if channel else bases
-            store(scratch, diagonal * WIDTH, bounds + gaps * gaps - covariances * weights * row[WEIGHT])
-
-    limits = load(columns.limits, step * WIDTH, WIDTH)
-    found = 0
-    for diagonal in range(size):
-        row = table[0, np.uint64(top + diagonal)]
-        ruled_out = at_most(maximum(limits, row[_LIMIT]) - row[BASE], load(scratch, diagonal * WIDTH, WIDTH))
-        if ruled_out != _ALL_LANES:
+            bounds += gaps * gaps
+        bounds -= covariances * weights * row[WEIGHT]
+        first = table[0, np.uint64(top + diagonal)]
+        if not is_last:
+            store(scratch, diagonal * WIDTH, bounds)
+        elif at_most(maximum(limits, first[_LIMIT]) - first[BASE], bounds) != _ALL_LANES:
+            store(scratch, diagonal * WIDTH, bounds)
             hits[found] = diagonal
             found += 1
     return found
