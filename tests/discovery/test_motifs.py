@@ -73,6 +73,11 @@ def test_awkward_signals(build, random, check, kind, normalize):
     check(build({"a": values}, []), terms(length, normalize=normalize), oracle)
 
 
+def test_raw_distances_that_vanish_tie(build, random, check):
+    values = signals.smooth(random, 400) * 1e-200
+    check(build({"a": values}, []), terms(8, normalize=False), all_pairs({0: values}, 8, normalize=False))
+
+
 @pytest.mark.parametrize("stride", [1, 3, 7, 13, 21, 31])
 @pytest.mark.parametrize("kind", [signals.smooth, signals.quiet_after_spike, signals.missing, signals.steps])
 def test_the_pruned_join_loses_no_pair_within_its_radius(build, random, pruned, monkeypatch, kind, stride):

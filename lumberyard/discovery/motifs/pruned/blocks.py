@@ -31,7 +31,7 @@ _WIDENED_AT_ONCE = 256  # pairs
 
 # What the work costs one core.
 _SECONDS_TO_BEGIN = 0.02  # for a first radius
-_SECONDS_PER_STEP = 2.5e-8
+_SECONDS_PER_STEP = 2e-8
 _SECONDS_PER_SAMPLE = 5e-10  # of a pair that is verified or measured
 _SAMPLES_PER_CALL = 100
 

@@ -73,7 +73,8 @@ class Encoding(NamedTuple):
 
     def radius(self, distance: float) -> Radius:
         """Return a distance between windows in the form that screening takes."""
-        distance = distance * (1 + 1e-5) + (0 if self.is_raw else 1e-8)  # for the rounding of limits and of distances
+        # Limits and distances are rounded, and the squares of tiny raw differences vanish.
+        distance = distance * (1 + 1e-5) + (1e-150 if self.is_raw else 1e-8)
         rounding = math.sqrt(self.width) + 1
         if self.is_raw:
             return Radius(min(distance / self.unit, 1e6), CODE_NORM, rounding)

@@ -69,7 +69,10 @@ def _stride_for(pairs: Pairs) -> int:
     length = pairs.rules.length
     if pairs.step > 1:
         return 1
-    return max(stride for stride in PHASES if stride <= min(length // 4, 128 + length // 16))
+    most = min(length // 4, 128 + length // 16)
+    if pairs.channel_count > 1:  # an entry's bound is only as tight as in its worst channel
+        most = max(most // 2, 1)
+    return max(stride for stride in PHASES if stride <= most)
 
 
 def _examples(searcher: Searcher, pairs: Pairs, length: int) -> Floats:
