@@ -12,9 +12,11 @@ from naive_pairs import AllPairs
 
 from lumberyard.discovery import discords, flats, join
 from lumberyard.discovery.bounds import ladder
+from lumberyard.discovery.bounds.following import new_bounds, retrace
 from lumberyard.discovery.diagonals import tiles
-from lumberyard.discovery.pairs import Terms
+from lumberyard.discovery.pairs import Terms, select_pairs
 from lumberyard.discovery.profile import find_profile
+from lumberyard.discovery.tape import read_tape
 from lumberyard.search.scope.selection import Filters
 from lumberyard.search.searcher import Searcher
 
@@ -132,6 +134,19 @@ def test_no_window_spans_a_gap(build, random, route):
     oracle = AllPairs({0: values}, 20, gaps=[(0, 200), (0, 215), (0, 500)])
     oracle.check_profile(index.profile(20))
     oracle.check_discords(index.discords(20, 4), 4)
+
+
+@pytest.mark.parametrize(("growth", "first", "stop"), [(0, 10, 15), (3, 7, 15), (-3, 10, 18), (12, 0, 15)])
+def test_a_trail_serves_the_windows_that_begin_or_end_where_its_own_did(build, random, growth, first, stop):
+    values = signals.walk(random, 200)
+    searcher = build({"a": values}, windows=[])._searcher
+    pairs = select_pairs(searcher.selector, Terms(Filters(20, 1)))
+    tape = read_tape(searcher.snapshot, pairs)
+    bounds = new_bounds(tape, pairs)
+    retrace(tape, pairs.rules, bounds, growth, np.array([10]), np.array([110]), np.array([5]))
+    np.testing.assert_array_equal(np.flatnonzero(bounds.lags), np.arange(first, stop))
+    expected = AllPairs({0: values}, 20).distances.diagonal(100)
+    np.testing.assert_allclose(bounds.distances[first:stop], expected[first:stop], rtol=1e-6)
 
 
 def test_lengths_that_share_work(build, random, route):

@@ -66,8 +66,13 @@ def follow(tape: Tape, rules: Rules, bounds: Bounds, floor: float, windows: Ints
 
 
 @kernel
-def retrace(tape: Tape, rules: Rules, bounds: Bounds, windows: Ints, neighbors: Ints, counts: Ints) -> None:
-    """Lower the bounds of runs of windows, each from its first window and that one's neighbour on."""
+def retrace(
+    tape: Tape, rules: Rules, bounds: Bounds, growth: int, windows: Ints, neighbors: Ints, counts: Ints
+) -> None:
+    """Lower the bounds of runs of windows, each from its first window and that one's neighbour on.
+
+    The windows are longer by `growth` than those that made the runs. A run is widened to those that end where they did.
+    """
     scratch = np.empty((5, bounds.cell_size))
     for row in range(len(windows)):
         window = windows[row]
@@ -76,7 +81,9 @@ def retrace(tape: Tape, rules: Rules, bounds: Bounds, windows: Ints, neighbors: 
             rules, offset_at(tape, window), offset_at(tape, window + lag)
         ):
             continue
-        count, _ = _extent(tape, bounds.distances, window, lag, 1, counts[row])
+        before = max(_extent(tape, bounds.distances, window, lag, -1, max(growth, 0) + 1)[0] - 1, 0)
+        window -= before
+        count, _ = _extent(tape, bounds.distances, window, lag, 1, before + counts[row] + max(-growth, 0))
         for first in range(window, window + count, bounds.cell_size):
             _lower(tape, rules, bounds, first, min(bounds.cell_size, window + count - first), lag, scratch)
 

@@ -12,6 +12,7 @@ import numpy as np
 
 from lumberyard._util import intervals
 from lumberyard._util.arrays import Ints
+from lumberyard._util.threads import free_cores, parallel_map
 from lumberyard.discovery.bounds.following import follow, new_bounds, retrace
 from lumberyard.discovery.bounds.ladder import Ladder
 from lumberyard.discovery.bounds.peaks import choose_apart, discords_among, find_peaks
@@ -62,15 +63,25 @@ class Refinement:
         return float(self._heights[self._open_cells()].max(initial=0.0))
 
     def trails(self) -> Trails:
-        return trails_of(self._tape, self._bounds)
+        return trails_of(self._tape, self._bounds, self._pairs.rules.length, self.leaders.offsets)
 
     def start_from(self, trails: Trails) -> None:
         """Take the first bounds, and the first leaders, from the pairs that served another length."""
         windows = self._tape.positions_of(trails.offsets)
         neighbors = self._tape.positions_of(trails.neighbors)
-        retrace(self._tape, self._pairs.rules, self._bounds, windows, neighbors, trails.counts)
+        rules = self._pairs.rules
+        size = max(-(-len(windows) // free_cores()), 1)
+
+        def retrace_some(first: int) -> None:
+            runs = (column[first : first + size] for column in (windows, neighbors, trails.counts))
+            retrace(self._tape, rules, self._bounds, rules.length - trails.length, *runs)
+
+        parallel_map(retrace_some, range(0, len(windows), size))
         self._rungs[:] = max(self._ladder.rungs - 2, 0)  # few cells are left, too few to pay for every sample
-        self._search_peaks(self._open_cells(), self._k)
+        # The former discords give a good floor. The highest bounds are more often those that lost their trails.
+        cells = self._open_cells()
+        former = cells[np.isin(cells, self._tape.positions_of(trails.discords) // self._bounds.cell_size)]
+        self._search_peaks(former if len(former) else cells, self._k)
         self._is_seeded = True
 
     def run(self, effort: Effort, most_cost: float) -> bool:
@@ -136,7 +147,8 @@ class Refinement:
         )
         windows = np.sort(self._peaks[cells[rows]])
         k = 1 if self._pairs.step > 1 else _FOLLOWED_MATCHES
-        radii = self._bounds.distances[windows] * _SEARCH_RADIUS + 1e-6 * (not self._pairs.rules.is_raw)
+        # Normalised distances are rounded, and the squares of tiny raw differences vanish.
+        radii = self._bounds.distances[windows] * _SEARCH_RADIUS + (1e-150 if self._pairs.rules.is_raw else 1e-6)
         found = self._search.nearest(self._tape, windows, k, radii, self._floor)
         counts = np.array([len(matches.offsets) for matches in found])
         neighbors = np.concatenate([matches.offsets for matches in found])

@@ -24,17 +24,20 @@ class Trails(NamedTuple):
     offsets: Ints  # of each run's first window
     neighbors: Ints  # the offset of that window's neighbour
     counts: Ints
+    length: int  # of those windows
+    discords: Ints  # the offsets of the farthest
 
 
 _latest: WeakKeyDictionary[Searcher, tuple[Pairs, Trails]] = WeakKeyDictionary()
 
 
-def trails_of(tape: Tape, bounds: Bounds) -> Trails:
+def trails_of(tape: Tape, bounds: Bounds, length: int, discords: Ints) -> Trails:
     firsts = np.append(0, np.flatnonzero(bounds.lags[1:] != bounds.lags[:-1]) + 1)
     counts = np.diff(firsts, append=len(bounds.lags))
     rows = bounds.lags[firsts] != 0
     firsts = firsts[rows]
-    return Trails(tape.offsets_of(firsts), tape.offsets_of(firsts + bounds.lags[firsts]), counts[rows])
+    neighbors = tape.offsets_of(firsts + bounds.lags[firsts])
+    return Trails(tape.offsets_of(firsts), neighbors, counts[rows], length, discords)
 
 
 def keep_trails(searcher: Searcher, pairs: Pairs, trails: Trails) -> None:
