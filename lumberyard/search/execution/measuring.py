@@ -16,6 +16,7 @@ from lumberyard.search.scope.window_sets import NOWHERE, WindowSet, global_offse
 
 _PREFETCHED = 3  # candidates whose samples are on their way to the processor's cache
 _BATCH_WORK = 1 << 24  # samples compared between two looks at the limit and the clock
+_FEW_WORK = 3 << 14  # samples compared in the time of the Python around a few batches
 _NOT_WARPED = np.empty(0)
 
 
@@ -23,7 +24,7 @@ def measure_best_first(query: Query, window_set: WindowSet, bounds: Singles, sta
     """Measure and collect candidates in growing batches, lowest bounds first, until the limit rules out the rest."""
     largest = largest_batch(query)
     batch = min(32 + 4 * query.expected_matches, largest)
-    if len(starts) <= 2 * batch:
+    if len(starts) <= max(2 * batch, few_candidates(query)):
         query.accept(measure(query, window_set, starts, query.limit))
         return
     order = bounds.argsort()
@@ -37,6 +38,11 @@ def measure_best_first(query: Query, window_set: WindowSet, bounds: Singles, sta
         query.accept(measure(query, window_set, starts[order[done:stop]], query.limit))
         done = stop
         batch = min(4 * batch, largest)
+
+
+def few_candidates(query: Query) -> int:
+    """Return how many candidates are measured sooner than the best of them are chosen."""
+    return _FEW_WORK // (query.length * (1 + query.metric.band) + 64)
 
 
 def largest_batch(query: Query) -> int:

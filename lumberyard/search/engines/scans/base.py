@@ -17,6 +17,7 @@ from lumberyard._util.intervals import union
 from lumberyard.compiled.jit import kernel
 from lumberyard.search.engines.protocol import Round, Task
 from lumberyard.search.engines.scans.tiles import tile_windows
+from lumberyard.search.execution.measuring import few_candidates
 from lumberyard.search.execution.query import Candidates, Query
 from lumberyard.search.execution.thinning import is_worth_thinning
 from lumberyard.search.scope.window_sets import Chunk, WindowSet
@@ -84,7 +85,7 @@ class Scan(ABC):
             return
         for screened in self.screen_chunk(unfinished, chunk):
             candidates = self.in_chunk(chunk, *screened)
-            if self.has_tight_bounds and len(candidates.starts) > _FEW_CANDIDATES:
+            if self.has_tight_bounds and len(candidates.starts) > max(_FEW_CANDIDATES, few_candidates(screened[0])):
                 survivors = yield from self.verify_leaders(candidates)
                 yield from self.verify_or_defer(survivors)
             else:
