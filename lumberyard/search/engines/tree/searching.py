@@ -27,7 +27,7 @@ from lumberyard.snapshot.tree import LeafPages
 
 FIRST_LEAVES = 16
 _MOST_LEAVES = 256  # of one visit, if the pattern has one phase
-_MOST_PHASED_LEAVES = 64
+_MOST_PHASED_LEAVES = 64  # if it has several
 _FIRST_MEASURED = 16  # candidates of a visit, before the limit is tightened
 _MOST_MEASURED = 256
 _LEVELS = 255  # leaves and candidates are sorted only this finely

@@ -107,7 +107,7 @@ def search_together(
     leaves = len(tree.sizes)
     points = queues.new_points(count, len(tree.grid))
     leaf_bounds = np.ones((leaves, MOST_SHARING), np.float32)
-    room = max(_SEED_QUOTA * k, 4 * GROUP)
+    room = max(_SEED_QUOTA * k, 2 * GROUP)
     waiting = _Candidates(np.empty(room, np.int64), np.empty(room, np.float32), np.empty(room, np.int64))
     for query in range(count):
         rows = slice(query, query + 1)
@@ -176,7 +176,7 @@ def _pass_through(
                 waiting.queries[count], waiting.bounds[count] = groups[row, queues.PHASES], lane(group_bounds, member)
                 waiting.starts[count] = queues.position_of(tree.data, len(tree.grid), groups[row], member)
                 count = count + 1
-            if count >= GROUP:
+            if count >= GROUP:  # enough to fetch their samples ahead
                 improved = _measure_all(windows, batch, waiting, count)
                 count = 0
                 while improved:
@@ -217,7 +217,7 @@ def _count_leaf(counts: Ints, queries: int, size: int, bytes_read: int) -> None:
 @routine
 def _measure_all(windows: Windows, batch: _Batch, waiting: _Candidates, count: int) -> int:
     """Measure the first `count` candidates. Return a bit for each query whose best have changed."""
-    return _measure_each(windows, batch, waiting, count)
+    return _measure_each(windows, batch, waiting, count)  # so that it is compiled once, and counts no references
 
 
 @helper
