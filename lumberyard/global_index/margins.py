@@ -66,6 +66,9 @@ def margins_for(levels: tuple[Level, ...], recall: float, k: int, share: float =
     many = _at_recall([level for level in levels if level.k == MOST_MATCHES], recall)
     if many is None or k > MOST_MATCHES * share:
         return None
+    # More matches never take narrower margins. It can seem so, since the few hard patterns set the margins, and the
+    # smaller sample of queries for many matches may have had none.
+    many = Margins._make(map(max, few, many))
     ends = np.log([FEW_MATCHES, MOST_MATCHES])
     wanted = np.log([k / share, k / share, k])
     return Margins._make(float(np.interp(at, ends, pair)) for at, *pair in zip(wanted, few, many, strict=True))

@@ -13,6 +13,7 @@ from serving import serving
 import lumberyard
 from lumberyard import InputError, ScanLimitError
 from lumberyard.accelerate import calibration
+from lumberyard.global_index.margins import margins_for
 from lumberyard.search import global_planner
 from lumberyard.search.distribution.head_start import head_starts
 from lumberyard.search.engines.tree.cursor import TreeCursor
@@ -20,6 +21,7 @@ from lumberyard.search.request.options import Options
 from lumberyard.search.request.preparation import Request
 from lumberyard.search.scope.selection import Filters
 from lumberyard.search.searcher import Searcher
+from lumberyard.store.global_record import Level
 from lumberyard.workers.calls import Job
 
 WINDOW = 64
@@ -93,6 +95,13 @@ def mean_recall(index, truths, k=10, ids=range(4), **options):
 )
 def test_the_recall_that_is_asked_for_is_met(index, truths, k, recall, slack):
     assert mean_recall(index, truths, k, recall=recall) >= recall - slack
+
+
+@pytest.mark.parametrize("k", [11, 40, 100])
+def test_more_matches_never_get_narrower_margins(k):
+    levels = (Level(10, 0.99, 8.0, 8.0, 5.0, 0), Level(100, 0.99, 7.0, 6.0, 6.0, 0))
+    regions, leaves, candidates = margins_for(levels, 0.99, k)
+    assert regions == leaves == 8 and 5 < candidates <= 6
 
 
 def test_a_lower_recall_reads_less_and_queries_differ(index, truths):
