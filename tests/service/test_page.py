@@ -430,6 +430,9 @@ def test_what_is_unusual_and_what_repeats_lead_to_a_search(chromium, site, index
         user("#ask-unusual").click()
         assert user.cards() == places(index.anomalies(series="beats", k=6)) == repeated(user, tmp_path, monkeypatch)
         assert user.cards()[0][1] == pytest.approx(7030, abs=200)
+        first_time = user(".where").first
+        first_time.evaluate("node => (node.textContent = '2026-03-02 09:25:18.847')")
+        assert first_time.evaluate("node => node.scrollWidth <= node.clientWidth"), "a date with milliseconds is cut"
         assert Axe().run(user.page).response["violations"] == []
 
         user("#scope").select_option("view")
@@ -465,7 +468,7 @@ def test_kept_templates_make_a_catalogue_and_a_standing_query(chromium, site, in
             user("#label").fill(label)
             user("#keep").click()
         user("#standing").click()
-        expect(user("#notice")).to_contain_text("now reports")
+        expect(user("#notice")).to_contain_text("Kept the standing query")
         index.refresh()
         (query,) = index.standing_queries()
         assert (query.name, list(query.pattern.values)) == ("__proto__: beats at 7000", list(BEATS[7000:7100]))

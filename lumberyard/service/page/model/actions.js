@@ -110,7 +110,7 @@ export function dropTemplate(number) {
   navigate({ templates, current: null, ...(isLeftEmpty && { question: state.pattern && { kind: "search" } }) });
 }
 
-// Keeps the search in the index, so that the service reports its matches in all that is appended from now on.
+// Keeps the search in the index, to be run on all that is appended from now on.
 // `nearness` is { min_correlation } or { radius }.
 export function addStandingQuery(name, nearness) {
   const { like, pattern, keywords } = callOf(state);
@@ -120,7 +120,8 @@ export function addStandingQuery(name, nearness) {
     await post("standing/add", { name, ...body, series, where, every, dtw, normalize, ...nearness, replace: true });
   };
   const limit = "radius" in nearness ? `a distance of ${short(nearness.radius)} or less` : `a correlation of ${nearness.min_correlation} or more`;
-  later(load, () => tell(`The standing query “${name}” now reports new matches with ${limit}.`, false));
+  const runners = "They are reported by “lumberyard watch”, or by a service that has a --webhook.";
+  later(load, () => tell(`Kept the standing query “${name}”, for new matches with ${limit}. ${runners}`, false));
 }
 
 async function storedPattern(like) {
