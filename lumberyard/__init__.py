@@ -70,6 +70,8 @@ _HOMES = {
 
 
 def __getattr__(name: str) -> Any:
+    if name in ("plotting", "spark", "watching"):  # the manual calls what is in these by its full name
+        return importlib.import_module(f"lumberyard.{name}")
     if name not in _HOMES:
         raise AttributeError(f"module 'lumberyard' has no attribute {name!r}")
     return getattr(importlib.import_module(f"lumberyard.{_HOMES[name]}"), name)

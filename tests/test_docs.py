@@ -5,6 +5,8 @@ import inspect
 import re
 import shlex
 import shutil
+import subprocess
+import sys
 from pathlib import Path
 
 import click
@@ -52,6 +54,11 @@ def test_the_jobs_in_python(page, shared_data, tmp_path, monkeypatch):
         Path(name).symlink_to(next(shared_data.rglob(name)))
     (example,) = blocks(page, "python")
     exec(example, {})
+
+
+def test_the_modules_that_the_manual_names_need_no_import_of_their_own():
+    script = "import lumberyard; lumberyard.watching.UnusualWatcher, lumberyard.plotting.plot_discovery"
+    subprocess.run([sys.executable, "-c", script], check=True)
 
 
 def command_lines(text):

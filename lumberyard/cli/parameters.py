@@ -63,9 +63,10 @@ def _together(keyword: str, options: list[Any], convert: Callable[[dict[str, Any
     return decorate
 
 
-def question_options(declaration: type[Declaration]) -> Callable[[Any], Any]:
+def question_options(declaration: type[Declaration], *without: str) -> Callable[[Any], Any]:
     """Return a decorator that adds each declared option's flag or argument, and passes them together as `options`."""
-    parameters = [_parameter(name, option) for name, option in declaration.options().items() if option.flag]
+    declared = declaration.options().items()
+    parameters = [_parameter(name, option) for name, option in declared if option.flag and name not in without]
     return _together("options", parameters, lambda flags: {name: value for name, value in flags.items() if value != ()})
 
 

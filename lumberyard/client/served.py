@@ -121,6 +121,7 @@ class ServedIndex(Index):
     def info(self) -> Info:
         reply = self._service.get("/info")
         reply |= {"windows": tuple(reply["windows"]), "bandpass": reply["bandpass"] and tuple(reply["bandpass"])}
+        reply["accelerated"] = tuple(reply.get("accelerated", ()))
         return Info(**{field.name: reply[field.name] for field in fields(Info)})
 
     @property

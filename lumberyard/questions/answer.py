@@ -59,6 +59,8 @@ class Answer(Plotted, Sequence[Any]):
         return len(getattr(self, next(iter(self.headings()))))
 
     def __getitem__(self, rank: int | slice) -> Any:
+        if isinstance(rank, tuple | str):  # as in STUMPY's mp[:, 0], or a DataFrame's found["start"]
+            raise TypeError(f"Brackets take a row's number. The columns are attributes: {', '.join(self.headings())}.")
         if not isinstance(rank, slice):
             rank = range(len(self))[rank]
             return self[rank : rank + 1][0]

@@ -35,6 +35,7 @@ class Info:
     is_dated: bool  # whether it was built from data with times, and not just a rate
     labels: dict[str, str]  # what identified the built files' sources, such as a sensor's id
     timing: dict[str, str]  # the build's resample, fill and max_gap, which are the defaults of appends
+    accelerated: tuple[int, ...] = ()  # the windows that have a global index
 
     @property
     def stored_bytes(self) -> int:
@@ -96,6 +97,7 @@ def _info_of(snapshot: Snapshot) -> Info:
         index_bytes=sum(blob.size for blob in manifest.blobs()) - sample_bytes,
         attachment=manifest.attachment.kind if manifest.attachment else None,
         is_dated=settings.is_dated,
+        accelerated=tuple(sorted({run.window for run in manifest.global_runs})),
     )
 
 

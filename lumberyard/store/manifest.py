@@ -8,6 +8,7 @@ from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from dataclasses import fields as fields_of
 from functools import cached_property
+from pathlib import Path
 from typing import Any, NamedTuple
 
 import xxhash
@@ -207,7 +208,10 @@ def load_manifest(store: Store) -> Manifest:
 def read_manifest(store: Store) -> bytes:
     content = store.read_manifest()
     if content is None:
-        raise LocationError(f"There is no index at {store.location}. Check the location, or make one with 'build'.")
+        remedy = "Check the location, or make one with 'build'."
+        if Path(store.location).is_file():
+            remedy = "That is a file, and an index is a folder. Make one from it with 'lumberyard build FOLDER FILE'."
+        raise LocationError(f"There is no index at {store.location}. {remedy}")
     return content
 
 

@@ -312,3 +312,5 @@ def test_the_command_line(run, folder, index, truths):
     assert answer["matches"] == index.search(truths[0][0], recall=0.95).to_dict()["matches"]
     assert "90% of the exact matches" in run("query", folder, "pattern.npy", "--approximate").stderr
     assert "highest recall" in run("accelerate", folder).stdout
+    assert "global index" in run("info", folder).stdout
+    assert index.info().accelerated == (len(truths[0][0]),)

@@ -113,7 +113,8 @@ def test_a_lost_file_of_it_is_repaired_by_dropping_it(run, values, tmp_path, kin
     next(folder.glob(f"{kind}-*")).unlink()
     with pytest.raises(lumberyard.DamagedIndexError, match=r"accelerate .* --drop"):
         lumberyard.open(folder)
-    run("accelerate", folder, "--drop")
+    assert "no global index" in run("accelerate", folder, "--drop").stderr
+    assert "global index" not in run("info", folder).stdout
     assert {path.name for path in folder.glob("*.lumber")} == before
     assert lumberyard.open(folder).check() == []
 

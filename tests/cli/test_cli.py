@@ -140,9 +140,22 @@ def test_standard_input(run, pack):
     assert answer["matches"][0]["time"] == "2023-11-14T22:13:20Z"
 
 
+def test_watch_says_when_it_has_nothing_to_run(run, values, monkeypatch):
+    monkeypatch.setattr("lumberyard.watching.run_standing_queries", lambda *_: None)
+    monkeypatch.setattr("signal.signal", lambda *_: None)
+    assert "none yet" in run("watch", "index").stderr
+    lumberyard.open("index").add_standing_query("rise", values[:128], radius=1)
+    assert "none yet" not in run("watch", "index").stderr
+
+
+def test_watch_offers_only_the_flags_that_it_takes(run):
+    offered = run("watch", "--help").stdout.split()
+    assert {"--radius", "-k", "--since", "--until", "--every", "--channel", "--lag"} & set(offered) == {"--radius"}
+
+
 def test_wrong_places(run, values):
     assert "no index at ." in run("info", ".", fails=True).stderr
-    assert "no index" in run("query", "sensor.npy", "index", fails=True).stderr
+    assert "no index at sensor.npy. That is a file" in run("query", "sensor.npy", "index", fails=True).stderr
     assert "Cannot read nope" in run("query", "index", "nope", fails=True).stderr
     assert "Cannot write the picture" in run("query", "index", "pattern.txt", "--plot", "no/a.png", fails=True).stderr
 

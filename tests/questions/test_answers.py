@@ -100,3 +100,9 @@ def test_labels_of_many_windows_are_those_of_each(random):
     ]
     names, times = labels_of(index.snapshot, ids, starts)
     assert [(name, None if np.isnat(time) else time) for name, time in zip(names, times, strict=True)] == expected
+
+
+@pytest.mark.parametrize("key", ["distance", (slice(None), 0)])
+def test_asking_for_a_column_in_brackets_names_the_attributes(key):
+    with pytest.raises(TypeError, match="attributes: names, distances, times, pairs"):
+        things()[key]

@@ -26,6 +26,7 @@ def accelerate(location: str, drop: bool, master: str | None) -> None:
 
     if drop:
         drop_accelerators_at(location)
+        say("The index now has no global index.")
         return
     with progress_bar("Accelerating") as progress:
         if master is None:

@@ -46,7 +46,7 @@ def append(location: str, files: Any, dry_run: bool, master: str | None, reading
             index.refresh()
         first = next((one.name for one in index.series(new_ids.start)), None) if new_ids else None
     if new_ids:
-        more = ", ..." if len(new_ids) > 1 else ""
+        more = f" and {len(new_ids) - 1:,} more" if len(new_ids) > 1 else ""
         new_series = counted(len(new_ids), "new series", "new series")
         say(f"Appended {counted(samples, 'sample')}, with {new_series}: {first}{more}.")
     else:

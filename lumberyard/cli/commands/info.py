@@ -87,6 +87,7 @@ def _print_summary(index: "Index", space: "Space | None", most: int | None) -> N
         ("series", f"{info.series:,}"),
         ("samples", f"{info.samples:,}, in {counted(info.segments, 'segment')}"),
         ("whole series of" if info.whole else "windows", ", ".join(map(str, info.windows)) or "none"),
+        *([("global index", ", ".join(map(str, info.accelerated)))] if info.accelerated else []),
         ("basis", info.basis),
         *([("band-pass", "{:g} to {:g} Hz".format(*info.bandpass))] if info.bandpass else []),
         ("size", "; ".join(sizes)),

@@ -10,7 +10,8 @@ import click
 
 from lumberyard._util.text import as_moment, printable
 from lumberyard.cli.output.terminal import say
-from lumberyard.cli.parameters import reading_options, search_options, webhook_options
+from lumberyard.cli.parameters import question_options, reading_options, webhook_options
+from lumberyard.search.request.options import Options
 
 
 @click.command()
@@ -23,7 +24,7 @@ from lumberyard.cli.parameters import reading_options, search_options, webhook_o
     help="Instead of a pattern: print each window of this length that is unlike its series' past.",
 )
 @click.option("--min-score", type=float, metavar="X", help="With --unusual: times the usual distance. Default: 1.5.")
-@search_options
+@question_options(Options, "k", "since", "until", "every", "channels", "lags")
 @click.option("--format", "style", type=click.Choice(["text", "json"]), default="text")
 @webhook_options
 @reading_options("name", "name-by-file", "start")
@@ -59,7 +60,6 @@ def watch(
         raise click.UsageError("--webhook is for standing queries. Add the pattern with 'lumberyard standing add'.")
 
     import lumberyard
-    from lumberyard.search.request.options import Options
     from lumberyard.watching import UnusualWatcher, Watcher
 
     watcher: Watcher | UnusualWatcher
@@ -79,7 +79,7 @@ def watch(
 def _run_standing_queries(location: str, options: dict[str, Any], webhook: dict[str, Any] | None, style: str) -> None:
     import lumberyard
     from lumberyard.client.served import ServedIndex
-    from lumberyard.search.request.options import Options
+    from lumberyard.standing.queries import query_keys
     from lumberyard.watching import Webhook, run_standing_queries
 
     if Options(**options).given():
@@ -90,6 +90,8 @@ def _run_standing_queries(location: str, options: dict[str, Any], webhook: dict[
         if isinstance(index, ServedIndex):
             raise click.UsageError("Give the index's own location, or start its service with --webhook.")
         say("Running the standing queries.")
+        if not query_keys(index.snapshot.store.records):
+            say("There are none yet. Add one with 'lumberyard standing add', or give a PATTERN_FILE or --unusual.")
         for number in (signal.SIGINT, signal.SIGTERM):
             signal.signal(number, lambda *_: threading.Thread(target=stop.set).start())  # `wait` may hold its lock
         run_standing_queries(index, receiver, lambda alert: _print_report(alert.to_dict(), style), stop)
