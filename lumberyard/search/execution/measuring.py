@@ -16,7 +16,7 @@ from lumberyard.search.scope.window_sets import NOWHERE, WindowSet, global_offse
 
 _PREFETCHED = 3  # candidates whose samples are on their way to the processor's cache
 _BATCH_WORK = 1 << 24  # samples compared between two looks at the limit and the clock
-_FEW_WORK = 3 << 14  # samples compared in the time of the Python around a few batches
+_FEW_WORK = 1 << 17  # samples compared in the time that choosing, deferring and sorting candidates takes
 _NOT_WARPED = np.empty(0)
 
 
