@@ -465,7 +465,7 @@ def test_a_mistake_is_an_input_error_and_changes_nothing(index, mistake):
 
 
 def test_an_unknown_keyword_is_a_type_error(index):
-    with pytest.raises(TypeError, match="radios"):
+    with pytest.raises(TypeError, match=r"search\(\) has no option 'radios'.* radius,"):
         index.search(PATTERN, radios=3)
     with pytest.raises(TypeError, match="rat"):
         index.append({"a": PATTERN}, rat=3)

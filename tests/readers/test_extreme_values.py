@@ -20,6 +20,17 @@ def test_values_that_differ_slightly_are_not_stored_already(build, base, dtype, 
     np.testing.assert_array_equal(index.read("a"), rows)
 
 
+def test_the_remedy_for_other_values_replaces_them(build):
+    rows = pd.Series(np.arange(200.0), MINUTES, name="a")
+    index = build(rows)
+    rows.iloc[150:] += 0.5
+    with pytest.raises(InputError, match="--since sample:150"):
+        index.append(rows)
+    index.remove("a", since="sample:150")
+    index.append(rows)
+    np.testing.assert_array_equal(index.read("a"), rows)
+
+
 def test_a_float32_is_stored_already_when_it_comes_back_as_text(build, random):
     rows = pd.Series(random.random(200), MINUTES, name="a")
     index = build(rows[:100].astype(np.float32))

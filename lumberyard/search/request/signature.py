@@ -35,10 +35,15 @@ def with_keywords(method: Any, declaration: Any) -> Any:
     *own_parameters, last = signature.parameters.values()
     own_names = [parameter.name for parameter in own_parameters]
     own_count = len(own_names)
+    option_names = frozenset(inspect.signature(declaration).parameters)
 
     @wraps(method)
     def call(*arguments: Any, **keywords: Any) -> Any:
         own_keywords = {name: keywords.pop(name) for name in own_names[len(arguments) :] if name in keywords}
+        if not keywords.keys() <= option_names:
+            raise _unknown_keyword(
+                method.__name__, min(keywords.keys() - option_names), [*own_names[1:], *option_names]
+            )
         own_keywords[last.name] = declaration(*arguments[own_count:], **keywords)
         return method(*arguments[:own_count], **own_keywords)
 
@@ -50,6 +55,10 @@ def with_keywords(method: Any, declaration: Any) -> Any:
     ]
     call.__doc__ = f"{inspect.getdoc(method)}\n\nOptions:\n" + textwrap.indent("\n".join(lines), "    ")
     return call
+
+
+def _unknown_keyword(method: str, keyword: str, known: list[str]) -> TypeError:
+    return TypeError(f"{method}() has no option {keyword!r}. It takes: {', '.join(sorted(known))}.")
 
 
 def _expanding(declaration: Callable[Keywords, Options]) -> _Decorator[Keywords]:

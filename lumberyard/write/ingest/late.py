@@ -105,18 +105,19 @@ def new_among_late(stored: StoredSeries, rows: Series, is_resampled: bool) -> La
 
         if is_conflict.any():
             row = is_conflict.argmax()
-            conflicts.append((times[is_conflict], old_values[row], values[row]))
+            conflicts.append((times[is_conflict], samples[row], old_values[row], values[row]))
         is_new = ~is_present & (has_value | ~is_paired)
         new_rows.append((times[is_new], values[is_new], np.where(samples == exact, samples, -1)[is_new]))
 
     if conflicts:
-        _, old, new = conflicts[0]
-        refused = np.concatenate([times for times, _, _ in conflicts])
+        _, sample, old, new = conflicts[0]
+        refused = np.concatenate([times for times, *_ in conflicts])
         raise RefusedRowsError(
             f"Series {listing.name!r} has other values stored for {len(refused):,} of these times, from "
             f"{iso_text(refused[0])} to {iso_text(refused[-1])}: first {old}, not {new}. Values that --fill made "
             "count as stored. Check the --zone, leave those rows out, or use another series with --name or "
-            "--name-by-file. To replace the series, remove it first.",
+            "--name-by-file. To replace the stored samples from the first of these on, remove them first, with "
+            f"--since sample:{sample}.",
             refused,
         )
     new_times, new_values, new_samples = map(np.concatenate, zip(*new_rows, strict=True))
