@@ -48,6 +48,9 @@ _READ_IN_ALL = 1 << 20  # leaves, by all queries. Fewer are run if each reads mu
 _LOSSES = (0.6, 0.3, 0.15, 0.07, 0.025, 0.008)  # the share of the matches that each step of the ladder may miss
 _BLAME = np.array([0.15, 0.6, 0.35])  # how much of that each margin may cause
 _CAUTION = 0.5  # standard errors, that are taken off a measured recall
+_HARD_LOSS = (
+    0.4  # of one query's matches, also taken off. Misses come from rare hard patterns, which a sample may lack.
+)
 _WORTH_READING = 0.8  # in leaves, of the bytes of the samples. The candidates' own samples make up the rest.
 _FEW_BYTES = 4e6  # take less time than the further round trips of an exact search
 
@@ -182,7 +185,7 @@ def _levels(trials: _Trials, queries: list[_HeldOut], k: int, margins: Floats) -
     for loss in (*_LOSSES, 0):
         step = np.quantile(needs, 1 - loss * _BLAME, axis=0).diagonal() if loss else margins
         found = trials.run(queries, k, step) if loss else truth
-        recall = round(_recall(queries, found, truth) - max(unseen, 1 / len(needs)), 4)
+        recall = round(_recall(queries, found, truth) - max(unseen, _HARD_LOSS / len(queries)), 4)
         codes = round(np.mean([trial.codes for trial in found]))
         if levels and levels[-1].recall >= DEFAULT_RECALL and codes > trials.most_codes:
             break  # so a search that asks for more is exact, and reads less
