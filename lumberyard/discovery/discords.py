@@ -33,7 +33,7 @@ _MIN_SHARED_BLOCK = 1 << 20  # samples; blocks are not made smaller just to have
 _LEAST_COST_PER_DISCORD = 1.2e-3  # seconds of one core that bounds take, however few the windows
 _NONE_NOTE = (
     "No window has a possible neighbour, once flat windows and those with missing samples are left out. "
-    "Use a shorter length or a smaller exclusion, or choose more samples."
+    "Check that any --since, --until and --where leave samples, or use a shorter length or a smaller exclusion."
 )
 
 

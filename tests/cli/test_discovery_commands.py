@@ -47,7 +47,7 @@ def test_each_format_and_the_picture(run, index, line, keywords):
 
 
 def test_mistakes_and_empty_answers(run, index):
-    assert "'anomalies' needs none" in run("discords", "index", fails=True).stderr
+    assert "use 'anomalies'" in run("discords", "index", fails=True).stderr
     assert "Name one with --series" in run("profile", "index", 30, fails=True).stderr
     empty = run("discords", "index", 30, "--series", "a", "--exclusion", "1h", "--plot", "empty.png")
     assert (empty.stdout, "No window has" in empty.stderr) == ("", True)

@@ -288,3 +288,10 @@ def test_without_time_the_best_so_far_are_real_pairs_and_unproved(build, random,
 def test_what_cannot_be_served_is_refused(build, random, length, k, words):
     with pytest.raises(InputError, match=words):
         find_motifs(build({"a": signals.walk(random, 100)}, [])._searcher, terms(length), k)
+
+
+def test_a_note_says_when_a_count_is_only_the_cap(build, random):
+    index = build({"a": np.sin(np.arange(2000) * np.pi / 20) + 0.01 * signals.noise(random, 2000)}, [])
+    capped, whole = (index.motifs(32, k=1, max_occurrences=most) for most in (10, 100))
+    assert capped.counts[0] == 12 and "count of 12 may occur more often" in capped.notes[0]
+    assert 45 < whole.counts[0] <= 50 and not whole.notes

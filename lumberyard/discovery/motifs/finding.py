@@ -30,7 +30,7 @@ MAX_MOTIFS = 10_000
 _GROWTH = 16  # of the pieces in which exact repeats are sought
 _NONE_NOTE = (
     "There are no two windows that may be paired, once flat windows and those with missing samples are left out. "
-    "Use a shorter length or a smaller exclusion, or choose more samples."
+    "Check that any --since, --until and --where leave samples, or use a shorter length or a smaller exclusion."
 )
 
 

@@ -27,7 +27,10 @@ def window_terms(searcher: Searcher, options: WindowOptions) -> Terms:
     """Return the terms of a question about windows of one length."""
     length = searcher.snapshot.settings.whole_length if options.length is None else options.length
     if length is None:
-        raise InputError("Give the windows' length, in samples or as a time such as 6s. 'anomalies' needs none.")
+        raise InputError(
+            "Give the windows' length, in samples or as a time such as 6s: about that of one event or cycle. "
+            "To find what is unusual without a length, use 'anomalies'."
+        )
     terms = terms_of(options, length_of(searcher, options, length))
     exclusion = None if options.exclusion is None else _samples_of(searcher, options, options.exclusion)
     return terms._replace(exclusion=exclusion, normalize=options.normalize)

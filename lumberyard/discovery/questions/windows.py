@@ -33,9 +33,13 @@ def answer_motifs(searcher: Searcher, options: MotifOptions) -> Motifs:
         found = _noting(found, f"each distance is exact, and {found.proved} of the motifs are proved to be the closest")
     ranks, ids, starts, distances = found.occurrences
     names, times = labels_of(searcher.snapshot, ids, starts)
+    counts = np.bincount(ranks, minlength=len(found.ids))
+    if options.max_occurrences and options.max_occurrences in counts:
+        note = f"A motif with a count of {options.max_occurrences + 2:,} may occur more often. Raise --max-occurrences."
+        found = found._replace(notes=(*found.notes, note))
     return Motifs(
         **_fields(searcher, terms, found.ids, found.starts, found),
-        counts=np.bincount(ranks, minlength=len(found.ids)) + 2,
+        counts=counts + 2,
         occurrences=Occurrences(ranks, names, starts, times, distances, ids),
         proved=found.proved,
     )
