@@ -16,7 +16,7 @@ from lumberyard.search.scope.window_sets import NOWHERE, WindowSet, global_offse
 
 _PREFETCHED = 3  # candidates whose samples are on their way to the processor's cache
 _BATCH_WORK = 1 << 24  # samples compared between two looks at the limit and the clock
-_FEW_WORK = 1 << 17  # samples compared in the time that choosing, deferring and sorting candidates takes
+_FEW_WORK = 1 << 14  # samples. A short pattern's bounds are often too vague to be worth sorting.
 _NOT_WARPED = np.empty(0)
 
 
@@ -42,7 +42,7 @@ def measure_best_first(query: Query, window_set: WindowSet, bounds: Singles, sta
 
 def few_candidates(query: Query) -> int:
     """Return how many candidates are measured sooner than the best of them are chosen."""
-    return _FEW_WORK // (query.length * (1 + query.metric.band) + 64)
+    return _FEW_WORK // (query.length * (1 + query.metric.band) + 4)
 
 
 def largest_batch(query: Query) -> int:

@@ -23,6 +23,7 @@ from lumberyard.compiled.vectors import (
     absolute,
     astype,
     at_most,
+    bit_count,
     filled_like,
     keep,
     lane,
@@ -61,7 +62,6 @@ from lumberyard.search.scope.window_sets import Chunk, WindowSet
 _MAX_DIRECT = 24  # shorter patterns are multiplied out, which is as quick and rounds far less
 _NOTHING_CARRIED = np.empty(0, np.float32)
 _RULED_OUT = 1e9
-_FLAT_BOUND = 1.0  # of a normalised flat window, from a pattern that is not flat
 _VAGUE = 8  # a bound is vague if 1 - r is below this many times the slack
 _FLOAT64_COST = 16  # measuring this many samples takes as long as screening one window in float64
 
@@ -211,22 +211,18 @@ def screen_windows(
                 squares = (squares + load(carried, at, ROW)) * (1.0 - 2.0**-22)
                 store(carried, at, squares + keep(filled_like(carried, _RULED_OUT, ROW), ~near))
             near &= at_most(squares, cutoff * cutoff) * lists_candidates
+            flat = _flat_among(near & vague_lanes, energy, samples, first + row, tiles, length)
+            if flat:
+                # A flat window is vague in any precision, but its samples tell its distance.
+                squares = maximum(squares, keep(filled_like(bounds, 1, ROW), flat))
+                near &= at_most(squares, cutoff * cutoff)
+            vague_count += bit_count(near & vague_lanes & ~flat)
             while near:
                 member = lowest_bit(near)
                 near = near & (near - 1)
-                bound = math.sqrt(lane(squares, member))
-                position = first + member * lane_windows + row
-                is_vague = vague_lanes >> member & 1
-                # A flat window is vague in any precision, but its samples tell its distance.
-                if is_vague and _is_flat(samples, position, length):
-                    bound = max(bound, _FLAT_BOUND)
-                    if bound > cutoff:
-                        continue
-                    is_vague = 0
-                bounds[count] = bound
-                starts[count] = position
+                bounds[count] = math.sqrt(lane(squares, member))
+                starts[count] = first + member * lane_windows + row
                 count += 1
-                vague_count += is_vague
     return bounds[:count], starts[:count], vague_count
 
 
@@ -234,6 +230,18 @@ def screen_windows(
 def _may_correlate(max_product: Vector, energy: Vector, min_r: float) -> int:
     """Return a bit for each lane that may reach a correlation. Both sides are signed squares, which saves a root."""
     return at_most(energy * (min_r * abs(min_r)), max_product * absolute(max_product))
+
+
+@helper
+def _flat_among(lanes: int, energy: Vector, samples: Samples, first: int, tiles: Tiles, length: int) -> int:
+    """Return those of a row's lanes whose windows are surely flat. The first lane's window starts at `first`."""
+    lanes = lanes & at_most(energy, energy_error(tiles, length))
+    flat = 0
+    while lanes:
+        member = lowest_bit(lanes)
+        lanes = lanes & (lanes - 1)
+        flat |= _is_flat(samples, first + member * (len(tiles.live) - length + 1), length) << member
+    return flat
 
 
 @helper
