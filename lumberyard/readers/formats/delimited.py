@@ -14,6 +14,7 @@ import polars as pl
 from lumberyard.readers.files.temporary import temporary_file
 from lumberyard.readers.source import Source
 from lumberyard.readers.tables.cells import kind_of, split_unit
+from lumberyard.readers.tables.growing import read_whole_lines
 from lumberyard.readers.tables.headings import is_unit
 from lumberyard.readers.tables.layout.detection import Layout, find_layout
 from lumberyard.readers.tables.layout.header import DATA, Row
@@ -53,27 +54,34 @@ def read_delimited(source: Source, is_labelled: bool | None = None) -> Iterator[
                 source = replace(source, label=f"{source.label}, with its one row as a column")
                 yield from read_text_table(source, column, _NO_DELIMITER)
             return
-        head = head_of(source, path)
-        delimiter = source.options.delimiter or _sniff(head, source.options.decimal)
-        if delimiter == " ":
-            with rewritten(source, path, _with_tabs) as tabbed:
-                yield from read_text_table(source, tabbed, "\t", is_labelled)
-            return
-        notes = source.reading.notes[source.label]
-        note_count = len(notes)
-        layout = find_layout(source, _rows(source, head, delimiter))
-        if delimiter == "," and not source.options.delimiter and _is_one_number_a_line(source, layout):
-            del notes[note_count:]  # they describe the layout that is given up
-            yield from read_text_table(source, path, _NO_DELIMITER, is_labelled)
-        elif delimiter == "," and _has_split_numbers(source, layout):
-            del notes[note_count:]
-            with rewritten(source, path, partial(_with_numbers_quoted, layout.header_width)) as quoted:
-                head = head_of(source, quoted)
-                layout = find_layout(source, _rows(source, head, ","))
-                layout = layout._replace(columns=layout.columns[: layout.header_width])
-                yield from _read_lines(source, quoted, head, ",", layout, is_labelled)
-        else:
-            yield from _read_lines(source, path, head, delimiter, layout, is_labelled)
+        delimiter = source.options.delimiter or _sniff(head_of(source, path), source.options.decimal)
+        read = partial(_read_split_at, source, delimiter, is_labelled)
+        # Rows that are series may differ in length, so a short last one is no sign of a cut.
+        yield from read(path) if has_a_series_a_row else read_whole_lines(source, path, delimiter, read)
+
+
+def _read_split_at(source: Source, delimiter: str, is_labelled: bool | None, path: Path) -> Iterator[Series]:
+    """Yield the series in a UTF-8 table. A space stands for aligned columns, and a comma may also be in numbers."""
+    if delimiter == " ":
+        with rewritten(source, path, _with_tabs) as tabbed:
+            yield from read_text_table(source, tabbed, "\t", is_labelled)
+        return
+    head = head_of(source, path)
+    notes = source.reading.notes[source.label]
+    note_count = len(notes)
+    layout = find_layout(source, _rows(source, head, delimiter))
+    if delimiter == "," and not source.options.delimiter and _is_one_number_a_line(source, layout):
+        del notes[note_count:]  # they describe the layout that is given up
+        yield from read_text_table(source, path, _NO_DELIMITER, is_labelled)
+    elif delimiter == "," and _has_split_numbers(source, layout):
+        del notes[note_count:]
+        with rewritten(source, path, partial(_with_numbers_quoted, layout.header_width)) as quoted:
+            head = head_of(source, quoted)
+            layout = find_layout(source, _rows(source, head, ","))
+            layout = layout._replace(columns=layout.columns[: layout.header_width])
+            yield from _read_lines(source, quoted, head, ",", layout, is_labelled)
+    else:
+        yield from _read_lines(source, path, head, delimiter, layout, is_labelled)
 
 
 def read_text_table(source: Source, path: Path, delimiter: str, is_labelled: bool | None = None) -> Iterator[Series]:

@@ -3,7 +3,8 @@
 import json
 from collections.abc import Iterator
 from dataclasses import replace
-from functools import lru_cache
+from functools import lru_cache, partial
+from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -11,8 +12,9 @@ import polars as pl
 
 from lumberyard.readers.source import Source
 from lumberyard.readers.tables.columns import columns_in
+from lumberyard.readers.tables.growing import read_whole_lines
 from lumberyard.readers.tables.table import Table, read_table
-from lumberyard.readers.tables.text import line_batches, open_text
+from lumberyard.readers.tables.text import as_utf8, line_batches, open_text
 from lumberyard.series import Series
 from lumberyard.tags import metric_name
 
@@ -56,8 +58,13 @@ def series_in_answer(source: Source, answer: Any, metric: str | None = None) -> 
 
 
 def read_opentsdb(source: Source) -> Iterator[Series]:
+    with as_utf8(source) as path:
+        yield from read_whole_lines(source, path, " ", partial(_read_put_lines, source))
+
+
+def _read_put_lines(source: Source, path: Path) -> Iterator[Series]:
     def batches(as_text: bool) -> Iterator[pl.DataFrame]:
-        for lines in line_batches(source):
+        for lines in line_batches(source, path):
             rows = lines.select(pl.col("text").str.extract_groups(_PUT).struct.unnest(), "line", "text")
             bad_rows = rows.filter(pl.col("metric").is_null())
             if len(bad_rows):

@@ -73,10 +73,10 @@ def rewritten(source: Source, path: Path | None, change: Callable[[str], str]) -
     return temporary_file(change(block).encode() for block in _blocks(source, path))
 
 
-def line_batches(source: Source) -> Iterator[pl.DataFrame]:
+def line_batches(source: Source, path: Path | None = None) -> Iterator[pl.DataFrame]:
     """Yield batches with the `line` number and the `text` of each line that is neither empty nor a comment."""
     line = 1
-    for block in _blocks(source, None):
+    for block in _blocks(source, path):
         texts = pl.Series("text", [block.removesuffix("\n")]).str.split("\n")[0].str.strip_chars()
         batch = texts.alias("text").to_frame().with_row_index("line", line)
         yield batch.filter(pl.col("text") != "", ~pl.col("text").str.starts_with("#"))

@@ -47,9 +47,10 @@ def count_late(times: Values, end: int, listing: Listing, clock: Clock) -> int:
 
 
 def new_among_late(stored: StoredSeries, rows: Series, is_resampled: bool) -> Late:
-    """Return the late rows that are new. Values that differ from stored ones are refused, with two exceptions.
+    """Return the late rows that are new. Values that differ from stored ones are refused, with three exceptions.
 
-    The mean of a resampled step that was cut short is bound to differ. A collector's point replaces a restored repeat.
+    The mean of a resampled step that was cut short is bound to differ. So is a last value that was read while it was
+    being written. A collector's point replaces a restored repeat.
     """
     _, listing, timeline = stored
     clock = timeline.clock
@@ -59,6 +60,7 @@ def new_among_late(stored: StoredSeries, rows: Series, is_resampled: bool) -> La
     last_time = timeline.timed_sample(listing.length - 1).time
     new_rows = []
     conflicts = []
+    repeats_stored = False  # which shows that the rows come from the source that the stored ones did
     for first in range(0, len(all_times), CHUNK):
         times = np.asarray(all_times[first : first + CHUNK])
         values = np.asarray(rows.values[first : first + CHUNK])
@@ -87,7 +89,7 @@ def new_among_late(stored: StoredSeries, rows: Series, is_resampled: bool) -> La
         is_present = np.isfinite(old_values)
         has_value = np.isfinite(values)
 
-        # Allow the two exceptions.
+        # Allow the exceptions.
         if is_resampled:
             # The steps after a partial first one show whether the rows are stored already.
             if first == 0 and rows.begins_mid_step and is_present[1:].any():
@@ -97,6 +99,12 @@ def new_among_late(stored: StoredSeries, rows: Series, is_resampled: bool) -> La
                 _log.warning("%r: the new rows' mean replaces that of its last step.", listing.name)
                 is_present &= ~is_redone
         is_conflict = is_different & is_present & has_value
+        repeats_stored = repeats_stored or bool((is_present & ~is_different).any())
+        for row in np.flatnonzero(is_conflict & (samples == listing.length - 1)):
+            if repeats_stored and _may_be_cut_from(float(old_values[row]), float(values[row])):
+                message = "%r: %s replaces its last sample, %s, which was only partly written."
+                _log.warning(message, listing.name, values[row], old_values[row])
+                is_present[row] = is_conflict[row] = False
         if rows.omits_repeats and clock.has_restored and is_conflict.any():
             is_present[is_conflict] = ~_may_be_restored(stored, samples[is_conflict])
             times = np.where(is_conflict & ~is_present, timeline.times_of(samples.clip(0)), times)
@@ -136,6 +144,14 @@ def _tolerances(stored: StoredSeries, times: Values) -> tuple[int, int]:
     precision = max(era_clock.precision for era_clock in clocks)
     jitter = min(_jitter(stored.listing, era_clock) for era_clock in clocks)
     return precision, max(jitter, precision)
+
+
+def _may_be_cut_from(part: float, whole: float) -> bool:
+    """Return whether one number may be the first letters of another, as 9 and 9.3 are of 934 or 9.34e+02."""
+    letters = np.format_float_positional(abs(part), trim="-")[:14]  # later digits may have been rounded
+    size = abs(whole)
+    spellings = np.format_float_positional(size), np.format_float_scientific(size), f"{size:.18e}"
+    return part * whole >= 0 and any(spelling.startswith(letters) for spelling in spellings)
 
 
 def _may_be_restored(stored: StoredSeries, samples: Ints) -> Array:
