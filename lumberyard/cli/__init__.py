@@ -2,6 +2,7 @@
 
 import errno
 import logging
+import re
 from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import Any
@@ -35,12 +36,17 @@ from lumberyard.errors import LumberyardError, without_passwords
 
 
 @contextmanager
-def _hiding_passwords() -> Iterator[None]:
+def _hiding_passwords(arguments: list[str]) -> Iterator[None]:
     """Star any password in an error of Click's, which repeats the arguments that it cannot use."""
     try:
         yield
     except click.ClickException as error:
-        message = without_passwords(error.format_message())
+        message = error.format_message()
+        for argument in arguments:  # in the message, a space would look like the end of a password
+            unbroken = re.sub(r"\s", "_", argument)
+            if (starred := without_passwords(unbroken)) != unbroken:
+                message = message.replace(argument, starred)
+        message = without_passwords(message)
         if message == error.format_message():
             raise
         if isinstance(error, click.UsageError):
@@ -55,22 +61,23 @@ class _Commands(click.Group):
         """Return a command by its name, or by that of its method, such as distance_profile."""
         return super().get_command(context, name.replace("_", "-"))
 
-    @_hiding_passwords()
     def parse_args(self, context: click.Context, args: list[str]) -> list[str]:
-        return super().parse_args(context, args)
+        arguments = context.meta["lumberyard.arguments"] = list(args)
+        with _hiding_passwords(arguments):
+            return super().parse_args(context, args)
 
-    @_hiding_passwords()
     def invoke(self, context: click.Context) -> Any:
-        try:
-            return super().invoke(context)
-        except LumberyardError as error:
-            raise click.ClickException(printable(str(error))) from error
-        except OSError as error:
-            if error.errno == errno.EPIPE:
-                raise  # click ends quietly
-            raise click.ClickException(printable(f"{error}. Check the disk and where the output goes.")) from error
-        except MemoryError as error:
-            raise click.ClickException("Out of memory. Ask for fewer matches, or use smaller files.") from error
+        with _hiding_passwords(context.meta["lumberyard.arguments"]):
+            try:
+                return super().invoke(context)
+            except LumberyardError as error:
+                raise click.ClickException(printable(str(error))) from error
+            except OSError as error:
+                if error.errno == errno.EPIPE:
+                    raise  # click ends quietly
+                raise click.ClickException(printable(f"{error}. Check the disk and where the output goes.")) from error
+            except MemoryError as error:
+                raise click.ClickException("Out of memory. Ask for fewer matches, or use smaller files.") from error
 
 
 class _ToStandardError(logging.Handler):

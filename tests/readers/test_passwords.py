@@ -44,7 +44,9 @@ def test_neither_a_file_nor_a_location_repeats_a_password(tmp_path, monkeypatch,
     assert not list(tmp_path.iterdir())
 
 
-@pytest.mark.parametrize("form", ["me:{}@db.invalid", "hbase://me:{}@db.invalid/x", "host=db password='a {}'"])
+@pytest.mark.parametrize(
+    "form", ["me:{}@db.invalid", "me:a {}@db", "hbase://me:{}@db.invalid/x", "host=db password='a {}'"]
+)
 @pytest.mark.parametrize("words", ["@", "--@", "genome @", "info ix @", "query ix -k @"])
 def test_no_command_repeats_a_password(tmp_path, monkeypatch, form, words):
     monkeypatch.chdir(tmp_path)
