@@ -29,9 +29,11 @@ class OpenBlobs:
     def open(self, blob: Blob) -> Pages:
         pages = self._open.get(blob)
         if pages is None:
-            pages = self._open[blob] = self._store.open(blob)
+            pages = self._store.open(blob)
             if self._store.is_remote:
                 pages.track_use()
+            # Only now may other threads see it. If one of them has opened the blob meanwhile, its copy serves both.
+            pages = self._open.setdefault(blob, pages)
         return pages
 
     @property

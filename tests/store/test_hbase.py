@@ -19,8 +19,10 @@ from helpers import ROOT, TINY
 import lumberyard
 from lumberyard import DamagedIndexError, LocationError, ScanLimitError
 from lumberyard.store import store_at
+from lumberyard.store.cache import OpenBlobs
 from lumberyard.store.hbase import client, lease
 from lumberyard.store.manifest import load_manifest
+from lumberyard.store.pages import Pages
 
 pytestmark = pytest.mark.usefixtures("hbase")
 
@@ -212,6 +214,21 @@ def test_the_cache_is_bounded_and_threads_share_it(hbase, values, tmp_path):
     assert sum(np.diff(pages.edges)[pages.ready].sum() for pages in held) <= 500_000
     with pytest.raises(lumberyard.InputError, match=r"\?cache="):
         index.preload()
+
+
+def test_the_cache_is_weighed_and_shared_while_another_thread_opens_a_blob(location, values, monkeypatch):
+    store = store_at(location)
+    blob = next(iter(lumberyard.open(store).snapshot.manifest.blobs()))
+    blobs, track_use, opened_meanwhile = OpenBlobs(store), Pages.track_use, []
+
+    def interrupted(pages):
+        monkeypatch.undo()
+        assert not blobs.is_over_budget
+        opened_meanwhile.append(blobs.open(blob))
+        track_use(pages)
+
+    monkeypatch.setattr(Pages, "track_use", interrupted)
+    assert blobs.open(blob) is opened_meanwhile[0]
 
 
 def test_a_large_scan_is_refused_before_it_begins(location, values):

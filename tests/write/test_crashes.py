@@ -76,12 +76,16 @@ def write_forever(folder, step, state, acknowledged):
 def test_a_writer_is_killed_at_random_moments(location, random, request):
     is_remote, step, state = isinstance(location, str), 0, state_of(location)
     is_forked = FORK.get_start_method() == "fork"
-    for _ in range(60 if is_remote else 200 if is_forked else 6):
+    kills = 60 if is_remote else 200 if is_forked else 6
+    for kill in range(2 * kills):
+        if kill >= kills and step > 20:
+            break
+        patience = 1 if kill < kills else 10  # a busy machine gives the writer less of each moment
         reports, acknowledged = FORK.Pipe(duplex=False)
         writer = FORK.Process(target=write_forever, args=(location, step, state, acknowledged))
         writer.start()
         assert reports.poll(30)
-        time.sleep(random.uniform(0.2, 0.5) if is_remote or not is_forked else random.uniform(0, 0.04))
+        time.sleep(patience * (random.uniform(0.2, 0.5) if is_remote or not is_forked else random.uniform(0, 0.04)))
         writer.kill()
         writer.join()
         time.sleep(0.05 * is_remote)  # for a call that had already been sent
