@@ -59,6 +59,10 @@ def planted(random, copies, size=1200, length=50, noise=0.05):
     """Return noise with a shape at each of some starts."""
     values = random.standard_normal(size)
     shape = 3 * random.standard_normal(length)
+    # No two copies have a like sample beside them, or a pair shifted by one could be the closest by chance.
+    shape[[0, -1]] = -3
+    for number, start in enumerate(copies):
+        values[[start - 1, start + length]] = number - 2
     for start in copies:
         values[start : start + length] = shape + noise * random.standard_normal(length)
     return values
