@@ -61,7 +61,12 @@ class Verifier:
         in_background(lambda: verifier._verify_from(first))
 
     def _verify_from(self, first: int) -> None:
-        """Verify a few pages, and queue the next few behind other work. It ends with the index, or at any damage."""
+        """Verify a few pages, and queue the next few behind other work. It ends with the index, or at any damage.
+
+        It also ends if the file seems not to be in memory. Reading all of it would hold up the searches' own reads.
+        """
+        if self._pages.may_be_on_disk():
+            return
         self._pages.notice_changes()
         edges = self.checks.edges
         stop = max(int(edges.searchsorted(edges[first] + _BYTES_A_TASK)), first + 1)

@@ -117,6 +117,13 @@ class Pages(ABC):
     def locate(self, first: int, edges: Ints) -> None:  # noqa: B027
         """Take the edges of some pages from `first` on. A remote store then need not fetch the table of all pages."""
 
+    def may_be_on_disk(self) -> bool:
+        """Whether a kernel that touches `data` may well wait for a disk. It then pays to `read_ahead`."""
+        return False
+
+    def read_ahead(self, numbers: Ints) -> None:  # noqa: B027
+        """Ask the disk for all these pages at once. A page fault would wait for each, and read much around it."""
+
     @cached_property
     def ready(self) -> np.ndarray:
         """For each page, whether it has been fetched and verified."""

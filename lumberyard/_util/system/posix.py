@@ -90,10 +90,24 @@ def map_file(descriptor: int, size: int) -> Any:
     return _Mapping(descriptor, size)
 
 
+def disk_faults() -> int:
+    """Return how many of this process's page faults have had to read a disk."""
+    return resource.getrusage(resource.RUSAGE_SELF).ru_majflt
+
+
 def read_ahead(address: int, size: int) -> None:
     """Have the disk begin to read some bytes of a mapped file, and do not wait for them."""
+    _advise(address, size, mmap.MADV_WILLNEED)
+
+
+def read_sparingly(address: int, size: int) -> None:
+    """Have a page fault in some bytes of a mapped file read only what is touched, and nothing around it."""
+    _advise(address, size, mmap.MADV_RANDOM)
+
+
+def _advise(address: int, size: int, advice: int) -> None:
     before = address % mmap.PAGESIZE
-    _LIBC.madvise(address - before, size + before, mmap.MADV_WILLNEED)
+    _LIBC.madvise(address - before, size + before, advice)
 
 
 def read_at(descriptor: int, buffer: memoryview, offset: int) -> None:

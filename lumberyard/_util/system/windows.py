@@ -98,8 +98,17 @@ def map_file(descriptor: int, size: int) -> Any:
     return mmap.mmap(descriptor, size, access=mmap.ACCESS_READ)
 
 
+def disk_faults() -> int:
+    """A page fault reads only a few pages here, so little is read in vain, and the next two have nothing to do."""
+    return 0
+
+
 def read_ahead(address: int, size: int) -> None:
-    """A page fault reads only a few pages here, so little is read in vain."""
+    pass
+
+
+def read_sparingly(address: int, size: int) -> None:
+    pass
 
 
 def read_at(descriptor: int, buffer: memoryview, offset: int) -> None:

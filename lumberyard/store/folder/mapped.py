@@ -1,7 +1,9 @@
 """A blob of the folder store, read through a memory map."""
 
 import os
+import time
 from collections.abc import Sequence
+from functools import cached_property
 from pathlib import Path
 from typing import Self
 
@@ -15,6 +17,24 @@ from lumberyard.store.base import damaged
 from lumberyard.store.pages import NAME_BYTES, Blob, Pages, Traffic, addresses_of, page_checksums
 
 _LARGE = 1 << 26  # bytes. A smaller file is soon in the system's cache.
+_BUSY_SECONDS = 1.0  # after a page fault has read the disk, more are expected for this long
+
+
+class _DiskWatch:
+    """Tells whether this process's page faults have read the disk lately. If not, reading ahead only costs time."""
+
+    def __init__(self) -> None:
+        self._faults = system.disk_faults()
+        self._busy_until = 0.0
+
+    def is_busy(self) -> bool:
+        faults, now = system.disk_faults(), time.monotonic()
+        if faults != self._faults:
+            self._faults, self._busy_until = faults, now + _BUSY_SECONDS
+        return now < self._busy_until
+
+
+_DISK = _DiskWatch()
 
 
 class MappedPages(Pages):
@@ -38,9 +58,15 @@ class MappedPages(Pages):
         self._names = content[names_start:].reshape(-1, NAME_BYTES) if blob.has_names else None
         self.trailer = self._edges, self._checksums, content[names_start:]
         super().__init__(blob, content[: blob.size])
+        self._address = content.ctypes.data
+        self._is_large = blob.size >= _LARGE
+        if self._is_large:  # a search needs a few bytes from each of many places in the trailer
+            system.read_sparingly(self._address + trailer_start, self._file_size - trailer_start)
 
-    @property
+    @cached_property
     def edges(self) -> Ints:
+        if self._is_large:  # whoever wants all edges will want many checksums too
+            system.read_ahead(self._edges.ctypes.data, self._edges.nbytes + self._checksums.nbytes)
         return self._edges
 
     def addresses(self, numbers: Ints) -> Sequence[int | bytes]:
@@ -60,22 +86,22 @@ class MappedPages(Pages):
     @classmethod
     def fetch(cls, wants: Sequence[tuple[Self, Ints]], traffic: Traffic) -> None:
         for pages, numbers in wants:
-            if pages.blob.size >= _LARGE:
-                pages._read_ahead(numbers)
+            pages.notice_changes()
+            if pages._is_large:
+                pages.read_ahead(numbers)
         traffic.round_trips += 1
         traffic.bytes_fetched += sum(pages._verify(numbers) for pages, numbers in wants)
 
-    def _read_ahead(self, numbers: Ints) -> None:
-        """Ask the disk for all these pages at once. A page fault would wait for each, and read much around it."""
-        self.notice_changes()
-        address = self.data.ctypes.data
+    def may_be_on_disk(self) -> bool:
+        return self._is_large and _DISK.is_busy()
+
+    def read_ahead(self, numbers: Ints) -> None:
         ranges = self._edges[numbers[:, None] + np.arange(2)].clip(0, self.blob.size)
         for start, stop in union(ranges).tolist():
-            system.read_ahead(address + start, stop - start)
+            system.read_ahead(self._address + start, stop - start)
 
     def _verify(self, numbers: Ints) -> int:
         """Check the pages against their checksums, and return their size in bytes."""
-        self.notice_changes()
         starts = self._edges[numbers]
         stops = self._edges[numbers + 1]
         data = self.data.data  # a memoryview, which is much quicker to slice and to hash

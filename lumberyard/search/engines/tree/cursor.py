@@ -104,7 +104,10 @@ class TreeCursor:
             if self._kernel:
                 stride = self._tree.entry_spec.stride
                 most_open = len(self._bounds) if free_cores() == 1 else 2 * _WORK_PER_THREAD // stride
-                yield self._kernel_round(np.arange(len(self._bounds)), 1, quota, most_open * is_only_tree)
+                if is_on_disk := self._tree.pages.may_be_on_disk():
+                    self._read_ahead(self.seed_visit()[0])
+                may_go_on = is_only_tree and not is_on_disk  # a kernel cannot read ahead
+                yield self._kernel_round(np.arange(len(self._bounds)), 1, quota, most_open * may_go_on)
             if not self._kernel:  # also if it has just met a page that it could not verify
                 yield [self._visit(self.seed_visit()[0], quota)]
             # On smooth data, a long pattern's best candidates may lie in fewer than k places, and prove no limit.
@@ -122,6 +125,8 @@ class TreeCursor:
             return
         leaves = self.open_leaves()
         if len(leaves) and self._kernel and self._horizon > query.normalized_cutoff:
+            if self._tree.pages.may_be_on_disk():
+                self._read_ahead(leaves)
             yield self._kernel_round(leaves, self._threads_for(leaves))
             if self.is_finished:
                 return
@@ -228,6 +233,10 @@ class TreeCursor:
     def _first_quota(self) -> int:
         """The quota of the first round after the seed."""
         return 4 * (2048 + _PROBE_QUOTA * self._query.expected_matches)
+
+    def _read_ahead(self, leaves: Ints) -> None:
+        pages = self._tree.pages
+        pages.read_ahead(pages.lacking(self._leaf_directory.leaf_pages[leaves]))
 
     def _kernel_round(self, leaves: Ints, threads: int, seed_quota: int = 0, most_open: int = 0) -> Round:
         """Return a task for each thread of a team, which verifies its own candidates and so yields none."""
