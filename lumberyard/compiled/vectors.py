@@ -279,10 +279,17 @@ def transpose(context: Any, builder: Any, signature: Any, *arguments: Any) -> No
 
 
 def transposed(builder: Any, rows: list[Any]) -> list[Any]:
-    """Emit the columns of 16 vectors of 16 lanes."""
-    zipped = [number // 2 + 16 * (number % 2) for number in range(32)]
-    for _ in range(4):
-        rows = [shuffle(builder, rows[i], rows[i + 8], part) for i in range(8) for part in (zipped[:16], zipped[16:])]
+    """Emit the columns of 16 vectors of 16 lanes.
+
+    It transposes squares of 4 x 4, and then moves their rows whole. Without AVX-512, any shuffle that takes single
+    lanes across groups of four needs several instructions.
+    """
+    halves = [[4 * group + half + 16 * (at % 2) + at // 2 for group in range(4) for at in range(4)] for half in (0, 2)]
+    for _ in range(2):
+        rows = [shuffle(builder, rows[i], rows[i + 2], half) for i in range(16) if i % 4 < 2 for half in halves]
+    groups = [[4 * group + at for group in range(first, 8, 2) for at in range(4)] for first in (0, 1)]
+    for apart in (4, 8):
+        rows = [shuffle(builder, rows[i & ~apart], rows[i | apart], groups[i & apart > 0]) for i in range(16)]
     return rows
 
 
