@@ -65,7 +65,7 @@ function card(result, rank, { method, keywords }) {
   );
   open.onkeydown = (event) => moveAlong(event, rank);
   open.result = result;
-  return make("li", {}, open, isDiscovery && button("button.more", "More like this", () => searchLike(result), `More like result ${rank + 1}`));
+  return make("li", {}, open, isDiscovery && button("button.more", "More like this", () => searchLike(result), `More like this: result ${rank + 1}`));
 }
 
 function show(result, rank, isOwnStep = true) {
