@@ -45,9 +45,9 @@ class Column:
         pages = self.pages
         if pages.has_all():
             return
-        if pages.may_be_on_disk():
-            self.require_pieces(starts, np.full(len(starts), length), traffic)  # which reads ahead
-        verified = verify_values(self.verifier.checks, self._first_page, self.per_page, starts, length)
+        verified = UNVERIFIED
+        if not pages.may_be_on_disk():  # `require_pieces` reads ahead, which a kernel cannot
+            verified = verify_values(self.verifier.checks, self._first_page, self.per_page, starts, length)
         if verified == UNVERIFIED:
             self.require_pieces(starts, np.full(len(starts), length), traffic)
         elif verified:

@@ -58,10 +58,9 @@ class MappedPages(Pages):
         self._names = content[names_start:].reshape(-1, NAME_BYTES) if blob.has_names else None
         self.trailer = self._edges, self._checksums, content[names_start:]
         super().__init__(blob, content[: blob.size])
-        self._address = content.ctypes.data
         self._is_large = blob.size >= _LARGE
         if self._is_large:  # a search needs a few bytes from each of many places in the trailer
-            system.read_sparingly(self._address + trailer_start, self._file_size - trailer_start)
+            system.read_sparingly(self._edges.ctypes.data, self._file_size - trailer_start)
 
     @cached_property
     def edges(self) -> Ints:
@@ -96,9 +95,10 @@ class MappedPages(Pages):
         return self._is_large and _DISK.is_busy()
 
     def read_ahead(self, numbers: Ints) -> None:
+        address = self.data.ctypes.data
         ranges = self._edges[numbers[:, None] + np.arange(2)].clip(0, self.blob.size)
         for start, stop in union(ranges).tolist():
-            system.read_ahead(self._address + start, stop - start)
+            system.read_ahead(address + start, stop - start)
 
     def _verify(self, numbers: Ints) -> int:
         """Check the pages against their checksums, and return their size in bytes."""

@@ -235,8 +235,8 @@ class TreeCursor:
         return 4 * (2048 + _PROBE_QUOTA * self._query.expected_matches)
 
     def _read_ahead(self, leaves: Ints) -> None:
-        pages = self._tree.pages
-        pages.read_ahead(pages.lacking(self._leaf_directory.leaf_pages[leaves]))
+        pages, numbers = self.pages_of(leaves)
+        pages.read_ahead(pages.lacking(numbers))
 
     def _kernel_round(self, leaves: Ints, threads: int, seed_quota: int = 0, most_open: int = 0) -> Round:
         """Return a task for each thread of a team, which verifies its own candidates and so yields none."""
